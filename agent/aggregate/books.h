@@ -1,0 +1,41 @@
+/* The running totals by which every sample and event is delivered, pending, or dropped for a named reason. */
+#pragma once
+
+#include "common/base.h"
+
+enum drop_reason {
+    DROP_KERNEL_RING_FULL,
+    DROP_MALFORMED_RECORD,
+    DROP_CGROUP_TABLE_FULL,
+    /* From here on, the items had been sealed into a batch. */
+    DROP_COURIER_BUSY,
+    DROP_QUEUE_FULL,
+    DROP_COLLECTOR_REFUSED,
+    DROP_COURIER_RESTART,
+    DROP_REASONS,
+};
+
+extern const char *const drop_reason_names[DROP_REASONS];
+
+struct drops {
+    uint64_t count[DROP_REASONS];
+};
+
+struct books {
+    struct drops samples_dropped;
+    struct drops events_dropped;
+    uint64_t sideband_lost;
+    uint64_t throttles;
+    uint64_t samples_unattributed;
+    uint64_t memory_budget_bytes;
+    uint64_t memory_peak_bytes;
+    uint64_t cpu_ns;
+};
+
+static inline bool drop_is_sealed(enum drop_reason reason)
+{
+    return reason >= DROP_COURIER_BUSY;
+}
+
+/* Of the drops that happened after sealing, or of those before. */
+uint64_t drops_sum(const struct drops *drops, bool sealed);

@@ -1,0 +1,97 @@
+#include "agent/aggregate/profile.h"
+
+#include "common/text.h"
+
+enum {
+    FRAMES_PER_ROW = 5,
+    ROWS_PER_TASK = 8,
+    MEAN_TASK_BYTES = 64,
+    MODULES = 256, /* more than the frames of the deepest sample */
+    MEAN_MODULE_BYTES = 64,
+    SAMPLES_MAX = 1 << 30,
+};
+
+void profile_init(struct profile *profile, struct arena *arena, uint32_t rows)
+{
+    rows = LESSER(rows, PROFILE_ROWS_MAX);
+    uint32_t tasks = rows / ROWS_PER_TASK;
+    *profile = (struct profile){0};
+    intern_init(&profile->modules, arena, MODULES, MODULES * MEAN_MODULE_BYTES);
+    intern_init(&profile->tasks, arena, tasks, tasks * MEAN_TASK_BYTES + sizeof(struct profile_task));
+    intern_init(&profile->stacks, arena, rows, rows * FRAMES_PER_ROW * sizeof(profile_frame));
+    intern_init(&profile->rows, arena, rows, rows * sizeof(struct profile_row));
+    profile->samples = ARENA_ARRAY(arena, uint32_t, rows);
+    profile->weights = ARENA_ARRAY(arena, uint64_t, rows);
+}
+
+void profile_clear(struct profile *profile)
+{
+    intern_clear(&profile->modules);
+    intern_clear(&profile->tasks);
+    intern_clear(&profile->stacks);
+    intern_clear(&profile->rows);
+    profile->total = 0;
+}
+
+static uint32_t add_module(struct profile *profile, const struct code *code)
+{
+    struct profile_module key;
+    key.kind = code->kind;
+    key.offer = code->offer;
+    key.id = code->id;
+    text_copy(key.name, sizeof(key.name), code->name);
+    return intern_add(&profile->modules, &key, offsetof(struct profile_module, name) + strlen(key.name) + 1);
+}
+
+static uint32_t add_task(struct profile *profile, const struct attributed_sample *sample)
+{
+    struct profile_task key;
+    memset(key.comm, 0, sizeof(key.comm));
+    text_copy(key.comm, sizeof(key.comm), sample->comm);
+    text_copy(key.cgroup, sizeof(key.cgroup), sample->cgroup);
+    return intern_add(&profile->tasks, &key, sizeof(key.comm) + strlen(key.cgroup) + 1);
+}
+
+static bool add_stack(struct profile *profile, const struct frames *frames, uint16_t *stack)
+{
+    profile_frame key[RECORD_FRAMES_MAX];
+    uint32_t module = 0;
+    size_t count = 0;
+    for (; count < frames->count; count++) {
+        const struct frame *frame = &frames->at[count];
+        if (!count || frame->code != frame[-1].code)
+            module = add_module(profile, frame->code);
+        if (module == INTERN_FULL && profile->total)
+            return false;
+        if (module ==
+            INTERN_FULL) /* one sample with more long names than the table holds: keep its leaf end */
+            break;
+        key[frames->count - 1 - count] =
+            (uint64_t)module << PROFILE_OFFSET_BITS | (uint64_t)profile_frame_offset(frame->offset);
+    }
+    *stack = 0;
+    if (!count)
+        return true;
+    uint32_t number = intern_add(&profile->stacks, key + frames->count - count, count * sizeof(*key));
+    *stack = (uint16_t)(number + 1);
+    return number != INTERN_FULL;
+}
+
+bool profile_add(struct profile *profile, const struct attributed_sample *sample)
+{
+    uint32_t task = add_task(profile, sample);
+    struct profile_row key = {.task = (uint16_t)task, .cpu = (uint16_t)sample->cpu};
+    if (profile->total == SAMPLES_MAX || task == INTERN_FULL ||
+        !add_stack(profile, &sample->kernel, &key.kernel_stack) ||
+        !add_stack(profile, &sample->user, &key.user_stack))
+        return false;
+    uint32_t rows = profile->rows.count;
+    uint32_t row = intern_add(&profile->rows, &key, sizeof(key));
+    if (row == INTERN_FULL)
+        return false;
+    profile->samples[row] = (row < rows ? profile->samples[row] : 0) + 1;
+    profile->weights[row] = (row < rows ? profile->weights[row] : 0) + sample->period;
+    profile->period = !profile->total || profile->period == sample->period ? sample->period : 0;
+    profile->total++;
+    return true;
+}

@@ -1,0 +1,63 @@
+/* One batch's samples: each distinct stack once, and a count for each distinct row.
+ *
+ * User and kernel stacks are kept apart, since one kernel path (a page fault, say) is reached from many
+ * places in user code. The profile copies what it needs, so attribution is free to evict. */
+#pragma once
+
+#include "agent/attribute/attributed.h"
+#include "common/intern.h"
+
+/* The keys of the tables. A key is only as long as its text, with the zero. */
+struct profile_module {
+    uint8_t kind;
+    uint8_t offer;
+    struct build_id id;
+    char name[256];
+};
+
+struct profile_task {
+    char comm[COMM_BYTES];
+    char cgroup[4096];
+};
+
+struct profile_row {
+    uint16_t user_stack; /* a number in `stacks` plus 1, or 0 for none */
+    uint16_t kernel_stack;
+    uint16_t task;
+    uint16_t cpu;
+};
+
+/* A stack is an array of these, root first: the module's number above the offset. */
+typedef uint64_t profile_frame;
+
+enum {
+    PROFILE_OFFSET_BITS = 48,
+    PROFILE_ROWS_MAX = 60000,
+};
+
+struct profile {
+    struct intern modules;
+    struct intern tasks;
+    struct intern stacks;
+    struct intern rows;
+    uint32_t *samples; /* for each row */
+    uint64_t *weights;
+    uint32_t total;
+    uint64_t period; /* that all samples had, or 0 */
+};
+
+void profile_init(struct profile *profile, struct arena *arena, uint32_t rows);
+void profile_clear(struct profile *profile);
+
+/* False if a table is full. An empty profile has room for any sample. */
+bool profile_add(struct profile *profile, const struct attributed_sample *sample);
+
+static inline uint32_t profile_frame_module(profile_frame frame)
+{
+    return (uint32_t)(frame >> PROFILE_OFFSET_BITS);
+}
+
+static inline int64_t profile_frame_offset(profile_frame frame)
+{
+    return (int64_t)(frame & ((UINT64_C(1) << PROFILE_OFFSET_BITS) - 1));
+}

@@ -1,0 +1,47 @@
+/* What attribution gives to the next stage: samples and events with no address or id left in them that
+ * only this box could explain. Pointers are valid until the next record. */
+#pragma once
+
+#include "agent/decode/record.h"
+#include "agent/linux/build_id.h"
+
+/* A module, as the wire's Module describes it. */
+struct code {
+    const char *name;
+    uint8_t kind;  /* a WIRE_MODULE */
+    uint8_t offer; /* a WIRE_SOURCE */
+    struct build_id id;
+};
+
+struct frame {
+    const struct code *code;
+    uint64_t offset;
+};
+
+/* Leaf first. */
+struct frames {
+    size_t count;
+    struct frame at[RECORD_FRAMES_MAX];
+};
+
+struct attributed_sample {
+    const char *comm;
+    const char *cgroup;
+    unsigned cpu;
+    uint64_t period;
+    struct frames kernel;
+    struct frames user;
+};
+
+struct audit_event {
+    uint8_t kind; /* a WIRE_EVENT */
+    int64_t time_ns;
+    int64_t window_ns;
+    uint64_t id;
+    const char *path;
+};
+
+struct event_sink {
+    void (*emit)(void *context, const struct audit_event *event);
+    void *context;
+};

@@ -1,0 +1,146 @@
+#include "agent/attribute/attributor.h"
+
+#include "agent/bpf/programs.h"
+#include "agent/linux/procfs.h"
+
+/* A deleted file that is held keeps its disk space, so an outage must not keep it for ever. */
+#define HOLD_MAX_NS (600 * NS_PER_S)
+
+static const struct code unknown = {.name = "[unknown]", .kind = WIRE_MODULE(PLACEHOLDER)};
+static const struct code jit = {.name = "[jit]", .kind = WIRE_MODULE(PLACEHOLDER)};
+
+void attributor_init(struct attributor *attributor, struct arena *arena, struct attributor_capacity capacity,
+                     struct look_ahead look_ahead, struct event_sink sink)
+{
+    modules_init(&attributor->modules, arena, capacity.modules);
+    tasks_init(&attributor->tasks, arena, capacity.processes, &attributor->modules, look_ahead);
+    kernel_code_init(&attributor->kernel, arena, capacity.kernel_pieces);
+    cgroups_init(&attributor->cgroups, arena, capacity.cgroups, sink);
+    attributor->unattributed = 0;
+    attributor->host_pids = true;
+}
+
+void attributor_probe(struct limitations *limitations)
+{
+    limitations_add(limitations, LACKS_KERNEL_ADDRESSES, !kernel_image_range().start);
+    limitations_add(limitations, LACKS_BPF_LISTING, !bpf_programs_listable());
+    limitations_add(limitations, LACKS_CGROUP_MOUNT, !cgroups_mounted_whole());
+    limitations_add(limitations, LACKS_PROCESS_ACCESS, !procfs_sees_other_users());
+    limitations_add(limitations, LACKS_HOST_PIDS, !procfs_sees_host_pids());
+}
+
+bool attributor_overflowed(const struct attributor *attributor)
+{
+    return attributor->tasks.overflowed || attributor->kernel.overflowed;
+}
+
+void attributor_start(struct attributor *attributor, struct limitations limitations, int64_t now_ns)
+{
+    attributor->host_pids = !limitations_has(limitations, LACKS_HOST_PIDS);
+    kernel_code_start(&attributor->kernel, !limitations_has(limitations, LACKS_KSYMBOL_RECORDS));
+    cgroups_start(&attributor->cgroups, !limitations_has(limitations, LACKS_CGROUP_SAMPLES), now_ns);
+    tasks_preload(&attributor->tasks);
+}
+
+void attributor_next_round(struct attributor *attributor)
+{
+    modules_next_round(&attributor->modules);
+    cgroups_next_round(&attributor->cgroups);
+}
+
+void attributor_tend(struct attributor *attributor, int64_t now_ns)
+{
+    kernel_code_tend(&attributor->kernel, now_ns);
+    cgroups_tend(&attributor->cgroups, now_ns);
+    modules_let_go(&attributor->modules, now_ns - HOLD_MAX_NS);
+}
+
+static struct thread *thread_with_cgroup(struct attributor *attributor, uint32_t pid, uint32_t tid,
+                                         uint64_t time_ns)
+{
+    struct thread *thread = tasks_thread(&attributor->tasks, pid, tid);
+    cgroups_poll(&attributor->cgroups, &attributor->tasks, thread, pid, (int64_t)time_ns);
+    return thread;
+}
+
+void attributor_follow(struct attributor *attributor, const struct record *record)
+{
+    switch (record->kind) {
+    case RECORD_FORK:
+        if (attributor->cgroups.polled && record->parent.tid) /* for the child to inherit */
+            thread_with_cgroup(attributor, record->parent.pid, record->parent.tid, record->time_ns);
+        tasks_follow(&attributor->tasks, record);
+        break;
+    case RECORD_COMM:
+    case RECORD_EXEC:
+    case RECORD_EXIT:
+    case RECORD_MAPPING:
+        tasks_follow(&attributor->tasks, record);
+        break;
+    case RECORD_KSYMBOL:
+        kernel_code_follow(&attributor->kernel, &record->ksymbol);
+        break;
+    case RECORD_CGROUP:
+        cgroups_follow(&attributor->cgroups, record);
+        break;
+    case RECORD_GAP:
+    case RECORD_LOST:
+    case RECORD_MALFORMED:
+        tasks_forget(&attributor->tasks);
+        kernel_code_reload_bpf(&attributor->kernel);
+        attributor->cgroups.must_sweep = true;
+        break;
+    default:
+        break;
+    }
+}
+
+/* Code without frame pointers leads the kernel's walk astray, so the chain ends at the first address that
+ * is not code. */
+static void resolve_user(struct attributor *attributor, const struct record *record, struct frames *frames)
+{
+    struct tasks *tasks = &attributor->tasks;
+    mapping_list mappings = tasks_process(tasks, record->pid, record->tid)->mappings;
+    for (size_t i = 0; i < record->sample.user.count; i++) {
+        uint64_t address = call_chain_at(record->sample.user, i);
+        if (!address && i) /* the end of a thread's chain */
+            return;
+        const struct mapping *mapping = mappings_find(&tasks->mappings, mappings, address);
+        struct frame *frame = &frames->at[frames->count++];
+        *frame = (struct frame){mapping ? &jit : &unknown, 0};
+        if (!mapping)
+            return;
+        if (!mapping->module)
+            continue;
+        modules_sampled(&attributor->modules, mapping->module,
+                        &(struct file_user){record->tid, mapping->start, mapping_end(mapping)},
+                        (int64_t)record->time_ns);
+        *frame = (struct frame){&mapping->module->code, mapping_file_offset(mapping, address)};
+    }
+}
+
+void attributor_explain(struct attributor *attributor, const struct record *record,
+                        struct attributed_sample *sample)
+{
+    sample->cpu = record->cpu;
+    sample->period = record->sample.period;
+    sample->user.count = 0;
+    kernel_code_resolve(&attributor->kernel, record->sample.kernel, (int64_t)record->time_ns,
+                        &sample->kernel);
+
+    const struct thread *thread = NULL;
+    if (record->tid == UINT32_MAX || record->pid == UINT32_MAX) {
+        sample->comm = "[exiting]"; /* the kernel has already given up its id */
+    } else if (!record->tid) {
+        sample->comm = attributor->host_pids ? "swapper" : "[outside]";
+        if (record->sample.user.count)
+            sample->user.at[sample->user.count++] = (struct frame){&unknown, 0};
+    } else {
+        if (record->sample.user.count)
+            resolve_user(attributor, record, &sample->user);
+        thread = thread_with_cgroup(attributor, record->pid, record->tid, record->time_ns);
+        sample->comm = thread->named ? thread->comm : "[unknown]";
+        attributor->unattributed += !thread->named;
+    }
+    sample->cgroup = cgroups_path(&attributor->cgroups, record, thread);
+}

@@ -1,0 +1,42 @@
+/* The attribute stage: follows the sideband, and explains each sample by the state of its own time. */
+#pragma once
+
+#include "agent/attribute/cgroups.h"
+#include "agent/attribute/kernel_code.h"
+#include "agent/linux/limitations.h"
+
+struct attributor_capacity {
+    uint32_t processes;
+    uint32_t modules;
+    uint32_t kernel_pieces;
+    uint32_t cgroups;
+};
+
+struct attributor {
+    struct modules modules;
+    struct tasks tasks;
+    struct kernel_code kernel;
+    struct cgroups cgroups;
+    bool host_pids;
+    uint64_t unattributed;
+};
+
+void attributor_init(struct attributor *attributor, struct arena *arena, struct attributor_capacity capacity,
+                     struct look_ahead look_ahead, struct event_sink sink);
+
+/* Reads what was there before the agent. Sideband must be on already, so that nothing falls in between. */
+void attributor_start(struct attributor *attributor, struct limitations limitations, int64_t now_ns);
+
+/* A round is one reading of the rings. */
+void attributor_next_round(struct attributor *attributor);
+
+/* Catches up with what no record reports. Call it every few seconds, after a round. */
+void attributor_tend(struct attributor *attributor, int64_t now_ns);
+
+void attributor_follow(struct attributor *attributor, const struct record *record);
+void attributor_explain(struct attributor *attributor, const struct record *record,
+                        struct attributed_sample *sample);
+
+/* Adds what this box keeps attribution from doing. */
+void attributor_probe(struct limitations *limitations);
+bool attributor_overflowed(const struct attributor *attributor);

@@ -1,0 +1,185 @@
+#include "agent/attribute/kernel_code.h"
+
+#include "agent/bpf/programs.h"
+#include "common/clock.h"
+
+enum {
+    MEAN_NAME_BYTES = 48
+};
+
+/* How often an address that nothing explains may cause the lists to be read. */
+#define REFRESH_GAP_NS NS_PER_S
+
+static const struct code unplaced = {.name = "[kernel]", .kind = WIRE_MODULE(KERNEL_PLACEHOLDER)};
+
+void kernel_code_init(struct kernel_code *kernel, struct arena *arena, uint32_t capacity)
+{
+    *kernel = (struct kernel_code){.pieces = ARENA_ARRAY(arena, struct kernel_piece, capacity),
+                                   .capacity = capacity};
+    heap_init(&kernel->names, arena, capacity * MEAN_NAME_BYTES);
+}
+
+/* How many pieces start at or before the address. */
+static uint32_t count_up_to(const struct kernel_code *kernel, uint64_t address)
+{
+    uint32_t low = 0;
+    for (uint32_t high = kernel->count; low < high;) {
+        uint32_t middle = (low + high) / 2;
+        if (kernel->pieces[middle].start <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static void remove_at(struct kernel_code *kernel, uint32_t position)
+{
+    struct kernel_piece *piece = &kernel->pieces[position];
+    heap_free((void *)piece->code.name);
+    memmove(piece, piece + 1, (--kernel->count - position) * sizeof(*piece));
+}
+
+static void remove_starting_at(struct kernel_code *kernel, uint64_t start)
+{
+    uint32_t position = count_up_to(kernel, start);
+    if (position && kernel->pieces[position - 1].start == start)
+        remove_at(kernel, position - 1);
+}
+
+static void remove_kind(struct kernel_code *kernel, uint8_t kind)
+{
+    for (uint32_t i = kernel->count; i-- > 0;)
+        if (kernel->pieces[i].code.kind == kind)
+            remove_at(kernel, i);
+}
+
+static void add(struct kernel_code *kernel, const struct kernel_range *range, uint8_t kind)
+{
+    remove_starting_at(kernel, range->start);
+    const char *name =
+        kernel->count < kernel->capacity ? heap_copy_string(&kernel->names, range->name) : NULL;
+    if (!name) {
+        kernel->overflowed = true;
+        return;
+    }
+    uint32_t position = count_up_to(kernel, range->start);
+    struct kernel_piece *piece = &kernel->pieces[position];
+    memmove(piece + 1, piece, (kernel->count++ - position) * sizeof(*piece));
+    *piece = (struct kernel_piece){range->start, range->size, {.name = name, .kind = kind}};
+}
+
+static void add_module(void *kernel, const struct kernel_range *range)
+{
+    add(kernel, range, WIRE_MODULE(KERNEL_MODULE));
+}
+
+static void add_function(void *kernel, const struct kernel_range *range)
+{
+    add(kernel, range, WIRE_MODULE(KERNEL_FUNCTION));
+}
+
+void kernel_code_reload_bpf(struct kernel_code *kernel)
+{
+    remove_kind(kernel, WIRE_MODULE(KERNEL_FUNCTION));
+    bpf_programs_list(add_function, kernel);
+}
+
+static void refresh(struct kernel_code *kernel, int64_t now_ns)
+{
+    remove_kind(kernel, WIRE_MODULE(KERNEL_MODULE));
+    kernel_modules_list(add_module, kernel);
+    if (kernel->polls_bpf)
+        kernel_code_reload_bpf(kernel);
+    kernel->refreshed_ns = now_ns;
+    kernel->sampled_pieces = false;
+}
+
+void kernel_code_start(struct kernel_code *kernel, bool has_ksymbol_records)
+{
+    struct kernel_range range = kernel_image_range();
+    kernel->image = (struct kernel_piece){
+        range.start,
+        range.size,
+        {.name = range.name, .kind = WIRE_MODULE(KERNEL), .offer = WIRE_SOURCE(KALLSYMS)}};
+    kernel_image_id(&kernel->image.code.id);
+    kernel->polls_bpf = !has_ksymbol_records;
+    kernel_modules_list(add_module, kernel);
+    kernel_code_reload_bpf(kernel);
+}
+
+void kernel_code_follow(struct kernel_code *kernel, const struct ksymbol_record *record)
+{
+    if (record->removed)
+        remove_starting_at(kernel, record->start);
+    else
+        add_function(kernel, &(struct kernel_range){record->start, record->size, record->name});
+}
+
+void kernel_code_tend(struct kernel_code *kernel, int64_t now_ns)
+{
+    if (kernel->sampled_pieces)
+        refresh(kernel, now_ns);
+}
+
+static struct kernel_piece *piece_at(struct kernel_code *kernel, uint64_t address)
+{
+    uint32_t position = count_up_to(kernel, address);
+    struct kernel_piece *piece = position ? &kernel->pieces[position - 1] : NULL;
+    if (piece && address - piece->start < piece->size)
+        return piece;
+    return address - kernel->image.start < kernel->image.size ? &kernel->image : NULL;
+}
+
+static void identify_module(struct kernel_piece *piece)
+{
+    kernel_module_id(&piece->code.id, &(struct kernel_range){piece->start, piece->size, piece->code.name});
+    piece->code.offer = WIRE_SOURCE(KALLSYMS);
+}
+
+/* False if an address could not be placed. */
+static bool resolve(struct kernel_code *kernel, struct call_chain chain, struct frames *frames)
+{
+    bool whole = true;
+    frames->count = 0;
+    for (size_t i = 0; i < chain.count; i++) {
+        uint64_t address = call_chain_at(chain, i);
+        struct kernel_piece *piece = piece_at(kernel, address);
+        whole &= piece != NULL;
+        if (piece && piece->code.kind == WIRE_MODULE(KERNEL_MODULE) && !piece->code.id.size)
+            identify_module(piece);
+        kernel->sampled_pieces |= piece && piece != &kernel->image;
+        if (piece)
+            frames->at[frames->count++] = (struct frame){&piece->code, address - piece->start};
+        else if (!frames->count || frames->at[frames->count - 1].code != &unplaced)
+            frames->at[frames->count++] = (struct frame){&unplaced, 0};
+    }
+    return whole;
+}
+
+void kernel_code_resolve(struct kernel_code *kernel, struct call_chain chain, int64_t time_ns,
+                         struct frames *frames)
+{
+    if (!kernel->image.start) {
+        frames->at[0] = (struct frame){&unplaced, 0};
+        frames->count = chain.count > 0;
+    } else if (!resolve(kernel, chain, frames) && time_ns > kernel->refreshed_ns) {
+        refresh(kernel, GREATER(monotonic_ns(), time_ns + REFRESH_GAP_NS));
+        resolve(kernel, chain, frames);
+    }
+}
+
+const struct kernel_piece *kernel_code_find(const struct kernel_code *kernel, const struct build_id *id)
+{
+    if (kernel->image.start && build_id_equal(&kernel->image.code.id, id))
+        return &kernel->image;
+    for (struct kernel_piece *piece = kernel->pieces; piece < kernel->pieces + kernel->count; piece++) {
+        if (piece->code.kind != WIRE_MODULE(KERNEL_MODULE))
+            continue;
+        if (!piece->code.id.size) /* a refresh has come between the sample and the request */
+            identify_module(piece);
+        if (build_id_equal(&piece->code.id, id))
+            return piece;
+    }
+    return NULL;
+}

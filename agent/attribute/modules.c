@@ -1,0 +1,188 @@
+#include "agent/attribute/modules.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "agent/linux/elf_file.h"
+#include "common/clock.h"
+#include "common/hash.h"
+#include "common/text.h"
+
+#define DELETED " (deleted)"
+#define FOR_EACH_MODULE(module, modules)                                                                     \
+    for (struct module * (module) = lru_oldest(&(modules)->table); (module);                                 \
+         (module) = lru_newer(&(modules)->table, module))
+
+enum {
+    MEAN_PATH_BYTES = 64
+};
+
+void modules_init(struct modules *modules, struct arena *arena, uint32_t capacity)
+{
+    *modules = (struct modules){.round = 1};
+    lru_init(&modules->table, arena, capacity, sizeof(struct module));
+    heap_init(&modules->paths, arena, capacity * MEAN_PATH_BYTES + PATH_MAX);
+}
+
+void modules_next_round(struct modules *modules)
+{
+    modules->round++;
+}
+
+static bool evict_one(struct modules *modules)
+{
+    FOR_EACH_MODULE (module, modules) {
+        if (module->references)
+            continue;
+        heap_free((void *)module->key.path);
+        lru_remove(&modules->table, module);
+        return true;
+    }
+    return false;
+}
+
+static struct module *add(struct modules *modules, uint64_t key, const struct mapping_record *mapping,
+                          size_t size)
+{
+    char *path = NULL;
+    while (lru_full(&modules->table) || !(path = heap_alloc(&modules->paths, size + 1)))
+        if (!evict_one(modules))
+            return NULL;
+    *(char *)mempcpy(path, mapping->path, size) = '\0';
+    const char *slash = strrchr(path, '/');
+    struct module *module = lru_add(&modules->table, key);
+    module->key = (struct file_key){path, makedev(mapping->major, mapping->minor), mapping->inode};
+    module->code = (struct code){.name = slash ? slash + 1 : path, .kind = WIRE_MODULE(USER)};
+    return module;
+}
+
+/* Inode numbers are reused, and a file can be overwritten where it is. */
+static bool is_stale(struct modules *modules, struct module *module, uint32_t generation, uint32_t tid)
+{
+    if (generation && module->generation && generation != module->generation)
+        return true;
+    if (module->state == MODULE_UNREAD || module->round == modules->round || !module->key.inode)
+        return false;
+    module->round = modules->round;
+    return mapped_file_changed(&module->key, tid, module->version);
+}
+
+struct module *modules_acquire(struct modules *modules, const struct mapping_record *mapping, uint32_t tid)
+{
+    size_t size = strlen(mapping->path);
+    if (size > strlen(DELETED) && strcmp(mapping->path + size - strlen(DELETED), DELETED) == 0)
+        size -= strlen(DELETED);
+    /* A 32-bit process has a vDSO of its own kind. */
+    bool low_vdso = !mapping->inode && mapping->start <= UINT32_MAX;
+    uint64_t key = hash_word(mapping->inode, makedev(mapping->major, mapping->minor) + low_vdso);
+    key = hash_bytes(key, mapping->path, size);
+
+    struct module *module = lru_use(&modules->table, key);
+    if (module && is_stale(modules, module, (uint32_t)mapping->generation, tid)) {
+        lru_rekey(&modules->table, module, ++modules->superseded); /* still there for those that map it */
+        module = NULL;
+    }
+    if (!module && !(module = add(modules, key, mapping, size)))
+        return NULL;
+    if (low_vdso)
+        module->state = MODULE_NOT_ELF;
+    if (mapping->generation)
+        module->generation = (uint32_t)mapping->generation;
+    module->references++;
+    return module;
+}
+
+void module_release(struct module *module)
+{
+    module->references--;
+}
+
+static void drop_held(struct modules *modules, size_t position)
+{
+    close(modules->held[position].fd);
+    modules->held_count--;
+    memmove(&modules->held[position], &modules->held[position + 1],
+            (modules->held_count - position) * sizeof(*modules->held));
+}
+
+/* A file on another file system is held only if nothing else leads to it: the hold would block an unmount. */
+static void hold_or_close(struct modules *modules, const struct mapped_file *file, const struct code *code)
+{
+    if (!code->offer || (file->by_path && !file->on_root_fs)) {
+        close(file->fd);
+        return;
+    }
+    if (modules->held_count == HELD_FILES_MAX) {
+        size_t position = 0;
+        while (position < HELD_FILES_MAX && !modules->held[position].by_path)
+            position++;
+        drop_held(modules, position % HELD_FILES_MAX);
+    }
+    modules->held[modules->held_count++] =
+        (struct held_file){code->id, file->fd, file->by_path, monotonic_ns()};
+}
+
+static bool open_file(const struct module *module, struct mapped_file *file, int64_t used_wall_ns)
+{
+    if (module->key.inode)
+        return mapped_file_open(file, &module->key, &module->user, used_wall_ns);
+    *file = (struct mapped_file){.fd = elf_file_open_vdso(), .by_path = true};
+    return file->fd >= 0;
+}
+
+void modules_sampled(struct modules *modules, struct module *module, const struct file_user *user,
+                     int64_t time_ns)
+{
+    bool tried = module->round == modules->round && module->user.tid == user->tid;
+    module->user = *user;
+    if (module->state != MODULE_UNREAD || tried)
+        return;
+    module->round = modules->round;
+    struct mapped_file file;
+    if (!open_file(module, &file, clock_ns(CLOCK_REALTIME) - (monotonic_ns() - time_ns)))
+        return;
+    struct elf_file elf;
+    module->version = file.version;
+    module->state = elf_file_read(&elf, file.fd) ? MODULE_IDENTIFIED : MODULE_NOT_ELF;
+    if (module->state == MODULE_IDENTIFIED) {
+        module->code.id = elf.id;
+        module->code.offer = elf.source;
+    }
+    hold_or_close(modules, &file, &module->code);
+}
+
+int modules_open(struct modules *modules, const struct build_id *id)
+{
+    const struct module *richest = NULL;
+    FOR_EACH_MODULE (module, modules)
+        if (build_id_equal(&module->code.id, id) && (!richest || module->code.offer > richest->code.offer))
+            richest = module;
+    struct mapped_file file;
+    if (richest && open_file(richest, &file, INT64_MAX)) {
+        if (memcmp(&file.version, &richest->version, sizeof(file.version)) == 0)
+            return file.fd;
+        close(file.fd);
+    }
+    for (size_t i = 0; i < modules->held_count; i++)
+        if (build_id_equal(&modules->held[i].id, id))
+            return fcntl(modules->held[i].fd, F_DUPFD_CLOEXEC, 0);
+    return -1;
+}
+
+void modules_withdraw(struct modules *modules, const struct build_id *id)
+{
+    FOR_EACH_MODULE (module, modules) {
+        if (!build_id_equal(&module->code.id, id))
+            continue;
+        module->code.offer = WIRE_SOURCE(NO_SYMBOLS);
+        module->state = MODULE_UNREAD; /* the next process that runs it may lead to it again */
+    }
+}
+
+void modules_let_go(struct modules *modules, int64_t before_ns)
+{
+    while (modules->held_count && modules->held[0].since_ns < before_ns)
+        drop_held(modules, 0);
+}

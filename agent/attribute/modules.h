@@ -1,0 +1,69 @@
+/* The files that processes have mapped. One is opened and identified only when a sample first lands in it. */
+#pragma once
+
+#include "agent/attribute/attributed.h"
+#include "agent/linux/mapped_file.h"
+#include "common/heap.h"
+#include "common/lru.h"
+
+enum module_state {
+    MODULE_UNREAD,
+    MODULE_IDENTIFIED,
+    MODULE_NOT_ELF,
+};
+
+struct module {
+    struct lru_entry entry;
+    struct code code;
+    struct file_key key;
+    struct file_version version;
+    struct file_user user;
+    uint32_t generation;
+    uint32_t references;
+    uint32_t round; /* in which the file was last looked at */
+    uint8_t state;
+};
+
+/* A file kept open until the collector has said whether it wants the names. */
+struct held_file {
+    struct build_id id;
+    int fd;
+    bool by_path;
+    int64_t since_ns;
+};
+
+enum {
+    HELD_FILES_MAX = 32
+};
+
+struct modules {
+    struct lru table;
+    struct heap paths;
+    uint32_t round;
+    uint64_t superseded;
+    struct held_file held[HELD_FILES_MAX];
+    size_t held_count;
+};
+
+void modules_init(struct modules *modules, struct arena *arena, uint32_t capacity);
+
+/* Files are looked at again at most once a round. */
+void modules_next_round(struct modules *modules);
+
+/* Takes a reference to a mapping's module. NULL if every module is in use. */
+struct module *modules_acquire(struct modules *modules, const struct mapping_record *mapping, uint32_t tid);
+void module_release(struct module *module);
+
+/* Notes that a sample taken at time_ns landed in the module, and reads its build id if that is still to do.
+ */
+void modules_sampled(struct modules *modules, struct module *module, const struct file_user *user,
+                     int64_t time_ns);
+
+/* A descriptor of the caller's own for a sampled file with this build id, or -1. */
+int modules_open(struct modules *modules, const struct build_id *id);
+
+/* Stops offering the names of a file that can no longer be read. */
+void modules_withdraw(struct modules *modules, const struct build_id *id);
+
+/* Closes the files that have been held since before a time. */
+void modules_let_go(struct modules *modules, int64_t before_ns);

@@ -1,0 +1,225 @@
+#include "agent/attribute/tasks.h"
+
+#include "agent/linux/procfs.h"
+#include "common/text.h"
+
+enum {
+    THREADS_PER_PROCESS = 2,
+    MAPPINGS_PER_PROCESS = 8,
+};
+
+void tasks_init(struct tasks *tasks, struct arena *arena, uint32_t processes, struct modules *modules,
+                struct look_ahead look_ahead)
+{
+    *tasks = (struct tasks){.modules = modules, .look_ahead = look_ahead};
+    lru_init(&tasks->threads, arena, processes * THREADS_PER_PROCESS, sizeof(struct thread));
+    lru_init(&tasks->processes, arena, processes, sizeof(struct process));
+    mappings_init(&tasks->mappings, arena, processes * MAPPINGS_PER_PROCESS);
+}
+
+static unsigned fates_of(const struct tasks *tasks, uint32_t pid, uint32_t tid)
+{
+    return tasks->look_ahead.fates(tasks->look_ahead.context, pid, tid);
+}
+
+static void forget_thread(struct tasks *tasks, struct thread *thread)
+{
+    if (thread)
+        lru_remove(&tasks->threads, thread);
+}
+
+static void forget_process(struct tasks *tasks, struct process *process)
+{
+    if (!process)
+        return;
+    mappings_release(&tasks->mappings, process->mappings);
+    lru_remove(&tasks->processes, process);
+}
+
+static struct thread *fresh_thread(struct tasks *tasks, uint32_t tid)
+{
+    forget_thread(tasks, lru_find(&tasks->threads, tid));
+    if (lru_full(&tasks->threads))
+        forget_thread(tasks, lru_oldest(&tasks->threads));
+    return lru_add(&tasks->threads, tid);
+}
+
+static struct process *fresh_process(struct tasks *tasks, uint32_t pid)
+{
+    forget_process(tasks, lru_find(&tasks->processes, pid));
+    if (lru_full(&tasks->processes))
+        forget_process(tasks, lru_oldest(&tasks->processes));
+    return lru_add(&tasks->processes, pid);
+}
+
+static bool evict_other(struct tasks *tasks, const struct process *kept)
+{
+    struct process *oldest = lru_oldest(&tasks->processes);
+    if (oldest == kept)
+        return false;
+    forget_process(tasks, oldest);
+    return true;
+}
+
+static bool is_backed(const struct mapping_record *mapping)
+{
+    return mapping->inode ? mapping->path[0] == '/' : strcmp(mapping->path, "[vdso]") == 0;
+}
+
+/* False if the process has all that it may. It must be the newest, so that others make room for it. */
+static bool add_mapping(struct tasks *tasks, struct process *process, uint32_t tid,
+                        const struct mapping_record *mapping)
+{
+    if (mappings_length(&tasks->mappings, process->mappings) >= LESSER(tasks->mappings.capacity / 2, 4096))
+        return false;
+    while (mappings_full(&tasks->mappings))
+        if (!evict_other(tasks, process))
+            return false;
+    struct module *module = NULL;
+    while (is_backed(mapping) && !(module = modules_acquire(tasks->modules, mapping, tid)))
+        if (!evict_other(tasks, process))
+            return false;
+    process->mappings = mappings_add(&tasks->mappings, process->mappings, mapping, module);
+    return true;
+}
+
+struct thread *tasks_thread(struct tasks *tasks, uint32_t pid, uint32_t tid)
+{
+    struct thread *thread = lru_use(&tasks->threads, tid);
+    if (thread)
+        return thread;
+    thread = fresh_thread(tasks, tid);
+    /* /proc first: whatever changed before that read has its record in a ring by the time of the look ahead.
+     */
+    thread->named = procfs_comm(pid, tid, thread->comm) && !(fates_of(tasks, pid, tid) & ~TASK_EXITS);
+    return thread;
+}
+
+struct loading {
+    struct tasks *tasks;
+    struct process *process;
+    uint32_t tid;
+};
+
+static bool load_mapping(void *context, const struct mapping_record *mapping)
+{
+    struct loading *loading = context;
+    bool added = add_mapping(loading->tasks, loading->process, loading->tid, mapping);
+    loading->tasks->overflowed |= !added;
+    return added;
+}
+
+struct process *tasks_process(struct tasks *tasks, uint32_t pid, uint32_t tid)
+{
+    struct process *process = lru_use(&tasks->processes, pid);
+    if (process) {
+        process->exited &= tid == pid; /* it has outlived its main thread */
+        return process;
+    }
+    process = fresh_process(tasks, pid);
+    procfs_mappings(pid, tid, load_mapping, &(struct loading){tasks, process, tid});
+    if (process->mappings && fates_of(tasks, pid, tid) & TASK_REPLACED)
+        return fresh_process(tasks, pid);
+    process->known = process->mappings != 0;
+    return process;
+}
+
+static bool preload_process(void *context, uint32_t pid)
+{
+    struct tasks *tasks = context;
+    struct process *process = tasks_process(tasks, pid, pid);
+    if (process->known)
+        tasks_thread(tasks, pid, pid);
+    else
+        forget_process(tasks, process); /* a kernel thread */
+    const struct lru *modules = &tasks->modules->table;
+    return tasks->processes.count < LESSER(tasks->processes.capacity / 2, 256) &&
+           tasks->mappings.touched < tasks->mappings.capacity / 2 && modules->count < modules->capacity / 2;
+}
+
+void tasks_preload(struct tasks *tasks)
+{
+    procfs_processes(preload_process, tasks);
+}
+
+static void follow_comm(struct tasks *tasks, const struct record *record)
+{
+    struct thread *thread = lru_use(&tasks->threads, record->tid);
+    if (!thread)
+        thread = fresh_thread(tasks, record->tid);
+    text_copy(thread->comm, sizeof(thread->comm), record->comm);
+    thread->named = true;
+    thread->exited = false;
+    if (record->kind == RECORD_EXEC)
+        fresh_process(tasks, record->pid)->known = true;
+}
+
+/* The child of a parent that cannot be read gets no entry, and so is read for itself if it is sampled. */
+static void follow_fork(struct tasks *tasks, const struct record *record)
+{
+    struct thread parent = *tasks_thread(tasks, record->parent.pid, record->parent.tid);
+    struct thread *thread = fresh_thread(tasks, record->tid);
+    memcpy(thread->comm, parent.comm, sizeof(thread->comm));
+    thread->named = true;
+    thread->cgroup_key = parent.cgroup_key;
+    if (!parent.named)
+        forget_thread(tasks, thread);
+    if (record->pid == record->parent.pid)
+        return;
+
+    const struct process *origin = tasks_process(tasks, record->parent.pid, record->parent.tid);
+    bool known = origin->known;
+    mapping_list mappings = mappings_share(&tasks->mappings, origin->mappings);
+    struct process *process = fresh_process(tasks, record->pid);
+    process->mappings = mappings;
+    process->known = true;
+    if (!known)
+        forget_process(tasks, process);
+}
+
+static void follow_exit(struct tasks *tasks, const struct record *record)
+{
+    uint32_t *slot = &tasks->exited[tasks->exits++ % COUNT_OF(tasks->exited)];
+    struct thread *thread = lru_find(&tasks->threads, *slot);
+    struct process *process = lru_find(&tasks->processes, *slot);
+    if (thread && thread->exited)
+        forget_thread(tasks, thread);
+    if (process && process->exited)
+        forget_process(tasks, process);
+
+    *slot = record->tid;
+    if ((thread = lru_find(&tasks->threads, record->tid)))
+        thread->exited = true;
+    if ((process = lru_find(&tasks->processes, record->tid)))
+        process->exited = true;
+}
+
+/* A list that has grown too long is mostly dead mappings: /proc has the ones that are left. */
+static void follow_mapping(struct tasks *tasks, const struct record *record)
+{
+    struct process *process = lru_use(&tasks->processes, record->pid);
+    if (process && !add_mapping(tasks, process, record->tid, &record->mapping))
+        forget_process(tasks, process);
+}
+
+void tasks_follow(struct tasks *tasks, const struct record *record)
+{
+    if (!record->tid) /* outside the agent's PID namespace */
+        return;
+    if (record->kind == RECORD_FORK)
+        follow_fork(tasks, record);
+    else if (record->kind == RECORD_EXIT)
+        follow_exit(tasks, record);
+    else if (record->kind == RECORD_MAPPING)
+        follow_mapping(tasks, record);
+    else
+        follow_comm(tasks, record);
+}
+
+void tasks_forget(struct tasks *tasks)
+{
+    while (tasks->threads.count)
+        forget_thread(tasks, lru_oldest(&tasks->threads));
+    while (tasks->processes.count)
+        forget_process(tasks, lru_oldest(&tasks->processes));
+}

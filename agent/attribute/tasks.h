@@ -1,0 +1,58 @@
+/* Threads' names and processes' mappings, as they were at the time of the record in hand.
+ *
+ * Both are caches. Sideband records keep them current; what is not in them is read from /proc, unless unread
+ * records show that /proc already describes a successor. */
+#pragma once
+
+#include "agent/attribute/mappings.h"
+
+struct thread {
+    struct lru_entry entry;
+    char comm[COMM_BYTES];
+    bool named;
+    bool exited;
+    /* Only where cgroups are read from /proc. */
+    uint32_t cgroup_round;
+    uint64_t cgroup_key;
+};
+
+struct process {
+    struct lru_entry entry;
+    mapping_list mappings;
+    bool known; /* false if it could not be read */
+    bool exited;
+};
+
+/* Tells what the unread records hold for a thread, as a set of enum task_fate. */
+struct look_ahead {
+    unsigned (*fates)(void *context, uint32_t pid, uint32_t tid);
+    void *context;
+};
+
+struct tasks {
+    struct lru threads;
+    struct lru processes;
+    struct mappings mappings;
+    struct modules *modules;
+    struct look_ahead look_ahead;
+    /* A task is still sampled for a while after its exit record, so it is forgotten this many exits later. */
+    uint32_t exited[64];
+    size_t exits;
+    bool overflowed; /* one process had more mappings than it may keep */
+};
+
+void tasks_init(struct tasks *tasks, struct arena *arena, uint32_t processes, struct modules *modules,
+                struct look_ahead look_ahead);
+
+/* Reads running processes until the caches are half full, so that those which end soon are still known. */
+void tasks_preload(struct tasks *tasks);
+
+/* Takes a comm, exec, fork, exit or mapping record. */
+void tasks_follow(struct tasks *tasks, const struct record *record);
+
+/* After lost sideband nothing that is cached can be trusted. */
+void tasks_forget(struct tasks *tasks);
+
+/* Neither returns NULL. The entry is valid until the next call. */
+struct thread *tasks_thread(struct tasks *tasks, uint32_t pid, uint32_t tid);
+struct process *tasks_process(struct tasks *tasks, uint32_t pid, uint32_t tid);

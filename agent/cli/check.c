@@ -1,0 +1,55 @@
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "agent/cli/commands.h"
+#include "agent/cli/options.h"
+#include "agent/sampler/probe.h"
+#include "agent/sampler/report.h"
+
+static const char usage[] =
+    "Usage: perfmote check [--json] [FLAGS OF run]\n\n"
+    "Tries each feature that the agent uses. Exits 1 if the box cannot be sampled at all.";
+
+static void print_feature(const struct limitation_text *text, bool supported, bool json)
+{
+    if (!json) {
+        printf("%-8s %-17s %s\n", supported ? "ok" : "missing", text->code, text->feature);
+        if (!supported)
+            printf("%27sWithout it, %s.\n%27s%s.\n", "", text->effect, "", text->remedy);
+        return;
+    }
+    char line[1536];
+    struct report report = report_begin(line, sizeof(line), true);
+    report_text(&report, "feature", text->code);
+    report_truth(&report, "supported", supported);
+    report_text(&report, "description", text->feature);
+    if (!supported) {
+        report_text(&report, "effect", text->effect);
+        report_text(&report, "remedy", text->remedy);
+    }
+    report_end(&report);
+    fputs(line, stdout);
+}
+
+int command_check(int argc, char **argv)
+{
+    struct settings settings;
+    bool json = false;
+    int status;
+    if (!options_read(&settings, &json, usage, argc, argv, &status))
+        return status;
+
+    struct perf_setup setup;
+    struct limitations limitations = {0};
+    struct error error;
+    bool samples = probe_box(&settings, &setup, &limitations, &error) == 0;
+    print_feature(&(struct limitation_text){"perf_events", "sampling the whole box", "the agent cannot run",
+                                            error.text},
+                  samples, json);
+    for (int i = 0; i < LIMITATIONS; i++) {
+        bool needs_perf = i == LACKS_PMU || i == LACKS_KSYMBOL_RECORDS || i == LACKS_CGROUP_SAMPLES;
+        if (i != LACKS_TABLE_ROOM && (samples || !needs_perf)) /* what was not tried is not reported */
+            print_feature(&limitation_texts[i], !limitations_has(limitations, i), json);
+    }
+    return samples ? EXIT_SUCCESS : EXIT_FAILURE;
+}

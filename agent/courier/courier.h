@@ -1,0 +1,20 @@
+/* The courier process: queues the sampler's batches and delivers them, retrying until each is acknowledged.
+ */
+#pragma once
+
+#include "agent/courier/ledger.h"
+#include "agent/courier/url.h"
+
+struct courier_setup {
+    int socket;
+    struct ledger *ledger;
+    const struct url *collector;
+    int output_fd; /* -1 if batches go to the collector */
+    size_t queue_bytes;
+};
+
+/* What the courier allocates for a queue of that size. */
+size_t courier_bytes(size_t queue_bytes);
+
+/* Runs until the sampler closes its end. Returns an exit status. */
+int courier_run(const struct courier_setup *setup);

@@ -1,0 +1,137 @@
+#include "agent/encode/encoder.h"
+
+void encoder_init(struct encoder *encoder, struct arena *arena, const struct profile *profile,
+                  size_t batch_bytes)
+{
+    sealer_init(&encoder->sealer, arena, batch_bytes);
+    profile_columns_init(&encoder->columns, arena, profile);
+}
+
+static void append_device(struct encoder *encoder)
+{
+    const struct device_facts *facts = &encoder->device;
+    WireLabel labels[LABELS_MAX];
+    WireLabel *label_pointers[LABELS_MAX];
+    WireBytes limitations[LIMITATIONS];
+    WireDevice device = WIRE_INIT(DEVICE);
+    device.arch = wire_text(facts->arch);
+    device.kernel = wire_text(facts->kernel);
+    device.agent_version = wire_text(PERFMOTE_VERSION);
+    device.labels = label_pointers;
+    device.limitations = limitations;
+    for (size_t i = 0; i < facts->labels->count; i++) {
+        labels[i] = (WireLabel)WIRE_INIT(LABEL);
+        labels[i].key = wire_text(facts->labels->at[i].key);
+        labels[i].value = wire_text(facts->labels->at[i].value);
+        device.labels[device.n_labels++] = &labels[i];
+    }
+    for (int i = 0; i < LIMITATIONS; i++)
+        if (limitations_has(facts->limitations, i))
+            device.limitations[device.n_limitations++] = wire_text(limitation_texts[i].code);
+    WireBatch part = WIRE_INIT(BATCH);
+    part.device = &device;
+    sealer_append(&encoder->sealer, &part.base);
+}
+
+struct wire_drops {
+    WireDrop drops[DROP_REASONS];
+    WireDrop *pointers[DROP_REASONS];
+};
+
+static size_t list_drops(struct wire_drops *list, const struct drops *drops)
+{
+    size_t count = 0;
+    for (int reason = 0; reason < DROP_REASONS; reason++) {
+        if (!drops->count[reason])
+            continue;
+        WireDrop *drop = list->pointers[count] = &list->drops[count];
+        *drop = (WireDrop)WIRE_INIT(DROP);
+        drop->reason = wire_text(drop_reason_names[reason]);
+        drop->count = drops->count[reason];
+        drop->sealed = drop_is_sealed(reason);
+        count++;
+    }
+    return count;
+}
+
+static void begin_measurements(struct encoder *encoder, const struct books *books, uint32_t samples,
+                               int64_t start_ns, int64_t end_ns)
+{
+    const uint64_t *sealed = encoder->sealer.totals;
+    struct wire_drops sample_drops;
+    struct wire_drops event_drops;
+    WireHealth health = WIRE_INIT(HEALTH);
+    health.samples_seen = sealed[BATCH_MEASUREMENTS] + samples + drops_sum(&books->samples_dropped, false);
+    health.n_samples_dropped = list_drops(&sample_drops, &books->samples_dropped);
+    health.samples_dropped = sample_drops.pointers;
+    health.events_seen = sealed[BATCH_EVENTS] + drops_sum(&books->events_dropped, false);
+    health.n_events_dropped = list_drops(&event_drops, &books->events_dropped);
+    health.events_dropped = event_drops.pointers;
+    health.sideband_lost = books->sideband_lost;
+    health.throttles = books->throttles;
+    health.samples_unattributed = books->samples_unattributed;
+    health.memory_budget_bytes = books->memory_budget_bytes;
+    health.memory_peak_bytes = books->memory_peak_bytes;
+    health.cpu_ns = books->cpu_ns;
+
+    sealer_begin(&encoder->sealer, BATCH_MEASUREMENTS, start_ns, end_ns);
+    append_device(encoder);
+    WireBatch part = WIRE_INIT(BATCH);
+    part.health = &health;
+    sealer_append(&encoder->sealer, &part.base);
+}
+
+/* Rows that do not fit are halved until they do. One row always fits the smallest batch. */
+void encoder_seal_profile(struct encoder *encoder, const struct profile *profile, const struct books *books,
+                          int64_t start_ns, int64_t end_ns)
+{
+    uint32_t step = profile->rows.count;
+    uint32_t first = 0;
+    do {
+        uint32_t end = LESSER(first + step, profile->rows.count);
+        uint32_t samples = 0;
+        for (uint32_t row = first; row < end; row++)
+            samples += profile->samples[row];
+        begin_measurements(encoder, books, samples, start_ns, end_ns);
+        profile_columns_write(&encoder->columns, &encoder->sealer, profile, encoder->device.sample_event,
+                              first, end);
+        if (sealer_finish(&encoder->sealer, samples, 0, 0) || step <= 1)
+            first = end;
+        else
+            step = (step + 1) / 2;
+    } while (first < profile->rows.count);
+}
+
+void encoder_seal_closing(struct encoder *encoder, const struct books *books, int64_t end_ns)
+{
+    begin_measurements(encoder, books, 0, end_ns, end_ns);
+    sealer_finish(&encoder->sealer, 0, BATCH_CLOSING, 0);
+}
+
+static void append_event(struct encoder *encoder, const struct audit_event *event, int64_t end_ns)
+{
+    WireCgroupEvent cgroup = WIRE_INIT(CGROUP_EVENT);
+    cgroup.id = event->id;
+    cgroup.path = wire_text(event->path);
+    WireEvent wire = WIRE_INIT(EVENT);
+    wire.kind = event->kind;
+    wire.age_ns = (uint64_t)GREATER(end_ns - event->time_ns, 0);
+    wire.window_ns = (uint64_t)event->window_ns;
+    wire.cgroup = &cgroup;
+    WireBatch part = WIRE_INIT(BATCH);
+    part.n_events = 1;
+    part.events = (WireEvent *[]){&wire};
+    sealer_append(&encoder->sealer, &part.base);
+}
+
+void encoder_seal_events(struct encoder *encoder, const struct event_log *log, int64_t end_ns)
+{
+    int64_t start_ns = end_ns;
+    for (uint32_t i = 0; i < log->count; i++)
+        start_ns = LESSER(start_ns, log->events[i].time_ns);
+    sealer_begin(&encoder->sealer, BATCH_EVENTS, start_ns, end_ns);
+    append_device(encoder);
+    for (uint32_t i = 0; i < log->count; i++)
+        append_event(encoder, &log->events[i], end_ns);
+    sealer_finish(&encoder->sealer, log->count, 0, 0);
+}

@@ -1,0 +1,45 @@
+/* The encode stage: turns a profile, the books and audit events into sealed batches. */
+#pragma once
+
+#include "agent/aggregate/books.h"
+#include "agent/aggregate/event_log.h"
+#include "agent/encode/profile_columns.h"
+#include "agent/linux/limitations.h"
+
+enum {
+    LABELS_MAX = 16
+};
+
+struct labels {
+    size_t count;
+    struct label {
+        char key[64];
+        char value[128];
+    } at[LABELS_MAX];
+};
+
+/* What each batch says about the box. */
+struct device_facts {
+    const char *arch;
+    const char *kernel;
+    const char *sample_event;
+    const struct labels *labels;
+    struct limitations limitations;
+};
+
+struct encoder {
+    struct sealer sealer;
+    struct profile_columns columns;
+    struct device_facts device;
+};
+
+void encoder_init(struct encoder *encoder, struct arena *arena, const struct profile *profile,
+                  size_t batch_bytes);
+
+/* Seals one batch, or several if the profile does not fit one. */
+void encoder_seal_profile(struct encoder *encoder, const struct profile *profile, const struct books *books,
+                          int64_t start_ns, int64_t end_ns);
+void encoder_seal_events(struct encoder *encoder, const struct event_log *log, int64_t end_ns);
+
+/* The batch that says that the run ended cleanly, with its last totals. */
+void encoder_seal_closing(struct encoder *encoder, const struct books *books, int64_t end_ns);

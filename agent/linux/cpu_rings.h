@@ -1,0 +1,36 @@
+/* The events and rings of every CPU: sideband on all of them, and samples on those that were chosen. */
+#pragma once
+
+#include "agent/linux/cpus.h"
+#include "agent/linux/perf_event.h"
+#include "agent/linux/ring_merge.h"
+
+struct ring_sizes {
+    size_t samples_bytes;
+    size_t sideband_bytes;
+};
+
+struct cpu_rings {
+    struct ring_merge merge; /* for each present CPU: its sideband, then its samples if it is sampled */
+    struct ring_sizes sizes;
+    struct perf_setup setup;
+    int epoll_fd;
+};
+
+void cpu_rings_init(struct cpu_rings *rings, struct arena *arena, const struct cpus *present,
+                    const struct cpus *sampled, struct ring_sizes sizes);
+
+/* What the kernel takes for the rings once every present CPU is online. */
+size_t cpu_rings_bytes(const struct cpus *present, const struct cpus *sampled, struct ring_sizes sizes);
+size_t cpu_rings_mapped_bytes(const struct cpu_rings *rings);
+
+/* Opens the online CPUs' rings. Each wakes the epoll set, with a tag of 0, when it is half full. */
+int cpu_rings_open(struct cpu_rings *rings, const struct perf_setup *setup, int epoll_fd,
+                   struct error *error);
+
+/* Starts or stops the sideband events, or the sampling events. */
+void cpu_rings_enable(struct cpu_rings *rings, bool sideband, bool enable);
+
+/* Whether a ring was full at the last round. */
+bool cpu_rings_crowded(const struct cpu_rings *rings);
+void cpu_rings_close(struct cpu_rings *rings);

@@ -1,0 +1,43 @@
+#include "agent/linux/limitations.h"
+
+#include "common/log.h"
+
+const struct limitation_text limitation_texts[LIMITATIONS] = {
+    [LACKS_PMU] = {"pmu", "sampling on hardware cycles",
+                   "cpu-clock drives sampling, and cannot see code that runs with interrupts off",
+                   "Enable the PMU and its interrupt in the kernel, the device tree or the hypervisor"},
+    [LACKS_KERNEL_ADDRESSES] = {"kernel_addresses", "kernel addresses in /proc/kallsyms",
+                                "kernel time is kept under one [kernel] frame",
+                                "Grant CAP_SYSLOG, set the sysctl kernel.kptr_restrict to 0 or 1, and build "
+                                "with CONFIG_KALLSYMS"},
+    [LACKS_KSYMBOL_RECORDS] = {"ksymbol_records", "records of code that the kernel generates",
+                               "BPF programs are found by polling, and short-lived ones show as [kernel]",
+                               "Use Linux 5.1 or later"},
+    [LACKS_BPF_LISTING] = {"bpf_listing", "the list of loaded BPF programs",
+                           "programs loaded before the agent show as [kernel]",
+                           "Grant CAP_SYS_ADMIN, and build with CONFIG_BPF_SYSCALL"},
+    [LACKS_CGROUP_SAMPLES] = {"cgroup_samples", "cgroup ids in samples",
+                              "cgroups are read from /proc, and a very short process gets its parent's",
+                              "Use Linux 5.7 or later, built with CONFIG_CGROUP_PERF"},
+    [LACKS_CGROUP_MOUNT] = {"cgroup_mount", "a whole cgroup hierarchy, mounted",
+                            "removals of the cgroups that are out of sight are not reported",
+                            "Mount cgroup2, and run the agent in the host's cgroup namespace"},
+    [LACKS_PROCESS_ACCESS] = {"process_access", "the mappings and files of other users' processes",
+                              "those that started before the agent have no user frames",
+                              "Grant CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH, and mount /proc"},
+    [LACKS_HOST_PIDS] = {"host_pids", "the host's PID namespace",
+                         "processes outside this namespace show as [outside], without user frames",
+                         "Run the agent in the host's PID namespace"},
+    [LACKS_TABLE_ROOM] = {"table_room", "room for every mapping and piece of kernel code",
+                          "frames in those that do not fit show as [unknown] or [kernel]", "Raise --memory"},
+};
+
+void limitations_log(struct limitations set, struct limitations *logged)
+{
+    for (int i = 0; i < LIMITATIONS; i++) {
+        const struct limitation_text *text = &limitation_texts[i];
+        if (limitations_has(set, i) && !limitations_has(*logged, i))
+            log_warning("doing without %s: %s. %s", text->feature, text->effect, text->remedy);
+    }
+    logged->bits |= set.bits;
+}

@@ -1,0 +1,44 @@
+/* What a box may lack, what the agent does without it, and the remedy. The log, `check` and the device's
+ * record on the collector all speak from this one table. */
+#pragma once
+
+#include "common/base.h"
+
+enum limitation {
+    LACKS_PMU,
+    LACKS_KERNEL_ADDRESSES,
+    LACKS_KSYMBOL_RECORDS,
+    LACKS_BPF_LISTING,
+    LACKS_CGROUP_SAMPLES,
+    LACKS_CGROUP_MOUNT,
+    LACKS_PROCESS_ACCESS,
+    LACKS_HOST_PIDS,
+    LACKS_TABLE_ROOM,
+    LIMITATIONS,
+};
+
+struct limitation_text {
+    const char *code;
+    const char *feature;
+    const char *effect;
+    const char *remedy;
+};
+
+extern const struct limitation_text limitation_texts[LIMITATIONS];
+
+struct limitations {
+    uint32_t bits;
+};
+
+static inline void limitations_add(struct limitations *set, enum limitation limitation, bool applies)
+{
+    set->bits |= (uint32_t)applies << limitation;
+}
+
+static inline bool limitations_has(struct limitations set, enum limitation limitation)
+{
+    return set.bits >> limitation & 1;
+}
+
+/* Logs those that are not yet in *logged, and adds them to it. */
+void limitations_log(struct limitations set, struct limitations *logged);

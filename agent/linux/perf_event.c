@@ -1,0 +1,125 @@
+#include "agent/linux/perf_event.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "agent/decode/record.h"
+#include "agent/linux/files.h"
+
+int perf_open(const struct perf_event_attr *attr, unsigned cpu)
+{
+    struct perf_event_attr copy = *attr; /* the kernel writes to it on E2BIG */
+    long fd = syscall(SYS_perf_event_open, &copy, -1, (int)cpu, -1, PERF_FLAG_FD_CLOEXEC);
+    return fd < 0 ? -errno : (int)fd;
+}
+
+int perf_explain(int result, const char *event_name, unsigned cpu, struct error *error)
+{
+    switch (-result) {
+    case EACCES:
+    case EPERM:
+        return error_set(
+            error, -result,
+            "not permitted to sample the whole box. Run as root, grant CAP_PERFMON (CAP_SYS_ADMIN "
+            "before Linux 5.8), or set the sysctl kernel.perf_event_paranoid to 0 (it is %ld). In a "
+            "container, the seccomp profile must also allow perf_event_open",
+            file_number("/proc/sys/kernel/perf_event_paranoid", 2));
+    case ENOSYS:
+        return error_set(error, -result, "this kernel has no perf events. Build it with CONFIG_PERF_EVENTS");
+    case EMFILE:
+        return error_set(error, -result, "out of file descriptors on CPU %u. Raise RLIMIT_NOFILE (ulimit -n)",
+                         cpu);
+    case ENOENT:
+    case EOPNOTSUPP:
+        return error_set(
+            error, -result,
+            "CPU %u cannot sample on %s. Leave out --sample-event to get the best event that it has", cpu,
+            event_name);
+    default:
+        return error_set(error, -result, "cannot open the event %s on CPU %u: %s", event_name, cpu,
+                         strerror(-result));
+    }
+}
+
+static int try_open(const struct perf_event_attr *attr, unsigned cpu)
+{
+    int fd = perf_open(attr, cpu);
+    return fd < 0 ? fd : close(fd);
+}
+
+static struct perf_event_attr software_attr(uint64_t config, uint64_t sample_type)
+{
+    return (struct perf_event_attr){
+        .type = PERF_TYPE_SOFTWARE,
+        .size = sizeof(struct perf_event_attr),
+        .config = config,
+        .sample_type = sample_type,
+        .read_format = PERF_FORMAT_TOTAL_TIME_ENABLED,
+        .disabled = 1,
+        .watermark = 1,
+        .sample_id_all = 1,
+        .use_clockid = 1,
+        .clockid = CLOCK_MONOTONIC, /* PMUs that use NMIs refuse CLOCK_BOOTTIME */
+    };
+}
+
+/* attr.build_id stays off: the kernel leaks its flag into the records of every other profiler on the box. */
+static int probe_sideband(struct perf_event_attr *attr, unsigned cpu, struct limitations *limitations)
+{
+    *attr = software_attr(PERF_COUNT_SW_DUMMY, PERF_SAMPLE_TID | PERF_SAMPLE_TIME);
+    attr->comm = attr->comm_exec = attr->task = attr->mmap = attr->mmap2 = 1;
+    int result = try_open(attr, cpu);
+    if (result < 0)
+        return result;
+    attr->ksymbol = 1;
+    attr->ksymbol = try_open(attr, cpu) == 0;
+    attr->cgroup = 1;
+    attr->cgroup = try_open(attr, cpu) == 0;
+    limitations_add(limitations, LACKS_KSYMBOL_RECORDS, !attr->ksymbol);
+    return 0;
+}
+
+/* exclude_idle stays off: it would drop the interrupts and softirqs that land on an idle CPU. */
+static void probe_samples(struct perf_event_attr *attr, unsigned frequency, unsigned cpu)
+{
+    *attr = software_attr(PERF_COUNT_SW_CPU_CLOCK, PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
+                                                       PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN |
+                                                       PERF_SAMPLE_CGROUP);
+    attr->freq = 1;
+    attr->sample_freq = frequency;
+    if (file_number("/proc/sys/kernel/perf_event_max_stack", 0) > RECORD_FRAMES_MAX)
+        attr->sample_max_stack = RECORD_FRAMES_MAX;
+    if (try_open(attr, cpu) < 0)
+        attr->sample_type &= ~(uint64_t)PERF_SAMPLE_CGROUP;
+}
+
+int perf_setup_probe(struct perf_setup *setup, enum sample_event event, unsigned frequency, unsigned cpu,
+                     struct limitations *limitations, struct error *error)
+{
+    int result = probe_sideband(&setup->sideband, cpu, limitations);
+    if (result < 0)
+        return perf_explain(result, "dummy", cpu, error);
+    long most = file_number("/proc/sys/kernel/perf_event_max_sample_rate", frequency);
+    if (frequency > most)
+        return error_set(error, EINVAL,
+                         "--frequency %u is above this kernel's limit of %ld. Lower it, or raise the sysctl "
+                         "kernel.perf_event_max_sample_rate",
+                         frequency, most);
+    probe_samples(&setup->samples, frequency, cpu);
+    limitations_add(limitations, LACKS_CGROUP_SAMPLES, !(setup->samples.sample_type & PERF_SAMPLE_CGROUP));
+
+    struct perf_event_attr cycles = setup->samples;
+    cycles.type = PERF_TYPE_HARDWARE;
+    cycles.config = PERF_COUNT_HW_CPU_CYCLES;
+    bool has_cycles = try_open(&cycles, cpu) == 0;
+    limitations_add(limitations, LACKS_PMU, !has_cycles);
+    bool on_cycles = event == SAMPLE_ON_CYCLES || (event == SAMPLE_ON_BEST && has_cycles);
+    if (on_cycles)
+        setup->samples = cycles;
+    setup->event_name = on_cycles ? "cycles" : "cpu-clock";
+    result = try_open(&setup->samples, cpu);
+    return result < 0 ? perf_explain(result, setup->event_name, cpu, error) : 0;
+}

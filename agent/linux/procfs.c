@@ -1,0 +1,114 @@
+#include "agent/linux/procfs.h"
+
+#include <dirent.h>
+#include <linux/capability.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "agent/linux/files.h"
+#include "common/text.h"
+
+#define HOST_PID_NAMESPACE_INODE 0xeffffffcU /* PROC_PID_INIT_INO, fixed since Linux 3.8 */
+
+bool procfs_comm(uint32_t pid, uint32_t tid, char comm[COMM_BYTES])
+{
+    char text[80];
+    ssize_t size = file_read(text, sizeof(text), "/proc/%u/task/%u/comm", pid, tid);
+    if (size <= 0)
+        return false;
+    text[size - 1] = '\0';
+    text_copy(comm, COMM_BYTES, text);
+    return true;
+}
+
+/* START-END PERMISSIONS OFFSET MAJOR:MINOR INODE PATH */
+static bool parse_mapping(char *line, struct mapping_record *mapping)
+{
+    char *range = lines_word(&line);
+    if (!strchr(lines_word(&line), 'x'))
+        return false;
+    *mapping = (struct mapping_record){.start = strtoull(range, &range, 16)};
+    mapping->size = strtoull(range + (*range == '-'), NULL, 16) - mapping->start;
+    mapping->offset = strtoull(line, &line, 16);
+    mapping->major = (uint32_t)strtoul(line, &line, 16);
+    mapping->minor = (uint32_t)strtoul(line + (*line == ':'), &line, 16);
+    mapping->inode = strtoull(line, &line, 10);
+    mapping->path = line + strspn(line, " ");
+    return true;
+}
+
+void procfs_mappings(uint32_t pid, uint32_t tid,
+                     bool (*visit)(void *context, const struct mapping_record *mapping), void *context)
+{
+    struct lines lines;
+    struct mapping_record mapping;
+    lines_open(&lines, "/proc/%u/task/%u/maps", pid, tid);
+    for (char *line; (line = lines_next(&lines));)
+        if (parse_mapping(line, &mapping) && !visit(context, &mapping))
+            break;
+    lines_close(&lines);
+}
+
+void procfs_processes(bool (*visit)(void *context, uint32_t pid), void *context)
+{
+    DIR *folder = opendir("/proc");
+    if (!folder)
+        return;
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        uint32_t pid = (uint32_t)strtoul(entry->d_name, NULL, 10);
+        if (pid && !visit(context, pid))
+            break;
+    }
+    closedir(folder);
+}
+
+/* NUMBER:CONTROLLERS:PATH */
+bool procfs_cgroup(uint32_t pid, uint32_t tid, const char *controller, char *path, size_t capacity)
+{
+    struct lines lines;
+    bool found = false;
+    lines_open(&lines, "/proc/%u/task/%u/cgroup", pid, tid);
+    for (char *line; !found && (line = lines_next(&lines));) {
+        strsep(&line, ":");
+        const char *controllers = strsep(&line, ":");
+        found = line && text_list_has(controllers, ',', controller) && text_copy(path, capacity, line);
+    }
+    lines_close(&lines);
+    return found;
+}
+
+uint64_t procfs_pss_bytes(int pid)
+{
+    struct lines lines;
+    uint64_t bytes = 0;
+    bool in_ring = false;
+    lines_open(&lines, "/proc/%d/smaps", pid);
+    for (const char *line; (line = lines_next(&lines));) {
+        const char *size = text_after(line, "Pss:");
+        if (size) {
+            bytes += in_ring ? 0 : strtoull(size, NULL, 10) * KIB;
+            in_ring = false;
+        } else if (*line < 'A' || *line > 'Z') {
+            in_ring = strstr(line, "[perf_event]");
+        }
+    }
+    lines_close(&lines);
+    return bytes;
+}
+
+bool procfs_sees_host_pids(void)
+{
+    struct stat status;
+    return stat("/proc/self/ns/pid", &status) < 0 || status.st_ino == HOST_PID_NAMESPACE_INODE;
+}
+
+bool procfs_sees_other_users(void)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[2] = {0};
+    syscall(SYS_capget, &header, sets);
+    return sets[0].effective >> CAP_SYS_PTRACE & 1 && access("/proc/self/maps", R_OK) == 0;
+}

@@ -1,0 +1,23 @@
+/* What /proc says about processes now. */
+#pragma once
+
+#include "agent/decode/record.h"
+
+bool procfs_comm(uint32_t pid, uint32_t tid, char comm[COMM_BYTES]);
+
+/* Visits the executable mappings, until the visitor returns false. They are read through a thread, since a
+ * process whose main thread has ended shows none of its own. */
+void procfs_mappings(uint32_t pid, uint32_t tid,
+                     bool (*visit)(void *context, const struct mapping_record *mapping), void *context);
+
+/* Visits process ids, until the visitor returns false. */
+void procfs_processes(bool (*visit)(void *context, uint32_t pid), void *context);
+
+/* A thread's cgroup in the v1 hierarchy that has `controller`, or in v2 if that is "". */
+bool procfs_cgroup(uint32_t pid, uint32_t tid, const char *controller, char *path, size_t capacity);
+
+/* A process's proportional set size, or 0. Rings are left out: only some kernels count them here. */
+uint64_t procfs_pss_bytes(int pid);
+
+bool procfs_sees_host_pids(void);
+bool procfs_sees_other_users(void);

@@ -1,0 +1,44 @@
+#include "agent/linux/ring.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+int ring_map(struct ring *ring, int fd, size_t size)
+{
+    size_t page = (size_t)getpagesize();
+    uint8_t *pages = mmap(NULL, page + size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (pages == MAP_FAILED) {
+        int result = -errno;
+        close(fd);
+        return result;
+    }
+    *ring = (struct ring){.control = (void *)pages, .data = pages + page, .size = size, .fd = fd};
+    return 0;
+}
+
+void ring_close(struct ring *ring)
+{
+    if (!ring->control)
+        return;
+    munmap(ring->control, (size_t)getpagesize() + ring->size);
+    close(ring->fd);
+    *ring = (struct ring){0};
+}
+
+void ring_copy(const struct ring *ring, uint64_t position, void *target, size_t size)
+{
+    size_t offset = position & (ring->size - 1);
+    size_t first = LESSER(size, ring->size - offset);
+    memcpy(mempcpy(target, ring->data + offset, first), ring->data, size - first);
+}
+
+const uint8_t *ring_view(const struct ring *ring, uint64_t position, size_t size, uint8_t *scratch)
+{
+    size_t offset = position & (ring->size - 1);
+    if (size <= ring->size - offset)
+        return ring->data + offset;
+    ring_copy(ring, position, scratch, size);
+    return scratch;
+}

@@ -1,0 +1,98 @@
+#include "agent/linux/ring_merge.h"
+
+enum {
+    SCRATCH_BYTES = 8192, /* past the longest record that the agent asks for: a mapping of a PATH_MAX path */
+    SAMPLE_ROOM = 1200,   /* a ring with less room than this may have refused a record */
+    SIDEBAND_ROOM = 512,
+};
+
+void ring_merge_init(struct ring_merge *merge, struct arena *arena, size_t count)
+{
+    merge->count = count;
+    merge->sources = ARENA_ARRAY(arena, struct ring_source, count);
+    merge->heap = arena_take(arena, count * sizeof(void *));
+    merge->scratch = arena_take(arena, SCRATCH_BYTES);
+}
+
+/* Whether the source's next record belongs to this round. One that was already there in the last round
+ * always does, so that a clock which disagrees with the kernel's (a time namespace) cannot block a ring. */
+static bool peek(struct ring_source *source, int64_t now_ns)
+{
+    const struct ring *ring = &source->ring;
+    if (ring->tail == source->head)
+        return false;
+    struct perf_event_header header = ring_header(ring, ring->tail);
+    source->next_ns = ring_word(ring, ring->tail + record_time_offset(&source->layout, header));
+    return source->next_ns <= (uint64_t)now_ns || ring->tail < source->previous_head;
+}
+
+static void sift_down(struct ring_source **heap, size_t count, size_t parent)
+{
+    for (size_t child; (child = 2 * parent + 1) < count; parent = child) {
+        child += child + 1 < count && heap[child + 1]->next_ns < heap[child]->next_ns;
+        if (heap[parent]->next_ns <= heap[child]->next_ns)
+            return;
+        struct ring_source *swapped = heap[parent];
+        heap[parent] = heap[child];
+        heap[child] = swapped;
+    }
+}
+
+static void consume(struct ring_merge *merge, struct ring_source *source, record_handler *handle,
+                    void *context)
+{
+    struct ring *ring = &source->ring;
+    size_t size = ring_header(ring, ring->tail).size;
+    struct record record = {.kind = RECORD_MALFORMED};
+    if (size < sizeof(struct perf_event_header) || size > source->head - ring->tail)
+        size = source->head - ring->tail;
+    else if (size <= SCRATCH_BYTES)
+        record_decode(&record, &source->layout, ring_view(ring, ring->tail, size, merge->scratch), size);
+    record.cpu = source->cpu;
+    record.sideband = source->sideband;
+    ring->tail += size;
+    handle(context, &record);
+    ring_release(ring);
+    if (source->sideband && source->crowded && ring->tail == source->head)
+        handle(context, &(struct record){.kind = RECORD_GAP, .time_ns = record.time_ns, .sideband = true});
+}
+
+void ring_merge_round(struct ring_merge *merge, int64_t now_ns, record_handler *handle, void *context)
+{
+    size_t count = 0;
+    for (struct ring_source *source = merge->sources; source < merge->sources + merge->count; source++) {
+        if (!source->ring.control)
+            continue;
+        source->previous_head = source->head;
+        source->head = ring_head(&source->ring);
+        size_t room = source->ring.size - (source->head - source->ring.tail);
+        source->crowded = room < (source->sideband ? SIDEBAND_ROOM : SAMPLE_ROOM);
+        if (peek(source, now_ns))
+            merge->heap[count++] = source;
+    }
+    for (size_t i = count / 2; i-- > 0;)
+        sift_down(merge->heap, count, i);
+    while (count) {
+        consume(merge, merge->heap[0], handle, context);
+        if (!peek(merge->heap[0], now_ns))
+            merge->heap[0] = merge->heap[--count];
+        sift_down(merge->heap, count, 0);
+    }
+}
+
+unsigned ring_merge_look_ahead(const struct ring_merge *merge, uint32_t pid, uint32_t tid)
+{
+    unsigned fates = 0;
+    for (const struct ring_source *source = merge->sources; source < merge->sources + merge->count;
+         source++) {
+        const struct ring *ring = &source->ring;
+        if (!source->sideband || !ring->control)
+            continue;
+        struct perf_event_header header;
+        for (uint64_t at = ring->tail, head = ring_head(ring); at < head; at += GREATER(header.size, 8)) {
+            header = ring_header(ring, at);
+            fates |= record_fate(header, ring_word(ring, at + 8), ring_word(ring, at + 16), pid, tid);
+        }
+    }
+    return fates;
+}

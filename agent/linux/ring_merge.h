@@ -1,0 +1,40 @@
+/* Reads many rings as one stream of records in time order.
+ *
+ * Sideband arrives on the CPU where the act happened, so a sample on one CPU may depend on a mapping in
+ * another's ring. Whatever caused a record was written before that record's time, so everything up to a
+ * time that was read before the rings' heads is complete. */
+#pragma once
+
+#include "agent/decode/record.h"
+#include "agent/linux/ring.h"
+#include "common/arena.h"
+
+struct ring_source {
+    struct ring ring;
+    struct record_layout layout;
+    unsigned cpu;
+    bool sideband;
+    bool crowded; /* the ring was so full at the last round that the kernel may have lost records */
+    uint64_t head;
+    uint64_t previous_head;
+    uint64_t next_ns;
+};
+
+struct ring_merge {
+    struct ring_source *sources;
+    size_t count;
+    struct ring_source **heap;
+    uint8_t *scratch;
+};
+
+typedef void record_handler(void *context, const struct record *record);
+
+/* The caller fills in the sources, and may open and close their rings between rounds. */
+void ring_merge_init(struct ring_merge *merge, struct arena *arena, size_t count);
+
+/* Hands on every record up to now_ns. A sideband ring that was full ends with a RECORD_GAP, because the
+ * kernel reports a loss only with the next record that fits. */
+void ring_merge_round(struct ring_merge *merge, int64_t now_ns, record_handler *handle, void *context);
+
+/* What the unread records say will happen to a thread: a set of enum task_fate. */
+unsigned ring_merge_look_ahead(const struct ring_merge *merge, uint32_t pid, uint32_t tid);

@@ -1,0 +1,115 @@
+#include "agent/names/shipper.h"
+
+#include "common/clock.h"
+
+/* A full chunk fits the smallest batch even if it does not compress. */
+enum {
+    CHUNK_SYMBOLS = 768,
+    CHUNK_NAME_BYTES = 20 * 1024,
+    ENTRIES_PER_STEP = 2000,
+};
+
+void shipper_init(struct shipper *shipper, struct arena *arena, struct attributor *attributor,
+                  struct sealer *sealer)
+{
+    *shipper = (struct shipper){.attributor = attributor, .sealer = sealer, .chunk = WIRE_INIT(SYMBOL_CHUNK)};
+    shipper->wanted = ARENA_ARRAY(arena, struct build_id, WIRE_WANTED_MAX);
+    shipper->reader = ARENA_ARRAY(arena, struct symbol_reader, 1);
+    shipper->chunk.offset_delta = ARENA_ARRAY(arena, int64_t, CHUNK_SYMBOLS);
+    shipper->chunk.size = ARENA_ARRAY(arena, uint32_t, CHUNK_SYMBOLS);
+    shipper->chunk.names.data = arena_take(arena, CHUNK_NAME_BYTES);
+}
+
+bool shipper_want(struct shipper *shipper, const struct build_id *id)
+{
+    for (size_t i = 0; i < shipper->wanted_count; i++)
+        if (build_id_equal(&shipper->wanted[i], id))
+            return true;
+    if (shipper->wanted_count == WIRE_WANTED_MAX || !id->size)
+        return false;
+    shipper->wanted[shipper->wanted_count++] = *id;
+    return true;
+}
+
+static void begin_chunk(struct shipper *shipper, uint32_t index)
+{
+    shipper->chunk.index = index;
+    shipper->chunk.n_offset_delta = shipper->chunk.n_size = shipper->chunk.names.len = 0;
+    shipper->last_offset = 0;
+}
+
+void shipper_skip(struct shipper *shipper)
+{
+    symbol_reader_close(shipper->reader);
+    memmove(shipper->wanted, shipper->wanted + 1, --shipper->wanted_count * sizeof(*shipper->wanted));
+}
+
+void shipper_abandon(struct shipper *shipper)
+{
+    if (shipper->reader->source)
+        shipper_skip(shipper);
+}
+
+static bool begin_table(struct shipper *shipper)
+{
+    const struct build_id *id = &shipper->wanted[0];
+    const struct kernel_piece *piece = kernel_code_find(&shipper->attributor->kernel, id);
+    if (piece) {
+        const char *module = piece->code.kind == WIRE_MODULE(KERNEL) ? "" : piece->code.name;
+        symbol_reader_open_kernel(shipper->reader, &(struct kernel_range){piece->start, piece->size, module});
+    } else {
+        symbol_reader_open_elf(shipper->reader, modules_open(&shipper->attributor->modules, id), id);
+    }
+    shipper->chunk.build_id = wire_bytes(id->bytes, id->size);
+    shipper->chunk.source = shipper->reader->source;
+    begin_chunk(shipper, 0);
+    return shipper->reader->source;
+}
+
+/* Returns whether there is room for another. */
+static bool add_symbol(struct shipper *shipper, const struct symbol *symbol)
+{
+    WireSymbolChunk *chunk = &shipper->chunk;
+    size_t size = strnlen(symbol->name, SYMBOL_NAME_MAX);
+    *(char *)mempcpy(chunk->names.data + chunk->names.len, symbol->name, size) = '\0';
+    chunk->names.len += size + 1;
+    chunk->offset_delta[chunk->n_offset_delta++] = (int64_t)(symbol->offset - shipper->last_offset);
+    chunk->size[chunk->n_size++] = symbol->size;
+    shipper->last_offset = symbol->offset;
+    return chunk->n_size < CHUNK_SYMBOLS && CHUNK_NAME_BYTES - chunk->names.len > SYMBOL_NAME_MAX;
+}
+
+static void seal_chunk(struct shipper *shipper, bool last)
+{
+    WireSymbolChunk *chunk = &shipper->chunk;
+    WireBatch part = WIRE_INIT(BATCH);
+    part.symbols = chunk;
+    int64_t now_ns = monotonic_ns();
+    sealer_begin(shipper->sealer, BATCH_SYMBOLS, now_ns, now_ns);
+    sealer_append(shipper->sealer, &part.base);
+    bool sealed = sealer_finish(shipper->sealer, (uint32_t)chunk->n_size, last ? BATCH_TABLE_END : 0,
+                                batch_table_key(chunk->build_id.data, chunk->build_id.len, chunk->source));
+    if (last || !sealed)
+        shipper_skip(shipper);
+    else
+        begin_chunk(shipper, chunk->index + 1);
+}
+
+void shipper_step(struct shipper *shipper)
+{
+    enum symbol_result result =
+        shipper->reader->source || begin_table(shipper) ? SYMBOL_SKIPPED : SYMBOLS_FAILED;
+    bool has_room = true;
+    for (int i = 0; i < ENTRIES_PER_STEP && has_room && result < SYMBOLS_ENDED; i++) {
+        struct symbol symbol;
+        result = symbol_reader_next(shipper->reader, &symbol);
+        if (result == SYMBOL_FOUND)
+            has_room = add_symbol(shipper, &symbol);
+    }
+    if (result == SYMBOLS_FAILED) {
+        modules_withdraw(&shipper->attributor->modules, &shipper->wanted[0]);
+        shipper_skip(shipper);
+    } else if (result == SYMBOLS_ENDED || !has_room) {
+        seal_chunk(shipper, result == SYMBOLS_ENDED);
+    }
+}

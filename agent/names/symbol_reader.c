@@ -1,0 +1,123 @@
+#include "agent/names/symbol_reader.h"
+
+#include <elf.h>
+#include <unistd.h>
+
+#include "common/cursor.h"
+#include "common/text.h"
+
+bool symbol_reader_open_elf(struct symbol_reader *reader, int fd, const struct build_id *id)
+{
+    *reader = (struct symbol_reader){.elf.fd = fd};
+    if (fd >= 0 && elf_file_read(&reader->elf.file, fd) && build_id_equal(&reader->elf.file.id, id))
+        reader->source = reader->elf.file.source;
+    if (!reader->source)
+        file_close(&reader->elf.fd);
+    return reader->source;
+}
+
+bool symbol_reader_open_kernel(struct symbol_reader *reader, const struct kernel_range *range)
+{
+    *reader = (struct symbol_reader){.kernel = {.start = range->start, .size = range->size}};
+    text_copy(reader->kernel.module, sizeof(reader->kernel.module), range->name);
+    if (lines_open(&reader->kernel.lines, "/proc/kallsyms") == 0)
+        reader->source = WIRE_SOURCE(KALLSYMS);
+    return reader->source;
+}
+
+void symbol_reader_close(struct symbol_reader *reader)
+{
+    if (reader->source == WIRE_SOURCE(KALLSYMS))
+        lines_close(&reader->kernel.lines);
+    else if (reader->source)
+        file_close(&reader->elf.fd);
+    reader->source = WIRE_SOURCE(NO_SYMBOLS);
+}
+
+static enum symbol_result next_in_kernel(struct symbol_reader *reader, struct symbol *symbol)
+{
+    char *line = lines_next(&reader->kernel.lines);
+    if (!line)
+        return SYMBOLS_ENDED;
+    struct kallsyms_entry entry = kallsyms_parse(line);
+    if (entry.is_code && !entry.address && !*entry.module && strcmp(entry.name, "_stext") == 0)
+        return SYMBOLS_FAILED; /* addresses have been hidden since the start */
+    *symbol = (struct symbol){.offset = entry.address - reader->kernel.start, .name = entry.name};
+    /* Padding in front of a function, and Arm's mapping symbols, name no code. */
+    bool is_marker =
+        text_after(entry.name, "__pfx_") || text_after(entry.name, "__cfi_") || entry.name[0] == '$';
+    bool belongs = strcmp(entry.module, reader->kernel.module) == 0 && symbol->offset < reader->kernel.size;
+    return entry.is_code && belongs && !is_marker ? SYMBOL_FOUND : SYMBOL_SKIPPED;
+}
+
+/* A cursor at the offset, with at least `wanted` bytes unless the file ends first. */
+static struct cursor read_at(int fd, struct file_window *window, uint64_t offset, size_t wanted)
+{
+    if (offset < window->offset || offset - window->offset + wanted > window->size) {
+        ssize_t size = pread(fd, window->bytes, sizeof(window->bytes), (off_t)offset);
+        window->offset = offset;
+        window->size = (size_t)GREATER(size, 0);
+    }
+    size_t skipped = offset - window->offset;
+    return cursor_over(window->bytes + skipped, window->size - skipped);
+}
+
+static Elf64_Sym read_entry(struct cursor *cursor, bool is_64_bit)
+{
+    Elf64_Sym entry;
+    Elf32_Sym narrow;
+    if (is_64_bit) {
+        cursor_read(cursor, &entry, sizeof(entry));
+        return entry;
+    }
+    cursor_read(cursor, &narrow, sizeof(narrow));
+    return (Elf64_Sym){narrow.st_name,  narrow.st_info,  narrow.st_other,
+                       narrow.st_shndx, narrow.st_value, narrow.st_size};
+}
+
+static bool to_file_offset(const struct elf_file *file, uint64_t address, uint64_t *offset)
+{
+    for (const struct elf_segment *segment = file->code; segment < file->code + file->code_count; segment++) {
+        *offset = segment->file.offset + (address - segment->address);
+        if (address - segment->address < segment->file.size)
+            return true;
+    }
+    return false;
+}
+
+/* A symbol without a size is left out: it would lend its name to whatever unnamed code follows it. */
+static enum symbol_result next_in_elf(struct symbol_reader *reader, struct symbol *symbol)
+{
+    const struct elf_file *file = &reader->elf.file;
+    size_t entry_size = file->is_64_bit ? sizeof(Elf64_Sym) : sizeof(Elf32_Sym);
+    if (file->symbols.size - reader->elf.position < entry_size)
+        return SYMBOLS_ENDED;
+    struct cursor cursor = read_at(reader->elf.fd, &reader->elf.entries,
+                                   file->symbols.offset + reader->elf.position, entry_size);
+    Elf64_Sym entry = read_entry(&cursor, file->is_64_bit);
+    reader->elf.position += entry_size;
+    if (cursor.failed)
+        return SYMBOLS_FAILED;
+
+    unsigned type = ELF64_ST_TYPE(entry.st_info);
+    uint64_t address = entry.st_value & ~(uint64_t)file->is_thumb_capable;
+    if ((type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE) || entry.st_shndx == SHN_UNDEF ||
+        !entry.st_size || entry.st_name >= file->strings.size ||
+        !to_file_offset(file, address, &symbol->offset))
+        return SYMBOL_SKIPPED;
+    cursor =
+        read_at(reader->elf.fd, &reader->elf.strings, file->strings.offset + entry.st_name, SYMBOL_NAME_MAX);
+    if (!cursor.left)
+        return SYMBOLS_FAILED;
+    size_t size = strnlen((const char *)cursor.at, LESSER(cursor.left, SYMBOL_NAME_MAX));
+    *(char *)mempcpy(reader->elf.name, cursor.at, size) = '\0';
+    symbol->name = reader->elf.name;
+    symbol->size = (uint32_t)LESSER(entry.st_size, UINT32_MAX);
+    return size ? SYMBOL_FOUND : SYMBOL_SKIPPED;
+}
+
+enum symbol_result symbol_reader_next(struct symbol_reader *reader, struct symbol *symbol)
+{
+    return reader->source == WIRE_SOURCE(KALLSYMS) ? next_in_kernel(reader, symbol)
+                                                   : next_in_elf(reader, symbol);
+}

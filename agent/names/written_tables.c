@@ -1,0 +1,52 @@
+#include "agent/names/written_tables.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+void written_tables_init(struct written_tables *written, struct arena *arena, uint32_t capacity)
+{
+    intern_init(&written->keys, arena, capacity, capacity * sizeof(uint64_t));
+}
+
+void written_tables_note(struct written_tables *written, const struct batch_header *header)
+{
+    if (header->class != BATCH_SYMBOLS || !(header->flags & BATCH_TABLE_END))
+        return;
+    if (written->keys.count == written->keys.capacity)
+        intern_clear(&written->keys);
+    intern_add(&written->keys, &header->table_key, sizeof(header->table_key));
+}
+
+/* A header counts only once the next one, or the file's end, is found where it says: a torn batch does not.
+ */
+void written_tables_scan(struct written_tables *written, const char *path)
+{
+    struct stat status;
+    int fd = stat(path, &status) == 0 && S_ISREG(status.st_mode) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    struct batch_header previous = {0};
+    for (off_t offset = 0; fd >= 0 && offset <= status.st_size; offset += (off_t)batch_bytes(&previous)) {
+        uint8_t bytes[BATCH_HEADER_MAX];
+        struct batch_header header;
+        struct error ignored;
+        ssize_t size = pread(fd, bytes, sizeof(bytes), offset);
+        bool whole = size > 0 && batch_peek(&header, bytes, (size_t)size, &ignored) == 0;
+        if (whole || size == 0)
+            written_tables_note(written, &previous);
+        if (!whole)
+            break;
+        previous = header;
+    }
+    file_close(&fd);
+}
+
+void written_tables_request(const struct written_tables *written, const struct profile *profile,
+                            struct shipper *shipper)
+{
+    for (uint32_t i = 0; i < profile->modules.count; i++) {
+        const struct profile_module *module = intern_key(&profile->modules, i);
+        uint64_t key = batch_table_key(module->id.bytes, module->id.size, module->offer);
+        if (module->offer && intern_find(&written->keys, &key, sizeof(key)) == INTERN_FULL)
+            shipper_want(shipper, &module->id);
+    }
+}

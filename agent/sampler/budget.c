@@ -1,0 +1,100 @@
+#include "agent/sampler/budget.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "agent/courier/courier.h"
+#include "agent/courier/queue.h"
+#include "agent/linux/library_pool.h"
+#include "agent/sampler/sampler.h"
+#include "common/units.h"
+
+/* From the linker: where the program's image starts, and where its initialised data ends. */
+extern const char __executable_start[];
+extern const char _edata[];
+
+const char *const budget_part_names[BUDGET_PARTS] = {
+    [BUDGET_CODE] = "code",
+    [BUDGET_PROCESSES] = "stacks",
+    [BUDGET_LIBRARIES] = "libraries",
+    [BUDGET_RINGS] = "rings",
+    [BUDGET_ATTRIBUTION] = "attribution",
+    [BUDGET_AGGREGATION] = "aggregation",
+    [BUDGET_ENCODING] = "encoding",
+    [BUDGET_SYMBOLS] = "symbols",
+    [BUDGET_SOCKET] = "socket",
+    [BUDGET_QUEUE] = "queue",
+    [BUDGET_UNUSED] = "unused",
+};
+
+enum {
+    SCALE_MAX = 48,
+    /* The deepest stacks of the three processes and their pages of data, as measured, with room to spare. */
+    STACK_BYTES = 160 * 1024,
+    DATA_PAGES = 20,
+    /* The courier's part of the library pool holds one acknowledgement or one name lookup. */
+    COURIER_POOL_BYTES = 24 * 1024,
+    QUEUE_BYTES_MAX = 16 << 20,
+};
+
+static size_t ring_bytes(size_t wanted, size_t least, size_t most)
+{
+    size_t size = GREATER(least, (size_t)getpagesize());
+    while (2 * size <= LESSER(wanted, most))
+        size *= 2;
+    return size;
+}
+
+/* Every capacity grows with one scale. Returns the total, with the smallest queue that suits that scale. */
+static size_t plan_scale(struct budget *budget, const struct settings *settings, uint32_t scale)
+{
+    size_t page = (size_t)getpagesize();
+    size_t share = (size_t)scale * 96 * KIB / cpus_count(&settings->present);
+    /* Together they stay within the 516K a CPU that the kernel lets an unprivileged user lock. */
+    budget->rings = (struct ring_sizes){ring_bytes(share * 2 / 3, 32 * KIB, 256 * KIB),
+                                        ring_bytes(share * 2 / 3, 32 * KIB, 128 * KIB)};
+    budget->pipeline = (struct pipeline_capacity){
+        .attributor = {.processes = 128 * scale,
+                       .modules = 128 + 64 * scale,
+                       .kernel_pieces = 192 + 64 * scale,
+                       .cgroups = 64 * scale},
+        .rows = 768 * LESSER(scale, 24),
+        .batch_bytes = (32 + 4 * LESSER(scale, 16)) * KIB,
+    };
+    budget->queue_bytes = QUEUE_CLOSING_RESERVE + 2 * budget->pipeline.batch_bytes + (scale - 1) * 64 * KIB;
+
+    size_t *parts = budget->parts;
+    budget->sampler_arena_bytes = round_up(sampler_measure(settings, budget), page);
+    parts[BUDGET_CODE] = round_up((size_t)(_edata - __executable_start), page);
+    parts[BUDGET_PROCESSES] = STACK_BYTES + DATA_PAGES * page;
+    parts[BUDGET_LIBRARIES] = LIBRARY_POOL_BYTES + COURIER_POOL_BYTES;
+    parts[BUDGET_RINGS] += cpu_rings_bytes(&settings->present, &settings->sampled, budget->rings);
+    parts[BUDGET_SOCKET] = 2 * budget->pipeline.batch_bytes;
+    parts[BUDGET_QUEUE] = round_up(courier_bytes(budget->queue_bytes), page);
+    parts[BUDGET_UNUSED] = 0;
+    size_t total = 0;
+    for (int part = 0; part < BUDGET_PARTS; part++)
+        total += parts[part];
+    return total;
+}
+
+int budget_plan(struct budget *budget, const struct settings *settings, struct error *error)
+{
+    budget->least_bytes = round_up(plan_scale(budget, settings, 1), 4 * KIB);
+    if (settings->memory_bytes < budget->least_bytes)
+        return error_set(error, EINVAL,
+                         "--memory %s is too small for %u CPUs; the least that works is --memory %s",
+                         units_size(settings->memory_bytes).text, cpus_count(&settings->present),
+                         units_size(budget->least_bytes).text);
+    uint32_t scale = 1;
+    while (scale < SCALE_MAX && plan_scale(budget, settings, scale + 1) <= settings->memory_bytes)
+        scale++;
+    size_t spare = settings->memory_bytes - plan_scale(budget, settings, scale);
+
+    size_t page = (size_t)getpagesize();
+    size_t more_queue = LESSER(spare, QUEUE_BYTES_MAX - budget->queue_bytes) / page * page;
+    budget->queue_bytes += more_queue;
+    budget->parts[BUDGET_QUEUE] += more_queue;
+    budget->parts[BUDGET_UNUSED] = spare - more_queue;
+    return 0;
+}

@@ -1,0 +1,7 @@
+/* The end of a run: delivers what is queued, the symbol tables that it calls for, and the closing batch. */
+#pragma once
+
+struct sampler;
+
+/* Logs what could not be delivered, and returns the run's exit status. */
+int flush_run(struct sampler *sampler);

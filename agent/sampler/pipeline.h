@@ -1,0 +1,49 @@
+/* The path of a record: attribute, aggregate, encode. It keeps the books on the way. */
+#pragma once
+
+#include "agent/attribute/attributor.h"
+#include "agent/encode/encoder.h"
+
+struct pipeline_capacity {
+    struct attributor_capacity attributor;
+    uint32_t rows;
+    size_t batch_bytes;
+};
+
+/* What each stage takes from the arena. */
+struct pipeline_bytes {
+    size_t attribution;
+    size_t aggregation;
+    size_t encoding;
+};
+
+struct pipeline_hooks {
+    struct look_ahead look_ahead;
+    /* Called before a profile is sealed: the owner brings its part of the books up to date. */
+    void (*before_seal)(void *context, struct books *books, const struct profile *profile);
+    void *context;
+};
+
+struct pipeline {
+    struct attributor attributor;
+    struct profile profile;
+    struct event_log events;
+    struct encoder encoder;
+    struct books books;
+    struct pipeline_hooks hooks;
+    struct attributed_sample *sample;
+    int64_t profile_start_ns;
+};
+
+struct pipeline_bytes pipeline_init(struct pipeline *pipeline, struct arena *arena,
+                                    const struct pipeline_capacity *capacity, struct pipeline_hooks hooks);
+
+/* A record_handler. A table that fills is sealed early, so nothing is dropped here. */
+void pipeline_take(void *pipeline, const struct record *record);
+
+/* Seals what has gathered, up to now_ns. */
+void pipeline_seal(struct pipeline *pipeline, int64_t now_ns);
+void pipeline_close(struct pipeline *pipeline, int64_t now_ns);
+
+/* Brings the books up to date, and returns how many samples the kernel has taken. */
+uint64_t pipeline_balance(struct pipeline *pipeline);

@@ -1,0 +1,28 @@
+/* Writes named values as one line of JSON or as indented text, so that both forms come from the same calls.
+ */
+#pragma once
+
+#include "common/base.h"
+
+struct report {
+    char *text;
+    size_t capacity;
+    bool json;
+    bool first; /* in the current object */
+    int depth;
+};
+
+struct report report_begin(char *text, size_t capacity, bool json);
+void report_end(struct report *report);
+
+void report_text(struct report *report, const char *key, const char *value);
+void report_number(struct report *report, const char *key, uint64_t value);
+void report_truth(struct report *report, const char *key, bool value);
+
+/* As text, a size is rounded, and its key loses the ending "_bytes". */
+void report_size(struct report *report, const char *key, uint64_t bytes);
+void report_list(struct report *report, const char *key, const char *const *items, size_t count);
+
+/* An object within the current one. */
+void report_open(struct report *report, const char *key);
+void report_close(struct report *report);

@@ -1,0 +1,43 @@
+/* The sampler process: one loop that reads the rings, seals batches and answers `status`. It never touches
+ * the network. SIGTERM or SIGINT ends the run, and SIGUSR1 cuts the final flush short; the caller blocks
+ * them. */
+#pragma once
+
+#include "agent/names/written_tables.h"
+#include "agent/sampler/budget.h"
+#include "agent/sampler/courier_link.h"
+#include "agent/sampler/state_dir.h"
+#include "agent/sampler/usage.h"
+
+struct sampler {
+    const struct settings *settings;
+    const struct budget *budget;
+    struct cpu_rings rings;
+    struct pipeline pipeline;
+    struct shipper shipper;
+    struct written_tables written;
+    struct courier_link link;
+    struct state_dir state;
+    struct usage usage;
+    struct limitations logged;
+    struct books warned; /* the totals at the last warning about losses */
+    int64_t warned_ns;
+    int epoll_fd;
+    int signal_fd;
+    int64_t started_ns;
+    int64_t sealed_ns;
+    uint64_t symbol_batches_lost;
+    bool stopping;
+    bool abandoning;
+};
+
+/* Enters in the budget's parts what a sampler of its capacities allocates, and returns the sum. */
+size_t sampler_measure(const struct settings *settings, struct budget *budget);
+
+/* Returns an exit status. */
+int sampler_run(const struct settings *settings, const struct budget *budget, int socket,
+                const struct ledger *ledger);
+
+/* Does the work that has come: a round of the rings, signals, requests for symbols, `status`. Waits for some,
+ * but not past the deadline. Returns whether a ring asked to be read. */
+bool sampler_serve(struct sampler *sampler, int64_t deadline_ns);

@@ -1,0 +1,34 @@
+/* What the user asked of a run, by flags and the config file. */
+#pragma once
+
+#include "agent/courier/url.h"
+#include "agent/encode/encoder.h"
+#include "agent/linux/cpus.h"
+#include "agent/linux/perf_event.h"
+
+enum {
+    SETTING_PATH_BYTES = 512
+};
+
+enum unwind_mode {
+    UNWIND_AUTO,
+    UNWIND_FRAME_POINTERS,
+};
+
+struct settings {
+    char config[SETTING_PATH_BYTES];
+    struct url collector;
+    char output[SETTING_PATH_BYTES];
+    char state_dir[SETTING_PATH_BYTES];
+    bool state_dir_given;
+    char device[BATCH_DEVICE_MAX + 1];
+    struct labels labels;
+    int64_t duration_ns; /* 0 is for ever */
+    int64_t interval_ns;
+    unsigned frequency;
+    uint64_t memory_bytes;
+    struct cpus present;
+    struct cpus sampled;
+    enum sample_event sample_event;
+    enum unwind_mode unwind;
+};

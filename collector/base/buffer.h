@@ -1,0 +1,31 @@
+/* Memory that grows. The collector is an ordinary server: it bounds what it accepts, and if an allocation
+ * still fails it ends, with everything that it acknowledged on disk. */
+#pragma once
+
+#include "common/base.h"
+
+/* Zeroed, and never NULL. */
+void *must_allocate(size_t count, size_t size) __attribute__((returns_nonnull));
+
+/* Zero-initialised, it is empty. It also serves as an array of any one type. */
+struct buffer {
+    uint8_t *bytes;
+    size_t size;
+    size_t capacity;
+};
+
+/* Adds zeroed bytes at the end, and returns them. The buffer may move. */
+void *buffer_extend(struct buffer *buffer, size_t size) __attribute__((returns_nonnull));
+void buffer_append(struct buffer *buffer, const void *bytes, size_t size);
+void buffer_print(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2);
+
+/* Appends as text_escape writes. */
+void buffer_escape(struct buffer *buffer, const void *bytes, size_t size, const char *also);
+
+/* The content, with a zero after it that is not counted. */
+const char *buffer_text(struct buffer *buffer);
+void buffer_free(struct buffer *buffer);
+
+#define BUFFER_PUSH(buffer, type) ((type *)buffer_extend(buffer, sizeof(type)))
+#define BUFFER_ITEMS(buffer, type) ((type *)(void *)(buffer)->bytes)
+#define BUFFER_COUNT(buffer, type) ((buffer)->size / sizeof(type))

@@ -1,0 +1,43 @@
+/* An intern table that grows, with a value of a fixed size for each key. Pointers to keys and values last
+ * until the next addition. */
+#pragma once
+
+#include "collector/base/buffer.h"
+#include "common/intern.h"
+
+/* Zero-initialised but for value_size, it is empty. */
+struct dictionary {
+    size_t value_size;
+    struct intern keys;
+    struct arena arena;
+    struct buffer values;
+};
+
+/* The key's number. A new key's value is zeroed; `added` may be NULL. */
+uint32_t dictionary_add(struct dictionary *dictionary, const void *key, size_t size, bool *added);
+
+/* For text, which is kept with its zero. */
+uint32_t dictionary_add_text(struct dictionary *dictionary, const char *text);
+
+/* Leaves it empty, and ready for use. */
+void dictionary_free(struct dictionary *dictionary);
+
+static inline uint32_t dictionary_count(const struct dictionary *dictionary)
+{
+    return dictionary->keys.count;
+}
+
+static inline const void *dictionary_key(const struct dictionary *dictionary, uint32_t number)
+{
+    return intern_key(&dictionary->keys, number);
+}
+
+static inline void *dictionary_value(const struct dictionary *dictionary, uint32_t number)
+{
+    return dictionary->values.bytes + number * dictionary->value_size;
+}
+
+static inline size_t dictionary_bytes(const struct dictionary *dictionary)
+{
+    return dictionary->arena.size + dictionary->values.capacity;
+}

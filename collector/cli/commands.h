@@ -1,0 +1,6 @@
+/* The collector's commands. Each takes the arguments after its name, and returns an exit status. */
+#pragma once
+
+int command_serve(int argc, char **argv);
+int command_import(int argc, char **argv);
+int command_query(int argc, char **argv);

@@ -1,0 +1,14 @@
+#include "collector/cli/commands.h"
+#include "common/flags.h"
+
+int main(int argc, char **argv)
+{
+    static const struct command commands[] = {
+        {"serve", "Take batches from agents, and answer queries over HTTP", command_serve},
+        {"import", "Take in batch files", command_import},
+        {"query", "Show devices, profiles, events or health", command_query},
+        {0},
+    };
+    return commands_run("perfmote-collector", "Stores and shows the profiles of a fleet of perfmote agents.",
+                        commands, argc, argv);
+}

@@ -1,0 +1,108 @@
+#include "collector/query/query.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "collector/cli/commands.h"
+#include "collector/cli/remote.h"
+#include "collector/ingest/import.h"
+#include "common/log.h"
+
+static const char usage[] =
+    "Usage: perfmote-collector query KIND (--file FILE | --data DIR | --url URL) [FLAGS]\n\n"
+    "Kinds:\n"
+    "  devices  The boxes, with their labels and what they lack\n"
+    "  profile  Where the CPU time went\n"
+    "  events   Cgroups that were created and removed\n"
+    "  health   Samples seen, stored and dropped, and what the agent cost";
+
+struct source {
+    struct buffer files; /* of const char * */
+    const char *data;
+    const char *url;
+    struct buffer parameters; /* the request, as a query string */
+};
+
+static int add_file(void *field, const char *value, struct error *error)
+{
+    return flag_set_text(BUFFER_PUSH(field, const char *), value, error);
+}
+
+static const struct flag source_flags[] = {
+    {"file", "FILE", "Read a file of batches; repeatable", add_file, offsetof(struct source, files), true},
+    {"data", "DIR", "Read a store's folder", flag_set_text, offsetof(struct source, data), false},
+    {"url", "URL", "Ask a running collector", flag_set_text, offsetof(struct source, url), false},
+    {0},
+};
+
+static void note_parameter(void *parameters, const struct flag *flag, const char *value)
+{
+    remote_add_parameter(parameters, flag->name, value);
+}
+
+static int query_locally(const struct source *source, const struct query_kind *kind,
+                         const struct request *request, struct buffer *out, struct error *error)
+{
+    struct querier querier = {0};
+    struct import_totals totals = {0};
+    int result = store_open(&querier.store, source->data, source->data ? STORE_READ : STORE_TEMPORARY, error);
+    for (size_t i = 0; result == 0 && i < BUFFER_COUNT(&source->files, const char *); i++)
+        result = import_path(querier.store, BUFFER_ITEMS(&source->files, const char *)[i], &totals, error);
+    if (result == 0)
+        result = query_run(&querier, kind, request, out, error);
+    querier_free(&querier);
+    return result < 0 ? -EIO : 0;
+}
+
+/* Fails with -EINVAL for a wrong call. */
+static int answer(const struct command_line *line, struct source *source, const struct request *request,
+                  struct buffer *out, struct error *error)
+{
+    if (line->operand_count != 1)
+        return error_set(error, EINVAL, "name one kind of query, such as `query profile`; --help lists them");
+    const struct query_kind *kind = query_find(line->operands[0], request, error);
+    if (!kind)
+        return -EINVAL;
+    if ((source->files.size > 0) + (source->data != NULL) + (source->url != NULL) != 1)
+        return error_set(error, EINVAL,
+                         "say where to read from, with one of --file FILE, --data DIR and --url URL");
+    if (request->format == FORMAT_PPROF && isatty(STDOUT_FILENO))
+        return error_set(error, EINVAL,
+                         "pprof is binary, and standard output is a terminal; add > profile.pb.gz");
+    return source->url ? remote_query(source->url, kind->name, buffer_text(&source->parameters), out, error)
+                       : query_locally(source, kind, request, out, error);
+}
+
+int command_query(int argc, char **argv)
+{
+    struct source source = {0};
+    struct request request;
+    request_init(&request);
+    struct flag_set sets[] = {
+        {.flags = source_flags, .target = &source},
+        {.flags = request_flags,
+         .target = &request,
+         .observe = note_parameter,
+         .observer = &source.parameters},
+    };
+    struct command_line line = {
+        .usage = usage, .sets = sets, .set_count = COUNT_OF(sets), .takes_operands = true};
+    struct buffer out = {0};
+    struct error error;
+    int status;
+    if (flags_parse(&line, argc, argv, &status)) {
+        int result = answer(&line, &source, &request, &out, &error);
+        status = result == 0 ? EXIT_SUCCESS : result == -EINVAL ? EXIT_USAGE : EXIT_FAILURE;
+        if (result < 0)
+            log_error("%s", error.text);
+        else if (out.size)
+            fwrite(out.bytes, 1, out.size, stdout);
+    }
+    buffer_free(&out);
+    buffer_free(&source.files);
+    buffer_free(&source.parameters);
+    request_free(&request);
+    return status;
+}

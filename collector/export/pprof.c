@@ -1,0 +1,167 @@
+/* A profile in pprof's format. Each entry is packed as a Profile of its own: protobuf merges them. */
+#include <stdio.h>
+#include <stdlib.h>
+#define ZLIB_CONST
+#include <zlib.h>
+
+#include "collector/export/pprof.pb-c.h"
+#include "collector/export/profile_formats.h"
+
+struct writer {
+    const struct named_profile *profile;
+    struct buffer packed;
+    struct dictionary strings;
+    struct dictionary events;
+    struct dictionary modules;
+    struct buffer text;
+    bool *written; /* for each function */
+};
+
+static void pack(struct writer *writer, const Pprof__Profile *part)
+{
+    pprof__profile__pack(part, buffer_extend(&writer->packed, pprof__profile__get_packed_size(part)));
+}
+
+#define PACK_ONE(writer, field, entry)                                                                       \
+    do {                                                                                                     \
+        Pprof__Profile part = PPROF__PROFILE__INIT;                                                          \
+        __typeof__(*part.field) pointer = (entry);                                                           \
+        part.n_##field = 1;                                                                                  \
+        part.field = &pointer;                                                                               \
+        pack(writer, &part);                                                                                 \
+    } while (0)
+
+/* pprof prints names as they are, so they are escaped as for a terminal. */
+static int64_t string_of(struct writer *writer, const char *text)
+{
+    writer->text.size = 0;
+    buffer_escape(&writer->text, text, strlen(text), "");
+    uint32_t count = dictionary_count(&writer->strings);
+    uint32_t number = dictionary_add_text(&writer->strings, buffer_text(&writer->text));
+    if (number == count)
+        PACK_ONE(writer, strings, (char *)writer->text.bytes);
+    return number;
+}
+
+static void write_sample_type(struct writer *writer, const char *type, const char *unit)
+{
+    Pprof__ValueType value = PPROF__VALUE_TYPE__INIT;
+    value.type = string_of(writer, type);
+    value.unit = string_of(writer, unit);
+    PACK_ONE(writer, sample_types, &value);
+}
+
+/* Samples come first and are the default, as in the table. Each event's weight has a column of its own. */
+static void write_head(struct writer *writer)
+{
+    const struct named_profile *profile = writer->profile;
+    string_of(writer, "");
+    write_sample_type(writer, "samples", "count");
+    for (uint32_t row = 0; row < dictionary_count(&profile->rows); row++) {
+        const struct named_row *key = dictionary_key(&profile->rows, row);
+        const char *event = dictionary_key(&profile->texts, key->event);
+        uint32_t count = dictionary_count(&writer->events);
+        if (dictionary_add_text(&writer->events, event) == count)
+            write_sample_type(writer, event, strstr(event, "-clock") ? "nanoseconds" : "count");
+    }
+    Pprof__Profile part = PPROF__PROFILE__INIT;
+    part.default_sample_type = string_of(writer, "samples");
+    part.time_ns = profile->end_ns ? profile->start_ns : 0;
+    part.duration_ns = profile->end_ns - part.time_ns;
+    pack(writer, &part);
+}
+
+static uint64_t mapping_of(struct writer *writer, const char *module)
+{
+    uint32_t count = dictionary_count(&writer->modules);
+    Pprof__Mapping mapping = PPROF__MAPPING__INIT;
+    mapping.id = dictionary_add_text(&writer->modules, module) + 1;
+    mapping.file_name = string_of(writer, module);
+    mapping.has_functions = true;
+    if (mapping.id > count)
+        PACK_ONE(writer, mappings, &mapping);
+    return mapping.id;
+}
+
+static uint64_t location_of(struct writer *writer, uint32_t number)
+{
+    if (writer->written[number])
+        return number + 1;
+    writer->written[number] = true;
+    struct function described = namer_describe(&writer->profile->namer, number);
+    Pprof__Function function = PPROF__FUNCTION__INIT;
+    Pprof__Line line = PPROF__LINE__INIT;
+    Pprof__Location location = PPROF__LOCATION__INIT;
+    location.id = function.id = line.function_id = number + 1;
+    function.name = string_of(writer, described.name);
+    location.mapping_id = mapping_of(writer, described.module);
+    location.n_lines = 1;
+    location.lines = (Pprof__Line *[]){&line};
+    PACK_ONE(writer, functions, &function);
+    PACK_ONE(writer, locations, &location);
+    return location.id;
+}
+
+static void write_sample(struct writer *writer, const struct named_sample *named)
+{
+    char cpu[16];
+    snprintf(cpu, sizeof(cpu), "%u", named->cpu);
+    const char *const pairs[][2] = {{"comm", named->comm},
+                                    {"cgroup", named->cgroup},
+                                    {"cpu", cpu},
+                                    {"context", context_names[named->context]}};
+    Pprof__Label labels[COUNT_OF(pairs)];
+    Pprof__Label *label_pointers[COUNT_OF(pairs)];
+    uint64_t locations[COUNT_OF(named->functions)];
+    Pprof__Sample sample = PPROF__SAMPLE__INIT;
+    sample.labels = label_pointers;
+    sample.location_ids = locations;
+    for (size_t i = 0; i < COUNT_OF(pairs); i++) {
+        labels[i] = (Pprof__Label)PPROF__LABEL__INIT;
+        labels[i].key = string_of(writer, pairs[i][0]);
+        labels[i].text = string_of(writer, pairs[i][1]);
+        sample.labels[sample.n_labels++] = &labels[i];
+    }
+    for (size_t depth = named->depth; depth-- > 0;)
+        locations[sample.n_location_ids++] = location_of(writer, named->functions[depth]);
+    sample.n_values = 1 + dictionary_count(&writer->events);
+    sample.values = must_allocate(sample.n_values, sizeof(*sample.values));
+    sample.values[0] = (int64_t)named->counts.samples;
+    sample.values[1 + dictionary_add_text(&writer->events, named->event)] = (int64_t)named->counts.weight;
+    PACK_ONE(writer, samples, &sample);
+    free(sample.values);
+}
+
+static void gzip(struct buffer *out, const struct buffer *plain)
+{
+    enum {
+        GZIP_WINDOW = 15 + 16
+    };
+    z_stream stream = {.next_in = plain->bytes, .avail_in = (unsigned)plain->size};
+    deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW, 8, Z_DEFAULT_STRATEGY);
+    stream.avail_out = (unsigned)deflateBound(&stream, plain->size);
+    stream.next_out = buffer_extend(out, stream.avail_out);
+    deflate(&stream, Z_FINISH);
+    out->size -= stream.avail_out;
+    deflateEnd(&stream);
+}
+
+void profile_write_pprof(struct buffer *out, const struct named_profile *profile)
+{
+    struct writer writer = {.profile = profile,
+                            .written =
+                                must_allocate(dictionary_count(&profile->namer.functions), sizeof(bool))};
+    struct named_sample sample;
+    write_head(&writer);
+    for (uint32_t row = 0; row < dictionary_count(&profile->rows); row++) {
+        named_profile_sample(profile, row, &sample);
+        write_sample(&writer, &sample);
+    }
+    gzip(out, &writer.packed);
+    free(writer.written);
+    buffer_free(&writer.packed);
+    buffer_free(&writer.text);
+    dictionary_free(&writer.strings);
+    dictionary_free(&writer.events);
+    dictionary_free(&writer.modules);
+}

@@ -1,0 +1,86 @@
+/* A profile as whole stacks: JSON lines, and folded lines. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "collector/export/listing.h"
+#include "collector/export/profile_formats.h"
+
+/* The numbers of a dictionary's entries, in order. The caller frees them. */
+static uint32_t *sorted_numbers(const struct dictionary *dictionary,
+                                int (*compare)(const void *, const void *, void *))
+{
+    uint32_t *numbers = must_allocate(dictionary_count(dictionary), sizeof(*numbers));
+    for (uint32_t i = 0; i < dictionary_count(dictionary); i++)
+        numbers[i] = i;
+    qsort_r(numbers, dictionary_count(dictionary), sizeof(*numbers), compare, (void *)dictionary);
+    return numbers;
+}
+
+static int by_samples(const void *left, const void *right, void *rows)
+{
+    uint32_t a = *(const uint32_t *)left;
+    uint32_t b = *(const uint32_t *)right;
+    uint64_t a_samples = ((const struct named_counts *)dictionary_value(rows, a))->samples;
+    uint64_t b_samples = ((const struct named_counts *)dictionary_value(rows, b))->samples;
+    return a_samples != b_samples ? ORDER(b_samples, a_samples) : ORDER(a, b);
+}
+
+static int by_text(const void *left, const void *right, void *lines)
+{
+    return strcmp(dictionary_key(lines, *(const uint32_t *)left),
+                  dictionary_key(lines, *(const uint32_t *)right));
+}
+
+void profile_write_json(struct buffer *out, const struct named_profile *profile)
+{
+    uint32_t *order = sorted_numbers(&profile->rows, by_samples);
+    struct named_sample sample;
+    for (uint32_t i = 0; i < dictionary_count(&profile->rows); i++) {
+        named_profile_sample(profile, order[i], &sample);
+        json_t *stack = json_array();
+        for (size_t depth = 0; depth < sample.depth; depth++)
+            json_array_append_new(stack,
+                                  json_string(namer_describe(&profile->namer, sample.functions[depth]).name));
+        json_t *row =
+            json_pack("{ss ss sI ss ss so sI sI sI}", "comm", sample.comm, "cgroup", sample.cgroup, "cpu",
+                      (json_int_t)sample.cpu, "context", context_names[sample.context], "event", sample.event,
+                      "stack", stack, "kernel_frames", (json_int_t)sample.kernel_depth, "samples",
+                      (json_int_t)sample.counts.samples, "weight", (json_int_t)sample.counts.weight);
+        listing_write_json(out, row);
+        json_decref(row);
+    }
+    free(order);
+}
+
+static const char *fold(struct buffer *line, const struct named_profile *profile,
+                        const struct named_sample *sample)
+{
+    line->size = 0;
+    buffer_escape(line, sample->comm, strlen(sample->comm), ";");
+    for (size_t depth = 0; depth < sample->depth; depth++) {
+        struct function function = namer_describe(&profile->namer, sample->functions[depth]);
+        buffer_append(line, ";", 1);
+        buffer_escape(line, function.name, strlen(function.name), ";");
+        buffer_append(line, "_[k]", function.in_kernel ? 4 : 0);
+    }
+    return buffer_text(line);
+}
+
+void profile_write_folded(struct buffer *out, const struct named_profile *profile)
+{
+    struct dictionary lines = {.value_size = sizeof(uint64_t)};
+    struct buffer line = {0};
+    struct named_sample sample;
+    for (uint32_t row = 0; row < dictionary_count(&profile->rows); row++) {
+        named_profile_sample(profile, row, &sample);
+        uint32_t number = dictionary_add_text(&lines, fold(&line, profile, &sample));
+        *(uint64_t *)dictionary_value(&lines, number) += sample.counts.samples;
+    }
+    uint32_t *order = sorted_numbers(&lines, by_text);
+    for (uint32_t i = 0; i < dictionary_count(&lines); i++)
+        buffer_print(out, "%s %" PRIu64 "\n", (const char *)dictionary_key(&lines, order[i]),
+                     *(const uint64_t *)dictionary_value(&lines, order[i]));
+    free(order);
+    buffer_free(&line);
+    dictionary_free(&lines);
+}

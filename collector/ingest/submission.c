@@ -1,0 +1,118 @@
+#include "collector/ingest/submission.h"
+
+#include <errno.h>
+
+#include "collector/base/box_text.h"
+#include "common/hash.h"
+
+static json_t *describe(const WireDevice *device)
+{
+    struct buffer key = {0};
+    json_t *labels = json_object();
+    json_t *limitations = json_array();
+    for (size_t i = 0; i < device->n_labels; i++)
+        json_object_set_new(labels, box_text(&key, device->labels[i]->key),
+                            box_text_json(device->labels[i]->value));
+    for (size_t i = 0; i < device->n_limitations; i++)
+        json_array_append_new(limitations, box_text_json(device->limitations[i]));
+    buffer_free(&key);
+    return json_pack("{so so so so so}", "labels", labels, "arch", box_text_json(device->arch), "kernel",
+                     box_text_json(device->kernel), "agent_version", box_text_json(device->agent_version),
+                     "limitations", limitations);
+}
+
+/* A sum over the symbols, so that it depends neither on their order nor on where chunks were cut. */
+static uint64_t digest_of(const WireSymbolChunk *chunk)
+{
+    uint64_t digest = 0;
+    uint64_t offset = 0;
+    const char *name = (const char *)chunk->names.data;
+    for (size_t i = 0; i < chunk->n_size; i++, name += strlen(name) + 1) {
+        offset += (uint64_t)chunk->offset_delta[i];
+        digest += hash_bytes(hash_word(hash_word(0, offset), chunk->size[i]), name, strlen(name));
+    }
+    return digest;
+}
+
+static void summarise_chunk(struct store_chunk *summary, const WireSymbolChunk *chunk)
+{
+    *summary = (struct store_chunk){.build_id_size = chunk->build_id.len,
+                                    .source = chunk->source,
+                                    .index = chunk->index,
+                                    .digest = digest_of(chunk)};
+    memcpy(summary->build_id, chunk->build_id.data, chunk->build_id.len);
+}
+
+static void note_offers(struct submission *submission, const WireProfile *profile)
+{
+    for (size_t i = 0; i < profile->n_modules; i++) {
+        const WireModule *module = profile->modules[i];
+        if (!module->build_id.len || !module->offer)
+            continue;
+        struct offer *offer = BUFFER_PUSH(&submission->offers, struct offer);
+        offer->batch = BUFFER_COUNT(&submission->batches, struct store_batch) - 1;
+        offer->source = (uint8_t)LESSER((unsigned)module->offer, UINT8_MAX);
+        offer->build_id_size = (uint8_t)module->build_id.len;
+        memcpy(offer->build_id, module->build_id.data, module->build_id.len);
+    }
+}
+
+static void add(struct submission *submission, const struct unpacked *batch, const uint8_t *bytes,
+                const struct clock_reading *reading)
+{
+    const WireBatch *body = batch->body;
+    struct placement placement = placement_of(body->clock, reading);
+    struct store_batch *summary = BUFFER_PUSH(&submission->batches, struct store_batch);
+    summary->header = batch->header;
+    summary->bytes = bytes;
+    summary->start_ns = placement.end_ns - (int64_t)body->clock->span_ns;
+    summary->end_ns = placement.end_ns;
+    summary->time_uncertain = placement.uncertain;
+    summary->received_ns = reading->present ? reading->arrival_ns : 0;
+    if (batch->header.class == BATCH_SYMBOLS)
+        summarise_chunk(&summary->chunk, body->symbols);
+    else
+        summary->description = describe(body->device);
+    if (batch->header.class == BATCH_MEASUREMENTS && body->profile)
+        note_offers(submission, body->profile);
+}
+
+int submission_prepare(struct submission *submission, struct unpacker *unpacker, const uint8_t *bytes,
+                       size_t size, const struct clock_reading *reading, struct error *error)
+{
+    if (!size)
+        return error_set(error, ENODATA, "the body is empty; send one or more batches");
+    size_t inflated = 0;
+    for (size_t offset = 0; offset < size;) {
+        struct unpacked batch;
+        int result = unpack(unpacker, bytes + offset, size - offset, &batch, error);
+        if (result < 0 && offset)
+            error_prefix(error, "at byte %zu: ", offset);
+        if (result < 0)
+            return result;
+        inflated += batch.header.inflated_bytes + unpacker->arena.used / 8;
+        if (inflated > SUBMISSION_INFLATED_MAX)
+            return error_set(error, EFBIG,
+                             "the batches together inflate past the limit of %zuM; send fewer at a time",
+                             SUBMISSION_INFLATED_MAX / MIB);
+        add(submission, &batch, bytes + offset, reading);
+        offset += batch_bytes(&batch.header);
+    }
+    return 0;
+}
+
+int submission_store(struct submission *submission, struct store *store, struct error *error)
+{
+    int result = store_put(store, BUFFER_ITEMS(&submission->batches, struct store_batch),
+                           BUFFER_COUNT(&submission->batches, struct store_batch), error);
+    submission->stored = (size_t)GREATER(result, 0);
+    return LESSER(result, 0);
+}
+
+void submission_free(struct submission *submission)
+{
+    for (size_t i = 0; i < BUFFER_COUNT(&submission->batches, struct store_batch); i++)
+        json_decref(BUFFER_ITEMS(&submission->batches, struct store_batch)[i].description);
+    buffer_free(&submission->batches);
+    buffer_free(&submission->offers);
+}

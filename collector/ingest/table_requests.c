@@ -1,0 +1,103 @@
+#include "collector/ingest/table_requests.h"
+
+#include <stdlib.h>
+
+#include "common/hash.h"
+
+/* A box that has sent nothing of a table for this long loses its turn. */
+#define LEASE_NS (60 * NS_PER_S)
+
+enum {
+    BUILD_IDS_MAX = 200000 /* past this, all is forgotten and looked up again */
+};
+
+struct request {
+    int stored_source;
+    int asked_source;
+    uint64_t device;
+    uint64_t run;
+    uint64_t sequence; /* of the batch whose answer asked */
+    int64_t expires_ns;
+};
+
+void table_requests_init(struct table_requests *requests)
+{
+    requests->by_build_id = (struct dictionary){.value_size = sizeof(struct request)};
+}
+
+void table_requests_free(struct table_requests *requests)
+{
+    dictionary_free(&requests->by_build_id);
+}
+
+static struct request *request_for(struct table_requests *requests, const uint8_t *build_id, size_t size)
+{
+    return dictionary_value(&requests->by_build_id,
+                            dictionary_add(&requests->by_build_id, build_id, size, NULL));
+}
+
+static uint64_t run_of(const struct batch_header *header)
+{
+    return hash_bytes(0, header->run, sizeof(header->run));
+}
+
+static bool should_ask(struct table_requests *requests, struct store *store, const struct offer *offer,
+                       const struct batch_header *header, int64_t now_ns)
+{
+    struct request *request = request_for(requests, offer->build_id, offer->build_id_size);
+    if (request->stored_source < offer->source)
+        request->stored_source = store_table_source(store, wire_bytes(offer->build_id, offer->build_id_size));
+    if (request->stored_source >= offer->source)
+        return false;
+    /* The same batch again means that the answer was lost; a new run, that the old one cannot answer. */
+    uint64_t device = hash_bytes(0, header->device, strlen(header->device));
+    bool again = request->device == device &&
+                 (request->run != run_of(header) || request->sequence == header->sequence);
+    if (now_ns < request->expires_ns && request->asked_source >= offer->source && !again)
+        return false;
+    *request = (struct request){request->stored_source, offer->source,    device,
+                                run_of(header),         header->sequence, now_ns + LEASE_NS};
+    return true;
+}
+
+static void tend_leases(struct table_requests *requests, const struct store_batch *batch, int64_t now_ns)
+{
+    uint64_t run = run_of(&batch->header);
+    if (batch->header.class == BATCH_SYMBOLS) {
+        struct request *request = request_for(requests, batch->chunk.build_id, batch->chunk.build_id_size);
+        if (request->run == run)
+            request->expires_ns = now_ns + LEASE_NS;
+    }
+    for (uint32_t i = 0; batch->header.flags & BATCH_CLOSING && i < dictionary_count(&requests->by_build_id);
+         i++) {
+        struct request *request = dictionary_value(&requests->by_build_id, i);
+        if (request->run == run)
+            request->expires_ns = 0;
+    }
+}
+
+void table_requests_acknowledge(struct table_requests *requests, struct store *store,
+                                const struct submission *submission, int64_t now_ns, struct buffer *out)
+{
+    if (dictionary_count(&requests->by_build_id) > BUILD_IDS_MAX)
+        dictionary_free(&requests->by_build_id);
+    const struct store_batch *batches = BUFFER_ITEMS(&submission->batches, struct store_batch);
+    WireBytes wanted[WIRE_WANTED_MAX];
+    WireAcknowledgement answer = WIRE_INIT(ACKNOWLEDGEMENT);
+    answer.wanted = wanted;
+    for (size_t i = 0;
+         i < BUFFER_COUNT(&submission->offers, struct offer) && answer.n_wanted < WIRE_WANTED_MAX; i++) {
+        const struct offer *offer = &BUFFER_ITEMS(&submission->offers, struct offer)[i];
+        if (should_ask(requests, store, offer, &batches[offer->batch].header, now_ns))
+            wanted[answer.n_wanted++] = wire_bytes(offer->build_id, offer->build_id_size);
+    }
+    answer.n_checksums = BUFFER_COUNT(&submission->batches, struct store_batch);
+    answer.checksums = must_allocate(answer.n_checksums, sizeof(uint32_t));
+    for (size_t i = 0; i < answer.n_checksums; i++) {
+        answer.checksums[i] = batches[i].header.checksum;
+        tend_leases(requests, &batches[i], now_ns);
+    }
+    protobuf_c_message_pack(&answer.base,
+                            buffer_extend(out, protobuf_c_message_get_packed_size(&answer.base)));
+    free(answer.checksums);
+}

@@ -1,0 +1,17 @@
+/* Decides which symbol tables to ask a box for: those that are richer than what is stored, and that no other
+ * box has just been asked for. Nothing here is stored, since asking twice only costs bytes. */
+#pragma once
+
+#include "collector/base/dictionary.h"
+#include "collector/ingest/submission.h"
+
+struct table_requests {
+    struct dictionary by_build_id;
+};
+
+void table_requests_init(struct table_requests *requests);
+void table_requests_free(struct table_requests *requests);
+
+/* Writes the Acknowledgement for a submission that has been stored. */
+void table_requests_acknowledge(struct table_requests *requests, struct store *store,
+                                const struct submission *submission, int64_t now_ns, struct buffer *out);

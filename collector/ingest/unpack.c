@@ -1,0 +1,73 @@
+#include "collector/ingest/unpack.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <zstd.h>
+#include <zstd_errors.h>
+
+#include "collector/ingest/validate.h"
+
+/* Decoding draws from a block that is never freed piecemeal, so its size also bounds the time that a hostile
+ * body can cost. Untouched pages cost nothing. */
+#define DECODED_BYTES_MAX (128 * MIB)
+
+static void *take(void *arena, size_t size)
+{
+    return arena_take(arena, size);
+}
+
+static void keep(void *arena, void *memory)
+{
+    (void)arena;
+    (void)memory;
+}
+
+static int inflate_body(struct unpacker *unpacker, const struct batch_header *header, const uint8_t *body,
+                        struct error *error)
+{
+    unpacker->inflated.size = 0;
+    void *target = buffer_extend(&unpacker->inflated, header->inflated_bytes);
+    size_t size =
+        ZSTD_decompressDCtx(unpacker->inflater, target, header->inflated_bytes, body, header->body_bytes);
+    if (ZSTD_getErrorCode(size) == ZSTD_error_dstSize_tooSmall)
+        return error_set(error, EFBIG,
+                         "the batch inflates past the %u bytes that its header states (the limit is %d)",
+                         header->inflated_bytes, BATCH_INFLATED_MAX);
+    if (ZSTD_isError(size))
+        return error_set(error, EBADMSG, "the batch is malformed: its body is not zstd (%s)",
+                         ZSTD_getErrorName(size));
+    if (size != header->inflated_bytes)
+        return error_set(error, EBADMSG,
+                         "the batch is malformed: it inflates to %zu bytes, and its header states %u", size,
+                         header->inflated_bytes);
+    return 0;
+}
+
+int unpack(struct unpacker *unpacker, const uint8_t *bytes, size_t size, struct unpacked *batch,
+           struct error *error)
+{
+    if (!unpacker->inflater) {
+        unpacker->inflater = ZSTD_createDCtx();
+        unpacker->arena =
+            (struct arena){.block = must_allocate(DECODED_BYTES_MAX, 1), .size = DECODED_BYTES_MAX};
+    }
+    int result = batch_check(&batch->header, bytes, size, error);
+    if (result == 0)
+        result = inflate_body(unpacker, &batch->header, bytes + batch_header_bytes(&batch->header), error);
+    if (result < 0)
+        return result;
+    unpacker->arena.used = 0;
+    ProtobufCAllocator allocator = {take, keep, &unpacker->arena};
+    batch->body = perfmote__v1__batch__unpack(&allocator, unpacker->inflated.size, unpacker->inflated.bytes);
+    const char *fault = batch->body ? validate_batch(&batch->header, batch->body)
+                                    : "its body is not a perfmote.v1.Batch, or decodes to more than 128M";
+    return fault ? error_set(error, EBADMSG, "the batch is malformed: %s", fault) : 0;
+}
+
+void unpacker_free(struct unpacker *unpacker)
+{
+    ZSTD_freeDCtx(unpacker->inflater);
+    buffer_free(&unpacker->inflated);
+    free(unpacker->arena.block);
+    *unpacker = (struct unpacker){0};
+}

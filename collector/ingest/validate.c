@@ -1,0 +1,157 @@
+#include "collector/ingest/validate.h"
+
+/* Limits that keep every sum and product of these values within 64 bits. */
+#define TIME_MAX (UINT64_C(1) << 60) /* 36 years */
+#define TOTAL_MAX (UINT64_C(1) << 48)
+
+enum {
+    TEXT_MAX = 4096,
+    LIST_MAX = 64,
+    FRAMES_MAX = 4 << 20, /* in all of a batch's stacks, with shared ones counted each time */
+};
+
+static const char *check_device(const WireDevice *device)
+{
+    if (!device)
+        return "it does not describe its device";
+    if (device->n_labels > LIST_MAX || device->n_limitations > LIST_MAX)
+        return "it has more than 64 labels or limitations";
+    size_t size = device->arch.len + device->kernel.len + device->agent_version.len;
+    for (size_t i = 0; i < device->n_labels; i++)
+        size += device->labels[i]->key.len + device->labels[i]->value.len;
+    for (size_t i = 0; i < device->n_limitations; i++)
+        size += device->limitations[i].len;
+    return size > 16 * KIB ? "its device's description is longer than 16K" : NULL;
+}
+
+/* The drops from before sealing, or UINT64_MAX if the list cannot be true. */
+static uint64_t unsealed_drops(WireDrop *const *drops, size_t count)
+{
+    uint64_t sum = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (i >= LIST_MAX || drops[i]->count > TOTAL_MAX || drops[i]->reason.len > LIST_MAX)
+            return UINT64_MAX;
+        sum += drops[i]->sealed ? 0 : drops[i]->count;
+    }
+    return sum;
+}
+
+static const char *check_health(const struct batch_header *header, const WireHealth *health)
+{
+    if (!health)
+        return "it has no health totals";
+    uint64_t samples = unsealed_drops(health->samples_dropped, health->n_samples_dropped);
+    uint64_t events = unsealed_drops(health->events_dropped, health->n_events_dropped);
+    if (samples == UINT64_MAX || health->samples_seen != header->items_total + samples ||
+        events > health->events_seen)
+        return "its totals do not balance";
+    uint64_t counts = health->events_seen | health->sideband_lost | health->throttles |
+                      health->samples_unattributed | health->memory_budget_bytes | health->memory_peak_bytes;
+    return counts > TOTAL_MAX || health->cpu_ns > TIME_MAX ? "its totals cannot be true" : NULL;
+}
+
+static const char *check_tables(const WireProfile *profile)
+{
+    for (size_t i = 0; i < profile->n_modules; i++)
+        if (profile->modules[i]->build_id.len > WIRE_BUILD_ID_MAX || profile->modules[i]->name.len > TEXT_MAX)
+            return "a module's build id or name is too long";
+    for (size_t i = 0; i < profile->n_tasks; i++)
+        if (profile->tasks[i]->comm.len > TEXT_MAX || profile->tasks[i]->cgroup.len > TEXT_MAX)
+            return "a task's name or cgroup is too long";
+    return profile->event.len > TEXT_MAX ? "the event's name is too long" : NULL;
+}
+
+static const char *check_stacks(const WireProfile *profile)
+{
+    if (profile->n_stack_fresh != profile->n_stack_shared ||
+        profile->n_frame_offset_delta != profile->n_frame_module)
+        return "its stack or frame columns differ in length";
+    uint64_t depth = 0;
+    uint64_t fresh = 0;
+    uint64_t total = 0;
+    for (size_t i = 0; i < profile->n_stack_shared; i++) {
+        if (profile->stack_shared[i] > depth)
+            return "a stack shares more frames than the one before it has";
+        depth = (uint64_t)profile->stack_shared[i] + profile->stack_fresh[i];
+        fresh += profile->stack_fresh[i];
+        total += depth;
+        if (depth > WIRE_STACK_MAX || total > FRAMES_MAX)
+            return "a stack is deeper than 1024 frames, or they have more than 4M in all";
+    }
+    if (fresh != profile->n_frame_module)
+        return "its stacks do not add up to its frames";
+    for (size_t i = 0; i < profile->n_frame_module; i++)
+        if (profile->frame_module[i] >= profile->n_modules)
+            return "a frame is in a module that is not listed";
+    return NULL;
+}
+
+static const char *check_rows(const struct batch_header *header, const WireProfile *profile)
+{
+    size_t rows = profile->n_row_samples;
+    if (profile->n_row_user_stack_delta != rows || profile->n_row_kernel_stack != rows ||
+        profile->n_row_task != rows || profile->n_row_cpu != rows ||
+        profile->n_row_weight != (profile->period ? 0 : rows))
+        return "its row columns differ in length";
+    uint64_t user_stack = 0;
+    uint64_t samples = 0;
+    for (size_t i = 0; i < rows; i++) {
+        user_stack += (uint64_t)profile->row_user_stack_delta[i];
+        if (user_stack > profile->n_stack_shared || profile->row_kernel_stack[i] > profile->n_stack_shared ||
+            profile->row_task[i] >= profile->n_tasks)
+            return "a row refers to a stack or a task that is not listed";
+        samples += profile->row_samples[i];
+    }
+    return samples == header->items ? NULL : "its rows do not add up to the samples that its header states";
+}
+
+static const char *check_measurements(const struct batch_header *header, const WireBatch *body)
+{
+    const char *fault = check_health(header, body->health);
+    if (fault || !body->profile)
+        return fault ? fault : header->items ? "its header states samples, and it has no profile" : NULL;
+    fault = check_tables(body->profile);
+    fault = fault ? fault : check_stacks(body->profile);
+    return fault ? fault : check_rows(header, body->profile);
+}
+
+static const char *check_events(const struct batch_header *header, const WireBatch *body)
+{
+    for (size_t i = 0; i < body->n_events; i++) {
+        const WireEvent *event = body->events[i];
+        if (event->age_ns > body->clock->span_ns || event->window_ns > TIME_MAX)
+            return "an event lies outside the batch's span";
+        if (event->cgroup && event->cgroup->path.len > TEXT_MAX)
+            return "a cgroup's path is too long";
+    }
+    return body->n_events == header->items ? NULL : "it has not the number of events that its header states";
+}
+
+static const char *check_symbols(const struct batch_header *header, const WireSymbolChunk *chunk)
+{
+    if (!chunk || !chunk->build_id.len || chunk->build_id.len > WIRE_BUILD_ID_MAX || (int)chunk->source <= 0)
+        return "it has no symbol chunk with a build id and a source";
+    if (chunk->index > header->sequence)
+        return "its chunk's index is past its sequence number";
+    size_t names = 0;
+    for (size_t i = 0; i < chunk->names.len; i++)
+        names += !chunk->names.data[i];
+    bool ended = !chunk->names.len || !chunk->names.data[chunk->names.len - 1];
+    if (!ended || names != header->items || chunk->n_size != names || chunk->n_offset_delta != names)
+        return "its names, sizes and offsets differ in number";
+    return NULL;
+}
+
+const char *validate_batch(const struct batch_header *header, const WireBatch *body)
+{
+    const WireClock *clock = body->clock;
+    if (!clock || clock->boot_id.len != WIRE_BOOT_ID_BYTES || clock->uptime_ns > TIME_MAX ||
+        clock->span_ns > TIME_MAX)
+        return "its clock is missing or cannot be true";
+    if (header->class == BATCH_SYMBOLS)
+        return check_symbols(header, body->symbols);
+    const char *fault = check_device(body->device);
+    return fault                           ? fault
+           : header->class == BATCH_EVENTS ? check_events(header, body)
+                                           : check_measurements(header, body);
+}

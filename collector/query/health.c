@@ -1,0 +1,214 @@
+/* `query health`: reconciles the totals that batches carry with what the store holds.
+ *
+ * A range's totals are those of its last batch, less those of the stored batch before it. What was sealed and
+ * is not stored is missing. The box's own reasons explain as much of that as they can, and no more: a batch
+ * that the box gave up on may have arrived after all. */
+#include "collector/base/box_text.h"
+#include "collector/export/listing.h"
+#include "collector/query/query.h"
+#include "common/clock.h"
+
+/* A run that has been silent for this long, and three of its intervals, is taken to have ended. */
+#define SILENCE_NS (60 * NS_PER_S)
+
+/* Of samples, or of events. */
+struct flow {
+    int64_t seen;
+    int64_t sealed;
+    json_t *unsealed_drops; /* reason to count */
+    json_t *sealed_drops;
+};
+
+struct totals {
+    struct query *query;
+    struct flow samples;
+    struct flow events;
+    WireHealth numbers; /* without its lists */
+};
+
+struct reconciliation {
+    struct query *query;
+    json_t *rows;
+};
+
+static int64_t number_at(const json_t *object, const char *key)
+{
+    return json_integer_value(json_object_get(object, key));
+}
+
+static void add_to(json_t *object, const char *key, int64_t amount)
+{
+    json_object_set_new(object, key,
+                        json_integer((json_int_t)((uint64_t)number_at(object, key) + (uint64_t)amount)));
+}
+
+static struct flow read_flow(uint64_t seen, WireDrop *const *drops, size_t count)
+{
+    struct flow flow = {(int64_t)seen, (int64_t)seen, json_object(), json_object()};
+    struct buffer reason = {0};
+    for (size_t i = 0; i < count; i++) {
+        add_to(drops[i]->sealed ? flow.sealed_drops : flow.unsealed_drops,
+               box_text(&reason, drops[i]->reason), (int64_t)drops[i]->count);
+        flow.sealed -= drops[i]->sealed ? 0 : (int64_t)drops[i]->count;
+    }
+    buffer_free(&reason);
+    return flow;
+}
+
+static bool read_totals(void *context, const struct stored_batch *stored)
+{
+    struct totals *totals = context;
+    const WireBatch *body = query_unpack(totals->query, stored);
+    if (body) {
+        const WireHealth *health = body->health;
+        totals->samples = read_flow(health->samples_seen, health->samples_dropped, health->n_samples_dropped);
+        totals->events = read_flow(health->events_seen, health->events_dropped, health->n_events_dropped);
+        totals->numbers = *health;
+    }
+    return false;
+}
+
+static void free_totals(struct totals *totals)
+{
+    json_decref(totals->samples.unsealed_drops);
+    json_decref(totals->samples.sealed_drops);
+    json_decref(totals->events.unsealed_drops);
+    json_decref(totals->events.sealed_drops);
+}
+
+/* Enters each reason's growth, as far as `most` reaches, and returns the sum. */
+static int64_t enter_drops(json_t *reasons, json_t *last, const json_t *before, int64_t most)
+{
+    int64_t sum = 0;
+    const char *reason;
+    json_t *count;
+    json_object_foreach (last, reason, count) {
+        int64_t growth = LESSER(json_integer_value(count) - number_at(before, reason), most - sum);
+        if (growth > 0)
+            add_to(reasons, reason, growth);
+        sum += GREATER(growth, 0);
+    }
+    return sum;
+}
+
+/* Returns how many were dropped. */
+static int64_t reconcile(json_t *reasons, const struct flow *last, const struct flow *before, int64_t stored)
+{
+    int64_t missing = GREATER(last->sealed - before->sealed - stored, 0);
+    int64_t explained = enter_drops(reasons, last->sealed_drops, before->sealed_drops, missing);
+    if (explained < missing)
+        add_to(reasons, "batch_missing", missing - explained);
+    return missing + enter_drops(reasons, last->unsealed_drops, before->unsealed_drops, INT64_MAX);
+}
+
+static void enter_totals(json_t *row, struct query *query, const struct store_run *run,
+                         const struct store_tally *tally)
+{
+    struct store *store = query->querier->store;
+    struct totals last = {.query = query};
+    struct totals before = {.query = query};
+    store_batch(store, run, BATCH_MEASUREMENTS, tally->last, read_totals, &last);
+    store_batch(store, run, BATCH_MEASUREMENTS, tally->previous, read_totals, &before);
+
+    add_to(row, "samples_seen", last.samples.seen - before.samples.seen);
+    add_to(row, "samples_stored", tally->items);
+    add_to(row, "samples_dropped",
+           reconcile(json_object_get(row, "dropped"), &last.samples, &before.samples, tally->items));
+    int64_t events = store_items_between(store, run, BATCH_EVENTS, before.events.sealed, last.events.sealed);
+    add_to(row, "events_seen", last.events.seen - before.events.seen);
+    add_to(row, "events_stored", events);
+    add_to(row, "events_dropped",
+           reconcile(json_object_get(row, "events_dropped_by"), &last.events, &before.events, events));
+
+    add_to(row, "samples_unattributed",
+           (int64_t)(last.numbers.samples_unattributed - before.numbers.samples_unattributed));
+    add_to(row, "sideband_lost", (int64_t)(last.numbers.sideband_lost - before.numbers.sideband_lost));
+    add_to(row, "throttles", (int64_t)(last.numbers.throttles - before.numbers.throttles));
+    add_to(row, "cpu_ns", (int64_t)(last.numbers.cpu_ns - before.numbers.cpu_ns));
+    json_object_set_new(row, "memory_budget_bytes",
+                        json_integer((json_int_t)last.numbers.memory_budget_bytes));
+    if ((int64_t)last.numbers.memory_peak_bytes > number_at(row, "memory_peak_bytes"))
+        json_object_set_new(row, "memory_peak_bytes",
+                            json_integer((json_int_t)last.numbers.memory_peak_bytes));
+    free_totals(&last);
+    free_totals(&before);
+}
+
+static json_t *row_for(json_t *rows, const char *device)
+{
+    json_t *row = json_array_get(rows, json_array_size(rows) - 1);
+    if (row && strcmp(json_string_value(json_object_get(row, "device")), device) == 0)
+        return row;
+    row = json_pack("{ss si si si s{} si si si si sn sn sn si si si si si si s{} si si si}", "device", device,
+                    "samples_seen", 0, "samples_stored", 0, "samples_dropped", 0, "dropped", "batches", 0,
+                    "batches_missing", 0, "bytes", 0, "symbol_bytes", 0, "memory_budget_bytes",
+                    "memory_peak_bytes", "cpu_ns", "samples_unattributed", 0, "sideband_lost", 0, "throttles",
+                    0, "events_seen", 0, "events_stored", 0, "events_dropped", 0, "events_dropped_by", "runs",
+                    0, "runs_live", 0, "runs_unclean", 0);
+    json_array_append_new(rows, row);
+    return row;
+}
+
+static bool add_run(void *context, const struct store_run *run)
+{
+    struct reconciliation *reconciliation = context;
+    struct query *query = reconciliation->query;
+    json_t *row = row_for(reconciliation->rows, run->device);
+    for (int class = 0; class < BATCH_CLASSES; class ++) {
+        struct store_tally tally = store_tally(query->querier->store, run, class, &query->request->selection);
+        if (!tally.batches)
+            continue;
+        add_to(row, "batches", tally.batches);
+        add_to(row, "batches_missing", tally.last - tally.previous - tally.batches);
+        add_to(row, "bytes", tally.bytes);
+        add_to(row, "symbol_bytes", class == BATCH_SYMBOLS ? tally.bytes : 0);
+        if (class == BATCH_MEASUREMENTS)
+            enter_totals(row, query, run, &tally);
+    }
+    bool heard = clock_ns(CLOCK_REALTIME) - run->received_ns < SILENCE_NS + 3 * run->longest_span_ns;
+    add_to(row, "runs", 1);
+    if (!run->closed)
+        add_to(row, run->received_ns && heard && !run->superseded ? "runs_live" : "runs_unclean", 1);
+    return query->result == 0;
+}
+
+static json_t *health_rows(struct query *query)
+{
+    struct reconciliation reconciliation = {query, json_array()};
+    store_runs(query->querier->store, &query->request->selection, add_run, &reconciliation);
+    return reconciliation.rows;
+}
+
+int64_t query_samples_dropped(struct query *query)
+{
+    json_t *rows = health_rows(query);
+    uint64_t dropped = 0;
+    for (size_t i = 0; i < json_array_size(rows); i++)
+        dropped += (uint64_t)number_at(json_array_get(rows, i), "samples_dropped");
+    json_decref(rows);
+    return (int64_t)dropped;
+}
+
+void query_health(struct query *query)
+{
+    static const struct column columns[] = {
+        {"DEVICE", "device"},
+        {"SEEN", "samples_seen"},
+        {"STORED", "samples_stored"},
+        {"DROPPED", "samples_dropped"},
+        {"BATCHES", "batches"},
+        {"MISSING", "batches_missing"},
+        {"BYTES", "bytes"},
+        {"MEMORY", "memory_peak_bytes"},
+        {"BUDGET", "memory_budget_bytes"},
+        {"CPU", "cpu_ns"},
+        {"RUNS", "runs"},
+        {"UNCLEAN", "runs_unclean"},
+        {"WHY DROPPED", "dropped"},
+        {0},
+    };
+    json_t *rows = health_rows(query);
+    listing_write(query->out, rows, query->request->format == FORMAT_JSON ? NULL : columns,
+                  "No device matches.");
+    json_decref(rows);
+}

@@ -1,0 +1,47 @@
+#include "collector/query/named_profile.h"
+
+void named_profile_init(struct named_profile *profile, struct store *store, struct symbol_cache *cache)
+{
+    *profile = (struct named_profile){
+        .stacks.value_size = sizeof(struct named_stack),
+        .rows.value_size = sizeof(struct named_counts),
+        .start_ns = INT64_MAX,
+    };
+    namer_init(&profile->namer, store, cache);
+}
+
+void named_profile_free(struct named_profile *profile)
+{
+    namer_free(&profile->namer);
+    dictionary_free(&profile->texts);
+    dictionary_free(&profile->stacks);
+    dictionary_free(&profile->rows);
+}
+
+size_t named_profile_bytes(const struct named_profile *profile)
+{
+    return namer_bytes(&profile->namer) + dictionary_bytes(&profile->texts) +
+           dictionary_bytes(&profile->stacks) + dictionary_bytes(&profile->rows);
+}
+
+static size_t copy_stack(const struct named_profile *profile, uint32_t stack, uint32_t *functions)
+{
+    size_t size = intern_size(&profile->stacks.keys, stack);
+    memcpy(functions, dictionary_key(&profile->stacks, stack), size);
+    return size / sizeof(*functions);
+}
+
+void named_profile_sample(const struct named_profile *profile, uint32_t row, struct named_sample *sample)
+{
+    const struct named_row *key = dictionary_key(&profile->rows, row);
+    const struct named_stack *kernel = dictionary_value(&profile->stacks, key->kernel_stack);
+    sample->comm = dictionary_key(&profile->texts, key->comm);
+    sample->cgroup = dictionary_key(&profile->texts, key->cgroup);
+    sample->event = dictionary_key(&profile->texts, key->event);
+    sample->cpu = key->cpu;
+    sample->context = kernel->context.context;
+    sample->counts = *(const struct named_counts *)dictionary_value(&profile->rows, row);
+    sample->depth = copy_stack(profile, key->user_stack, sample->functions);
+    sample->kernel_depth = copy_stack(profile, key->kernel_stack, sample->functions + sample->depth);
+    sample->depth += sample->kernel_depth;
+}

@@ -1,0 +1,56 @@
+/* Samples from any number of batches, merged by the names of their frames. */
+#pragma once
+
+#include "collector/symbolise/context.h"
+#include "collector/symbolise/namer.h"
+
+/* The key of a row. Text is a number in `texts`, and a stack a number in `stacks`. */
+struct named_row {
+    uint32_t comm;
+    uint32_t cgroup;
+    uint32_t event;
+    uint32_t cpu;
+    uint32_t user_stack;
+    uint32_t kernel_stack;
+};
+
+struct named_counts {
+    uint64_t samples;
+    uint64_t weight;
+};
+
+/* The value of a stack, whose key is its functions, root first. */
+struct named_stack {
+    struct stack_context context;
+    bool has_program; /* the one that the request names */
+};
+
+struct named_profile {
+    struct namer namer;
+    struct dictionary texts;
+    struct dictionary stacks;
+    struct dictionary rows;
+    uint64_t samples;
+    uint64_t samples_idle;   /* that matched, and were hidden */
+    int64_t samples_dropped; /* in the range; only the table shows it */
+    int64_t start_ns;
+    int64_t end_ns;
+};
+
+/* One row with its numbers looked up, and its two stacks joined. */
+struct named_sample {
+    const char *comm;
+    const char *cgroup;
+    const char *event;
+    uint32_t cpu;
+    enum context context;
+    struct named_counts counts;
+    size_t depth;
+    size_t kernel_depth;
+    uint32_t functions[2 * WIRE_STACK_MAX];
+};
+
+void named_profile_init(struct named_profile *profile, struct store *store, struct symbol_cache *cache);
+void named_profile_free(struct named_profile *profile);
+size_t named_profile_bytes(const struct named_profile *profile);
+void named_profile_sample(const struct named_profile *profile, uint32_t row, struct named_sample *sample);

@@ -1,0 +1,191 @@
+/* `query profile`: names the stacks of each batch in the selection, and merges the rows that pass the
+ * filters. */
+#include <stdlib.h>
+
+#include "collector/base/box_text.h"
+#include "collector/export/profile_formats.h"
+#include "collector/query/query.h"
+#include "common/text.h"
+
+struct merge {
+    struct query *query;
+    struct named_profile profile;
+    struct buffer text;
+};
+
+struct wire_frame {
+    uint32_t module; /* the namer's number */
+    uint64_t offset;
+};
+
+struct task {
+    bool matches;
+    uint32_t comm;
+    uint32_t cgroup;
+};
+
+/* The kernel calls a program bpf_prog_TAG_NAME. Either that, the name or the tag picks it. */
+static bool is_program(const struct function *function, const char *wanted)
+{
+    enum {
+        TAG_DIGITS = 16
+    };
+    const char *tag = text_after(function->name, "bpf_prog_");
+    if (!function->generated || !tag || strlen(tag) < TAG_DIGITS)
+        return false;
+    return strcmp(function->name, wanted) == 0 ||
+           (tag[TAG_DIGITS] && strcmp(tag + TAG_DIGITS + 1, wanted) == 0) ||
+           (strlen(wanted) == TAG_DIGITS && text_after(tag, wanted));
+}
+
+static uint32_t name_stack(struct merge *merge, const struct wire_frame *frames, size_t depth)
+{
+    struct named_profile *profile = &merge->profile;
+    uint32_t functions[WIRE_STACK_MAX];
+    uint8_t marks[WIRE_STACK_MAX];
+    functions[0] = marks[0] = 0;
+    for (size_t i = depth; i-- > 0;) {
+        bool interrupted = i + 1 == depth || marks[i + 1] & MARK_ENTRY;
+        functions[i] = namer_function(&profile->namer, frames[i].module, frames[i].offset, !interrupted);
+        marks[i] = namer_marks(&profile->namer, functions[i]);
+    }
+    bool added;
+    uint32_t number = dictionary_add(&profile->stacks, functions, depth * sizeof(*functions), &added);
+    if (!added)
+        return number;
+    struct named_stack *stack = dictionary_value(&profile->stacks, number);
+    stack->context = context_of(marks, depth);
+    for (size_t i = 0; merge->query->request->program && i < depth; i++) {
+        struct function function = namer_describe(&profile->namer, functions[i]);
+        stack->has_program |= is_program(&function, merge->query->request->program);
+    }
+    return number;
+}
+
+/* For each stack number of the batch, that of the merged profile. The caller frees it. */
+static uint32_t *name_stacks(struct merge *merge, const WireProfile *wire)
+{
+    struct wire_frame *latest = must_allocate(wire->n_modules, sizeof(*latest));
+    for (size_t i = 0; i < wire->n_modules; i++)
+        latest[i].module = namer_module(&merge->profile.namer, wire->modules[i]);
+    uint32_t *stacks = must_allocate(wire->n_stack_shared + 1, sizeof(*stacks));
+    struct wire_frame frames[WIRE_STACK_MAX] = {0};
+    stacks[0] = name_stack(merge, frames, 0);
+    for (size_t stack = 0, frame = 0; stack < wire->n_stack_shared; stack++) {
+        size_t depth = wire->stack_shared[stack];
+        for (size_t end = frame + wire->stack_fresh[stack]; frame < end; frame++) {
+            latest[wire->frame_module[frame]].offset += (uint64_t)wire->frame_offset_delta[frame];
+            frames[depth++] = latest[wire->frame_module[frame]];
+        }
+        stacks[stack + 1] = name_stack(merge, frames, depth);
+    }
+    free(latest);
+    return stacks;
+}
+
+static struct task *match_tasks(struct merge *merge, const WireProfile *wire)
+{
+    const struct request *request = merge->query->request;
+    struct task *tasks = must_allocate(wire->n_tasks, sizeof(*tasks));
+    for (size_t i = 0; i < wire->n_tasks; i++) {
+        const char *comm = box_text(&merge->text, wire->tasks[i]->comm);
+        tasks[i].matches = !request->comm || strcmp(comm, request->comm) == 0;
+        tasks[i].comm = dictionary_add_text(&merge->profile.texts, comm);
+        const char *cgroup = box_text(&merge->text, wire->tasks[i]->cgroup);
+        tasks[i].matches &= request_matches_cgroup(request, cgroup);
+        tasks[i].cgroup = dictionary_add_text(&merge->profile.texts, cgroup);
+    }
+    return tasks;
+}
+
+static void add_row(struct merge *merge, const struct named_row *row, struct named_counts counts)
+{
+    const struct request *request = merge->query->request;
+    struct named_profile *profile = &merge->profile;
+    const struct named_stack *kernel = dictionary_value(&profile->stacks, row->kernel_stack);
+    if ((request->cpu >= 0 && row->cpu != request->cpu) || (request->program && !kernel->has_program) ||
+        (request->context >= 0 && (int)kernel->context.context != request->context))
+        return;
+    if (kernel->context.idle && !request->idle) {
+        profile->samples_idle += counts.samples;
+        return;
+    }
+    struct named_counts *sum =
+        dictionary_value(&profile->rows, dictionary_add(&profile->rows, row, sizeof(*row), NULL));
+    sum->samples += counts.samples;
+    sum->weight += counts.weight;
+    profile->samples += counts.samples;
+}
+
+static void add_rows(struct merge *merge, const WireProfile *wire, uint32_t event)
+{
+    uint32_t *stacks = name_stacks(merge, wire);
+    struct task *tasks = match_tasks(merge, wire);
+    int64_t user_stack = 0;
+    for (size_t i = 0; i < wire->n_row_samples; i++) {
+        user_stack += wire->row_user_stack_delta[i];
+        const struct task *task = &tasks[wire->row_task[i]];
+        uint64_t weight = wire->period ? wire->period * wire->row_samples[i] : wire->row_weight[i];
+        if (task->matches)
+            add_row(merge,
+                    &(struct named_row){task->comm, task->cgroup, event, wire->row_cpu[i], stacks[user_stack],
+                                        stacks[wire->row_kernel_stack[i]]},
+                    (struct named_counts){wire->row_samples[i], weight});
+    }
+    free(tasks);
+    free(stacks);
+}
+
+static bool add_batch(void *context, const struct stored_batch *stored)
+{
+    struct merge *merge = context;
+    struct named_profile *profile = &merge->profile;
+    const WireBatch *body = query_unpack(merge->query, stored);
+    if (body && body->profile) {
+        const char *wanted = merge->query->request->event;
+        const char *event = box_text(&merge->text, body->profile->event);
+        if (!wanted || strcmp(event, wanted) == 0)
+            add_rows(merge, body->profile, dictionary_add_text(&profile->texts, event));
+        profile->start_ns = LESSER(profile->start_ns, stored->end_ns - (int64_t)body->clock->span_ns);
+        profile->end_ns = GREATER(profile->end_ns, stored->end_ns);
+    }
+    return query_within(merge->query, named_profile_bytes(profile));
+}
+
+static bool add_run(void *context, const struct store_run *run)
+{
+    struct merge *merge = context;
+    store_batches(merge->query->querier->store, run, BATCH_MEASUREMENTS, &merge->query->request->selection,
+                  add_batch, merge);
+    return merge->query->result == 0;
+}
+
+static void write_profile(struct query *query, struct named_profile *profile)
+{
+    switch (query->request->format) {
+    case FORMAT_TOP:
+        profile->samples_dropped = query_samples_dropped(query);
+        profile_write_top(query->out, profile, query->request->limit);
+        break;
+    case FORMAT_JSON:
+        profile_write_json(query->out, profile);
+        break;
+    case FORMAT_FOLDED:
+        profile_write_folded(query->out, profile);
+        break;
+    case FORMAT_PPROF:
+        profile_write_pprof(query->out, profile);
+        break;
+    }
+}
+
+void query_profile(struct query *query)
+{
+    struct merge merge = {.query = query};
+    named_profile_init(&merge.profile, query->querier->store, &query->querier->symbols);
+    store_runs(query->querier->store, &query->request->selection, add_run, &merge);
+    if (query->result == 0)
+        write_profile(query, &merge.profile);
+    named_profile_free(&merge.profile);
+    buffer_free(&merge.text);
+}

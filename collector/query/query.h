@@ -1,0 +1,52 @@
+/* Answers queries. The command line and the HTTP API both come here, so they give the same bytes. */
+#pragma once
+
+#include "collector/query/request.h"
+#include "collector/symbolise/symbol_cache.h"
+
+/* What one thread needs to answer queries. Zero-initialised but for the store, it is ready. */
+struct querier {
+    struct store *store;
+    struct unpacker unpacker;
+    struct symbol_cache symbols;
+};
+
+/* One query under way. The first failure stops it. */
+struct query {
+    struct querier *querier;
+    const struct request *request;
+    struct buffer *out;
+    int result;
+    struct error *error;
+};
+
+struct query_kind {
+    const char *name;
+    void (*answer)(struct query *query);
+};
+
+/* NULL, with an error, for an unknown kind or a request that does not suit it. */
+const struct query_kind *query_find(const char *name, const struct request *request, struct error *error);
+
+/* Fails with -E2BIG if the answer would need too much memory, and otherwise as the store does. */
+int query_run(struct querier *querier, const struct query_kind *kind, const struct request *request,
+              struct buffer *out, struct error *error);
+
+/* Closes the store too. */
+void querier_free(struct querier *querier);
+
+/* For the kinds. */
+
+/* NULL if the stored batch is damaged; the query has then failed. */
+const WireBatch *query_unpack(struct query *query, const struct stored_batch *stored);
+
+/* Fails the query if it holds more than it may. Returns whether it can go on. */
+bool query_within(struct query *query, size_t bytes);
+
+void query_devices(struct query *query);
+void query_profile(struct query *query);
+void query_events(struct query *query);
+void query_health(struct query *query);
+
+/* Samples that the selected runs took in the range and that are not stored. */
+int64_t query_samples_dropped(struct query *query);

@@ -1,0 +1,112 @@
+#include "collector/query/request.h"
+
+#include <errno.h>
+
+#include "collector/base/box_text.h"
+#include "collector/base/timestamp.h"
+#include "collector/symbolise/context.h"
+#include "common/clock.h"
+#include "common/text.h"
+#include "common/units.h"
+
+static int set_label(void *field, const char *value, struct error *error)
+{
+    json_t **labels = field;
+    const char *equals = strchr(value, '=');
+    if (!equals || equals == value)
+        return error_set(error, EINVAL, "'%s' is not KEY=VALUE; write one like firmware=4.2", value);
+    if (!*labels)
+        *labels = json_object();
+    struct buffer text = {0};
+    const char *key = box_text(&text, wire_bytes(value, (size_t)(equals - value)));
+    int result = 0;
+    if (json_object_get(*labels, key))
+        result = error_set(error, EINVAL,
+                           "the label '%s' is given twice, and a box has only one value for it", key);
+    else
+        json_object_set_new(*labels, key, box_text_json(wire_text(equals + 1)));
+    buffer_free(&text);
+    return result;
+}
+
+static int set_time(void *field, const char *value, struct error *error)
+{
+    return timestamp_parse(value, clock_ns(CLOCK_REALTIME), field, error);
+}
+
+static int set_count(void *field, const char *value, struct error *error)
+{
+    return units_parse_count(value, 0, UINT32_MAX, field, error);
+}
+
+static int set_context(void *field, const char *value, struct error *error)
+{
+    *(int *)field = flag_choose(value, context_names, CONTEXTS, error);
+    return LESSER(*(int *)field, 0);
+}
+
+static int set_format(void *field, const char *value, struct error *error)
+{
+    static const char *const names[] = {"top", "json", "folded", "pprof"};
+    int position = flag_choose(value, names, COUNT_OF(names), error);
+    *(enum format *)field = GREATER(position, 0);
+    return LESSER(position, 0);
+}
+
+static int set_json(void *field, const char *value, struct error *error)
+{
+    bool json;
+    int result = flag_set_switch(&json, value, error);
+    if (json)
+        *(enum format *)field = FORMAT_JSON;
+    return result;
+}
+
+#define FIELD(name) offsetof(struct request, name)
+
+const struct flag request_flags[] = {
+    {"device", "NAME", "Only this box", flag_set_text, FIELD(selection.device), false},
+    {"label", "KEY=VALUE", "Only runs with this label; repeatable", set_label, FIELD(selection.labels), true},
+    {"from", "TIME", "From this time: RFC 3339, or a duration such as 2h for that long ago", set_time,
+     FIELD(selection.from_ns), false},
+    {"to", "TIME", "Up to this time", set_time, FIELD(selection.to_ns), false},
+    {"comm", "NAME", "Only threads with this name", flag_set_text, FIELD(comm), false},
+    {"cgroup", "PATH", "Only this cgroup and those below it", flag_set_text, FIELD(cgroup), false},
+    {"event", "NAME", "Only samples that this event drove", flag_set_text, FIELD(event), false},
+    {"program", "NAME", "Only stacks that pass through this BPF program", flag_set_text, FIELD(program),
+     false},
+    {"cpu", "N", "Only this CPU", set_count, FIELD(cpu), false},
+    {"context", "task|softirq|irq", "Only this context", set_context, FIELD(context), false},
+    {"idle", NULL, "Also show samples that are nothing but the idle loop", flag_set_switch, FIELD(idle),
+     false},
+    {"format", "FORMAT", "top (a table), json, and for profile also folded and pprof (top)", set_format,
+     FIELD(format), false},
+    {"json", NULL, "The same as --format json", set_json, FIELD(format), false},
+    {"limit", "N", "Functions in profile's table; 0 is all (50)", set_count, FIELD(limit), false},
+    {0},
+};
+
+void request_init(struct request *request)
+{
+    *request = (struct request){
+        .selection = {.from_ns = INT64_MIN, .to_ns = INT64_MAX}, .cpu = -1, .context = -1, .limit = 50};
+}
+
+void request_free(struct request *request)
+{
+    json_decref(request->selection.labels);
+    request->selection.labels = NULL;
+}
+
+bool request_matches_cgroup(const struct request *request, const char *path)
+{
+    if (!request->cgroup)
+        return true;
+    const char *wanted = request->cgroup + strspn(request->cgroup, "/");
+    size_t size = strlen(wanted);
+    while (size && wanted[size - 1] == '/')
+        size--;
+    if (*path++ != '/')
+        return false;
+    return !size || (strncmp(path, wanted, size) == 0 && (!path[size] || path[size] == '/'));
+}

@@ -1,0 +1,34 @@
+/* What a query asks for. One table serves the command line's flags and the HTTP API's parameters. */
+#pragma once
+
+#include "collector/store/store.h"
+#include "common/flags.h"
+
+enum format {
+    FORMAT_TOP,
+    FORMAT_JSON,
+    FORMAT_FOLDED,
+    FORMAT_PPROF,
+};
+
+/* Text points at the arguments that it came from. */
+struct request {
+    struct store_selection selection;
+    const char *comm;
+    const char *cgroup;
+    const char *event;
+    const char *program;
+    int64_t cpu; /* -1 for all */
+    int context; /* an enum context, or -1 for all */
+    bool idle;
+    enum format format;
+    uint64_t limit;
+};
+
+extern const struct flag request_flags[];
+
+void request_init(struct request *request);
+void request_free(struct request *request);
+
+/* Whether the path is the cgroup that was asked for, or below it. */
+bool request_matches_cgroup(const struct request *request, const char *path);

@@ -1,0 +1,76 @@
+#include "collector/store/database.h"
+
+#include <errno.h>
+#include <stdarg.h>
+
+static void fail(struct store *store)
+{
+    if (!store->failed)
+        error_write(&store->error, "the database failed: %s", sqlite3_errmsg(store->db));
+    store->failed = true;
+}
+
+static sqlite3_stmt *prepare(struct store *store, const char *sql)
+{
+    for (size_t i = 0; i < store->prepared_count; i++)
+        if (store->prepared[i].sql == sql)
+            return store->prepared[i].statement;
+    sqlite3_stmt *statement = NULL;
+    if (store->prepared_count == COUNT_OF(store->prepared) ||
+        sqlite3_prepare_v3(store->db, sql, -1, SQLITE_PREPARE_PERSISTENT, &statement, NULL) != SQLITE_OK) {
+        fail(store);
+        return NULL;
+    }
+    store->prepared[store->prepared_count].sql = sql;
+    store->prepared[store->prepared_count++].statement = statement;
+    return statement;
+}
+
+sqlite3_stmt *database_query(struct store *store, const char *sql, const char *types, ...)
+{
+    sqlite3_stmt *statement = store->failed ? NULL : prepare(store, sql);
+    va_list values;
+    va_start(values, types);
+    for (int i = 0; statement && types[i]; i++) {
+        if (types[i] == 'i') {
+            sqlite3_bind_int64(statement, i + 1, va_arg(values, int64_t));
+        } else if (types[i] == 't') {
+            sqlite3_bind_text(statement, i + 1, va_arg(values, const char *), -1, SQLITE_STATIC);
+        } else {
+            WireBytes bytes = va_arg(values, WireBytes);
+            sqlite3_bind_blob(statement, i + 1, bytes.data, (int)bytes.len, SQLITE_STATIC);
+        }
+    }
+    va_end(values);
+    return statement;
+}
+
+bool database_row(struct store *store, sqlite3_stmt *statement)
+{
+    int result = statement && !store->failed ? sqlite3_step(statement) : SQLITE_DONE;
+    if (result == SQLITE_ROW)
+        return true;
+    if (result != SQLITE_DONE)
+        fail(store);
+    sqlite3_reset(statement);
+    return false;
+}
+
+int64_t database_number(struct store *store, sqlite3_stmt *statement, int64_t fallback)
+{
+    if (!database_row(store, statement))
+        return fallback;
+    int64_t number =
+        sqlite3_column_type(statement, 0) == SQLITE_NULL ? fallback : sqlite3_column_int64(statement, 0);
+    sqlite3_reset(statement);
+    return number;
+}
+
+int database_result(struct store *store, struct error *error)
+{
+    if (!store->failed)
+        return 0;
+    store->failed = false;
+    *error = store->error;
+    return -EIO;
+}

@@ -1,0 +1,65 @@
+#include "common/intern.h"
+
+#include <string.h>
+
+#include "common/hash.h"
+
+void intern_init(struct intern *table, struct arena *arena, uint32_t capacity, size_t bytes_capacity)
+{
+    *table = (struct intern){
+        .slot_count = capacity + capacity / 2 + 1,
+        .capacity = capacity,
+        .bytes_capacity = round_up(bytes_capacity, 8),
+    };
+    table->slots = ARENA_ARRAY(arena, uint32_t, table->slot_count);
+    table->spans = ARENA_ARRAY(arena, struct intern_span, capacity);
+    table->bytes = arena_take(arena, table->bytes_capacity);
+}
+
+void intern_clear(struct intern *table)
+{
+    if (table->count)
+        memset(table->slots, 0, table->slot_count * sizeof(*table->slots));
+    table->count = 0;
+    table->bytes_used = 0;
+}
+
+static bool holds(const struct intern *table, uint32_t number, const uint8_t *key, size_t size)
+{
+    if (intern_size(table, number) != size)
+        return false;
+    /* A word at a time: musl's memcmp goes byte by byte. */
+    const uint8_t *held = intern_key(table, number);
+    for (; size >= 8; size -= 8, key += 8, held += 8)
+        if (memcmp(held, key, 8) != 0)
+            return false;
+    return !size || memcmp(held, key, size) == 0;
+}
+
+static uint32_t *slot_for(const struct intern *table, const void *key, size_t size)
+{
+    uint32_t slot = (uint32_t)((hash_bytes(0, key, size) >> 32) * table->slot_count >> 32);
+    while (table->slots[slot] && !holds(table, table->slots[slot] - 1, key, size))
+        slot = slot + 1 == table->slot_count ? 0 : slot + 1;
+    return &table->slots[slot];
+}
+
+uint32_t intern_find(const struct intern *table, const void *key, size_t size)
+{
+    return *slot_for(table, key, size) - 1;
+}
+
+uint32_t intern_add(struct intern *table, const void *key, size_t size)
+{
+    uint32_t *slot = slot_for(table, key, size);
+    if (*slot)
+        return *slot - 1;
+    if (table->count == table->capacity || size > table->bytes_capacity - table->bytes_used)
+        return INTERN_FULL;
+    table->spans[table->count] = (struct intern_span){(uint32_t)table->bytes_used, (uint32_t)size};
+    if (size)
+        memcpy(table->bytes + table->bytes_used, key, size);
+    table->bytes_used += round_up(size, 8);
+    *slot = ++table->count;
+    return *slot - 1;
+}

@@ -1,0 +1,42 @@
+/* Numbers distinct byte strings 0, 1, 2... in the order they first come, within a fixed capacity. Keys are
+ * kept at 8-byte alignment, so a key may be a struct or an array of words. */
+#pragma once
+
+#include "common/arena.h"
+
+#define INTERN_FULL UINT32_MAX
+
+struct intern_span {
+    uint32_t offset;
+    uint32_t size;
+};
+
+struct intern {
+    uint32_t *slots; /* a key's number plus 1, or 0 */
+    struct intern_span *spans;
+    uint8_t *bytes;
+    uint32_t slot_count;
+    uint32_t capacity;
+    uint32_t count;
+    size_t bytes_capacity;
+    size_t bytes_used;
+};
+
+void intern_init(struct intern *table, struct arena *arena, uint32_t capacity, size_t bytes_capacity);
+void intern_clear(struct intern *table);
+
+/* The key's number, or INTERN_FULL if the key is new and there is no room. */
+uint32_t intern_add(struct intern *table, const void *key, size_t size);
+
+/* The key's number, or INTERN_FULL if it is not there. */
+uint32_t intern_find(const struct intern *table, const void *key, size_t size);
+
+static inline const void *intern_key(const struct intern *table, uint32_t number)
+{
+    return table->bytes + table->spans[number].offset;
+}
+
+static inline size_t intern_size(const struct intern *table, uint32_t number)
+{
+    return table->spans[number].size;
+}

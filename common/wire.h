@@ -1,0 +1,43 @@
+/* Short names for the types that protoc-c generates from proto/perfmote.proto. */
+#pragma once
+
+#include <string.h>
+
+#include "proto/perfmote.pb-c.h"
+
+typedef ProtobufCBinaryData WireBytes;
+typedef Perfmote__V1__Acknowledgement WireAcknowledgement;
+typedef Perfmote__V1__Batch WireBatch;
+typedef Perfmote__V1__CgroupEvent WireCgroupEvent;
+typedef Perfmote__V1__Clock WireClock;
+typedef Perfmote__V1__Device WireDevice;
+typedef Perfmote__V1__Drop WireDrop;
+typedef Perfmote__V1__Event WireEvent;
+typedef Perfmote__V1__Health WireHealth;
+typedef Perfmote__V1__Label WireLabel;
+typedef Perfmote__V1__Module WireModule;
+typedef Perfmote__V1__Profile WireProfile;
+typedef Perfmote__V1__SymbolChunk WireSymbolChunk;
+typedef Perfmote__V1__Task WireTask;
+
+#define WIRE_INIT(message) PERFMOTE__V1__##message##__INIT
+#define WIRE_EVENT(kind) PERFMOTE__V1__EVENT__KIND__##kind
+#define WIRE_MODULE(kind) PERFMOTE__V1__MODULE__KIND__##kind
+#define WIRE_SOURCE(source) PERFMOTE__V1__SYMBOL_SOURCE__##source
+
+enum {
+    WIRE_BOOT_ID_BYTES = 16,
+    WIRE_BUILD_ID_MAX = 32,
+    WIRE_STACK_MAX = 1024,
+    WIRE_WANTED_MAX = 256, /* build ids in one acknowledgement */
+};
+
+static inline WireBytes wire_bytes(const void *data, size_t size)
+{
+    return (WireBytes){.len = size, .data = (uint8_t *)data};
+}
+
+static inline WireBytes wire_text(const char *text)
+{
+    return wire_bytes(text, strlen(text));
+}

@@ -1,0 +1,75 @@
+# Builds one architecture's musl sysroot. The top Makefile runs it with:
+#   ARCH       x86_64 or aarch64
+#   CROSS      the toolchain's prefix
+#   ARCHIVES   the folder that fetch.sh filled
+#   SYSROOT    where the headers and libraries go
+HERE := $(abspath $(dir $(lastword $(MAKEFILE_LIST))))
+WORK := $(SYSROOT).work
+GCC := $(CROSS)gcc
+SMALL := -Os -fno-pie -ffunction-sections -fdata-sections -ffile-prefix-map=$(WORK)=.
+COMPILE := $(GCC) $(SMALL) -w -D_GNU_SOURCE -nostdinc -isystem $(SYSROOT)/include \
+	-isystem $(shell $(GCC) -print-file-name=include)
+LIBRARIES := zlib libelf libbpf protobuf-c zstd inih cmocka
+
+# $(call unpack,NAME)
+unpack = rm -rf $(WORK)/$1 && mkdir -p $(WORK)/$1 && tar -C $(WORK)/$1 --strip-components=1 --no-same-owner \
+	-xf $(ARCHIVES)/$(notdir $(shell awk '$$1 == "$1" { print $$3 }' $(HERE)/sources.txt))
+# $(call library,NAME,ARCHIVE,FLAGS AND SOURCES,HEADERS,HEADER FOLDER), with paths inside the unpacked source
+library = cd $(WORK)/$1 && $(COMPILE) -c $3 && $(CROSS)ar crsD $(SYSROOT)/lib/lib$2.a *.o && \
+	install -D -m 644 -t $(SYSROOT)/include/$5 $4
+# $(call kernel_headers,HEADER): the folder in which the toolchain finds that header
+kernel_headers = $(dir $(filter %/$1,$(shell $(GCC) -M -include $1 -x c /dev/null)))
+
+.SILENT:
+.PHONY: all musl $(LIBRARIES)
+
+all: $(LIBRARIES)
+	rm -rf $(WORK)
+
+musl:
+	echo "cross: building the $(ARCH) sysroot"
+	rm -rf $(SYSROOT)
+	$(call unpack,musl)
+	cd $(WORK)/musl && ./configure --target=$(ARCH) --prefix=$(SYSROOT) --disable-shared --disable-wrapper \
+		CROSS_COMPILE=$(CROSS) CC=$(GCC) AR=$(CROSS)ar RANLIB=$(CROSS)ranlib CFLAGS='-w -fno-pie' >/dev/null
+	$(MAKE) -s -C $(WORK)/musl install
+	cp -RL $(call kernel_headers,linux/perf_event.h) $(call kernel_headers,asm/unistd.h) \
+		$(call kernel_headers,asm-generic/errno.h) $(SYSROOT)/include/
+
+$(LIBRARIES): musl
+libelf: zlib
+libbpf: libelf
+
+zlib:
+	$(call unpack,$@)
+	$(call library,$@,z,-DHAVE_UNISTD_H *.c,zlib.h zconf.h)
+
+libelf:
+	$(call unpack,$@)
+	cp $(HERE)/libelf-config.h $(WORK)/$@/config.h
+	$(call library,$@,elf,-DHAVE_CONFIG_H -I. -Ilib -Ilibelf libelf/*.c,libelf/libelf.h libelf/gelf.h)
+
+libbpf:
+	$(call unpack,$@)
+	$(call library,$@,bpf,-Isrc -Iinclude -Iinclude/uapi src/*.c,src/bpf*.h src/btf.h src/libbpf*.h,bpf)
+	cp $(WORK)/$@/include/uapi/linux/bpf.h $(WORK)/$@/include/uapi/linux/perf_event.h $(SYSROOT)/include/linux/
+
+protobuf-c:
+	$(call unpack,$@)
+	$(call library,$@,protobuf-c,-O2 -DNDEBUG protobuf-c/protobuf-c.c,protobuf-c/protobuf-c.h,protobuf-c)
+
+zstd:
+	$(call unpack,$@)
+	$(call library,$@,zstd,-DZSTD_DISABLE_ASM -DDYNAMIC_BMI2=0 -DZSTD_NO_INLINE -DZSTD_TRACE=0 \
+		lib/common/*.c lib/compress/*.c lib/decompress/*.c,lib/zstd.h lib/zstd_errors.h)
+
+# Indented lines are ordinary lines, and the agent strips trailing comments itself, since it knows quotes.
+inih:
+	$(call unpack,$@)
+	$(call library,$@,inih,-DINI_MAX_LINE=4096 -DINI_ALLOW_MULTILINE=0 -DINI_ALLOW_INLINE_COMMENTS=0 \
+		-DINI_ALLOW_NO_VALUE=1 -DINI_STOP_ON_FIRST_ERROR=1 ini.c,ini.h)
+
+cmocka:
+	$(call unpack,$@)
+	$(call library,$@,cmocka,-Iinclude -DHAVE_SIGNAL_H -DHAVE_STRINGS_H -DHAVE_INTTYPES_H -DHAVE_STRSIGNAL \
+		-DHAVE_SIGLONGJMP -D_UINTPTR_T_DEFINED src/cmocka.c,include/cmocka.h)

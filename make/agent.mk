@@ -1,0 +1,41 @@
+# The static agent, and the musl sysroot that it is built against, for each architecture.
+
+POOL_SOURCE := agent/linux/library_pool.c
+AGENT_SOURCES := $(filter-out agent/cli/main.c $(POOL_SOURCE),$(call sources,agent))
+AGENT_LIBRARIES := -lbpf -lelf -lz -lzstd -lprotobuf-c -linih
+POOL_WRAPS := $(foreach function,malloc calloc realloc free,-Wl,--wrap=$(function))
+
+# A sysroot's folder is named after its recipe, so a change to cross/ builds a new one.
+RECIPE := $(shell cat cross/sources.txt cross/sysroot.mk cross/libelf-config.h | sha256sum | cut -c 1-12)
+sysroot = $(CACHE)/sysroot-$1-$(RECIPE)
+cross = $(if $(filter $1,$(HOST_ARCH)),,$1-linux-gnu-)
+musl_cc = $(call cross,$1)gcc -fno-pie -nostdinc -isystem $(call sysroot,$1)/include \
+	-isystem $(shell $(call cross,$1)gcc -print-file-name=include)
+# $(call musl_link,ARCH,OBJECTS AND LIBRARIES)
+musl_link = $(call cross,$1)gcc -static -no-pie -nostdlib -Wl,--gc-sections,--build-id,-z,noexecstack \
+	-L$(call sysroot,$1)/lib $(addprefix $(call sysroot,$1)/lib/,crt1.o crti.o) $2 \
+	-Wl,--start-group $(call sysroot,$1)/lib/libc.a -lgcc -Wl,--end-group $(call sysroot,$1)/lib/crtn.o
+agent_objects = $(patsubst %.c,build/$1/obj/%.o,$(AGENT_SOURCES) $(COMMON_SOURCES))
+
+$(CACHE)/archives/.checked-$(RECIPE): | build/.tools
+	cross/fetch.sh $(@D)
+	touch $@
+
+$(foreach arch,$(ARCHS),$(call sysroot,$(arch))/.built): $(call sysroot,%)/.built: | $(CACHE)/archives/.checked-$(RECIPE)
+	$(MAKE) -f cross/sysroot.mk ARCH=$* CROSS=$(call cross,$*) ARCHIVES=$(CACHE)/archives SYSROOT=$(@D)
+	touch $@
+
+define agent_rules
+build/$1/obj/%.o: %.c $(call sysroot,$1)/.built | $(WIRE).h
+	mkdir -p $$(@D)
+	$$(call musl_cc,$1) $$(BASE_FLAGS) -O2 -fstack-protector-strong -ffunction-sections -fdata-sections \
+		-fno-omit-frame-pointer -MMD -MP -c $$< -o $$@
+
+build/$1/perfmote.debug: $(call agent_objects,$1) build/$1/obj/agent/cli/main.o build/$1/obj/$(POOL_SOURCE:.c=.o)
+	$$(call musl_link,$1,$$^ $$(POOL_WRAPS) $(AGENT_LIBRARIES)) -o $$@
+
+build/$1/perfmote: build/$1/perfmote.debug
+	$(call cross,$1)strip -o $$@ $$<
+	echo "built $$@"
+endef
+$(foreach arch,$(ARCHS),$(eval $(call agent_rules,$(arch))))

@@ -1,0 +1,13 @@
+# The collector, against the system's libraries.
+
+COLLECTOR_SOURCES := $(filter-out collector/cli/main.c,$(call sources,collector)) $(PPROF).c
+COLLECTOR_LIBRARIES := -lmicrohttpd -lsqlite3 -ljansson -lcurl -lprotobuf-c -lzstd -lz -pthread
+COLLECTOR_OBJECTS := $(patsubst %.c,build/host/obj/%.o,$(COLLECTOR_SOURCES) $(COMMON_SOURCES))
+
+build/host/obj/%.o: %.c | $(WIRE).h $(PPROF).h
+	mkdir -p $(@D)
+	gcc $(BASE_FLAGS) -O2 -fstack-protector-strong -D_FORTIFY_SOURCE=2 -MMD -MP -c $< -o $@
+
+build/perfmote-collector: $(COLLECTOR_OBJECTS) build/host/obj/collector/cli/main.o
+	gcc $^ -Wl,-z,relro,-z,now $(COLLECTOR_LIBRARIES) -o $@
+	echo "built $@"

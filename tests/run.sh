@@ -1,0 +1,56 @@
+#!/usr/bin/env bash
+# Usage: run.sh [WORD]
+# Runs the unit tests in each build and then the end-to-end tests, or only those with WORD in their name.
+# `make test` builds what it needs. The last line counts them all.
+set -uo pipefail
+
+cd "$(dirname "$0")/.." || exit 1
+only=${1:-}
+passed=0 failed=0 skipped=0
+log=$(mktemp)
+trap 'rm -f "$log"' EXIT
+
+# run_unit PROGRAM [EMULATOR]
+run_unit() {
+    CMOCKA_MESSAGE_OUTPUT=TAP timeout 120 "${@:2}" "$1" >"$log" 2>&1
+    local status=$? good bad
+    good=$(grep -c '^ok ' "$log")
+    bad=$(grep -c '^not ok ' "$log")
+    if [ "$status" != 0 ] || [ "$good" = 0 ]; then
+        cat "$log"
+        bad=$((bad > 0 ? bad : 1))
+    fi
+    printf '%-45s %3d ok, %d not ok\n' "$1" "$good" "$bad"
+    passed=$((passed + good)) failed=$((failed + bad))
+}
+
+for source in tests/unit/test_*.c tests/unit/collector/test_*.c; do
+    name=$(basename "$source" .c)
+    [[ $name == *"$only"* ]] || continue
+    run_unit "build/sanitize/unit/$name"
+    [[ $source == */collector/* ]] && continue
+    for arch in x86_64 aarch64; do
+        if [ "$arch" = "$(uname -m)" ]; then
+            run_unit "build/$arch/unit/$name"
+        else
+            run_unit "build/$arch/unit/$name" "qemu-$arch"
+        fi
+    done
+done
+
+python=/usr/bin/python3
+"$python" -c 'import pytest' 2>/dev/null || python=python3
+"$python" -B -m pytest -p no:cacheprovider -rsf --tb=short --durations=5 -k "$only" tests/e2e 2>&1 | tee "$log"
+status=${PIPESTATUS[0]}
+count() {
+    tail -n 1 "$log" | grep -oE "[0-9]+ $1" | awk '{ sum += $1 } END { print sum + 0 }'
+}
+bad=$(count '(failed|error)')
+no_test_matched=5
+if [ "$status" != 0 ] && [ "$bad" = 0 ] && { [ "$status" != $no_test_matched ] || [ "$passed" = 0 ]; }; then
+    bad=1
+fi
+passed=$((passed + $(count passed))) failed=$((failed + bad)) skipped=$((skipped + $(count skipped)))
+
+echo "$passed passed, $failed failed, $skipped skipped"
+[ "$failed" = 0 ]
