@@ -31,8 +31,8 @@ lint: ## Check with clang-format, clang-tidy and shellcheck
 format: ## Format the C files
 	clang-format -i $(C_FILES)
 
-# Workloads keep their frame pointers.
-WORKLOAD_FLAGS := $(BASE_FLAGS) -O1 -fno-omit-frame-pointer -mno-omit-leaf-frame-pointer -pthread
+# Workloads are not optimised, so that even a leaf function has a frame.
+WORKLOAD_FLAGS := $(BASE_FLAGS) -O0 -pthread
 WORKLOADS := $(patsubst tests/workloads/%.c,build/workloads/%,$(wildcard tests/workloads/*.c))
 workloads: $(WORKLOADS)
 build/workloads/%: tests/workloads/%.c $(wildcard tests/workloads/*.h) | build/.tools

@@ -1,0 +1,167 @@
+"""Usage: bench.py [PART]
+
+Measures the agent beside perf, in the same run and under the same load, and the collector's ingest.
+PART is one of accuracy, steady, storm and ingest; without it, all of them run.
+"""
+
+import os
+import re
+import signal
+import statistics
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Callable, Iterable, Iterator
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
+
+from harness import AGENT, CPUS, ROOT, WORKLOADS, Lab, memory_of, run, samples, through  # noqa: E402
+
+SMALL = "--memory", "3M", "--unwind", "fp"
+MIB = 1 << 20
+WINDOW_S = 60
+ROUNDS = 3
+COMPILE = "while :; do for file in agent/*/*.c; do gcc -O2 -D_GNU_SOURCE -I. -Ibuild/generated -c $file -o $0; done; done"
+
+
+def show(what: str, ours: str, peer: str = "", target: str = "", met: bool = True) -> None:
+    verdict = f"{target} ({'met' if met else 'MISSED'})" if target else ""
+    print(f"{what:<44} {ours:<22} {peer:<34} {verdict}".rstrip(), flush=True)
+
+
+def spread(values: list[float], digits: int) -> str:
+    return f"{statistics.median(values):.{digits}f} ({min(values):.{digits}f}-{max(values):.{digits}f})"
+
+
+def cpu_ns(pids: Iterable[int]) -> int:
+    return sum(int(task.read_text().split()[0]) for pid in pids for task in Path(f"/proc/{pid}/task").glob("*/schedstat"))
+
+
+def watch_memory(groups: list[Iterable[int]], seconds: float) -> list[int]:
+    peaks = [0] * len(groups)
+    until = time.monotonic() + seconds
+    while time.monotonic() < until:
+        peaks = [max(peak, memory_of(pids)) for peak, pids in zip(peaks, groups)]
+        time.sleep(min(1, max(until - time.monotonic(), 0)))
+    return peaks
+
+
+@contextmanager
+def compiling(lab: Lab) -> Iterator[None]:
+    """One loop of gcc over the agent's sources for each CPU."""
+    loops = [lab.start("sh", "-c", COMPILE, lab.folder / f"{cpu}.o", cwd=ROOT, start_new_session=True) for cpu in CPUS]
+    try:
+        yield
+    finally:
+        for loop in loops:
+            os.killpg(loop.pid, signal.SIGTERM)
+            loop.wait()
+
+
+def accuracy(lab: Lab) -> None:
+    agent = lab.agent(*SMALL)
+    data = lab.folder / "split.data"
+    run("perf", "record", "-N", "-a", "-g", "-F", "99", "-o", data, "--", WORKLOADS / "split", 40)
+    agent.stop()
+    rows = agent.profile("--comm", "split")
+    ours = 100 * samples(rows, through("main", "run_round", "heavy")) / samples(rows)
+    report = run("perf", "report", "-i", data, "--stdio", "--no-children", "-g", "none", "--comm", "split", "-F", "sample,sym")
+    counts = {name: int(count) for count, name in re.findall(r"(\d+)\s+\[.\] (\S+)", report.stdout)}
+    theirs = 100 * counts["heavy"] / sum(counts.values())
+    show("3:1 workload, main;run_round;heavy", f"{ours:.1f}%", f"perf report: {theirs:.1f}%", "75% within 3", abs(ours - 75) <= 3)
+
+
+def steady_round(lab: Lab, collector, device: str) -> dict[str, float]:
+    """The agent and both perfs sample the same minute. Their first 15 seconds are left out of the CPU figure."""
+    agent = lab.agent(*SMALL, "--collector", collector.url, "--device", device)
+    perfs = [
+        lab.start("perf", "record", "-q", "-N", "-B", "-a", "-g", "-F", "99", *flags, "-o", lab.folder / f"{name}.data")
+        for name, flags in (("plain", ()), ("z", ("-z",)))
+    ]
+    groups = [agent.pids(), *([perf.pid] for perf in perfs)]
+    early = watch_memory(groups, 15)
+    before, began = [cpu_ns(pids) for pids in groups], time.monotonic()
+    peaks = [max(pair) for pair in zip(early, watch_memory(groups, WINDOW_S))]
+    cpu = [(cpu_ns(pids) - start) / 1e6 / (time.monotonic() - began) for pids, start in zip(groups, before)]
+    for perf in perfs:
+        perf.send_signal(signal.SIGINT)
+        perf.wait()
+    agent.stop()
+    health = collector.health("--device", device)
+    stats = run("perf", "report", "-i", lab.folder / "z.data", "--stats").stdout
+    return {
+        "memory": peaks[0] / MIB, "perf memory": peaks[1] / MIB, "cpu": cpu[0], "perf cpu": cpu[2],
+        "bytes": (health["bytes"] - health["symbol_bytes"]) / health["samples_stored"],
+        "perf bytes": (lab.folder / "z.data").stat().st_size / int(re.search(r"SAMPLE events: +(\d+)", stats)[1]),
+        "dropped": health["samples_dropped"],
+    }
+
+
+def steady(lab: Lab) -> None:
+    collector = lab.collector("steady")
+    with compiling(lab):
+        first = lab.agent(*SMALL, "--collector", collector.url, "--device", "first", "--duration", "15s")
+        first.process.wait()
+        rounds = [steady_round(lab, collector, f"round-{i}") for i in range(ROUNDS)]
+    of = {key: [result[key] for result in rounds] for key in rounds[0]}
+    ratio = statistics.median(of["perf bytes"]) / statistics.median(of["bytes"])
+    show("Memory, Pss and rings (MiB)", spread(of["memory"], 2), f"perf record: {spread(of['perf memory'], 1)}", "3", max(of["memory"]) <= 3)
+    show("Samples dropped", str(sum(of["dropped"])), "", "0", not any(of["dropped"]))
+    show("CPU in steady state (ms/s)", spread(of["cpu"], 3), f"perf record -z: {spread(of['perf cpu'], 3)}", "0.5", statistics.median(of["cpu"]) <= 0.5)
+    show("Bytes a sample, once names are known", spread(of["bytes"], 1), f"perf record -z: {spread(of['perf bytes'], 1)}", f"1/4; is 1/{ratio:.1f}", ratio >= 4)
+    health = collector.health("--device", "first")
+    show("Symbol tables, once for the fleet", f"{health['symbol_bytes'] / MIB:.2f} MiB")
+
+
+def storm(lab: Lab) -> None:
+    collector = lab.collector("storm")
+    for name, frequency in ("Fork storm", 99), ("5,000 Hz, compiling", 5000), ("Fork storm at 5,000 Hz", 5000):
+        agent = lab.agent(*SMALL, "--collector", collector.url, "--device", name, "--frequency", frequency)
+        if "storm" in name:
+            storms = [lab.start(WORKLOADS / "tasks", "storm", 20) for _ in CPUS]
+            (peak,) = watch_memory([agent.pids()], 20)
+            name_shown = f"{name} ({sum(int(each.communicate()[0]) for each in storms) // 20} forks/s)"
+        else:
+            with compiling(lab):
+                (peak,) = watch_memory([agent.pids()], 20)
+            name_shown = name
+        agent.stop()
+        health = collector.health("--device", name)
+        losses = f"lost {health['samples_dropped']}/{health['samples_seen']}, sideband {health['sideband_lost']}"
+        show(name_shown, f"{peak / MIB:.2f} MiB", losses, "3 MiB", peak <= 3 * MIB)
+
+
+def ingest(lab: Lab) -> None:
+    with compiling(lab):
+        agent = lab.agent(*SMALL, "--duration", "30s")
+        agent.process.wait()
+    collector = lab.collector("ingest")
+    began = time.monotonic()
+    count = int(run(ROOT / "build/bench/fleet", agent.output, collector.port, 20000, 20).stdout)
+    rate = count / (time.monotonic() - began)
+    peak_kib = int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{collector.process.pid}/status").read_text())[1])
+    show("Durable ingest, 20,000 devices", f"{rate:.0f} batches/s", f"collector's peak RSS: {peak_kib >> 10} MiB")
+
+
+def main(only: list[str]) -> None:
+    parts: dict[str, Callable[[Lab], None]] = {part.__name__: part for part in (accuracy, steady, storm, ingest)}
+    if not set(only) <= parts.keys():
+        sys.exit(__doc__)
+    print(f"{len(CPUS)} CPUs, Linux {os.uname().release}, {run('perf', '--version').stdout.strip()}; the agent has {' '.join(SMALL)}")
+    show("At 99 Hz unless stated; median (range)", "perfmote", "Beside it")
+    for arch in "x86_64", "aarch64":
+        size = (AGENT.parents[1] / arch / "perfmote").stat().st_size
+        show(f"Stripped agent, {arch}", f"{size / 1000:.0f} kB", "", "1 MB", size <= 10**6)
+    for name in only or parts:
+        with tempfile.TemporaryDirectory(prefix="perfmote-bench-") as folder:
+            lab = Lab(folder)
+            try:
+                parts[name](lab)
+            finally:
+                lab.close()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

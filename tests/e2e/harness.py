@@ -1,0 +1,165 @@
+"""Starts the shipped programs, and reads what they report. The benchmark uses it too."""
+
+import json
+import os
+import platform
+import re
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+AGENT = ROOT / "build" / platform.machine() / "perfmote"
+COLLECTOR = ROOT / "build/perfmote-collector"
+SANITIZED = ROOT / "build/sanitize"
+WORKLOADS = ROOT / "build/workloads"
+CPUS = sorted(os.sched_getaffinity(0))
+
+
+def run(*command, status=0, text=True, **options):
+    result = subprocess.run([str(part) for part in command], capture_output=True, text=text, timeout=300, **options)
+    assert status is None or result.returncode == status, (command, result.returncode, result.stderr)
+    return result
+
+
+def eventually(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.02)
+    return value
+
+
+def samples(rows, condition=lambda row: True):
+    return sum(row["samples"] for row in rows if condition(row))
+
+
+def through(*names):
+    """A condition on a profile's row: its stack has those frames, one after the other."""
+    return lambda row: f";{';'.join(names)};" in f";{';'.join(row['stack'])};"
+
+
+def assert_balanced(health):
+    assert health["samples_seen"] == health["samples_stored"] + health["samples_dropped"]
+    assert health["samples_dropped"] == sum(health["dropped"].values())
+    assert health["events_seen"] == health["events_stored"] + health["events_dropped"]
+
+
+def memory_of(pids):
+    """Pss of the processes, with each ring counted whole."""
+    total = 0
+    for pid in pids:
+        in_ring = False
+        for line in Path(f"/proc/{pid}/smaps").read_text().splitlines():
+            if re.match(r"[0-9a-f]+-", line):
+                in_ring = "[perf_event]" in line
+            elif line.startswith("Size:" if in_ring else "Pss:"):
+                total += int(line.split()[1]) * 1024
+    return total
+
+
+class Source:
+    """Somewhere to query."""
+
+    def __init__(self, *flags):
+        self.flags = flags
+
+    def text(self, kind, *filters, **options):
+        return run(COLLECTOR, "query", kind, *self.flags, *filters, **options).stdout
+
+    def rows(self, kind, *filters):
+        return [json.loads(line) for line in self.text(kind, *filters, "--format", "json").split("\n") if line]
+
+    def profile(self, *filters):
+        return self.rows("profile", *filters)
+
+    def health(self, *filters):
+        (health,) = self.rows("health", *filters)
+        assert_balanced(health)
+        return health
+
+
+class Daemon:
+    def __init__(self, command, log_path, **options):
+        self.log_path = log_path
+        with open(log_path, "wb") as log:
+            self.process = subprocess.Popen([str(part) for part in command], stderr=log, **options)
+
+    @property
+    def log(self):
+        return self.log_path.read_text()
+
+    def await_ready(self):
+        eventually(lambda: re.search(r"\bready\b.*\n", self.log) or self.process.poll() is not None)
+        assert re.search(r"\bready\b", self.log), self.log
+
+    def stop(self, status=0, number=signal.SIGTERM):
+        self.process.send_signal(number)
+        assert self.process.wait(60) == status, self.log
+
+
+class Collector(Daemon, Source):
+    def __init__(self, data, port=0, program=COLLECTOR, prefix=()):
+        command = [*prefix, program, "serve", "--listen", f"127.0.0.1:{port}", "--data", data]
+        Daemon.__init__(self, command, Path(f"{data}.log"))
+        self.data = data
+
+    def await_ready(self):
+        super().await_ready()
+        self.url, port = re.search(r"(http://\S+:(\d+))", self.log).groups()
+        self.port = int(port)
+        self.flags = ("--url", self.url)
+
+
+class Agent(Daemon, Source):
+    """Writes to a file, which can then be queried, unless the flags say where batches go."""
+
+    def __init__(self, folder, *flags, program=AGENT, prefix=()):
+        folder.mkdir(exist_ok=True)
+        folder.chmod(0o777)
+        self.state = folder / "state"
+        self.output = folder / "batches.pfm"
+        if "--collector" not in flags and "--output" not in flags:
+            flags += ("--output", self.output)
+        Source.__init__(self, "--file", self.output)
+        Daemon.__init__(self, [*prefix, program, "run", "--state-dir", self.state, *flags], folder / "log")
+
+    def status(self):
+        return json.loads(run(AGENT, "status", "--json", "--state-dir", self.state).stdout)
+
+    def pids(self):
+        eventually(lambda: self.status()["courier_pid"])
+        status = self.status()
+        return status["pid"], status["sampler_pid"], status["courier_pid"]
+
+
+class Lab:
+    """Whatever it starts, it ends."""
+
+    def __init__(self, folder):
+        self.folder = Path(folder)
+        self.processes = []
+
+    def _ready(self, daemon):
+        self.processes.append(daemon.process)
+        daemon.await_ready()
+        return daemon
+
+    def agent(self, *flags, **options):
+        return self._ready(Agent(self.folder / f"agent{len(self.processes)}", *flags, **options))
+
+    def collector(self, name="data", **options):
+        return self._ready(Collector(self.folder / name, **options))
+
+    def start(self, *command, **options):
+        options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, **options}
+        self.processes.append(subprocess.Popen([str(part) for part in command], **options))
+        return self.processes[-1]
+
+    def close(self):
+        for process in self.processes:
+            if process.stdin:
+                process.stdin.close()
+            process.kill()
+            process.wait()

@@ -1,0 +1,164 @@
+"""Each sample has the name and the mappings of its own time."""
+
+import os
+import re
+import shutil
+import signal
+import time
+
+import pytest
+from harness import ROOT, WORKLOADS, eventually, run, samples, through
+
+TASKS = WORKLOADS / "tasks"
+
+
+@pytest.fixture
+def agent(lab):
+    return lab.agent("--frequency", "997", "--memory", "3M")
+
+
+def comms_in(agent, function):
+    return {row["comm"] for row in agent.profile() if through(function)(row)}
+
+
+def build_split(path, heavy="heavy", *flags):
+    """Each build has an id of its own: the linker's usual one does not cover the names."""
+    run("gcc", "-O0", f"-I{ROOT}", f"-DHEAVY={heavy}", "-Wl,--build-id=uuid", *flags, ROOT / "tests/workloads/split.c", "-o", path)
+    return path
+
+
+def test_processes_that_live_20_ms_are_attributed(lab, agent):
+    for i in range(20):
+        run(shutil.copy(WORKLOADS / "split", lab.folder / f"brief-{i}"), 0.02)
+    agent.stop()
+    rows = agent.profile()
+    for i in range(20):
+        assert samples(rows, lambda row: row["comm"] == f"brief-{i}" and through("main", "run_round")(row)) >= 10
+    assert all(comm.startswith("brief-") for comm in comms_in(agent, "run_round"))
+
+
+def test_a_thread_that_renames_itself_keeps_both_names(agent):
+    run(TASKS, "rename")
+    agent.stop()
+    assert comms_in(agent, "first_act") == {"old-name"}
+    assert comms_in(agent, "second_act") == {"new-name"}
+
+
+def test_a_process_from_before_the_agent_is_named_on_both_sides_of_its_exec(lab):
+    process = lab.start(TASKS, "exec", WORKLOADS / "split", 0.3)
+    agent = lab.agent("--frequency", "997")
+    process.communicate()
+    agent.stop()
+    assert comms_in(agent, "first_act") == {"tasks"}
+    assert comms_in(agent, "heavy") == {"split"}
+
+
+def test_a_thread_that_outlived_its_main_thread_before_the_agent_started(lab):
+    process = lab.start(TASKS, "orphan")
+    eventually(lambda: ") Z " in open(f"/proc/{process.pid}/stat").read())
+    agent = lab.agent("--frequency", "997", "--interval", "100ms")
+    process.communicate()
+    agent.stop()
+    assert comms_in(agent, "second_act") == {"survivor"}
+
+
+def test_a_process_id_that_is_reused(agent):
+    run(TASKS, "reuse", WORKLOADS / "split", 0.15)
+    agent.stop()
+    assert comms_in(agent, "first_act") == {"first-owner"}
+    assert comms_in(agent, "heavy") == {"split"}
+
+
+def test_jit_code_is_kept_without_its_address(agent):
+    run(TASKS, "jit")
+    agent.stop()
+    rows = agent.profile("--comm", "tasks")
+    assert samples(rows, through("[jit]")) > 0.7 * samples(rows)
+    assert not any(re.search(r"0x[0-9a-f]{9}", name) for row in agent.profile("--idle") for name in row["stack"])
+
+
+@pytest.mark.parametrize("flags", ["-no-pie", "-static", "-Wl,--build-id=none", "-Wl,-z,noseparate-code,-Ttext=0x234560"])
+def test_programs_are_named_however_they_were_linked(lab, agent, flags):
+    run(build_split(lab.folder / "linked", "heavy", flags), 0.2)
+    agent.stop()
+    rows = agent.profile("--comm", "linked")
+    assert samples(rows, through("main", "run_round", "heavy")) > 0.5 * samples(rows)
+
+
+def test_a_deleted_program_is_named_from_the_mapped_file_and_not_from_its_successor(lab):
+    successor = build_split(lab.folder / "successor", "successors_name")
+    process = lab.start(build_split(lab.folder / "service", "own_name"), 30)
+    os.replace(successor, lab.folder / "service")
+    collector = lab.collector()
+    agent = lab.agent("--frequency", "997", "--collector", collector.url)
+    eventually(lambda: agent.status()["samples_seen"])
+    process.kill()
+    process.wait()
+    agent.stop()
+    assert comms_in(collector, "own_name") == {"service"}
+    assert comms_in(collector, "successors_name") == set()
+
+
+def test_a_program_that_is_overwritten_in_place_never_lends_its_names(lab, agent):
+    old, new = build_split(lab.folder / "old", "old_name"), build_split(lab.folder / "new", "new_name")
+    for pause in 0, 1.2:  # without and with a reading of the rings in between
+        path = lab.folder / f"program{pause}"
+        for version in old, new:
+            shutil.copy(version, path)
+            os.link(path, lab.folder / f"{version.name}{pause}")
+            run(lab.folder / f"{version.name}{pause}", 0.1)
+            time.sleep(pause)
+    agent.stop()
+    assert comms_in(agent, "new_name") == {"new0", "new1.2"}
+    assert {"old1.2"} <= comms_in(agent, "old_name") <= {"old0", "old1.2"}
+
+
+def test_a_program_in_a_mount_namespace_of_its_own_is_read_through_its_view(lab, agent):
+    inside = lab.folder / "inside"
+    inside.mkdir()
+    build_split(inside / "boxed", "hosts_name")
+    program = build_split(lab.folder / "boxed", "own_name")
+    run("unshare", "--mount", "sh", "-c", f"mount -t tmpfs none {inside} && cp {program} {inside} && exec {inside}/boxed 1.3")
+    agent.stop()
+    assert comms_in(agent, "own_name") == {"boxed"}
+    assert comms_in(agent, "hosts_name") == set()
+
+
+def test_after_lost_sideband_no_sample_goes_to_a_stale_name(lab):
+    process = lab.start(TASKS, "exec", WORKLOADS / "split", 30)
+    agent = lab.agent("--frequency", "199", "--memory", "2M")
+    sampler = agent.pids()[1]
+    os.kill(sampler, signal.SIGSTOP)
+    storms = [lab.start("taskset", "-c", cpu, TASKS, "storm", 2) for cpu in os.sched_getaffinity(0)]
+    for storm in storms:
+        storm.communicate()
+    process.stdin.close()
+    time.sleep(0.6)
+    os.kill(sampler, signal.SIGCONT)
+    run(TASKS, "storm", 1)
+    time.sleep(1.1)
+    agent.stop()
+    assert agent.health()["sideband_lost"] > 0
+    assert "sideband records" in agent.log
+    assert comms_in(agent, "heavy") == {"split"}
+
+
+@pytest.mark.parametrize("name, shown", [
+    (b'a;b "c"\n\x1b[2J\x7f', 'a;b "c"\n\x1b[2J\x7f'),
+    ("ééééééééé".encode(), "ééééééé\\xc3"),
+    (b"'; DROP TABLE--", "'; DROP TABLE--"),
+])
+def test_an_awkward_name_stays_text_in_every_output(lab, name, shown):
+    collector = lab.collector()
+    text = os.fsdecode(name)
+    agent = lab.agent("--frequency", "997", "--collector", collector.url, "--device", text, "--label", f"note={text}")
+    run(shutil.copy(TASKS, lab.folder / text), "name", text, 0.1)
+    agent.stop()
+    assert comms_in(collector, "first_act") == {shown}
+    assert samples(collector.profile("--comm", shown, "--label", f"note={text}")) > 50
+    outputs = [collector.text("profile", "--format", form, "--limit", "0") for form in ("top", "json", "folded")]
+    outputs += [collector.text(kind) for kind in ("devices", "health")] + [agent.log]
+    assert not any(re.search(r"[\x00-\x09\x0b-\x1f\x7f]", output) for output in outputs)
+    lines = collector.text("profile", "--comm", shown, "--format", "folded").splitlines()
+    assert len({line.split(";")[0] for line in lines}) == 1
+    assert any(re.search(r";main;act_name;first_act \d+$", line) for line in lines)

@@ -1,0 +1,80 @@
+"""Batches as a third party reads and writes them, from docs/wire-format.md, with protoc and zstd."""
+
+import http.client
+import struct
+import zlib
+from dataclasses import dataclass, replace
+
+from harness import ROOT, run
+
+FIXED = struct.Struct("<4sIBBHIII16sQQQB")
+MEASUREMENTS, EVENTS, SYMBOLS = range(3)
+CLOSING, TABLE_END = 1, 2
+
+
+def protoc(action, message, data):
+    return run("protoc", f"--{action}=perfmote.v1.{message}", f"-I{ROOT}/proto", "perfmote.proto", input=data, text=False).stdout
+
+
+def zstd(data, *flags):
+    return run("zstd", "-qc", *flags, input=data, text=False).stdout
+
+
+@dataclass
+class Batch:
+    body: bytes
+    inflated_bytes: int
+    version: int = 1
+    kind: int = MEASUREMENTS
+    flags: int = 0
+    items: int = 0
+    run: bytes = b"r" * 16
+    sequence: int = 0
+    items_total: int = 0
+    table_key: int = 0
+    device: bytes = b"made-by-hand"
+
+    def __bytes__(self):
+        fixed = FIXED.pack(b"PFMT", 0, self.version, self.kind, self.flags, len(self.body), self.inflated_bytes, self.items,
+                           self.run, self.sequence, self.items_total, self.table_key, len(self.device))
+        checked = fixed[8:] + self.device + self.body
+        return b"PFMT" + struct.pack("<I", zlib.crc32(checked)) + checked
+
+    def inflate(self):
+        return zstd(self.body, "-d")
+
+    def decode(self):
+        return protoc("decode", "Batch", self.inflate()).decode()
+
+    def holding(self, plain):
+        return replace(self, body=zstd(plain), inflated_bytes=len(plain))
+
+
+def compose(text, **header):
+    return Batch(b"", 0, **header).holding(protoc("encode", "Batch", text.encode()))
+
+
+def split(data):
+    batches = []
+    at = 0
+    while at < len(data):
+        _, _, version, kind, flags, size, inflated, *rest, device_size = FIXED.unpack_from(data, at)
+        start = at + FIXED.size + device_size
+        batches.append(Batch(data[start : start + size], inflated, version, kind, flags, *rest, data[at + FIXED.size : start]))
+        assert bytes(batches[-1]) == data[at : start + size]
+        at = start + size
+    return batches
+
+
+def request(collector, method, path, body=None, headers={}):
+    connection = http.client.HTTPConnection("127.0.0.1", collector.port, timeout=30)
+    try:
+        connection.request(method, path, body, headers)
+        answer = connection.getresponse()
+        return answer.status, answer.read()
+    finally:
+        connection.close()
+
+
+def post(collector, *batches, **options):
+    return request(collector, "POST", "/v1/batches", b"".join(map(bytes, batches)), **options)
