@@ -110,7 +110,8 @@ def test_a_program_that_is_overwritten_in_place_never_lends_its_names(lab, agent
             time.sleep(pause)
     agent.stop()
     assert comms_in(agent, "new_name") == {"new0", "new1.2"}
-    assert {"old1.2"} <= comms_in(agent, "old_name") <= {"old0", "old1.2"}
+    assert comms_in(agent, "old_name") <= {"old0", "old1.2"}
+    assert samples(agent.profile("--comm", "old0")) > 50
 
 
 def test_a_program_in_a_mount_namespace_of_its_own_is_read_through_its_view(lab, agent):
