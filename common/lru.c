@@ -103,11 +103,6 @@ void lru_remove(struct lru *table, void *entry)
     table->count--;
 }
 
-void lru_rekey(struct lru *table, void *entry, uint64_t key)
-{
-    chain_in(table, chain_out(table, entry), key);
-}
-
 void *lru_oldest(const struct lru *table)
 {
     return table->oldest ? entry_at(table, table->oldest) : NULL;

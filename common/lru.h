@@ -37,7 +37,6 @@ void *lru_use(struct lru *table, uint64_t key);
 /* A zeroed entry for a key that is not there, or NULL when the table is full. */
 void *lru_add(struct lru *table, uint64_t key);
 void lru_remove(struct lru *table, void *entry);
-void lru_rekey(struct lru *table, void *entry, uint64_t key);
 
 /* Walks from the oldest entry to the newest; NULL ends the walk. */
 void *lru_oldest(const struct lru *table);

@@ -97,10 +97,10 @@ void attributor_follow(struct attributor *attributor, const struct record *recor
 
 /* Code without frame pointers leads the kernel's walk astray, so the chain ends at the first address that
  * is not code. */
-static void resolve_user(struct attributor *attributor, const struct record *record, struct frames *frames)
+static void resolve_user(struct attributor *attributor, const struct record *record, mapping_list mappings,
+                         struct frames *frames)
 {
     struct tasks *tasks = &attributor->tasks;
-    mapping_list mappings = tasks_process(tasks, record->pid, record->tid)->mappings;
     for (size_t i = 0; i < record->sample.user.count; i++) {
         uint64_t address = call_chain_at(record->sample.user, i);
         if (!address && i) /* the end of a thread's chain */
@@ -110,12 +110,15 @@ static void resolve_user(struct attributor *attributor, const struct record *rec
         *frame = (struct frame){mapping ? &jit : &unknown, 0};
         if (!mapping)
             return;
-        if (!mapping->module)
+        struct module *module = mapping->module;
+        if (!module)
             continue;
-        modules_sampled(&attributor->modules, mapping->module,
-                        &(struct file_user){record->tid, mapping->start, mapping_end(mapping)},
-                        (int64_t)record->time_ns);
-        *frame = (struct frame){&mapping->module->code, mapping_file_offset(mapping, address)};
+        if (module->user.tid != record->tid || module->remapped || module->state == MODULE_UNREAD) {
+            struct file_user user = {.tid = record->tid};
+            tasks_ancestors(tasks, record->pid, &user);
+            modules_sampled(&attributor->modules, module, &user, (int64_t)record->time_ns);
+        }
+        *frame = (struct frame){&module->code, mapping_file_offset(mapping, address)};
     }
 }
 
@@ -136,11 +139,13 @@ void attributor_explain(struct attributor *attributor, const struct record *reco
         if (record->sample.user.count)
             sample->user.at[sample->user.count++] = (struct frame){&unknown, 0};
     } else {
-        if (record->sample.user.count)
-            resolve_user(attributor, record, &sample->user);
+        const struct process *process =
+            record->sample.user.count ? tasks_process(&attributor->tasks, record->pid, record->tid) : NULL;
+        if (process)
+            resolve_user(attributor, record, process->mappings, &sample->user);
         thread = thread_with_cgroup(attributor, record->pid, record->tid, record->time_ns);
         sample->comm = thread->named ? thread->comm : "[unknown]";
-        attributor->unattributed += !thread->named;
+        attributor->unattributed += !thread->named || (process && !process->known);
     }
     sample->cgroup = cgroups_path(&attributor->cgroups, record, thread);
 }

@@ -30,15 +30,16 @@ static void choose_other(struct cgroups *cgroups)
 void cgroups_next_round(struct cgroups *cgroups)
 {
     cgroups->round++;
-    cgroups->polled = NULL;
-    if (cgroups->stamps_proven && cgroups->stamped.alive > 0)
-        return;
-    if (cgroups->has_stamps && cgroupfs_populated(&cgroups->stamped.mount)) {
-        cgroups->polled = cgroups->stamps_proven ? NULL : &cgroups->stamped;
-        return;
-    }
-    choose_other(cgroups);
-    cgroups->polled = cgroups->other.mount.point[0] ? &cgroups->other : NULL;
+    bool stamped_in_use = cgroups->has_stamps && ((cgroups->stamps_proven && cgroups->stamped.alive > 0) ||
+                                                  cgroupfs_populated(&cgroups->stamped.mount));
+    /* A v1 perf_event hierarchy often holds the containers and none of the services. */
+    bool enough = stamped_in_use && !*cgroups->stamped.mount.controller;
+    if (!enough)
+        choose_other(cgroups);
+    if (!enough && cgroups->other.mount.point[0])
+        cgroups->polled = &cgroups->other;
+    else
+        cgroups->polled = stamped_in_use && !cgroups->stamps_proven ? &cgroups->stamped : NULL;
 }
 
 void cgroups_start(struct cgroups *cgroups, bool has_stamps, int64_t now_ns)

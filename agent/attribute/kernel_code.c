@@ -2,6 +2,7 @@
 
 #include "agent/bpf/programs.h"
 #include "common/clock.h"
+#include "common/text.h"
 
 enum {
     MEAN_NAME_BYTES = 48
@@ -47,10 +48,10 @@ static void remove_starting_at(struct kernel_code *kernel, uint64_t start)
         remove_at(kernel, position - 1);
 }
 
-static void remove_kind(struct kernel_code *kernel, uint8_t kind)
+static void remove_kind(struct kernel_code *kernel, uint8_t kind, const char *prefix)
 {
     for (uint32_t i = kernel->count; i-- > 0;)
-        if (kernel->pieces[i].code.kind == kind)
+        if (kernel->pieces[i].code.kind == kind && text_after(kernel->pieces[i].code.name, prefix))
             remove_at(kernel, i);
 }
 
@@ -81,13 +82,13 @@ static void add_function(void *kernel, const struct kernel_range *range)
 
 void kernel_code_reload_bpf(struct kernel_code *kernel)
 {
-    remove_kind(kernel, WIRE_MODULE(KERNEL_FUNCTION));
+    remove_kind(kernel, WIRE_MODULE(KERNEL_FUNCTION), "bpf_prog_"); /* trampolines cannot be listed again */
     bpf_programs_list(add_function, kernel);
 }
 
 static void refresh(struct kernel_code *kernel, int64_t now_ns)
 {
-    remove_kind(kernel, WIRE_MODULE(KERNEL_MODULE));
+    remove_kind(kernel, WIRE_MODULE(KERNEL_MODULE), "");
     kernel_modules_list(add_module, kernel);
     if (kernel->polls_bpf)
         kernel_code_reload_bpf(kernel);

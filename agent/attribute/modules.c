@@ -58,18 +58,15 @@ static struct module *add(struct modules *modules, uint64_t key, const struct ma
     return module;
 }
 
-/* Inode numbers are reused, and a file can be overwritten where it is. */
-static bool is_stale(struct modules *modules, struct module *module, uint32_t generation, uint32_t tid)
+/* Whoever mapped the old content has gone, or has had it changed under them too. */
+static void forget_content(struct module *module)
 {
-    if (generation && module->generation && generation != module->generation)
-        return true;
-    if (module->state == MODULE_UNREAD || module->round == modules->round || !module->key.inode)
-        return false;
-    module->round = modules->round;
-    return mapped_file_changed(&module->key, tid, module->version);
+    module->code = (struct code){.name = module->code.name, .kind = WIRE_MODULE(USER)};
+    module->state = MODULE_UNREAD;
+    module->round = 0;
 }
 
-struct module *modules_acquire(struct modules *modules, const struct mapping_record *mapping, uint32_t tid)
+struct module *modules_acquire(struct modules *modules, const struct mapping_record *mapping)
 {
     size_t size = strlen(mapping->path);
     if (size > strlen(DELETED) && strcmp(mapping->path + size - strlen(DELETED), DELETED) == 0)
@@ -80,12 +77,11 @@ struct module *modules_acquire(struct modules *modules, const struct mapping_rec
     key = hash_bytes(key, mapping->path, size);
 
     struct module *module = lru_use(&modules->table, key);
-    if (module && is_stale(modules, module, (uint32_t)mapping->generation, tid)) {
-        lru_rekey(&modules->table, module, ++modules->superseded); /* still there for those that map it */
-        module = NULL;
-    }
     if (!module && !(module = add(modules, key, mapping, size)))
         return NULL;
+    if (mapping->generation && module->generation && module->generation != (uint32_t)mapping->generation)
+        forget_content(module); /* its inode number has been reused */
+    module->remapped = mapping->inode;
     if (low_vdso)
         module->state = MODULE_NOT_ELF;
     if (mapping->generation)
@@ -135,6 +131,12 @@ static bool open_file(const struct module *module, struct mapped_file *file, int
 void modules_sampled(struct modules *modules, struct module *module, const struct file_user *user,
                      int64_t time_ns)
 {
+    if (module->remapped && module->state != MODULE_UNREAD && module->round != modules->round) {
+        module->round = modules->round;
+        if (mapped_file_changed(&module->key, user, module->version))
+            forget_content(module);
+    }
+    module->remapped = false;
     bool tried = module->round == modules->round && module->user.tid == user->tid;
     module->user = *user;
     if (module->state != MODULE_UNREAD || tried)
@@ -171,10 +173,10 @@ int modules_open(struct modules *modules, const struct build_id *id)
     return -1;
 }
 
-void modules_withdraw(struct modules *modules, const struct build_id *id)
+void modules_withdraw(struct modules *modules, const struct build_id *id, uint8_t readable)
 {
     FOR_EACH_MODULE (module, modules) {
-        if (!build_id_equal(&module->code.id, id))
+        if (!build_id_equal(&module->code.id, id) || module->code.offer <= readable)
             continue;
         module->code.offer = WIRE_SOURCE(NO_SYMBOLS);
         module->state = MODULE_UNREAD; /* the next process that runs it may lead to it again */

@@ -22,6 +22,7 @@ struct module {
     uint32_t references;
     uint32_t round; /* in which the file was last looked at */
     uint8_t state;
+    bool remapped; /* since its last sample, so the file may have been overwritten in between */
 };
 
 /* A file kept open until the collector has said whether it wants the names. */
@@ -40,7 +41,6 @@ struct modules {
     struct lru table;
     struct heap paths;
     uint32_t round;
-    uint64_t superseded;
     struct held_file held[HELD_FILES_MAX];
     size_t held_count;
 };
@@ -51,7 +51,7 @@ void modules_init(struct modules *modules, struct arena *arena, uint32_t capacit
 void modules_next_round(struct modules *modules);
 
 /* Takes a reference to a mapping's module. NULL if every module is in use. */
-struct module *modules_acquire(struct modules *modules, const struct mapping_record *mapping, uint32_t tid);
+struct module *modules_acquire(struct modules *modules, const struct mapping_record *mapping);
 void module_release(struct module *module);
 
 /* Notes that a sample taken at time_ns landed in the module, and reads its build id if that is still to do.
@@ -62,8 +62,8 @@ void modules_sampled(struct modules *modules, struct module *module, const struc
 /* A descriptor of the caller's own for a sampled file with this build id, or -1. */
 int modules_open(struct modules *modules, const struct build_id *id);
 
-/* Stops offering the names of a file that can no longer be read. */
-void modules_withdraw(struct modules *modules, const struct build_id *id);
+/* Stops offering the names of files that can no longer be read: those richer than `readable`. */
+void modules_withdraw(struct modules *modules, const struct build_id *id, uint8_t readable);
 
 /* Closes the files that have been held since before a time. */
 void modules_let_go(struct modules *modules, int64_t before_ns);

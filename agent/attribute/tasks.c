@@ -67,8 +67,7 @@ static bool is_backed(const struct mapping_record *mapping)
 }
 
 /* False if the process has all that it may. It must be the newest, so that others make room for it. */
-static bool add_mapping(struct tasks *tasks, struct process *process, uint32_t tid,
-                        const struct mapping_record *mapping)
+static bool add_mapping(struct tasks *tasks, struct process *process, const struct mapping_record *mapping)
 {
     if (mappings_length(&tasks->mappings, process->mappings) >= LESSER(tasks->mappings.capacity / 2, 4096))
         return false;
@@ -76,7 +75,7 @@ static bool add_mapping(struct tasks *tasks, struct process *process, uint32_t t
         if (!evict_other(tasks, process))
             return false;
     struct module *module = NULL;
-    while (is_backed(mapping) && !(module = modules_acquire(tasks->modules, mapping, tid)))
+    while (is_backed(mapping) && !(module = modules_acquire(tasks->modules, mapping)))
         if (!evict_other(tasks, process))
             return false;
     process->mappings = mappings_add(&tasks->mappings, process->mappings, mapping, module);
@@ -98,30 +97,43 @@ struct thread *tasks_thread(struct tasks *tasks, uint32_t pid, uint32_t tid)
 struct loading {
     struct tasks *tasks;
     struct process *process;
-    uint32_t tid;
 };
 
 static bool load_mapping(void *context, const struct mapping_record *mapping)
 {
     struct loading *loading = context;
-    bool added = add_mapping(loading->tasks, loading->process, loading->tid, mapping);
+    bool added = add_mapping(loading->tasks, loading->process, mapping);
     loading->tasks->overflowed |= !added;
     return added;
 }
 
 struct process *tasks_process(struct tasks *tasks, uint32_t pid, uint32_t tid)
 {
+    uint32_t round = tasks->modules->round;
     struct process *process = lru_use(&tasks->processes, pid);
-    if (process) {
+    if (process && (process->known || (process->tried_tid == tid && process->tried_round == round))) {
         process->exited &= tid == pid; /* it has outlived its main thread */
         return process;
     }
     process = fresh_process(tasks, pid);
-    procfs_mappings(pid, tid, load_mapping, &(struct loading){tasks, process, tid});
+    procfs_mappings(pid, tid, load_mapping, &(struct loading){tasks, process});
+    if (!process->mappings && tid != pid) /* the thread has ended, and its process may not have */
+        procfs_mappings(pid, pid, load_mapping, &(struct loading){tasks, process});
     if (process->mappings && fates_of(tasks, pid, tid) & TASK_REPLACED)
-        return fresh_process(tasks, pid);
+        process = fresh_process(tasks, pid);
     process->known = process->mappings != 0;
+    process->tried_tid = tid;
+    process->tried_round = round;
     return process;
+}
+
+void tasks_ancestors(const struct tasks *tasks, uint32_t pid, struct file_user *user)
+{
+    for (size_t i = 0; i < COUNT_OF(user->relatives); i++) {
+        user->relatives[i] = pid;
+        const struct process *process = lru_find(&tasks->processes, pid);
+        pid = process ? process->parent : 0;
+    }
 }
 
 static bool preload_process(void *context, uint32_t pid)
@@ -150,8 +162,13 @@ static void follow_comm(struct tasks *tasks, const struct record *record)
     text_copy(thread->comm, sizeof(thread->comm), record->comm);
     thread->named = true;
     thread->exited = false;
-    if (record->kind == RECORD_EXEC)
-        fresh_process(tasks, record->pid)->known = true;
+    if (record->kind != RECORD_EXEC)
+        return;
+    const struct process *old = lru_find(&tasks->processes, record->pid);
+    uint32_t parent = old ? old->parent : 0;
+    struct process *process = fresh_process(tasks, record->pid);
+    process->parent = parent;
+    process->known = true;
 }
 
 /* The child of a parent that cannot be read gets no entry, and so is read for itself if it is sampled. */
@@ -172,6 +189,7 @@ static void follow_fork(struct tasks *tasks, const struct record *record)
     mapping_list mappings = mappings_share(&tasks->mappings, origin->mappings);
     struct process *process = fresh_process(tasks, record->pid);
     process->mappings = mappings;
+    process->parent = record->parent.pid;
     process->known = true;
     if (!known)
         forget_process(tasks, process);
@@ -198,7 +216,7 @@ static void follow_exit(struct tasks *tasks, const struct record *record)
 static void follow_mapping(struct tasks *tasks, const struct record *record)
 {
     struct process *process = lru_use(&tasks->processes, record->pid);
-    if (process && !add_mapping(tasks, process, record->tid, &record->mapping))
+    if (process && process->known && !add_mapping(tasks, process, &record->mapping))
         forget_process(tasks, process);
 }
 

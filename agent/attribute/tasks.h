@@ -19,7 +19,10 @@ struct thread {
 struct process {
     struct lru_entry entry;
     mapping_list mappings;
-    bool known; /* false if it could not be read */
+    uint32_t parent;    /* 0 if it is not known */
+    uint32_t tried_tid; /* through which it could not be read */
+    uint32_t tried_round;
+    bool known;
     bool exited;
 };
 
@@ -52,6 +55,9 @@ void tasks_follow(struct tasks *tasks, const struct record *record);
 
 /* After lost sideband nothing that is cached can be trusted. */
 void tasks_forget(struct tasks *tasks);
+
+/* Fills in the user's relatives: its process, and that one's ancestors as far as they are known. */
+void tasks_ancestors(const struct tasks *tasks, uint32_t pid, struct file_user *user);
 
 /* Neither returns NULL. The entry is valid until the next call. */
 struct thread *tasks_thread(struct tasks *tasks, uint32_t pid, uint32_t tid);

@@ -68,6 +68,7 @@ int lines_open(struct lines *lines, const char *path_format, ...)
     lines->fd = open_formatted(path_format, arguments);
     va_end(arguments);
     lines->start = lines->end = 0;
+    lines->failed = lines->fd < 0;
     return LESSER(lines->fd, 0);
 }
 
@@ -94,6 +95,7 @@ char *lines_next(struct lines *lines)
         lines->start = 0;
         lines->end = size > 0 ? held + (size_t)size : 0;
         if (size <= 0) {
+            lines->failed = size < 0;
             lines->buffer[held] = '\0';
             return held && !skipping ? lines->buffer : NULL;
         }

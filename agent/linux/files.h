@@ -19,6 +19,7 @@ void file_close(int *fd);
 
 struct lines {
     int fd;
+    bool failed; /* the lines ended with an error */
     size_t start;
     size_t end;
     char buffer[4608]; /* a path of PATH_MAX, and the fields before it */

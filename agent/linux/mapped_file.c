@@ -9,45 +9,66 @@
 #include <sys/vfs.h>
 
 #include "agent/linux/files.h"
+#include "agent/linux/procfs.h"
 #include "common/clock.h"
+#include "common/text.h"
 
 /* In the order in which they are tried. */
 enum route {
     BY_PATH,
-    BY_PROCESS_ROOT, /* in a container or a chroot */
-    BY_MAPPING,      /* deleted; needs CAP_SYS_ADMIN */
-    BY_EXECUTABLE,   /* deleted, and the process's own program */
+    BY_OWN_ROOT,       /* in a container or a chroot */
+    BY_MAPPING,        /* deleted; needs CAP_SYS_ADMIN */
+    BY_EXECUTABLE,     /* deleted, and the process's own program */
+    BY_RELATIVES_ROOT, /* one route for each relative */
+    BY_PATH_LOOSELY = BY_RELATIVES_ROOT + COUNT_OF(((struct file_user *)0)->relatives),
     ROUTES,
 };
 
-struct route_path {
-    char text[PATH_MAX + 32];
+struct way {
+    const struct file_key *key;
+    const struct file_user *user;
+    char path[PATH_MAX + 32];
 };
 
-static void format_route(struct route_path *path, enum route route, const struct file_key *key,
-                         const struct file_user *user)
+/* map_files wants the exact range, and the loader trims a mapping after its record was written. */
+static bool look_for_mapping(void *context, const struct mapping_record *mapping)
 {
-    if (route == BY_PATH)
-        snprintf(path->text, sizeof(path->text), "%s", key->path);
-    else if (route == BY_PROCESS_ROOT)
-        snprintf(path->text, sizeof(path->text), "/proc/%u/root%s", user->tid, key->path);
-    else if (route == BY_MAPPING)
-        snprintf(path->text, sizeof(path->text), "/proc/%u/map_files/%" PRIx64 "-%" PRIx64, user->tid,
-                 user->start, user->end);
-    else
-        snprintf(path->text, sizeof(path->text), "/proc/%u/exe", user->tid);
+    struct way *way = context;
+    const char *rest = text_after(mapping->path, way->key->path);
+    if (!rest || (*rest && *rest != ' ')) /* " (deleted)" may follow */
+        return true;
+    snprintf(way->path, sizeof(way->path), "/proc/%u/map_files/%" PRIx64 "-%" PRIx64, way->user->tid,
+             mapping->start, mapping->start + mapping->size);
+    return mapping->inode != way->key->inode;
 }
 
-/* On overlayfs and btrfs, stat and a mapping's record give different devices for one file. A file that
- * overlayfs copied up has another inode number too, and only the mapping itself leads to it for sure. */
-static bool leads_to(const char *path, enum route route, const struct file_key *key, struct stat *status)
+static void format_route(struct way *way, enum route route)
 {
-    if (stat(path, status) < 0 || !S_ISREG(status->st_mode))
+    uint32_t tid = way->user->tid;
+    way->path[0] = '\0';
+    if (route == BY_PATH || route == BY_PATH_LOOSELY)
+        text_copy(way->path, sizeof(way->path), way->key->path);
+    else if (route == BY_MAPPING)
+        procfs_mappings(tid, tid, look_for_mapping, way);
+    else if (route == BY_EXECUTABLE)
+        snprintf(way->path, sizeof(way->path), "/proc/%u/exe", tid);
+    else if (route == BY_OWN_ROOT || (tid = way->user->relatives[route - BY_RELATIVES_ROOT]))
+        snprintf(way->path, sizeof(way->path), "/proc/%u/root%s", tid, way->key->path);
+}
+
+/* On overlayfs and btrfs, stat and a mapping's record give different devices for one file, and a snapshot has
+ * the inode numbers of its origin: there the agent's own view is the last resort. A file that overlayfs
+ * copied up has another inode number too, and only the mapping itself leads to it for sure. */
+static bool leads_to(struct way *way, enum route route, struct stat *status)
+{
+    format_route(way, route);
+    if (!way->path[0] || stat(way->path, status) < 0 || !S_ISREG(status->st_mode))
         return false;
-    if (status->st_ino == key->inode && status->st_dev == key->device)
+    bool same_inode = status->st_ino == way->key->inode;
+    if (same_inode && status->st_dev == way->key->device)
         return true;
     struct statfs system;
-    return (status->st_ino == key->inode || route == BY_MAPPING) && statfs(path, &system) == 0 &&
+    return route != BY_PATH && (same_inode || route == BY_MAPPING) && statfs(way->path, &system) == 0 &&
            (system.f_type == OVERLAYFS_SUPER_MAGIC || system.f_type == BTRFS_SUPER_MAGIC);
 }
 
@@ -67,35 +88,34 @@ static int open_quietly(const char *path)
 bool mapped_file_open(struct mapped_file *file, const struct file_key *key, const struct file_user *user,
                       int64_t used_ns)
 {
-    struct route_path path;
+    struct way way = {.key = key, .user = user};
     struct stat status;
-    struct stat root;
+    struct stat other;
     for (enum route route = 0; route < ROUTES; route++) {
-        format_route(&path, route, key, user);
-        if (!leads_to(path.text, route, key, &status))
+        if (!leads_to(&way, route, &status))
             continue;
-        *file = (struct mapped_file){.version = version_of(&status), .by_path = route == BY_PATH};
+        *file = (struct mapped_file){.version = version_of(&status)};
         /* A time in the future only means that the box's clock is behind its firmware's. */
         if (file->version.modified_ns > used_ns && file->version.modified_ns <= clock_ns(CLOCK_REALTIME))
             return false;
-        file->on_root_fs = stat("/", &root) == 0 && root.st_dev == status.st_dev;
-        file->fd = open_quietly(path.text);
-        struct stat opened;
-        if (file->fd >= 0 && fstat(file->fd, &opened) == 0 && opened.st_ino == status.st_ino)
+        file->by_path =
+            stat(key->path, &other) == 0 && other.st_ino == status.st_ino && other.st_dev == status.st_dev;
+        file->on_root_fs = stat("/", &other) == 0 && other.st_dev == status.st_dev;
+        file->fd = open_quietly(way.path);
+        if (file->fd >= 0 && fstat(file->fd, &other) == 0 && other.st_ino == status.st_ino)
             return true;
         file_close(&file->fd);
     }
     return false;
 }
 
-bool mapped_file_changed(const struct file_key *key, uint32_t tid, struct file_version version)
+bool mapped_file_changed(const struct file_key *key, const struct file_user *user,
+                         struct file_version version)
 {
-    struct route_path path;
+    struct way way = {.key = key, .user = user};
     struct stat status;
-    for (enum route route = BY_PATH; route <= BY_PROCESS_ROOT; route++) {
-        format_route(&path, route, key, &(struct file_user){.tid = tid});
-        if (leads_to(path.text, route, key, &status))
-            return version_of(&status).modified_ns != version.modified_ns || status.st_size != version.size;
-    }
-    return false;
+    if (!leads_to(&way, BY_PATH, &status) && !leads_to(&way, BY_OWN_ROOT, &status) &&
+        !leads_to(&way, BY_PATH_LOOSELY, &status))
+        return false;
+    return version_of(&status).modified_ns != version.modified_ns || status.st_size != version.size;
 }

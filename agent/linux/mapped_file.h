@@ -10,11 +10,10 @@ struct file_key {
     uint64_t inode;
 };
 
-/* A thread that had the file mapped, and where. */
+/* A thread that had the file mapped. If it has ended, a relative may still see the same files. */
 struct file_user {
     uint32_t tid;
-    uint64_t start;
-    uint64_t end;
+    uint32_t relatives[5]; /* 0 ends the list */
 };
 
 /* Tells one content of an inode from the next. */
@@ -35,4 +34,5 @@ bool mapped_file_open(struct mapped_file *file, const struct file_key *key, cons
                       int64_t used_ns);
 
 /* Whether the inode can be seen to hold other content now. */
-bool mapped_file_changed(const struct file_key *key, uint32_t tid, struct file_version version);
+bool mapped_file_changed(const struct file_key *key, const struct file_user *user,
+                         struct file_version version);

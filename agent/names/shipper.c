@@ -59,6 +59,7 @@ static bool begin_table(struct shipper *shipper)
         symbol_reader_open_kernel(shipper->reader, &(struct kernel_range){piece->start, piece->size, module});
     } else {
         symbol_reader_open_elf(shipper->reader, modules_open(&shipper->attributor->modules, id), id);
+        modules_withdraw(&shipper->attributor->modules, id, shipper->reader->source);
     }
     shipper->chunk.build_id = wire_bytes(id->bytes, id->size);
     shipper->chunk.source = shipper->reader->source;
@@ -107,7 +108,7 @@ void shipper_step(struct shipper *shipper)
             has_room = add_symbol(shipper, &symbol);
     }
     if (result == SYMBOLS_FAILED) {
-        modules_withdraw(&shipper->attributor->modules, &shipper->wanted[0]);
+        modules_withdraw(&shipper->attributor->modules, &shipper->wanted[0], WIRE_SOURCE(NO_SYMBOLS));
         shipper_skip(shipper);
     } else if (result == SYMBOLS_ENDED || !has_room) {
         seal_chunk(shipper, result == SYMBOLS_ENDED);

@@ -34,11 +34,27 @@ void symbol_reader_close(struct symbol_reader *reader)
     reader->source = WIRE_SOURCE(NO_SYMBOLS);
 }
 
+static void look_for_module(void *context, const struct kernel_range *range)
+{
+    struct symbol_reader *reader = context;
+    reader->kernel.still_loaded |=
+        range->start == reader->kernel.start && strcmp(range->name, reader->kernel.module) == 0;
+}
+
+/* A table that the collector takes for whole is never asked for again, from any box. */
+static enum symbol_result end_of_kernel(struct symbol_reader *reader)
+{
+    reader->kernel.still_loaded = !reader->kernel.module[0];
+    kernel_modules_list(look_for_module, reader);
+    bool whole = reader->kernel.found_any && reader->kernel.still_loaded && !reader->kernel.lines.failed;
+    return whole ? SYMBOLS_ENDED : SYMBOLS_FAILED;
+}
+
 static enum symbol_result next_in_kernel(struct symbol_reader *reader, struct symbol *symbol)
 {
     char *line = lines_next(&reader->kernel.lines);
     if (!line)
-        return SYMBOLS_ENDED;
+        return end_of_kernel(reader);
     struct kallsyms_entry entry = kallsyms_parse(line);
     if (entry.is_code && !entry.address && !*entry.module && strcmp(entry.name, "_stext") == 0)
         return SYMBOLS_FAILED; /* addresses have been hidden since the start */
@@ -47,7 +63,10 @@ static enum symbol_result next_in_kernel(struct symbol_reader *reader, struct sy
     bool is_marker =
         text_after(entry.name, "__pfx_") || text_after(entry.name, "__cfi_") || entry.name[0] == '$';
     bool belongs = strcmp(entry.module, reader->kernel.module) == 0 && symbol->offset < reader->kernel.size;
-    return entry.is_code && belongs && !is_marker ? SYMBOL_FOUND : SYMBOL_SKIPPED;
+    if (!entry.is_code || !belongs || is_marker)
+        return SYMBOL_SKIPPED;
+    reader->kernel.found_any = true;
+    return SYMBOL_FOUND;
 }
 
 /* A cursor at the offset, with at least `wanted` bytes unless the file ends first. */

@@ -45,6 +45,8 @@ struct symbol_reader {
             uint64_t start;
             uint64_t size;
             char module[64];
+            bool found_any;
+            bool still_loaded;
         } kernel;
     };
 };

@@ -40,13 +40,19 @@ void written_tables_scan(struct written_tables *written, const char *path)
     file_close(&fd);
 }
 
+static bool has(const struct written_tables *written, const struct build_id *id, unsigned source)
+{
+    uint64_t key = batch_table_key(id->bytes, id->size, source);
+    return intern_find(&written->keys, &key, sizeof(key)) != INTERN_FULL;
+}
+
 void written_tables_request(const struct written_tables *written, const struct profile *profile,
                             struct shipper *shipper)
 {
     for (uint32_t i = 0; i < profile->modules.count; i++) {
         const struct profile_module *module = intern_key(&profile->modules, i);
-        uint64_t key = batch_table_key(module->id.bytes, module->id.size, module->offer);
-        if (module->offer && intern_find(&written->keys, &key, sizeof(key)) == INTERN_FULL)
+        if (module->offer && !has(written, &module->id, module->offer) &&
+            !has(written, &module->id, WIRE_SOURCE(SYMTAB)))
             shipper_want(shipper, &module->id);
     }
 }

@@ -34,6 +34,10 @@ static bool drain(struct sampler *sampler, int64_t tables_until_ns)
         int64_t now_ns = monotonic_ns();
         bool idle = !unsettled(sampler);
         courier_link_receive(&sampler->link, &sampler->shipper);
+        if (now_ns >= tables_until_ns && shipper_busy(&sampler->shipper))
+            log_warning(
+                "%zu symbol tables are left unsent; their frames gain names when a box next sends them",
+                sampler->shipper.wanted_count);
         while (now_ns >= tables_until_ns && shipper_busy(&sampler->shipper))
             shipper_skip(&sampler->shipper);
         if (idle && !shipper_busy(&sampler->shipper))

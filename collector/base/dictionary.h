@@ -27,6 +27,11 @@ static inline uint32_t dictionary_count(const struct dictionary *dictionary)
     return dictionary->keys.count;
 }
 
+static inline bool dictionary_has(const struct dictionary *dictionary, const void *key, size_t size)
+{
+    return dictionary->keys.count && intern_find(&dictionary->keys, key, size) != INTERN_FULL;
+}
+
 static inline const void *dictionary_key(const struct dictionary *dictionary, uint32_t number)
 {
     return intern_key(&dictionary->keys, number);

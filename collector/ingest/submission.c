@@ -5,6 +5,10 @@
 #include "collector/base/box_text.h"
 #include "common/hash.h"
 
+enum {
+    OFFERS_MAX = 8192 /* each may cost the writer a lookup; a box offers again with its next batch */
+};
+
 static json_t *describe(const WireDevice *device)
 {
     struct buffer key = {0};
@@ -45,7 +49,8 @@ static void summarise_chunk(struct store_chunk *summary, const WireSymbolChunk *
 
 static void note_offers(struct submission *submission, const WireProfile *profile)
 {
-    for (size_t i = 0; i < profile->n_modules; i++) {
+    for (size_t i = 0; i < profile->n_modules && BUFFER_COUNT(&submission->offers, struct offer) < OFFERS_MAX;
+         i++) {
         const WireModule *module = profile->modules[i];
         if (!module->build_id.len || !module->offer)
             continue;
@@ -84,6 +89,9 @@ int submission_prepare(struct submission *submission, struct unpacker *unpacker,
         return error_set(error, ENODATA, "the body is empty; send one or more batches");
     size_t inflated = 0;
     for (size_t offset = 0; offset < size;) {
+        if (BUFFER_COUNT(&submission->batches, struct store_batch) == SUBMISSION_BATCHES_MAX)
+            return error_set(error, EFBIG, "the request has more than %d batches; send fewer at a time",
+                             SUBMISSION_BATCHES_MAX);
         struct unpacked batch;
         int result = unpack(unpacker, bytes + offset, size - offset, &batch, error);
         if (result < 0 && offset)

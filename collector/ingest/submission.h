@@ -21,6 +21,7 @@ struct submission {
     size_t stored;         /* how many were new */
 };
 
+#define SUBMISSION_BATCHES_MAX 4096
 #define SUBMISSION_BYTES_MAX (16 * MIB)
 #define SUBMISSION_INFLATED_MAX (64 * MIB)
 

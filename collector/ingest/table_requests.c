@@ -8,7 +8,7 @@
 #define LEASE_NS (60 * NS_PER_S)
 
 enum {
-    BUILD_IDS_MAX = 200000 /* past this, all is forgotten and looked up again */
+    ENTRIES_MAX = 200000 /* past this, all is forgotten and looked up again */
 };
 
 struct request {
@@ -22,12 +22,13 @@ struct request {
 
 void table_requests_init(struct table_requests *requests)
 {
-    requests->by_build_id = (struct dictionary){.value_size = sizeof(struct request)};
+    *requests = (struct table_requests){.by_build_id.value_size = sizeof(struct request)};
 }
 
 void table_requests_free(struct table_requests *requests)
 {
     dictionary_free(&requests->by_build_id);
+    dictionary_free(&requests->closed_runs);
 }
 
 static struct request *request_for(struct table_requests *requests, const uint8_t *build_id, size_t size)
@@ -45,15 +46,17 @@ static bool should_ask(struct table_requests *requests, struct store *store, con
                        const struct batch_header *header, int64_t now_ns)
 {
     struct request *request = request_for(requests, offer->build_id, offer->build_id_size);
-    if (request->stored_source < offer->source)
-        request->stored_source = store_table_source(store, wire_bytes(offer->build_id, offer->build_id_size));
     if (request->stored_source >= offer->source)
         return false;
     /* The same batch again means that the answer was lost; a new run, that the old one cannot answer. */
     uint64_t device = hash_bytes(0, header->device, strlen(header->device));
     bool again = request->device == device &&
                  (request->run != run_of(header) || request->sequence == header->sequence);
-    if (now_ns < request->expires_ns && request->asked_source >= offer->source && !again)
+    if (now_ns < request->expires_ns && request->asked_source >= offer->source && !again &&
+        !dictionary_has(&requests->closed_runs, &request->run, sizeof(request->run)))
+        return false;
+    request->stored_source = store_table_source(store, wire_bytes(offer->build_id, offer->build_id_size));
+    if (request->stored_source >= offer->source)
         return false;
     *request = (struct request){request->stored_source, offer->source,    device,
                                 run_of(header),         header->sequence, now_ns + LEASE_NS};
@@ -68,19 +71,15 @@ static void tend_leases(struct table_requests *requests, const struct store_batc
         if (request->run == run)
             request->expires_ns = now_ns + LEASE_NS;
     }
-    for (uint32_t i = 0; batch->header.flags & BATCH_CLOSING && i < dictionary_count(&requests->by_build_id);
-         i++) {
-        struct request *request = dictionary_value(&requests->by_build_id, i);
-        if (request->run == run)
-            request->expires_ns = 0;
-    }
+    if (batch->header.flags & BATCH_CLOSING)
+        dictionary_add(&requests->closed_runs, &run, sizeof(run), NULL);
 }
 
 void table_requests_acknowledge(struct table_requests *requests, struct store *store,
                                 const struct submission *submission, int64_t now_ns, struct buffer *out)
 {
-    if (dictionary_count(&requests->by_build_id) > BUILD_IDS_MAX)
-        dictionary_free(&requests->by_build_id);
+    if (dictionary_count(&requests->by_build_id) + dictionary_count(&requests->closed_runs) > ENTRIES_MAX)
+        table_requests_free(requests);
     const struct store_batch *batches = BUFFER_ITEMS(&submission->batches, struct store_batch);
     WireBytes wanted[WIRE_WANTED_MAX];
     WireAcknowledgement answer = WIRE_INIT(ACKNOWLEDGEMENT);

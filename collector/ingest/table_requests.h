@@ -7,6 +7,7 @@
 
 struct table_requests {
     struct dictionary by_build_id;
+    struct dictionary closed_runs; /* whose turns are over */
 };
 
 void table_requests_init(struct table_requests *requests);

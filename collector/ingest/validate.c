@@ -6,6 +6,7 @@
 
 enum {
     TEXT_MAX = 4096,
+    MODULE_NAME_MAX = 255,
     LIST_MAX = 64,
     FRAMES_MAX = 4 << 20, /* in all of a batch's stacks, with shared ones counted each time */
 };
@@ -53,7 +54,8 @@ static const char *check_health(const struct batch_header *header, const WireHea
 static const char *check_tables(const WireProfile *profile)
 {
     for (size_t i = 0; i < profile->n_modules; i++)
-        if (profile->modules[i]->build_id.len > WIRE_BUILD_ID_MAX || profile->modules[i]->name.len > TEXT_MAX)
+        if (profile->modules[i]->build_id.len > WIRE_BUILD_ID_MAX ||
+            profile->modules[i]->name.len > MODULE_NAME_MAX)
             return "a module's build id or name is too long";
     for (size_t i = 0; i < profile->n_tasks; i++)
         if (profile->tasks[i]->comm.len > TEXT_MAX || profile->tasks[i]->cgroup.len > TEXT_MAX)
@@ -134,8 +136,12 @@ static const char *check_symbols(const struct batch_header *header, const WireSy
     if (chunk->index > header->sequence)
         return "its chunk's index is past its sequence number";
     size_t names = 0;
-    for (size_t i = 0; i < chunk->names.len; i++)
+    for (size_t i = 0, length = 0; i < chunk->names.len; i++) {
         names += !chunk->names.data[i];
+        length = chunk->names.data[i] ? length + 1 : 0;
+        if (length > TEXT_MAX)
+            return "a symbol's name is too long";
+    }
     bool ended = !chunk->names.len || !chunk->names.data[chunk->names.len - 1];
     if (!ended || names != header->items || chunk->n_size != names || chunk->n_offset_delta != names)
         return "its names, sizes and offsets differ in number";

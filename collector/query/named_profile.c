@@ -21,7 +21,7 @@ void named_profile_free(struct named_profile *profile)
 size_t named_profile_bytes(const struct named_profile *profile)
 {
     return namer_bytes(&profile->namer) + dictionary_bytes(&profile->texts) +
-           dictionary_bytes(&profile->stacks) + dictionary_bytes(&profile->rows);
+           dictionary_bytes(&profile->stacks) + dictionary_bytes(&profile->rows) + profile->output_bytes;
 }
 
 static size_t copy_stack(const struct named_profile *profile, uint32_t stack, uint32_t *functions)

@@ -22,6 +22,7 @@ struct named_counts {
 /* The value of a stack, whose key is its functions, root first. */
 struct named_stack {
     struct stack_context context;
+    size_t name_bytes;
     bool has_program; /* the one that the request names */
 };
 
@@ -30,6 +31,7 @@ struct named_profile {
     struct dictionary texts;
     struct dictionary stacks;
     struct dictionary rows;
+    size_t output_bytes; /* about what writing every row's stack will take */
     uint64_t samples;
     uint64_t samples_idle;   /* that matched, and were hidden */
     int64_t samples_dropped; /* in the range; only the table shows it */

@@ -38,6 +38,17 @@ static bool is_program(const struct function *function, const char *wanted)
            (strlen(wanted) == TAG_DIGITS && text_after(tag, wanted));
 }
 
+static bool writes_names(const struct request *request)
+{
+    return request->format == FORMAT_JSON || request->format == FORMAT_FOLDED;
+}
+
+/* A small batch can name more than memory holds, so this is asked at every stack and row. */
+static bool has_room(const struct merge *merge)
+{
+    return query_within(merge->query, named_profile_bytes(&merge->profile));
+}
+
 static uint32_t name_stack(struct merge *merge, const struct wire_frame *frames, size_t depth)
 {
     struct named_profile *profile = &merge->profile;
@@ -55,9 +66,11 @@ static uint32_t name_stack(struct merge *merge, const struct wire_frame *frames,
         return number;
     struct named_stack *stack = dictionary_value(&profile->stacks, number);
     stack->context = context_of(marks, depth);
-    for (size_t i = 0; merge->query->request->program && i < depth; i++) {
+    const struct request *request = merge->query->request;
+    for (size_t i = 0; i < depth; i++) {
         struct function function = namer_describe(&profile->namer, functions[i]);
-        stack->has_program |= is_program(&function, merge->query->request->program);
+        stack->has_program |= request->program && is_program(&function, request->program);
+        stack->name_bytes += sizeof(*functions) + (writes_names(request) ? strlen(function.name) : 0);
     }
     return number;
 }
@@ -71,7 +84,7 @@ static uint32_t *name_stacks(struct merge *merge, const WireProfile *wire)
     uint32_t *stacks = must_allocate(wire->n_stack_shared + 1, sizeof(*stacks));
     struct wire_frame frames[WIRE_STACK_MAX] = {0};
     stacks[0] = name_stack(merge, frames, 0);
-    for (size_t stack = 0, frame = 0; stack < wire->n_stack_shared; stack++) {
+    for (size_t stack = 0, frame = 0; stack < wire->n_stack_shared && has_room(merge); stack++) {
         size_t depth = wire->stack_shared[stack];
         for (size_t end = frame + wire->stack_fresh[stack]; frame < end; frame++) {
             latest[wire->frame_module[frame]].offset += (uint64_t)wire->frame_offset_delta[frame];
@@ -110,8 +123,15 @@ static void add_row(struct merge *merge, const struct named_row *row, struct nam
         profile->samples_idle += counts.samples;
         return;
     }
+    bool added;
     struct named_counts *sum =
-        dictionary_value(&profile->rows, dictionary_add(&profile->rows, row, sizeof(*row), NULL));
+        dictionary_value(&profile->rows, dictionary_add(&profile->rows, row, sizeof(*row), &added));
+    if (added) {
+        const struct named_stack *user = dictionary_value(&profile->stacks, row->user_stack);
+        profile->output_bytes +=
+            user->name_bytes + kernel->name_bytes + intern_size(&profile->texts.keys, row->comm) +
+            intern_size(&profile->texts.keys, row->cgroup) + intern_size(&profile->texts.keys, row->event);
+    }
     sum->samples += counts.samples;
     sum->weight += counts.weight;
     profile->samples += counts.samples;
@@ -122,7 +142,7 @@ static void add_rows(struct merge *merge, const WireProfile *wire, uint32_t even
     uint32_t *stacks = name_stacks(merge, wire);
     struct task *tasks = match_tasks(merge, wire);
     int64_t user_stack = 0;
-    for (size_t i = 0; i < wire->n_row_samples; i++) {
+    for (size_t i = 0; i < wire->n_row_samples && has_room(merge); i++) {
         user_stack += wire->row_user_stack_delta[i];
         const struct task *task = &tasks[wire->row_task[i]];
         uint64_t weight = wire->period ? wire->period * wire->row_samples[i] : wire->row_weight[i];
@@ -149,7 +169,7 @@ static bool add_batch(void *context, const struct stored_batch *stored)
         profile->start_ns = LESSER(profile->start_ns, stored->end_ns - (int64_t)body->clock->span_ns);
         profile->end_ns = GREATER(profile->end_ns, stored->end_ns);
     }
-    return query_within(merge->query, named_profile_bytes(profile));
+    return has_room(merge);
 }
 
 static bool add_run(void *context, const struct store_run *run)

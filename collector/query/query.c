@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#define QUERY_BYTES_MAX (1024 * MIB)
+#define QUERY_BYTES_MAX (512 * MIB)
 
 static const struct query_kind kinds[] = {
     {"devices", query_devices},
@@ -63,6 +63,6 @@ bool query_within(struct query *query, size_t bytes)
     if (bytes > QUERY_BYTES_MAX)
         query->result =
             error_set(query->error, E2BIG,
-                      "the answer needs more than 1G of memory; ask for fewer devices or a shorter range");
+                      "the answer needs more than 512M of memory; ask for fewer devices or a shorter range");
     return query->result == 0;
 }

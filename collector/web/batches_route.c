@@ -6,7 +6,10 @@
 #include "common/clock.h"
 #include "common/log.h"
 
-#define HELD_BYTES_MAX (128 * MIB) /* of all requests' bodies together */
+/* Of all requests' bodies together. Half is kept for small ones, so that slow uploads cannot shut agents out.
+ */
+#define HELD_BYTES_MAX (128 * MIB)
+#define SMALL_BODY_BYTES (128 * KIB)
 #define TOO_LARGE "the request is too large: the limit is 16M. Send fewer batches at a time, or use `import`"
 
 enum {
@@ -100,7 +103,7 @@ void batches_route_receive(struct batches_route *route, struct exchange *exchang
         return;
     if (exchange->body_received > SUBMISSION_BYTES_MAX) {
         exchange_refuse(exchange, MHD_HTTP_CONTENT_TOO_LARGE, TOO_LARGE);
-    } else if (route->held_bytes > HELD_BYTES_MAX) {
+    } else if (route->held_bytes > HELD_BYTES_MAX / (exchange->body_received > SMALL_BODY_BYTES ? 2 : 1)) {
         exchange_refuse(exchange, MHD_HTTP_TOO_MANY_REQUESTS,
                         "the collector is overloaded; try again shortly");
     } else {

@@ -23,7 +23,7 @@ SMALL = "--memory", "3M", "--unwind", "fp"
 MIB = 1 << 20
 WINDOW_S = 60
 ROUNDS = 3
-COMPILE = "while :; do for file in agent/*/*.c; do gcc -O2 -D_GNU_SOURCE -I. -Ibuild/generated -c $file -o $0; done; done"
+COMPILE = "while :; do for file in collector/*/*.c; do gcc -O2 -D_GNU_SOURCE -I. -Ibuild/generated -c $file -o $0; done; done"
 
 
 def show(what: str, ours: str, peer: str = "", target: str = "", met: bool = True) -> None:
@@ -50,7 +50,7 @@ def watch_memory(groups: list[Iterable[int]], seconds: float) -> list[int]:
 
 @contextmanager
 def compiling(lab: Lab) -> Iterator[None]:
-    """One loop of gcc over the agent's sources for each CPU."""
+    """One loop of gcc over the collector's sources for each CPU."""
     loops = [lab.start("sh", "-c", COMPILE, lab.folder / f"{cpu}.o", cwd=ROOT, start_new_session=True) for cpu in CPUS]
     try:
         yield

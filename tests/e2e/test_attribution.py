@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import signal
+import sys
 import time
 
 import pytest
@@ -60,6 +61,16 @@ def test_a_thread_that_outlived_its_main_thread_before_the_agent_started(lab):
     process.communicate()
     agent.stop()
     assert comms_in(agent, "second_act") == {"survivor"}
+
+
+def test_a_thread_that_has_ended_does_not_hide_a_process_that_was_not_read_at_start(lab):
+    lab.start(TASKS, "crowd", 300).stdout.readline()
+    process = lab.start(TASKS, "brief")
+    agent = lab.agent("--frequency", "997")
+    process.communicate()
+    agent.stop()
+    assert samples(agent.profile(), through("act_brief", "first_act")) > 1000
+    assert samples(agent.profile(), through("flash")) > 10
 
 
 def test_a_process_id_that_is_reused(agent):
@@ -123,6 +134,35 @@ def test_a_program_in_a_mount_namespace_of_its_own_is_read_through_its_view(lab,
     agent.stop()
     assert comms_in(agent, "own_name") == {"boxed"}
     assert comms_in(agent, "hosts_name") == set()
+
+
+def test_a_brief_program_in_a_container_is_read_through_its_parents_view(lab, agent):
+    inside = lab.folder / "inside"
+    inside.mkdir()
+    program = build_split(lab.folder / "boxed", "own_name")
+    run("unshare", "--mount", "sh", "-c", f"mount -t tmpfs none {inside} && cp {program} {inside} && {inside}/boxed 0.02; sleep 1.3")
+    agent.stop()
+    assert comms_in(agent, "own_name") == {"boxed"}
+
+
+def test_a_deleted_library_is_named_though_the_loader_trimmed_its_mapping(lab, agent):
+    library = build_split(lab.folder / "gone.so", "own_name", "-shared", "-fPIC", "-Wl,-z,noseparate-code")
+    run(sys.executable, "-c", f"import ctypes, os\nlibrary = ctypes.CDLL('{library}')\nos.unlink('{library}')\n"
+                              "library.main(2, (ctypes.c_char_p * 2)(b'', b'1.3'))")
+    agent.stop()
+    assert samples(agent.profile(), through("run_round", "own_name")) > 500
+
+
+def test_a_program_on_overlayfs_is_named(lab, agent):
+    for name in "lower", "upper", "work", "merged":
+        (lab.folder / name).mkdir()
+    build_split(lab.folder / "lower/layered", "own_name")
+    mount = "mount -t overlay none -o lowerdir=lower,upperdir=upper,workdir=work merged"
+    if run("unshare", "--mount", "sh", "-c", mount, cwd=lab.folder, status=None).returncode:
+        pytest.skip("overlayfs cannot be mounted here")
+    run("unshare", "--mount", "sh", "-c", f"{mount} && chmod 700 merged/layered && merged/layered 1.3", cwd=lab.folder)
+    agent.stop()
+    assert comms_in(agent, "own_name") == {"layered"}
 
 
 def test_after_lost_sideband_no_sample_goes_to_a_stale_name(lab):

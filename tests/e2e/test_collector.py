@@ -137,6 +137,7 @@ def test_a_bad_batch_is_refused_with_its_cause_and_changes_nothing(collector):
         (measurements(task=1), 400, "not listed"),
         (bytes(other) + bytes(measurements(firmware="2")), 400, "a different batch"),
         (replace(other, body=bytes(2 << 20)), 413, "too large"),
+        (bytes(other) * 4097, 413, "4096 batches"),
         (bomb, 413, "inflates"),
         (replace(bomb, inflated_bytes=1000), 413, "inflates"),
         (bytes(other.holding(other.inflate() + b"\xfa\x7f\x80\x80\x80\x02" + bytes(4 << 20))) * 20, 413, "together"),
@@ -168,6 +169,17 @@ def test_mangled_real_batches_harm_neither_ingest_nor_queries(collector, batches
     for form in "top", "folded", "pprof":
         assert collector.text("profile", "--format", form, text=False)
     assert samples(collector.profile("--idle")) == collector.health()["samples_stored"]
+
+
+def test_a_small_batch_that_names_too_much_fails_its_query_and_not_the_collector(lab):
+    collector = lab.collector()
+    frames = 2 << 20
+    text = CLOCK.format(NOON) + f"""device {{}} health {{}} profile {{ modules {{ kind: USER name: "{'n' * 255}" }}
+        stack_shared: {[0] * (frames >> 10)} stack_fresh: {[1024] * (frames >> 10)}
+        frame_module: {[0] * frames} frame_offset_delta: {[1] * frames} }}"""
+    assert wire.post(collector, wire.compose(text))[0] == 200
+    assert wire.request(collector, "GET", "/api/v1/profile")[0] == 422
+    assert wire.post(collector, measurements(device=b"other"))[0] == 200
 
 
 def test_fields_from_a_newer_agent_are_skipped(collector):

@@ -108,6 +108,8 @@ while time.time() < until:
     steer = f"mount -t sysfs none /sys && ip link set lo up && echo {1 << CPUS[1]:x} >/sys/class/net/lo/queues/rx-0/rps_cpus"
     run("unshare", "--net", "--mount", "sh", "-c", steer + ' && exec "$@"', "-", "taskset", "-c", CPUS[0], sys.executable, "-c", flood)
     agent.stop()
+    if samples(agent.profile("--cpu", CPUS[1], "--comm", "swapper", "--idle")) < 1000:
+        pytest.skip("other programs kept the second CPU from being idle")
     rows = agent.profile("--context", "softirq", "--cpu", CPUS[1], "--comm", "swapper")
     assert samples(rows, through("net_rx_action")) > 10
     assert not any(map(through("net_rx_action"), agent.profile("--context", "task")))

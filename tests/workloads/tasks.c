@@ -67,6 +67,23 @@ static int act_orphan(char **arguments)
     pthread_exit(NULL);
 }
 
+static void *flash(void *unused)
+{
+    SPIN_FOR(0.03);
+    return unused;
+}
+
+/* When standard input ends, a thread works briefly, and then the main thread for longer than a round. */
+static int act_brief(char **arguments)
+{
+    pthread_t thread;
+    getchar();
+    pthread_create(&thread, NULL, flash, arguments);
+    pthread_join(thread, NULL);
+    first_act(1.2);
+    return 0;
+}
+
 /* reuse PROGRAM ARGUMENT...: one child works, and then a second with the same id runs the program. */
 static int act_reuse(char **arguments)
 {
@@ -160,9 +177,9 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         int (*act)(char **arguments);
-    } acts[] = {{"name", act_name},     {"rename", act_rename}, {"exec", act_exec},
-                {"orphan", act_orphan}, {"reuse", act_reuse},   {"storm", act_storm},
-                {"crowd", act_crowd},   {"maze", act_maze},     {"jit", act_jit}};
+    } acts[] = {{"name", act_name},   {"rename", act_rename}, {"exec", act_exec},   {"orphan", act_orphan},
+                {"reuse", act_reuse}, {"storm", act_storm},   {"crowd", act_crowd}, {"maze", act_maze},
+                {"jit", act_jit},     {"brief", act_brief}};
     for (size_t i = 0; argc > 1 && i < sizeof(acts) / sizeof(*acts); i++)
         if (strcmp(argv[1], acts[i].name) == 0)
             return acts[i].act(argv + 2);
