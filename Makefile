@@ -38,7 +38,7 @@ build/generated/%.pb-c.c build/generated/%.pb-c.h: %.proto | build/.tools
 	mkdir -p build/generated
 	protoc-c --c_out=build/generated $<
 
-include make/agent.mk make/collector.mk make/checks.mk
+include make/agent.mk make/collector.mk make/checks.mk make/boards.mk
 -include $(shell find build -name '*.d' 2>/dev/null)
 
 .PHONY: all help clean

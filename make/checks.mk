@@ -5,7 +5,7 @@ C_FILES = $(shell find agent collector common tests -name '*.[ch]' | sort)
 SHELL_FILES = .ci/run $(shell find cross scripts tests -name '*.sh' | sort)
 
 deps: ## Install what the build, the tests and lint need (Debian 12), or name what is missing
-	scripts/deps.sh build test lint
+	scripts/deps.sh build test boards lint
 
 demo: ## Profile this machine through a real collector, and show the result
 	scripts/deps.sh build
@@ -13,9 +13,9 @@ demo: ## Profile this machine through a real collector, and show the result
 	scripts/as-root.sh scripts/demo.sh
 
 test: ## Run every test; ONLY=WORD runs those with WORD in their name
-	scripts/deps.sh build test
+	scripts/deps.sh build test boards
 	$(MAKE) test-programs
-	scripts/as-root.sh tests/run.sh $(ONLY)
+	scripts/as-root.sh env CACHE=$(CACHE) tests/run.sh $(ONLY)
 
 bench: ## Measure the agent beside perf, and the collector (about 10 minutes); ONLY=WORD picks a part
 	scripts/deps.sh build test

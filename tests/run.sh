@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Usage: run.sh [WORD]
-# Runs the unit tests in each build and then the end-to-end tests, or only those with WORD in their name.
+# Runs the unit tests in each build, the end-to-end tests and the boards, or only those with WORD in their name.
 # `make test` builds what it needs. The last line counts them all.
 set -uo pipefail
 
@@ -40,7 +40,7 @@ done
 
 python=/usr/bin/python3
 "$python" -c 'import pytest' 2>/dev/null || python=python3
-"$python" -B -m pytest -p no:cacheprovider -rsf --tb=short --durations=5 -k "$only" tests/e2e 2>&1 | tee "$log"
+"$python" -B -m pytest -p no:cacheprovider -rsf --tb=short --durations=5 -k "$only" tests/e2e tests/vm 2>&1 | tee "$log"
 status=${PIPESTATUS[0]}
 count() {
     tail -n 1 "$log" | grep -oE "[0-9]+ $1" | awk '{ sum += $1 } END { print sum + 0 }'

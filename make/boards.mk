@@ -1,0 +1,39 @@
+# What the QEMU boards boot: Debian's kernels and busybox, and the workloads, built statically.
+
+BOARDS := $(CACHE)/boards
+KERNELS := aarch64-5.10 aarch64-6.1 aarch64-6.12 x86_64-6.1
+suite_of_5.10 := bullseye
+suite_of_6.1 := bookworm
+suite_of_6.12 := trixie
+debian_aarch64 := arm64
+debian_x86_64 := amd64
+
+demo-board: ## Boot an ARM64 board in QEMU, profile it on cycles through a real collector, and show the result
+	scripts/deps.sh build boards
+	$(MAKE) build/perfmote-collector board-aarch64 $(BOARDS)/aarch64-6.1/vmlinuz
+	CACHE=$(CACHE) /usr/bin/python3 -B scripts/demo-board.py
+
+$(KERNELS:%=$(BOARDS)/%/vmlinuz): $(BOARDS)/%/vmlinuz:
+	tests/vm/fetch.sh $(@D) $(suite_of_$(lastword $(subst -, ,$*))) $(debian_$(firstword $(subst -, ,$*))) kernel
+
+$(ARCHS:%=$(BOARDS)/busybox-%/busybox): $(BOARDS)/busybox-%/busybox:
+	tests/vm/fetch.sh $(@D) bookworm $(debian_$*) busybox
+
+# Workloads link against musl, which keeps them small enough for a 64 MB board. On ARM64 a leaf has a frame
+# only on request. The host's busybox carries a guest's connections to the collector.
+define board_rules
+build/$1/workloads/%: tests/workloads/%.c $(wildcard tests/workloads/*.h) $(call sysroot,$1)/.built
+	mkdir -p $$(@D)
+	$$(call musl_cc,$1) $$(WORKLOAD_FLAGS) -mno-omit-leaf-frame-pointer -c $$< -o $$@.o
+	$$(call musl_link,$1,$$@.o) -o $$@
+	rm $$@.o
+
+board-$1: build/$1/perfmote $(WORKLOADS:build/%=build/$1/%) $(BOARDS)/busybox-$1/busybox \
+	$(BOARDS)/busybox-$(HOST_ARCH)/busybox
+endef
+$(foreach arch,$(ARCHS),$(eval $(call board_rules,$(arch))))
+
+boards: $(ARCHS:%=board-%) $(KERNELS:%=$(BOARDS)/%/vmlinuz)
+test-programs: boards
+
+.PHONY: demo-board boards $(ARCHS:%=board-%)

@@ -1,0 +1,177 @@
+"""Boots the shipped agent in QEMU, runs a shell script beside it, and reads what it sent to the collector."""
+
+import lzma
+import os
+import platform
+import re
+import shlex
+import shutil
+import subprocess
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from harness import ROOT, Collector, Source, run
+
+HERE = Path(__file__).resolve().parent
+BOARDS = Path(os.environ.get("CACHE", ROOT / ".cache")) / "boards"
+ARM64_KERNELS = ("aarch64-5.10", "aarch64-6.1", "aarch64-6.12")
+X86_KERNEL = "x86_64-6.1"
+# The one address that a guest can reach. QEMU hands each connection to a netcat on the host.
+GUEST_COLLECTOR = "10.0.2.100:7650"
+
+
+@dataclass(frozen=True)
+class Machine:
+    model: str
+    console: str
+    network_card: str
+    bus_module: str
+
+
+MACHINES = {
+    "aarch64": Machine("virt", "ttyAMA0", "virtio-net-device", "virtio_mmio"),
+    "x86_64": Machine("q35", "ttyS0", "virtio-net-pci,romfile=", "virtio_pci"),
+}
+
+
+@dataclass(frozen=True)
+class Board:
+    kernel: str = "aarch64-6.1"
+    cpus: int = 2
+    memory_mb: int = 256
+    pmu: bool = True  # x86-64 has none
+    icount: bool = False  # time follows instructions, 2 ns each, and the PMU counts them
+    cmdline: str = ""
+    modules: tuple[str, ...] = ()  # loaded at boot, after those that they need
+    files: dict[str, str | bytes | Path] = field(default_factory=dict)  # by path in the guest
+    qemu_flags: tuple[str, ...] = ()
+
+    @property
+    def arch(self) -> str:
+        return self.kernel.split("-")[0]
+
+    @property
+    def machine(self) -> Machine:
+        return MACHINES[self.arch]
+
+
+class Device(Source):
+    """What the agents with one device name sent, and what they logged."""
+
+    def __init__(self, collector: Collector, name: str, console: str):
+        super().__init__(*collector.flags, "--device", name)
+        self.name = name
+        self.log = "".join(re.findall(rf"@log {re.escape(name)} (.*\n)", console))
+
+    def limitations(self) -> set[str]:
+        (device,) = self.rows("devices")
+        return set(device["limitations"])
+
+
+class Boot(Device):
+    """A script that has ended. boot[NAME] is the device that followed `name_run NAME`."""
+
+    def __init__(self, collector: Collector, name: str, console: str):
+        super().__init__(collector, name, console)
+        ended = re.search(r"@begin\n(.*)@end (\d+)\n", console, re.DOTALL)
+        assert ended, f"the board stopped before its script ended:\n{console}"
+        self.collector = collector
+        self.console = console
+        self.output = re.sub(r"@log .*\n", "", ended[1])
+        self.status = int(ended[2])
+
+    def __getitem__(self, run_name: str) -> Device:
+        return Device(self.collector, f"{self.name}-{run_name}", self.console)
+
+
+def add_module(found: dict[str, bytes], kernel: str, name: str) -> None:
+    """Adds what it depends on first. A module that is built in adds nothing."""
+    name = name.replace("-", "_")
+    path = next((BOARDS / kernel / "modules").glob(name.replace("_", "[-_]") + ".ko*"), None)
+    if not path:
+        assert f"CONFIG_{name.upper()}=y" in (BOARDS / kernel / "config").read_text(), f"{kernel} has no module {name}"
+    elif name not in found:
+        image = lzma.decompress(path.read_bytes()) if path.suffix == ".xz" else path.read_bytes()
+        for needed in re.findall(r"[^,]+", re.search(rb"\0depends=([^\0]*)", image)[1].decode()):
+            add_module(found, kernel, needed)
+        found[name] = image
+
+
+def guest_files(board: Board, name: str, script: str) -> dict[str, str | bytes | Path]:
+    modules: dict[str, bytes] = {}
+    for module in (board.machine.bus_module, "virtio_net", *board.modules):
+        add_module(modules, board.kernel, module)
+    built = ROOT / "build" / board.arch
+    workloads = [built / "workloads" / source.stem for source in (ROOT / "tests/workloads").glob("*.c")]
+    programs = [BOARDS / f"busybox-{board.arch}/busybox", built / "perfmote", *workloads]
+    return {
+        "/init": HERE / "init.sh",
+        "/helpers.sh": f"BOARD={shlex.quote(name)} COLLECTOR=http://{GUEST_COLLECTOR}\n" + (HERE / "helpers.sh").read_text(),
+        "/script": script,
+        "/modules/order": "".join(f"{module}\n" for module in modules),
+        **{f"/modules/{module}.ko": image for module, image in modules.items()},
+        **{f"/bin/{program.name}": program for program in programs},
+        **board.files,
+    }
+
+
+def write_initramfs(archive: Path, files: dict[str, str | bytes | Path]) -> None:
+    root = archive.with_suffix(".root")
+    for folder in "dev", "proc", "sys", "tmp", "mnt", "var/lib":
+        (root / folder).mkdir(parents=True)
+    for path, content in files.items():
+        target = root / path.lstrip("/")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, Path):
+            shutil.copyfile(content, target)
+        else:
+            target.write_bytes(content.encode() if isinstance(content, str) else content)
+        target.chmod(0o755)
+    listing = "\n".join(sorted(str(path.relative_to(root)) for path in root.rglob("*")))
+    run("cpio", "--create", "--format=newc", "--owner=0:0", "-O", archive, input=listing, cwd=root)
+
+
+def qemu_command(board: Board, initramfs: Path, port: int) -> list[str]:
+    netcat = f"{shlex.quote(str(BOARDS / f'busybox-{platform.machine()}/busybox'))} nc 127.0.0.1 {port}"
+    cpu = f"cortex-a53,pmu={'on' if board.pmu else 'off'}" if board.arch == "aarch64" else "max"
+    return [
+        f"qemu-system-{board.arch}", "-M", board.machine.model, "-cpu", cpu, "-accel", "tcg",
+        "-smp", str(board.cpus), "-m", str(board.memory_mb), *(["-icount", "shift=1"] if board.icount else []),
+        "-nodefaults", "-display", "none", "-serial", "stdio", "-no-reboot",
+        "-kernel", str(BOARDS / board.kernel / "vmlinuz"), "-initrd", str(initramfs),
+        "-append", f"console={board.machine.console} quiet panic=-1 cryptomgr.notests {board.cmdline}",
+        "-netdev", f"user,id=net,restrict=on,ipv6=off,guestfwd=tcp:{GUEST_COLLECTOR}-cmd:{netcat}",
+        "-device", f"{board.machine.network_card},netdev=net", *board.qemu_flags,
+    ]
+
+
+def console_of(command: list[str], timeout_s: float) -> str:
+    def as_text(console: bytes | None) -> str:
+        return (console or b"").decode(errors="replace").replace("\r", "")
+
+    try:
+        return as_text(subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
+                                      stderr=subprocess.STDOUT, timeout=timeout_s).stdout)
+    except subprocess.TimeoutExpired as expired:
+        raise AssertionError(f"the board still ran after {timeout_s} s:\n{as_text(expired.stdout)}") from None
+
+
+class Rack:
+    """Boards that share a collector, so that each kernel sends its symbols only once."""
+
+    def __init__(self, collector: Collector):
+        self.collector = collector
+        self.boots = 0
+
+    def boot(self, script: str, status: int | None = 0, timeout_s: float = 180, **options: object) -> Boot:
+        """Runs the script under `sh -e` on Board(**options). A status of None accepts any."""
+        board = Board(**options)
+        self.boots += 1
+        name = f"board{self.boots}"
+        with tempfile.TemporaryDirectory(prefix="perfmote-board-") as folder:
+            initramfs = Path(folder) / "initramfs.cpio"
+            write_initramfs(initramfs, guest_files(board, name, script))
+            boot = Boot(self.collector, name, console_of(qemu_command(board, initramfs, self.collector.port), timeout_s))
+        assert status in (None, boot.status), f"the script ended with status {boot.status}:\n{boot.console}"
+        return boot

@@ -1,0 +1,64 @@
+#!/usr/bin/env bash
+# Usage: fetch.sh FOLDER SUITE ARCH kernel|busybox
+# Unpacks Debian's current cloud kernel, or its static busybox, into FOLDER. apt checks the archive's
+# signature, in a state of its own, so the machine's sources and package lists are left alone.
+set -euo pipefail
+
+folder=$1 suite=$2 arch=$3 part=$4
+keyring=/usr/share/keyrings/debian-archive-keyring.gpg
+
+fail() {
+    echo "boards: $*" >&2
+    exit 1
+}
+
+private_apt() {
+    "$1" -qq -o Dir::State="$scratch" -o Dir::State::status="$scratch/status" -o Dir::Cache="$scratch" \
+        -o Dir::Etc::sourcelist="$scratch/sources.list" -o Dir::Etc::sourceparts="$scratch/none" \
+        -o Dir::Etc::preferences="$scratch/none/preferences" -o Dir::Etc::preferencesparts="$scratch/none" \
+        -o APT::Architecture="$arch" -o APT::Architectures="$arch" -o APT::Sandbox::User="$(id -un)" \
+        -o Acquire::Retries=3 -o Acquire::Languages=none "${@:2}"
+}
+
+read_index() {
+    mkdir -p "$scratch/lists/partial" "$scratch/none"
+    touch "$scratch/status"
+    echo "deb [arch=$arch signed-by=$keyring target=Packages] $mirror $suite main" >"$scratch/sources.list"
+    private_apt apt-get update --error-on=any ||
+        fail "cannot read the signed index of $suite. Set DEBIAN_MIRROR=URL to a mirror that has it"
+}
+
+unpack() {
+    echo "boards: downloading $1 ($suite, $arch)"
+    (cd "$scratch" && private_apt apt-get download "$1") || fail "cannot download $1 from $suite"
+    dpkg-deb --extract "$scratch"/*.deb "$scratch/package"
+}
+
+take_kernel() {
+    local package
+    package=$(private_apt apt-cache show "linux-image-cloud-$arch" | sed -n 's/^Depends:.*\(linux-image-[^ ,]*\).*/\1/p')
+    [ -n "$package" ] || fail "$suite has no cloud kernel for $arch"
+    unpack "$package"
+    mv "$scratch"/package/boot/vmlinuz-* "$scratch/result/vmlinuz"
+    mv "$scratch"/package/boot/config-* "$scratch/result/config"
+    mkdir "$scratch/result/modules"
+    find "$scratch/package" -name '*.ko*' -exec mv -t "$scratch/result/modules" {} +
+}
+
+take_busybox() {
+    unpack busybox-static
+    mv "$scratch/package/bin/busybox" "$scratch/result/busybox"
+}
+
+command -v apt-get >/dev/null || fail "the boards' kernels are fetched with apt, which this machine lacks"
+mirror=$("$(dirname "$0")/../../scripts/debian-mirror.sh")
+[ -n "$mirror" ] || fail "no Debian mirror is known: run 'apt-get update', or set DEBIAN_MIRROR=URL"
+
+mkdir -p "$(dirname "$folder")"
+scratch=$(mktemp -d "$(realpath "$folder").XXXXXX")
+trap 'rm -rf "$scratch"' EXIT
+mkdir "$scratch/result"
+read_index
+"take_$part"
+rm -rf "$folder"
+mv "$scratch/result" "$folder"

@@ -1,0 +1,25 @@
+#!/bin/busybox sh
+# shellcheck shell=dash
+# A board's first process: sets the guest up, runs /script between two marks on the console, and stops.
+
+set_up() {
+    /bin/busybox --install -s /bin &&
+        mount -t proc proc /proc &&
+        mount -t sysfs sysfs /sys &&
+        mount -t devtmpfs devtmpfs /dev || return
+    while read -r module; do
+        insmod "/modules/$module.ko" && rm "/modules/$module.ko" || return
+    done </modules/order
+    ip link set lo up &&
+        ip link set eth0 up &&
+        ip address add 10.0.2.15/24 dev eth0
+}
+
+export PATH=/bin
+if set_up; then
+    echo "@begin"
+    sh -e -c '. /helpers.sh; . /script' </dev/null
+    echo "@end $?"
+fi
+stty onlcr # changing a setting waits for the console to drain
+reboot -f
