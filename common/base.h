@@ -14,6 +14,12 @@
 #define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 
+/* Builds a file, whose path is from the project's root, into the program, with a zero after it. */
+#define EMBED_FILE(name, path)                                                                               \
+    __asm__(".pushsection .rodata." #name ", \"a\"\n.balign 8\n" #name ":\n.incbin \"" path "\"\n" #name     \
+            "_end:\n.byte 0\n.popsection");                                                                  \
+    extern const char name[], name##_end[] /* NOLINT(bugprone-macro-parentheses) */
+
 #define KIB ((size_t)1024)
 #define MIB (1024 * KIB)
 #define NS_PER_MS INT64_C(1000000)

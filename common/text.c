@@ -165,3 +165,29 @@ unsigned nearest_offer(struct nearest *nearest, const char *candidate)
     }
     return distance;
 }
+
+void shortlist_offer(struct shortlist *list, const char *candidate)
+{
+    unsigned distance = nearest_offer(&(struct nearest){.word = list->word}, candidate);
+    size_t place = 0;
+    for (; place < COUNT_OF(list->names) && list->names[place][0] && list->distances[place] <= distance;
+         place++)
+        if (strcmp(list->names[place], candidate) == 0)
+            return;
+    if (place == COUNT_OF(list->names))
+        return;
+    for (size_t i = COUNT_OF(list->names) - 1; i > place; i--) {
+        memcpy(list->names[i], list->names[i - 1], sizeof(list->names[i]));
+        list->distances[i] = list->distances[i - 1];
+    }
+    text_copy(list->names[place], sizeof(list->names[place]), candidate);
+    list->distances[place] = distance;
+}
+
+const char *shortlist_text(struct shortlist *list)
+{
+    list->text[0] = '\0';
+    for (size_t i = 0; i < COUNT_OF(list->names) && list->names[i][0]; i++)
+        text_append(list->text, sizeof(list->text), "%s%s", i == 2 ? " or " : i ? ", " : "", list->names[i]);
+    return list->text;
+}

@@ -36,5 +36,18 @@ struct nearest {
     unsigned distance;
 };
 
+/* The same for the three nearest. It keeps copies, so candidates may be passing strings. */
+struct shortlist {
+    const char *word;
+    unsigned distances[3];
+    char names[3][64];
+    char text[3 * 64 + 8];
+};
+
+void shortlist_offer(struct shortlist *list, const char *candidate);
+
+/* "a, b or c" */
+const char *shortlist_text(struct shortlist *list);
+
 /* Returns the candidate's distance from the word, in edits. */
 unsigned nearest_offer(struct nearest *nearest, const char *candidate);

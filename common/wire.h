@@ -10,24 +10,30 @@ typedef Perfmote__V1__Acknowledgement WireAcknowledgement;
 typedef Perfmote__V1__Batch WireBatch;
 typedef Perfmote__V1__CgroupEvent WireCgroupEvent;
 typedef Perfmote__V1__Clock WireClock;
+typedef Perfmote__V1__CountedEvent WireCountedEvent;
+typedef Perfmote__V1__CounterGroup WireCounterGroup;
 typedef Perfmote__V1__Device WireDevice;
 typedef Perfmote__V1__Drop WireDrop;
 typedef Perfmote__V1__Event WireEvent;
 typedef Perfmote__V1__Health WireHealth;
 typedef Perfmote__V1__Label WireLabel;
+typedef Perfmote__V1__Metric WireMetric;
 typedef Perfmote__V1__Module WireModule;
 typedef Perfmote__V1__Profile WireProfile;
+typedef Perfmote__V1__Reading WireReading;
 typedef Perfmote__V1__SymbolChunk WireSymbolChunk;
 typedef Perfmote__V1__Task WireTask;
 
 #define WIRE_INIT(message) PERFMOTE__V1__##message##__INIT
 #define WIRE_EVENT(kind) PERFMOTE__V1__EVENT__KIND__##kind
 #define WIRE_MODULE(kind) PERFMOTE__V1__MODULE__KIND__##kind
+#define WIRE_SCOPE(scope) PERFMOTE__V1__READING__SCOPE__##scope
 #define WIRE_SOURCE(source) PERFMOTE__V1__SYMBOL_SOURCE__##source
 
 enum {
     WIRE_BOOT_ID_BYTES = 16,
     WIRE_BUILD_ID_MAX = 32,
+    WIRE_READS_MAX = 6, /* events that samples read */
     WIRE_STACK_MAX = 1024,
     WIRE_WANTED_MAX = 256, /* build ids in one acknowledgement */
 };

@@ -25,6 +25,22 @@ $(foreach arch,$(ARCHS),$(call sysroot,$(arch))/.built): $(call sysroot,%)/.buil
 	$(MAKE) -f cross/sysroot.mk ARCH=$* CROSS=$(call cross,$*) ARCHIVES=$(CACHE)/archives SYSROOT=$(@D)
 	touch $@
 
+# What the agent embeds: the tables of cores, and its BPF object, which is the same for both architectures.
+HOST_SYSROOT := $(call sysroot,$(HOST_ARCH))
+BPF_FLAGS := -target bpf -O2 -g -I. -nostdlibinc -isystem $(HOST_SYSROOT)/include -ffile-prefix-map=$(CURDIR)=. \
+	-ffile-prefix-map=$(HOST_SYSROOT)=sysroot -Wall -Wextra -Werror
+
+build/generated/cores.ini: $(sort $(wildcard board/cores/*.ini))
+	mkdir -p $(@D)
+	cat $^ >$@
+
+build/generated/%.bpf.o: agent/bpf/programs/%.bpf.c agent/bpf/%.h $(HOST_SYSROOT)/.built
+	mkdir -p $(@D)
+	clang $(BPF_FLAGS) -c $< -o $@
+
+$(foreach flavour,$(ARCHS) sanitize,build/$(flavour)/obj/agent/counters/catalogue.o): build/generated/cores.ini
+$(foreach flavour,$(ARCHS) sanitize,build/$(flavour)/obj/agent/counters/cgroup_counting.o): build/generated/cgroup_charge.bpf.o
+
 define agent_rules
 build/$1/obj/%.o: %.c $(call sysroot,$1)/.built | $(WIRE).h
 	mkdir -p $$(@D)

@@ -55,7 +55,6 @@ endef
 $(foreach arch,$(ARCHS),$(eval $(call unit_rules,$(arch))))
 
 SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all
-HOST_SYSROOT := $(call sysroot,$(HOST_ARCH))
 # Only inih comes from the sysroot here, since Debian builds it with other options.
 HOST_FLAGS := $(BASE_FLAGS) -idirafter $(HOST_SYSROOT)/include
 sanitized = $(patsubst %.c,build/sanitize/obj/%.o,$1 $(COMMON_SOURCES))
@@ -89,7 +88,7 @@ test-programs: all workloads sanitize $(COLLECTOR_TESTS:%=build/sanitize/unit/%)
 HEADERS = $(filter %.h,$(C_FILES))
 tidy: $(patsubst %.c,build/tidy/%.ok,$(filter %.c,$(C_FILES)))
 build/tidy/%.ok: %.c $(HEADERS) .clang-tidy | $(HOST_SYSROOT)/.built $(WIRE).h $(PPROF).h
-	clang-tidy --quiet $< -- $(HOST_FLAGS) 2>/dev/null
+	clang-tidy --quiet $< -- $(if $(filter %.bpf.c,$<),$(BPF_FLAGS),$(HOST_FLAGS)) 2>/dev/null
 	mkdir -p $(@D) && touch $@
 
 compile_commands.json: $(C_FILES) | $(HOST_SYSROOT)/.built $(WIRE).h $(PPROF).h

@@ -11,17 +11,18 @@ enum {
     SAMPLES_MAX = 1 << 30,
 };
 
-void profile_init(struct profile *profile, struct arena *arena, uint32_t rows)
+void profile_init(struct profile *profile, struct arena *arena, uint32_t rows, uint32_t read_count)
 {
     rows = LESSER(rows, PROFILE_ROWS_MAX);
     uint32_t tasks = rows / ROWS_PER_TASK;
-    *profile = (struct profile){0};
+    *profile = (struct profile){.read_count = read_count};
     intern_init(&profile->modules, arena, MODULES, MODULES * MEAN_MODULE_BYTES);
     intern_init(&profile->tasks, arena, tasks, tasks * MEAN_TASK_BYTES + sizeof(struct profile_task));
     intern_init(&profile->stacks, arena, rows, rows * FRAMES_PER_ROW * sizeof(profile_frame));
     intern_init(&profile->rows, arena, rows, rows * sizeof(struct profile_row));
     profile->samples = ARENA_ARRAY(arena, uint32_t, rows);
     profile->weights = ARENA_ARRAY(arena, uint64_t, rows);
+    profile->reads = ARENA_ARRAY(arena, uint64_t, rows * read_count);
 }
 
 void profile_clear(struct profile *profile)
@@ -91,6 +92,9 @@ bool profile_add(struct profile *profile, const struct attributed_sample *sample
         return false;
     profile->samples[row] = (row < rows ? profile->samples[row] : 0) + 1;
     profile->weights[row] = (row < rows ? profile->weights[row] : 0) + sample->period;
+    uint64_t *reads = &profile->reads[row * profile->read_count];
+    for (uint32_t i = 0; i < profile->read_count; i++)
+        reads[i] = (row < rows ? reads[i] : 0) + sample->reads[i];
     profile->period = !profile->total || profile->period == sample->period ? sample->period : 0;
     profile->total++;
     return true;

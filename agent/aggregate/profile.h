@@ -42,11 +42,13 @@ struct profile {
     struct intern rows;
     uint32_t *samples; /* for each row */
     uint64_t *weights;
+    uint64_t *reads; /* read_count for each row */
+    uint32_t read_count;
     uint32_t total;
     uint64_t period; /* that all samples had, or 0 */
 };
 
-void profile_init(struct profile *profile, struct arena *arena, uint32_t rows);
+void profile_init(struct profile *profile, struct arena *arena, uint32_t rows, uint32_t read_count);
 void profile_clear(struct profile *profile);
 
 /* False if a table is full. An empty profile has room for any sample. */

@@ -31,6 +31,7 @@ struct attributed_sample {
     uint64_t period;
     struct frames kernel;
     struct frames user;
+    const uint64_t *reads;
 };
 
 struct audit_event {

@@ -127,6 +127,7 @@ void attributor_explain(struct attributor *attributor, const struct record *reco
 {
     sample->cpu = record->cpu;
     sample->period = record->sample.period;
+    sample->reads = record->sample.reads;
     sample->user.count = 0;
     kernel_code_resolve(&attributor->kernel, record->sample.kernel, (int64_t)record->time_ns,
                         &sample->kernel);

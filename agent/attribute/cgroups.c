@@ -1,6 +1,7 @@
 #include "agent/attribute/cgroups.h"
 
 #include "agent/linux/procfs.h"
+#include "common/text.h"
 
 /* In order of preference. Others, such as memory, do not say who used the CPU. */
 static const char *const controllers[CGROUP_HIERARCHIES] = {"", "name=systemd", "cpu", "cpuacct",
@@ -133,4 +134,17 @@ const char *cgroups_path(struct cgroups *cgroups, const struct record *sample, c
         path = cgroups->has_stamps || cgroups->any_mounted ? "/" : NULL;
     }
     return path ? path : "";
+}
+
+bool cgroups_v2_path(struct cgroups *cgroups, uint64_t id, char path[CGROUP_PATH_BYTES])
+{
+    const struct cgroup_tree *tree =
+        cgroups->has_stamps && !*cgroups->stamped.mount.controller           ? &cgroups->stamped
+        : cgroups->other.mount.point[0] && !*cgroups->other.mount.controller ? &cgroups->other
+                                                                             : NULL;
+    const char *known = id == CGROUP_ROOT_ID ? "/"
+                        : tree               ? cgroup_table_path(&cgroups->table, id | tree->tag)
+                                             : NULL;
+    return known ? text_copy(path, CGROUP_PATH_BYTES, known)
+                 : cgroupfs_path(tree ? &tree->mount : &cgroups->candidates[0], id, path);
 }

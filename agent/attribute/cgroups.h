@@ -40,5 +40,8 @@ void cgroups_poll(struct cgroups *cgroups, const struct tasks *tasks, struct thr
 /* "" if it cannot be found. The thread is NULL for the idle task. */
 const char *cgroups_path(struct cgroups *cgroups, const struct record *sample, const struct thread *thread);
 
+/* The path of an id in the v2 hierarchy, which is the one that BPF speaks of. It reports no event. */
+bool cgroups_v2_path(struct cgroups *cgroups, uint64_t id, char path[CGROUP_PATH_BYTES]);
+
 /* Whether any hierarchy that the agent can use is mounted at its root. */
 bool cgroups_mounted_whole(void);

@@ -36,19 +36,21 @@ int command_check(int argc, char **argv)
     struct settings settings;
     bool json = false;
     int status;
-    if (!options_read(&settings, &json, usage, argc, argv, &status))
+    struct counter_plan counters;
+    if (!options_read(&settings, JSON_EXTRA, &json, usage, argc, argv, &status) ||
+        !options_plan(&settings, &counters, NULL, &status))
         return status;
 
     struct perf_setup setup;
     struct limitations limitations = {0};
     struct error error;
-    bool samples = probe_box(&settings, &setup, &limitations, &error) == 0;
+    bool samples = probe_box(&settings, &counters, &setup, &limitations, &error) == 0;
     print_feature(&(struct limitation_text){"perf_events", "sampling the whole box", "the agent cannot run",
                                             error.text},
                   samples, json);
-    for (int i = 0; i < LIMITATIONS; i++) {
+    for (int i = 0; i < LACKS_TABLE_ROOM; i++) {
         bool needs_perf = i == LACKS_PMU || i == LACKS_KSYMBOL_RECORDS || i == LACKS_CGROUP_SAMPLES;
-        if (i != LACKS_TABLE_ROOM && (samples || !needs_perf)) /* what was not tried is not reported */
+        if (samples || !needs_perf) /* what was not tried is not reported */
             print_feature(&limitation_texts[i], !limitations_has(limitations, i), json);
     }
     return samples ? EXIT_SUCCESS : EXIT_FAILURE;

@@ -2,69 +2,19 @@
 
 #include <ctype.h>
 #include <errno.h>
-#include <ini.h>
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
 
-#include "agent/cli/text_file.h"
+#include "agent/config/ini_text.h"
 #include "common/text.h"
-
-enum {
-    VALUE_BYTES = 1024
-};
 
 struct reading {
     struct flag_set *applied;
     struct flag_set *set_aside;
     uint64_t outranked;
-    char *rest;
-    int line;
     int first_lines[64]; /* where each key was set */
-    int result;
-    struct error *error;
 };
-
-/* inih's source of lines. A comment may be of any length. */
-static char *next_line(char *buffer, int capacity, void *context)
-{
-    struct reading *reading = context;
-    if (!reading->rest)
-        return NULL;
-    const char *line = text_trim(strsep(&reading->rest, "\n"));
-    reading->line++;
-    if (*line == '#' || *line == ';')
-        line = "";
-    if (text_copy(buffer, LESSER((size_t)capacity, VALUE_BYTES), line))
-        return buffer;
-    reading->result = error_set(reading->error, EINVAL, "the line is longer than %d bytes", VALUE_BYTES - 1);
-    return NULL;
-}
-
-static void cut_comment(char *text)
-{
-    for (char *at = text; *at; at++) {
-        if ((*at == '#' || *at == ';') && (at == text || isspace((unsigned char)at[-1]))) {
-            *at = '\0';
-            return;
-        }
-    }
-}
-
-/* Takes off a trailing comment and the quotes around a value. NULL if the quotes are not closed. */
-static char *bare_value(char *value)
-{
-    if (*value != '"' && *value != '\'') {
-        cut_comment(value);
-        return text_trim(value);
-    }
-    char *close = strchr(value + 1, *value);
-    if (!close)
-        return NULL;
-    *close = '\0';
-    cut_comment(close + 1);
-    return *text_trim(close + 1) ? NULL : value + 1;
-}
 
 /* Memory, MEMORY, --memory, state_dir and "state dir" are all spellings of a flag's name. */
 static void normalise_key(char *key, size_t capacity, const char *name)
@@ -74,9 +24,8 @@ static void normalise_key(char *key, size_t capacity, const char *name)
         *at = (char)(*at == '_' || *at == ' ' ? '-' : tolower((unsigned char)*at));
 }
 
-static int apply(struct reading *reading, const char *name, const char *value)
+static int apply(struct reading *reading, const char *name, const char *value, int line, struct error *error)
 {
-    struct error *error = reading->error;
     char key[64];
     const char *nearest = "";
     normalise_key(key, sizeof(key), name);
@@ -94,7 +43,7 @@ static int apply(struct reading *reading, const char *name, const char *value)
     if (*first_line && !flag->repeats)
         return error_set(error, EINVAL, "'%s' is already set on line %d; keep one of the two", name,
                          *first_line);
-    *first_line = reading->line;
+    *first_line = line;
 
     bool outranked = reading->outranked & flags_bit(reading->applied, key);
     int result =
@@ -105,42 +54,18 @@ static int apply(struct reading *reading, const char *name, const char *value)
 }
 
 /* Sections only group keys, except that under [labels] each line is a label. */
-static int take_pair(void *context, const char *section, const char *name, const char *raw)
+static int take_pair(void *reading, const struct ini_pair *pair, struct error *error)
 {
-    struct reading *reading = context;
-    char text[VALUE_BYTES];
-    char heading[64];
-    char label[2 * VALUE_BYTES];
-    text_copy(text, sizeof(text), raw ? raw : "");
-    text_copy(heading, sizeof(heading), section);
-    const char *value = bare_value(text);
-    if (!value) {
-        reading->result =
-            error_set(reading->error, EINVAL, "the quotes of '%s' do not enclose the whole value", name);
-    } else if (strcasecmp(text_trim(heading), "labels") == 0) {
-        snprintf(label, sizeof(label), "%s%s%s", name, raw ? "=" : "", value);
-        reading->result = apply(reading, "label", label);
-    } else {
-        reading->result = apply(reading, name, raw ? value : NULL);
-    }
-    return reading->result == 0;
+    if (strcasecmp(pair->section, "labels") != 0)
+        return apply(reading, pair->key, pair->value, pair->line, error);
+    char label[INI_LINE_BYTES + 1];
+    snprintf(label, sizeof(label), "%s%s%s", pair->key, pair->value ? "=" : "",
+             pair->value ? pair->value : "");
+    return apply(reading, "label", label, pair->line, error);
 }
 
 int config_file_read(const char *path, struct flag_set *applied, struct flag_set *set_aside,
                      uint64_t outranked, struct error *error)
 {
-    struct arena arena;
-    struct reading reading = {
-        .applied = applied, .set_aside = set_aside, .outranked = outranked, .error = error};
-    int result = text_file_load(path, &arena, &reading.rest, error);
-    if (result == 0) {
-        bool understood = ini_parse_stream(next_line, &reading, take_pair, &reading) == 0;
-        result = reading.result;
-        if (result == 0 && !understood)
-            result = error_set(error, EINVAL, "this is neither KEY = VALUE, a [section] nor a comment");
-        if (result < 0)
-            error_prefix(error, "%s:%d: ", path, reading.line);
-    }
-    arena_unmap(&arena);
-    return result;
+    return ini_file_read(path, take_pair, &(struct reading){applied, set_aside, outranked, {0}}, error);
 }

@@ -1,7 +1,7 @@
 #include "agent/cli/options.h"
 
 #include <errno.h>
-#include <stdio.h>
+#include <stdlib.h>
 #include <sys/utsname.h>
 
 #include "agent/cli/config_file.h"
@@ -118,12 +118,32 @@ static int set_cpus(void *field, const char *value, struct error *error)
     return result;
 }
 
-static int set_sample_event(void *field, const char *value, struct error *error)
+static int set_event_name(void *field, const char *value, struct error *error)
 {
-    static const char *const names[] = {"cycles", "cpu-cycles", "cpu-clock"};
-    int position = flag_choose(value, names, COUNT_OF(names), error);
-    *(enum sample_event *)field = position == 2 ? SAMPLE_ON_CPU_CLOCK : SAMPLE_ON_CYCLES;
-    return LESSER(position, 0);
+    return set_bounded_text(field, EVENT_NAME_BYTES, value, error);
+}
+
+static int set_short_name(void *field, const char *value, struct error *error)
+{
+    return set_bounded_text(field, 64, value, error);
+}
+
+static int add_to_list(void *field, const char *value, struct error *error)
+{
+    char *list = field;
+    if (*list)
+        text_append(list, COUNTER_LIST_BYTES, ",");
+    return set_bounded_text(list + strlen(list), COUNTER_LIST_BYTES - strlen(list), value, error);
+}
+
+static int set_period(void *field, const char *value, struct error *error)
+{
+    return units_parse_count(value, 1, UINT64_C(1) << 40, field, error);
+}
+
+static int set_counter_count(void *field, const char *value, struct error *error)
+{
+    return units_parse_count(value, 1, GENERAL_COUNTERS_MAX, field, error);
 }
 
 static int set_unwind(void *field, const char *value, struct error *error)
@@ -136,7 +156,7 @@ static int set_unwind(void *field, const char *value, struct error *error)
 
 #define FIELD(name) offsetof(struct settings, name)
 
-const struct flag run_flags[] = {
+static const struct flag run_flags[] = {
     {"config", "FILE", "INI file whose keys are these flags' names; a flag outranks it", set_path,
      FIELD(config), false},
     {"collector", "URL", "Send batches to this collector, such as http://collector:7650", set_collector,
@@ -152,12 +172,32 @@ const struct flag run_flags[] = {
      FIELD(memory_bytes), false},
     {"cpus", "LIST", "CPUs to sample, such as 0-1,4 (all but nohz_full ones)", set_cpus, FIELD(sampled),
      false},
-    {"sample-event", "NAME", "cycles or cpu-clock (cycles, where the box has them)", set_sample_event,
-     FIELD(sample_event), false},
+    {"sample-event", "NAME", "Event that drives sampling (cycles, else cpu-clock)", set_event_name,
+     FIELD(counters.sample_event), false},
+    {"period", "N", "Sample every N events, in place of --frequency", set_period, FIELD(period), false},
+    {"sample-metric", "NAME", "A metric whose events each sample reads, to have it by function",
+     set_short_name, FIELD(counters.sample_metric), false},
+    {"event", "NAME", "Events to count, in perf's spelling; repeatable, or with commas", add_to_list,
+     FIELD(counters.events), true},
+    {"metric", "NAME", "Metrics to count, such as ipc or topdown; repeatable, or with commas", add_to_list,
+     FIELD(counters.metrics), true},
+    {"metric-file", "FILE", "Metrics and cores of your own", set_path, FIELD(counters.metric_file), false},
+    {"cgroup-counters", NULL, "Also count the events for each cgroup", flag_set_switch,
+     FIELD(counters.by_cgroup), false},
     {"unwind", "auto|fp", "How user stacks are walked; both follow frame pointers (auto)", set_unwind,
      FIELD(unwind), false},
     {"state-dir", "DIR", "Folder of the status socket (/var/lib/perfmote)", set_path, FIELD(state_dir),
      false},
+    {0},
+};
+
+static const struct flag plan_flags[] = {
+    {"pmu", "MODEL", "Plan for another core, such as cortex-a53; or for several, with commas", set_short_name,
+     FIELD(counters.models), false},
+    {"counters", "N", "Plan for this many general counters", set_counter_count,
+     FIELD(counters.general_counters), false},
+    {"nmi-watchdog", NULL, "Plan for a box whose NMI watchdog holds a counter", flag_set_switch,
+     FIELD(counters.watchdog), false},
     {0},
 };
 
@@ -210,13 +250,14 @@ static int read_config(struct settings *settings, const struct flag_set *flags, 
     return result;
 }
 
-bool options_read(struct settings *settings, bool *json, const char *usage, int argc, char **argv,
-                  int *status)
+bool options_read(struct settings *settings, enum option_extras extras, bool *json, const char *usage,
+                  int argc, char **argv, int *status)
 {
     *settings = (struct settings){.interval_ns = 10 * NS_PER_S, .frequency = 99};
     struct flag_set sets[] = {{.flags = run_flags, .target = settings},
-                              {.flags = json_flags, .target = json}};
-    struct command_line line = {.usage = usage, .sets = sets, .set_count = json ? 2 : 1};
+                              {.flags = json_flags, .target = json},
+                              {.flags = plan_flags, .target = settings}};
+    struct command_line line = {.usage = usage, .sets = sets, .set_count = 1 + extras};
     if (!flags_parse(&line, argc, argv, status))
         return false;
 
@@ -224,6 +265,11 @@ bool options_read(struct settings *settings, bool *json, const char *usage, int 
     int result = settings->config[0] ? read_config(settings, &sets[0], &error) : 0;
     if (result == 0 && settings->collector.host[0] && settings->output[0])
         result = error_set(&error, EINVAL, "batches go to one place: give either --collector or --output");
+    if (result == 0 && settings->counters.by_cgroup && !settings->counters.events[0] &&
+        !settings->counters.metrics[0])
+        result =
+            error_set(&error, EINVAL,
+                      "--cgroup-counters needs something to count: add --event cpu-clock, or a --metric");
     if (result < 0) {
         log_error("%s", error.text);
         *status = EXIT_USAGE;
@@ -231,4 +277,17 @@ bool options_read(struct settings *settings, bool *json, const char *usage, int 
     }
     fill_defaults(settings);
     return true;
+}
+
+bool options_plan(const struct settings *settings, struct counter_plan *counters, struct budget *budget,
+                  int *status)
+{
+    struct error error;
+    int result = counter_plan_make(counters, &settings->counters, &settings->sampled, &error);
+    if (result == 0 && budget)
+        result = budget_plan(budget, settings, counters, &error);
+    if (result < 0)
+        log_error("%s", error.text);
+    *status = result == -EINVAL ? EXIT_USAGE : EXIT_FAILURE;
+    return result == 0;
 }

@@ -5,12 +5,11 @@
 #include "agent/cli/options.h"
 #include "agent/sampler/budget.h"
 #include "agent/sampler/report.h"
-#include "common/log.h"
 #include "common/units.h"
 
 static const char usage[] =
     "Usage: perfmote plan [--json] [FLAGS OF run]\n\n"
-    "Shows the settings and the memory split that `run` would use with the same flags.";
+    "Shows the settings, the memory split and the counter groups that `run` would use with the same flags.";
 
 static void report_settings(struct report *report, const struct settings *settings)
 {
@@ -54,23 +53,75 @@ static void report_budget(struct report *report, const struct settings *settings
     report_close(report);
 }
 
+static void report_group(struct report *report, const struct core_plan *plan, size_t number)
+{
+    const struct counter_group *group = &plan->groups[number];
+    const char *names[PLANNER_EVENTS_MAX];
+    report_open_item(report);
+    for (size_t i = 0; i < group->size; i++)
+        names[i] = plan->events[group->members[i]].name;
+    report_list(report, "events", names, group->size);
+    size_t count = 0;
+    for (size_t i = 0; i < plan->want_count; i++)
+        if (plan->wants[i].group == (int)number && plan->wants[i].formula[0])
+            names[count++] = plan->wants[i].name;
+    report_list(report, "metrics", names, count);
+    report_fraction(report, "coverage", 1, group->on_pmu ? plan->pmu_group_count : 1);
+    report_close(report);
+}
+
+static void report_left_out(struct report *report, const struct want *want)
+{
+    if (!want->name[0] || want->group >= 0)
+        return;
+    report_open_item(report);
+    report_text(report, "name", want->name);
+    report_text(report, "reason", want->why_not);
+    report_close(report);
+}
+
+static void report_core(struct report *report, const struct core_plan *plan)
+{
+    char cpus[512];
+    cpus_format(&plan->core.cpus, cpus, sizeof(cpus));
+    report_open_item(report);
+    report_text(report, "pmu", plan->core.pmu);
+    report_text(report, "model", plan->core.model);
+    report_text(report, "cpus", cpus);
+    report_number(report, "general_counters", plan->core.general_counters);
+    report_truth(report, "nmi_watchdog", plan->watchdog_counters);
+    report_text(report, "sample_event", plan->samples ? plan->sample_event.name : "");
+    report_text(report, "sample_metric", plan->sample_metric.operand_count ? plan->sample_metric.name : "");
+    report_open_list(report, "groups");
+    for (size_t i = 0; i < plan->group_count; i++)
+        report_group(report, plan, i);
+    report_close(report);
+    report_open_list(report, "left_out");
+    for (size_t i = 0; i < plan->want_count; i++)
+        report_left_out(report, &plan->wants[i]);
+    report_left_out(report, &plan->sample_metric);
+    report_close(report);
+    report_close(report);
+}
+
 int command_plan(int argc, char **argv)
 {
     struct settings settings;
     struct budget budget;
-    struct error error;
+    struct counter_plan counters;
     bool json = false;
     int status;
-    if (!options_read(&settings, &json, usage, argc, argv, &status))
+    if (!options_read(&settings, JSON_AND_PLAN_EXTRAS, &json, usage, argc, argv, &status) ||
+        !options_plan(&settings, &counters, &budget, &status))
         return status;
-    if (budget_plan(&budget, &settings, &error) < 0) {
-        log_error("%s", error.text);
-        return EXIT_USAGE;
-    }
-    char text[32 * KIB];
+    char text[96 * KIB];
     struct report report = report_begin(text, sizeof(text), json);
     report_settings(&report, &settings);
     report_budget(&report, &settings, &budget);
+    report_open_list(&report, "cores");
+    for (size_t i = 0; i < counters.core_count; i++)
+        report_core(&report, &counters.cores[i]);
+    report_close(&report);
     report_end(&report);
     fputs(text, stdout);
     return EXIT_SUCCESS;

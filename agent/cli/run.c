@@ -12,17 +12,13 @@ int command_run(int argc, char **argv)
 {
     struct settings settings;
     struct budget budget;
-    struct error error;
+    struct counter_plan counters;
     int status;
-    if (!options_read(&settings, NULL, usage, argc, argv, &status))
+    if (!options_read(&settings, NO_EXTRAS, NULL, usage, argc, argv, &status))
         return status;
     if (!settings.collector.host[0] && !settings.output[0]) {
         log_error("batches need somewhere to go: give --collector URL or --output FILE");
         return EXIT_USAGE;
     }
-    if (budget_plan(&budget, &settings, &error) < 0) {
-        log_error("%s", error.text);
-        return EXIT_USAGE;
-    }
-    return supervisor_run(&settings, &budget);
+    return options_plan(&settings, &counters, &budget, &status) ? supervisor_run(&settings, &budget) : status;
 }

@@ -18,7 +18,7 @@ int command_status(int argc, char **argv)
     struct error error;
     bool json = false;
     int status;
-    if (!options_read(&settings, &json, usage, argc, argv, &status))
+    if (!options_read(&settings, JSON_EXTRA, &json, usage, argc, argv, &status))
         return status;
     int fd = state_dir_connect(settings.state_dir, &error);
     if (fd < 0) {

@@ -104,9 +104,12 @@ static int watch(struct supervisor *supervisor)
         if (waitpid(supervisor->sampler_pid, &status, WNOHANG) > 0)
             return status;
         if (supervisor->courier_pid > 0 && waitpid(supervisor->courier_pid, &status, WNOHANG) > 0) {
-            log_warning(
-                "the courier has died, and what it had queued is counted as dropped. Starting another");
-            supervisor->courier_pid = -1;
+            /* It ends by itself only once the sampler has, which may be a moment before that can be seen. */
+            bool finished = WIFEXITED(status) && WEXITSTATUS(status) == EXIT_SUCCESS;
+            if (!finished)
+                log_warning(
+                    "the courier has died, and what it had queued is counted as dropped. Starting another");
+            supervisor->courier_pid = finished ? 0 : -1;
         }
         if (supervisor->courier_pid < 0 && monotonic_ns() - supervisor->courier_started_ns >= RESTART_GAP_NS)
             start_courier(supervisor);

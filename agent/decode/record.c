@@ -44,8 +44,20 @@ static void decode_chain(struct sample_record *sample, struct cursor *cursor)
     }
 }
 
-static void decode_sample(struct record *record, uint64_t type, uint16_t misc, struct cursor *cursor)
+static void decode_reads(struct sample_record *sample, const struct record_layout *layout,
+                         struct cursor *cursor)
 {
+    for (uint64_t member = 0, count = cursor_u64(cursor); member < count && !cursor->failed; member++) {
+        uint64_t value = cursor_u64(cursor);
+        for (size_t i = 0; i < layout->read_count; i++)
+            sample->reads[i] = layout->reads[i] == member ? value : sample->reads[i];
+    }
+}
+
+static void decode_sample(struct record *record, const struct record_layout *layout, uint16_t misc,
+                          struct cursor *cursor)
+{
+    uint64_t type = layout->sample_type;
     struct sample_record *sample = &record->sample;
     cursor_take(cursor, words_for(type, PERF_SAMPLE_IDENTIFIER));
     const uint8_t *leaf = type & PERF_SAMPLE_IP ? cursor_take(cursor, sizeof(uint64_t)) : NULL;
@@ -55,7 +67,9 @@ static void decode_sample(struct record *record, uint64_t type, uint16_t misc, s
     }
     cursor_take(cursor, words_for(type, PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR | PERF_SAMPLE_ID |
                                             PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU));
-    sample->period = type & PERF_SAMPLE_PERIOD ? cursor_u64(cursor) : 0;
+    sample->period = type & PERF_SAMPLE_PERIOD ? cursor_u64(cursor) : layout->period;
+    if (type & PERF_SAMPLE_READ)
+        decode_reads(sample, layout, cursor);
     if (type & PERF_SAMPLE_CALLCHAIN)
         decode_chain(sample, cursor);
     sample->cgroup_id = type & PERF_SAMPLE_CGROUP ? cursor_u64(cursor) : 0;
@@ -139,10 +153,10 @@ void record_decode(struct record *record, const struct record_layout *layout, co
 
     struct cursor time = cursor_over(bytes, size);
     cursor_take(&time, record_time_offset(layout, header));
-    *record = (struct record){.kind = RECORD_SAMPLE, .time_ns = cursor_u64(&time)};
+    *record = (struct record){.kind = RECORD_SAMPLE, .time_ns = cursor_u64(&time), .sample = {0}};
 
     if (header.type == PERF_RECORD_SAMPLE)
-        decode_sample(record, layout->sample_type, header.misc, &cursor);
+        decode_sample(record, layout, header.misc, &cursor);
     else
         record->kind = decode_sideband(record, header, &cursor);
     if (cursor.failed || time.failed)

@@ -7,12 +7,16 @@
 
 enum {
     COMM_BYTES = 16,
+    SAMPLE_READS_MAX = 6,    /* counters that a sample reads for a metric */
     RECORD_FRAMES_MAX = 127, /* the kernel's default depth of a call chain */
 };
 
 /* The parts of an event's attributes that decide where its records' fields lie. sample_id_all is set. */
 struct record_layout {
     uint64_t sample_type;
+    uint64_t period;                 /* for samples that do not state theirs */
+    uint8_t reads[SAMPLE_READS_MAX]; /* which members of the group to keep; its read_format is GROUP alone */
+    uint8_t read_count;
 };
 
 enum record_kind {
@@ -40,6 +44,7 @@ struct call_chain {
 struct sample_record {
     uint64_t period;
     uint64_t cgroup_id; /* 0 if the kernel does not give it */
+    uint64_t reads[SAMPLE_READS_MAX];
     struct call_chain kernel;
     struct call_chain user;
 };

@@ -54,8 +54,8 @@ static size_t list_drops(struct wire_drops *list, const struct drops *drops)
     return count;
 }
 
-static void begin_measurements(struct encoder *encoder, const struct books *books, uint32_t samples,
-                               int64_t start_ns, int64_t end_ns)
+void encoder_begin_measurements(struct encoder *encoder, const struct books *books, uint32_t samples,
+                                int64_t start_ns, int64_t end_ns)
 {
     const uint64_t *sealed = encoder->sealer.totals;
     struct wire_drops sample_drops;
@@ -92,9 +92,9 @@ void encoder_seal_profile(struct encoder *encoder, const struct profile *profile
         uint32_t samples = 0;
         for (uint32_t row = first; row < end; row++)
             samples += profile->samples[row];
-        begin_measurements(encoder, books, samples, start_ns, end_ns);
-        profile_columns_write(&encoder->columns, &encoder->sealer, profile, encoder->device.sample_event,
-                              first, end);
+        encoder_begin_measurements(encoder, books, samples, start_ns, end_ns);
+        profile_columns_write(&encoder->columns, &encoder->sealer, profile, &encoder->device.sampling, first,
+                              end);
         if (sealer_finish(&encoder->sealer, samples, 0, 0) || step <= 1)
             first = end;
         else
@@ -104,7 +104,7 @@ void encoder_seal_profile(struct encoder *encoder, const struct profile *profile
 
 void encoder_seal_closing(struct encoder *encoder, const struct books *books, int64_t end_ns)
 {
-    begin_measurements(encoder, books, 0, end_ns, end_ns);
+    encoder_begin_measurements(encoder, books, 0, end_ns, end_ns);
     sealer_finish(&encoder->sealer, 0, BATCH_CLOSING, 0);
 }
 

@@ -22,7 +22,7 @@ struct labels {
 struct device_facts {
     const char *arch;
     const char *kernel;
-    const char *sample_event;
+    struct sampling_facts sampling;
     const struct labels *labels;
     struct limitations limitations;
 };
@@ -35,6 +35,10 @@ struct encoder {
 
 void encoder_init(struct encoder *encoder, struct arena *arena, const struct profile *profile,
                   size_t batch_bytes);
+
+/* Opens a measurement batch that is to hold that many samples, with the device and its totals. */
+void encoder_begin_measurements(struct encoder *encoder, const struct books *books, uint32_t samples,
+                                int64_t start_ns, int64_t end_ns);
 
 /* Seals one batch, or several if the profile does not fit one. */
 void encoder_seal_profile(struct encoder *encoder, const struct profile *profile, const struct books *books,

@@ -1,5 +1,7 @@
 #include "agent/encode/profile_columns.h"
 
+#include "agent/encode/wire_metric.h"
+
 struct writer {
     struct profile_columns *columns;
     struct sealer *sealer;
@@ -254,10 +256,31 @@ static void write_rows(const struct writer *writer)
     }
 }
 
-static void write_profile(const struct writer *writer, const char *event)
+static void write_reads(const struct writer *writer, const struct core_plan *plan)
+{
+    const struct profile *profile = writer->profile;
+    struct profile_columns *columns = writer->columns;
+    WireBytes names[SAMPLE_READS_MAX];
+    uint32_t operands[SAMPLE_READS_MAX];
+    for (uint32_t read = 0; read < profile->read_count; read++) {
+        names[read] = wire_text(plan->events[plan->sample_metric.operands[read]].name);
+        operands[read] = read;
+        for (uint32_t i = 0; i < columns->row_count; i++)
+            columns->column[i] = profile->reads[columns->rows[i] * profile->read_count + read];
+        write_column(writer, "row_reads", columns->row_count);
+    }
+    WireMetric metric = wire_metric(&plan->sample_metric, operands);
+    WireProfile part = WIRE_INIT(PROFILE);
+    part.n_read_events = profile->read_count;
+    part.read_events = names;
+    part.metric = &metric;
+    append(writer, &part);
+}
+
+static void write_profile(const struct writer *writer, const struct sampling_facts *sampling)
 {
     WireProfile part = WIRE_INIT(PROFILE);
-    part.event = wire_text(event);
+    part.event = wire_text(sampling->event);
     part.period = writer->profile->period;
     append(writer, &part);
     write_modules(writer);
@@ -266,18 +289,21 @@ static void write_profile(const struct writer *writer, const char *event)
     write_frames(writer, false);
     write_frames(writer, true);
     write_rows(writer);
+    if (sampling->reading)
+        write_reads(writer, sampling->reading);
 }
 
 /* The profile is measured first, to go out as one field. Several would be merged by the rules of protobuf,
  * but protobuf-c loses numbers when it merges. */
 void profile_columns_write(struct profile_columns *columns, struct sealer *sealer,
-                           const struct profile *profile, const char *event, uint32_t first, uint32_t end)
+                           const struct profile *profile, const struct sampling_facts *sampling,
+                           uint32_t first, uint32_t end)
 {
     size_t size = 0;
     struct writer writer = {columns, sealer, profile, &size};
     order(&writer, first, end);
-    write_profile(&writer, event);
+    write_profile(&writer, sampling);
     sealer_open_field(sealer, "profile", size);
     writer.measured = NULL;
-    write_profile(&writer, event);
+    write_profile(&writer, sampling);
 }

@@ -3,7 +3,14 @@
 #pragma once
 
 #include "agent/aggregate/profile.h"
+#include "agent/counters/plan.h"
 #include "agent/encode/sealer.h"
+
+/* How the samples were taken. */
+struct sampling_facts {
+    const char *event;
+    const struct core_plan *reading; /* whose sample metric they read, or NULL */
+};
 
 struct profile_columns {
     uint16_t *rows;          /* the rows being written, in wire order */
@@ -24,4 +31,5 @@ void profile_columns_init(struct profile_columns *columns, struct arena *arena,
 
 /* Appends the profile's rows from `first` up to `end` to the open batch, with only what they refer to. */
 void profile_columns_write(struct profile_columns *columns, struct sealer *sealer,
-                           const struct profile *profile, const char *event, uint32_t first, uint32_t end);
+                           const struct profile *profile, const struct sampling_facts *sampling,
+                           uint32_t first, uint32_t end);

@@ -1,9 +1,13 @@
 #include "agent/linux/cpu_rings.h"
 
 #include <errno.h>
+#include <string.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
+#include <time.h>
 #include <unistd.h>
+
+#include "common/log.h"
 
 #define FOR_EACH_SOURCE(source, rings)                                                                       \
     for (struct ring_source * (source) = (rings)->merge.sources;                                             \
@@ -38,14 +42,68 @@ size_t cpu_rings_mapped_bytes(const struct cpu_rings *rings)
     return bytes;
 }
 
+static void close_source(struct ring_source *source)
+{
+    while (source->member_count)
+        close(source->member_fds[--source->member_count]);
+    ring_close(&source->ring);
+    *source = (struct ring_source){.cpu = source->cpu, .sideband = source->sideband};
+}
+
+/* NULL for a core that lacks the event to sample on. */
+static const struct sample_group *group_for(const struct cpu_rings *rings, unsigned cpu)
+{
+    for (size_t i = 0; i < rings->setup.group_count; i++)
+        if (cpus_has(&rings->setup.groups[i].cpus, cpu))
+            return &rings->setup.groups[i];
+    return NULL;
+}
+
+static void apply_group(struct perf_event_attr *attr, struct record_layout *layout,
+                        const struct sample_group *group)
+{
+    perf_apply_code(attr, &group->codes[0]);
+    attr->pinned = group->pinned;
+    if (group->period) { /* a software event that is asked for its period samples every occurrence */
+        attr->freq = 0;
+        attr->sample_period = layout->period = group->period;
+        attr->sample_type &= ~(uint64_t)PERF_SAMPLE_PERIOD;
+    }
+    if (group->read_count) {
+        attr->sample_type |= PERF_SAMPLE_READ;
+        attr->read_format = PERF_FORMAT_GROUP;
+    }
+    layout->read_count = group->read_count;
+    memcpy(layout->reads, group->reads, sizeof(layout->reads));
+}
+
+static int open_members(struct ring_source *source, const struct sample_group *group, struct error *error)
+{
+    for (size_t i = 1; i < group->size; i++) {
+        struct perf_event_attr attr = {.size = sizeof(attr), .use_clockid = 1, .clockid = CLOCK_MONOTONIC};
+        perf_apply_code(&attr, &group->codes[i]);
+        int fd = perf_open(&attr, source->cpu, source->ring.fd);
+        if (fd < 0)
+            return perf_explain(fd, "of --sample-metric", source->cpu, error);
+        source->member_fds[source->member_count++] = fd;
+    }
+    return 0;
+}
+
 static int open_source(struct cpu_rings *rings, struct ring_source *source, struct error *error)
 {
     struct perf_event_attr attr = source->sideband ? rings->setup.sideband : rings->setup.samples;
+    const struct sample_group *group = source->sideband ? NULL : group_for(rings, source->cpu);
+    if (!group && !source->sideband)
+        return 0;
+    if (group)
+        apply_group(&attr, &source->layout, group);
+    source->layout.sample_type = attr.sample_type;
     size_t size = source->sideband ? rings->sizes.sideband_bytes : rings->sizes.samples_bytes;
     attr.wakeup_watermark = (uint32_t)(size / 2);
-    int fd = perf_open(&attr, source->cpu);
+    int fd = perf_open(&attr, source->cpu, -1);
     if (fd < 0)
-        return perf_explain(fd, source->sideband ? "dummy" : rings->setup.event_name, source->cpu, error);
+        return perf_explain(fd, group ? group->name : "dummy", source->cpu, error);
     int result = ring_map(&source->ring, fd, size);
     if (result < 0)
         return error_set(
@@ -53,11 +111,9 @@ static int open_source(struct cpu_rings *rings, struct ring_source *source, stru
             "cannot lock a ring of %zuK for CPU %u. Grant CAP_IPC_LOCK, raise RLIMIT_MEMLOCK (ulimit "
             "-l) or the sysctl kernel.perf_event_mlock_kb, or lower --memory",
             size / KIB, source->cpu);
-    source->layout = (struct record_layout){.sample_type = attr.sample_type};
-    source->head = 0;
     if (epoll_ctl(rings->epoll_fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){.events = EPOLLIN}) < 0)
         return error_set(error, errno, "cannot watch the ring of CPU %u: %m", source->cpu);
-    return 0;
+    return group ? open_members(source, group, error) : 0;
 }
 
 int cpu_rings_open(struct cpu_rings *rings, const struct perf_setup *setup, int epoll_fd, struct error *error)
@@ -79,6 +135,65 @@ void cpu_rings_enable(struct cpu_rings *rings, bool sideband, bool enable)
             ioctl(source->ring.fd, enable ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
 }
 
+/* A dead sideband event's time stands still. A pinned event that has lost its counter reads as empty. */
+static bool is_alive(const struct ring_source *source)
+{
+    uint64_t first[2 + SAMPLE_READS_MAX] = {0};
+    uint64_t second[2] = {0};
+    if (!source->ring.control || read(source->ring.fd, first, sizeof(first)) <= 0)
+        return false;
+    return !source->sideband || (read(source->ring.fd, second, sizeof(second)) > 0 && second[1] != first[1]);
+}
+
+static void reopen(struct cpu_rings *rings, struct ring_source *source, bool online)
+{
+    struct error error;
+    close_source(source);
+    int result = online ? open_source(rings, source, &error) : -ENODEV;
+    if (result < 0)
+        close_source(source);
+    if (result < 0 && result != -ENODEV)
+        log_warning("%s", error.text);
+    if (source->ring.control)
+        ioctl(source->ring.fd, PERF_EVENT_IOC_ENABLE, 0);
+}
+
+void cpu_rings_tend(struct cpu_rings *rings, struct cpus *changed)
+{
+    struct cpus online = cpus_read("online");
+    struct cpus isolated = cpus_read("nohz_full");
+    bool listed = cpus_count(&online);
+    FOR_EACH_SOURCE (source, rings) {
+        unsigned cpu = source->cpu;
+        bool is_online = !listed || cpus_has(&online, cpu);
+        bool was_open = source->ring.control;
+        const struct sample_group *group = group_for(rings, cpu);
+        if (source->sideband) {
+            bool spared = was_open && !group && cpus_has(&isolated, cpu); /* a read would interrupt it */
+            if (is_online ? spared || is_alive(source) : !was_open)
+                continue;
+            reopen(rings, source, is_online);
+            if (was_open || source->ring.control)
+                cpus_add(changed, cpu);
+        } else if (cpus_has(changed, cpu)) {
+            reopen(rings, source, is_online);
+        } else if (was_open && group && group->pinned && !is_alive(source)) {
+            log_warning("CPU %u is not being sampled, since other programs have pinned all its counters",
+                        cpu);
+            reopen(rings, source, is_online);
+        }
+    }
+}
+
+struct cpus cpu_rings_sampled(const struct cpu_rings *rings)
+{
+    struct cpus cpus = {0};
+    FOR_EACH_SOURCE (source, rings)
+        if (source->ring.control && !source->sideband)
+            cpus_add(&cpus, source->cpu);
+    return cpus;
+}
+
 bool cpu_rings_crowded(const struct cpu_rings *rings)
 {
     FOR_EACH_SOURCE (source, rings)
@@ -90,5 +205,5 @@ bool cpu_rings_crowded(const struct cpu_rings *rings)
 void cpu_rings_close(struct cpu_rings *rings)
 {
     FOR_EACH_SOURCE (source, rings)
-        ring_close(&source->ring);
+        close_source(source);
 }

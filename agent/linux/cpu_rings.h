@@ -31,6 +31,13 @@ int cpu_rings_open(struct cpu_rings *rings, const struct perf_setup *setup, int 
 /* Starts or stops the sideband events, or the sampling events. */
 void cpu_rings_enable(struct cpu_rings *rings, bool sideband, bool enable);
 
+/* Follows CPUs that have gone or come back: the kernel leaves an event dead once its CPU has been offline.
+ * Call it after a round. It adds each CPU whose rings it has closed or opened to `changed`. */
+void cpu_rings_tend(struct cpu_rings *rings, struct cpus *changed);
+
+/* The CPUs that are being sampled now. */
+struct cpus cpu_rings_sampled(const struct cpu_rings *rings);
+
 /* Whether a ring was full at the last round. */
 bool cpu_rings_crowded(const struct cpu_rings *rings);
 void cpu_rings_close(struct cpu_rings *rings);

@@ -30,6 +30,11 @@ const struct limitation_text limitation_texts[LIMITATIONS] = {
                          "Run the agent in the host's PID namespace"},
     [LACKS_TABLE_ROOM] = {"table_room", "room for every mapping and piece of kernel code",
                           "frames in those that do not fit show as [unknown] or [kernel]", "Raise --memory"},
+    [LACKS_COUNTERS] = {"counters", "some of the counters that were asked for",
+                        "their events and metrics are absent", "`perfmote plan` gives the reason for each"},
+    [LACKS_CGROUP_COUNTERS] = {"cgroup_counters", "the BPF program that counts by cgroup",
+                               "counters are reported for the box alone",
+                               "Grant CAP_BPF, and use Linux 5.10 or later, built with CONFIG_BPF_EVENTS"},
 };
 
 void limitations_log(struct limitations set, struct limitations *logged)

@@ -13,7 +13,10 @@ enum limitation {
     LACKS_CGROUP_MOUNT,
     LACKS_PROCESS_ACCESS,
     LACKS_HOST_PIDS,
+    /* From here on, only a run can find them. */
     LACKS_TABLE_ROOM,
+    LACKS_COUNTERS,
+    LACKS_CGROUP_COUNTERS,
     LIMITATIONS,
 };
 

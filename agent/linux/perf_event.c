@@ -6,14 +6,34 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "agent/decode/record.h"
 #include "agent/linux/files.h"
 
-int perf_open(const struct perf_event_attr *attr, unsigned cpu)
+int perf_open(const struct perf_event_attr *attr, unsigned cpu, int leader_fd)
 {
     struct perf_event_attr copy = *attr; /* the kernel writes to it on E2BIG */
-    long fd = syscall(SYS_perf_event_open, &copy, -1, (int)cpu, -1, PERF_FLAG_FD_CLOEXEC);
+    long fd = syscall(SYS_perf_event_open, &copy, -1, (int)cpu, leader_fd, PERF_FLAG_FD_CLOEXEC);
     return fd < 0 ? -errno : (int)fd;
+}
+
+void perf_apply_code(struct perf_event_attr *attr, const struct event_code *code)
+{
+    attr->type = code->type;
+    attr->config = code->config[0];
+    attr->config1 = code->config[1];
+    attr->config2 = code->config[2];
+    attr->exclude_user = code->exclude_user;
+    attr->exclude_kernel = code->exclude_kernel;
+    attr->exclude_hv = code->exclude_user || code->exclude_kernel;
+}
+
+bool perf_is_clock(const struct event_code *code)
+{
+    return code->type == PERF_TYPE_SOFTWARE && code->config[0] <= PERF_COUNT_SW_TASK_CLOCK;
+}
+
+uint64_t perf_generic_config(const char *pmu, uint32_t type, uint64_t config)
+{
+    return strncmp(pmu, "cpu_", 4) == 0 ? (uint64_t)type << 32 | config : config;
 }
 
 int perf_explain(int result, const char *event_name, unsigned cpu, struct error *error)
@@ -46,7 +66,7 @@ int perf_explain(int result, const char *event_name, unsigned cpu, struct error 
 
 static int try_open(const struct perf_event_attr *attr, unsigned cpu)
 {
-    int fd = perf_open(attr, cpu);
+    int fd = perf_open(attr, cpu, -1);
     return fd < 0 ? fd : close(fd);
 }
 
@@ -96,7 +116,7 @@ static void probe_samples(struct perf_event_attr *attr, unsigned frequency, unsi
         attr->sample_type &= ~(uint64_t)PERF_SAMPLE_CGROUP;
 }
 
-int perf_setup_probe(struct perf_setup *setup, enum sample_event event, unsigned frequency, unsigned cpu,
+int perf_setup_probe(struct perf_setup *setup, unsigned frequency, unsigned cpu,
                      struct limitations *limitations, struct error *error)
 {
     int result = probe_sideband(&setup->sideband, cpu, limitations);
@@ -114,12 +134,8 @@ int perf_setup_probe(struct perf_setup *setup, enum sample_event event, unsigned
     struct perf_event_attr cycles = setup->samples;
     cycles.type = PERF_TYPE_HARDWARE;
     cycles.config = PERF_COUNT_HW_CPU_CYCLES;
-    bool has_cycles = try_open(&cycles, cpu) == 0;
-    limitations_add(limitations, LACKS_PMU, !has_cycles);
-    bool on_cycles = event == SAMPLE_ON_CYCLES || (event == SAMPLE_ON_BEST && has_cycles);
-    if (on_cycles)
-        setup->samples = cycles;
-    setup->event_name = on_cycles ? "cycles" : "cpu-clock";
-    result = try_open(&setup->samples, cpu);
-    return result < 0 ? perf_explain(result, setup->event_name, cpu, error) : 0;
+    cycles.freq = 0; /* which would wake nohz_full CPUs */
+    cycles.sample_period = 1000000;
+    limitations_add(limitations, LACKS_PMU, try_open(&cycles, cpu) < 0);
+    return 0;
 }

@@ -6,28 +6,54 @@
 
 #include <linux/perf_event.h>
 
+#include "agent/decode/record.h"
+#include "agent/linux/cpus.h"
 #include "agent/linux/limitations.h"
 #include "common/error.h"
 
-enum sample_event {
-    SAMPLE_ON_BEST,
-    SAMPLE_ON_CYCLES,
-    SAMPLE_ON_CPU_CLOCK,
+/* What to count, as the kernel takes it. */
+struct event_code {
+    uint32_t type;
+    uint64_t config[3];
+    bool exclude_user;
+    bool exclude_kernel;
+};
+
+enum {
+    SAMPLE_GROUPS_MAX = 4
+};
+
+/* How one kind of core is sampled: the event that drives it, and those that each sample reads. */
+struct sample_group {
+    struct cpus cpus;
+    const char *name;
+    struct event_code codes[1 + SAMPLE_READS_MAX];
+    size_t size;
+    uint8_t reads[SAMPLE_READS_MAX]; /* positions in `codes` */
+    uint8_t read_count;
+    uint64_t period; /* 0 to sample by frequency */
+    bool pinned;
 };
 
 struct perf_setup {
-    struct perf_event_attr samples;
+    struct perf_event_attr samples; /* but for what a group adds */
     struct perf_event_attr sideband;
-    const char *event_name;
+    struct sample_group groups[SAMPLE_GROUPS_MAX];
+    size_t group_count;
 };
 
-/* Settles the attributes by opening events on one CPU. An error names the permission or option that is
+/* Settles the two attributes by opening events on one CPU. An error names the permission or option that is
  * needed. */
-int perf_setup_probe(struct perf_setup *setup, enum sample_event event, unsigned frequency, unsigned cpu,
+int perf_setup_probe(struct perf_setup *setup, unsigned frequency, unsigned cpu,
                      struct limitations *limitations, struct error *error);
 
-/* For every task on one CPU. Returns a descriptor or a negative errno. */
-int perf_open(const struct perf_event_attr *attr, unsigned cpu);
+/* For every task on one CPU; the leader may be -1. Returns a descriptor or a negative errno. */
+int perf_open(const struct perf_event_attr *attr, unsigned cpu, int leader_fd);
+void perf_apply_code(struct perf_event_attr *attr, const struct event_code *code);
+bool perf_is_clock(const struct event_code *code);
+
+/* Intel's hybrid parts want the PMU's type in a generic event's config. Arm's drivers go by the CPU. */
+uint64_t perf_generic_config(const char *pmu, uint32_t type, uint64_t config);
 
 /* Puts a failure of perf_open in words, and returns it. */
 int perf_explain(int result, const char *event_name, unsigned cpu, struct error *error);

@@ -38,6 +38,16 @@ static void sift_down(struct ring_source **heap, size_t count, size_t parent)
     }
 }
 
+static void take_differences(struct ring_source *source, struct record *record)
+{
+    for (size_t i = 0; record->kind == RECORD_SAMPLE && i < source->layout.read_count; i++) {
+        uint64_t total = record->sample.reads[i];
+        record->sample.reads[i] = source->missed ? 0 : total - source->reads[i];
+        source->reads[i] = total;
+    }
+    source->missed = record->kind != RECORD_SAMPLE; /* a loss, or a pause for throttling */
+}
+
 static void consume(struct ring_merge *merge, struct ring_source *source, record_handler *handle,
                     void *context)
 {
@@ -48,6 +58,7 @@ static void consume(struct ring_merge *merge, struct ring_source *source, record
         size = source->head - ring->tail;
     else if (size <= SCRATCH_BYTES)
         record_decode(&record, &source->layout, ring_view(ring, ring->tail, size, merge->scratch), size);
+    take_differences(source, &record);
     record.cpu = source->cpu;
     record.sideband = source->sideband;
     ring->tail += size;

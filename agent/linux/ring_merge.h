@@ -15,6 +15,10 @@ struct ring_source {
     unsigned cpu;
     bool sideband;
     bool crowded; /* the ring was so full at the last round that the kernel may have lost records */
+    bool missed;  /* samples have been lost since the last one */
+    uint64_t reads[SAMPLE_READS_MAX]; /* as the last sample gave them */
+    int member_fds[SAMPLE_READS_MAX];
+    size_t member_count;
     uint64_t head;
     uint64_t previous_head;
     uint64_t next_ns;
@@ -32,8 +36,9 @@ typedef void record_handler(void *context, const struct record *record);
 /* The caller fills in the sources, and may open and close their rings between rounds. */
 void ring_merge_init(struct ring_merge *merge, struct arena *arena, size_t count);
 
-/* Hands on every record up to now_ns. A sideband ring that was full ends with a RECORD_GAP, because the
- * kernel reports a loss only with the next record that fits. */
+/* Hands on every record up to now_ns. A sample's reads become what was counted since the sample before. A
+ * sideband ring that was full ends with a RECORD_GAP, because the kernel reports a loss only with the next
+ * record that fits. */
 void ring_merge_round(struct ring_merge *merge, int64_t now_ns, record_handler *handle, void *context);
 
 /* What the unread records say will happen to a thread: a set of enum task_fate. */

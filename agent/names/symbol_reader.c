@@ -1,6 +1,7 @@
 #include "agent/names/symbol_reader.h"
 
 #include <elf.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "common/cursor.h"
@@ -20,6 +21,9 @@ bool symbol_reader_open_kernel(struct symbol_reader *reader, const struct kernel
 {
     *reader = (struct symbol_reader){.kernel = {.start = range->start, .size = range->size}};
     text_copy(reader->kernel.module, sizeof(reader->kernel.module), range->name);
+    char text[32];
+    file_read(text, sizeof(text), "/sys/module/%s/sections/.plt", range->name);
+    reader->kernel.plt = strtoull(text, NULL, 16);
     if (lines_open(&reader->kernel.lines, "/proc/kallsyms") == 0)
         reader->source = WIRE_SOURCE(KALLSYMS);
     return reader->source;
@@ -52,6 +56,11 @@ static enum symbol_result end_of_kernel(struct symbol_reader *reader)
 
 static enum symbol_result next_in_kernel(struct symbol_reader *reader, struct symbol *symbol)
 {
+    /* ARM64 puts stubs after a module's last function, and kallsyms has no sizes to tell where that ends. */
+    *symbol = (struct symbol){.offset = reader->kernel.plt - reader->kernel.start, .name = "[plt]"};
+    reader->kernel.plt = 0;
+    if (symbol->offset && symbol->offset < reader->kernel.size)
+        return SYMBOL_FOUND;
     char *line = lines_next(&reader->kernel.lines);
     if (!line)
         return end_of_kernel(reader);

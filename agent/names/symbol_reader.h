@@ -45,6 +45,7 @@ struct symbol_reader {
             uint64_t start;
             uint64_t size;
             char module[64];
+            uint64_t plt; /* the address of a module's call stubs, until they have been given a name */
             bool found_any;
             bool still_loaded;
         } kernel;

@@ -6,6 +6,7 @@
 #include "agent/courier/courier.h"
 #include "agent/courier/queue.h"
 #include "agent/linux/library_pool.h"
+#include "agent/sampler/probe.h"
 #include "agent/sampler/sampler.h"
 #include "common/units.h"
 
@@ -22,6 +23,8 @@ const char *const budget_part_names[BUDGET_PARTS] = {
     [BUDGET_AGGREGATION] = "aggregation",
     [BUDGET_ENCODING] = "encoding",
     [BUDGET_SYMBOLS] = "symbols",
+    [BUDGET_COUNTERS] = "counters",
+    [BUDGET_BPF] = "bpf",
     [BUDGET_SOCKET] = "socket",
     [BUDGET_QUEUE] = "queue",
     [BUDGET_UNUSED] = "unused",
@@ -49,6 +52,7 @@ static size_t ring_bytes(size_t wanted, size_t least, size_t most)
 static size_t plan_scale(struct budget *budget, const struct settings *settings, uint32_t scale)
 {
     size_t page = (size_t)getpagesize();
+    const struct core_plan *reading = probe_reading_core(budget->counters);
     size_t share = (size_t)scale * 96 * KIB / cpus_count(&settings->present);
     /* Together they stay within the 516K a CPU that the kernel lets an unprivileged user lock. */
     budget->rings = (struct ring_sizes){ring_bytes(share * 2 / 3, 32 * KIB, 256 * KIB),
@@ -59,6 +63,7 @@ static size_t plan_scale(struct budget *budget, const struct settings *settings,
                        .kernel_pieces = 192 + 64 * scale,
                        .cgroups = 64 * scale},
         .rows = 768 * LESSER(scale, 24),
+        .reads = reading ? reading->sample_metric.operand_count : 0,
         .batch_bytes = (32 + 4 * LESSER(scale, 16)) * KIB,
     };
     budget->queue_bytes = QUEUE_CLOSING_RESERVE + 2 * budget->pipeline.batch_bytes + (scale - 1) * 64 * KIB;
@@ -69,6 +74,10 @@ static size_t plan_scale(struct budget *budget, const struct settings *settings,
     parts[BUDGET_PROCESSES] = STACK_BYTES + DATA_PAGES * page;
     parts[BUDGET_LIBRARIES] = LIBRARY_POOL_BYTES + COURIER_POOL_BYTES;
     parts[BUDGET_RINGS] += cpu_rings_bytes(&settings->present, &settings->sampled, budget->rings);
+    parts[BUDGET_COUNTERS] += budget->counters->arena.size;
+    parts[BUDGET_BPF] = settings->counters.by_cgroup
+                            ? cgroup_counting_bytes(budget->pipeline.attributor.cgroups, &settings->present)
+                            : 0;
     parts[BUDGET_SOCKET] = 2 * budget->pipeline.batch_bytes;
     parts[BUDGET_QUEUE] = round_up(courier_bytes(budget->queue_bytes), page);
     parts[BUDGET_UNUSED] = 0;
@@ -78,8 +87,10 @@ static size_t plan_scale(struct budget *budget, const struct settings *settings,
     return total;
 }
 
-int budget_plan(struct budget *budget, const struct settings *settings, struct error *error)
+int budget_plan(struct budget *budget, const struct settings *settings, struct counter_plan *counters,
+                struct error *error)
 {
+    budget->counters = counters;
     budget->least_bytes = round_up(plan_scale(budget, settings, 1), 4 * KIB);
     if (settings->memory_bytes < budget->least_bytes)
         return error_set(error, EINVAL,

@@ -14,6 +14,8 @@ enum budget_part {
     BUDGET_AGGREGATION,
     BUDGET_ENCODING,
     BUDGET_SYMBOLS,
+    BUDGET_COUNTERS,
+    BUDGET_BPF,
     BUDGET_SOCKET,
     BUDGET_QUEUE,
     BUDGET_UNUSED,
@@ -23,6 +25,7 @@ enum budget_part {
 extern const char *const budget_part_names[BUDGET_PARTS];
 
 struct budget {
+    struct counter_plan *counters;
     size_t parts[BUDGET_PARTS]; /* they add up to --memory */
     size_t least_bytes;         /* the smallest --memory that these settings allow */
     struct pipeline_capacity pipeline;
@@ -32,4 +35,5 @@ struct budget {
 };
 
 /* Fails, naming the least that works, if the budget is too small. */
-int budget_plan(struct budget *budget, const struct settings *settings, struct error *error);
+int budget_plan(struct budget *budget, const struct settings *settings, struct counter_plan *counters,
+                struct error *error);

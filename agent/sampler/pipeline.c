@@ -28,7 +28,7 @@ struct pipeline_bytes pipeline_init(struct pipeline *pipeline, struct arena *are
                     (struct event_sink){take_event, pipeline});
     pipeline->sample = ARENA_ARRAY(arena, struct attributed_sample, 1);
     size_t attributed = arena->used;
-    profile_init(&pipeline->profile, arena, capacity->rows);
+    profile_init(&pipeline->profile, arena, capacity->rows, capacity->reads);
     event_log_init(&pipeline->events, arena);
     size_t aggregated = arena->used;
     encoder_init(&pipeline->encoder, arena, &pipeline->profile, capacity->batch_bytes);

@@ -7,6 +7,7 @@
 struct pipeline_capacity {
     struct attributor_capacity attributor;
     uint32_t rows;
+    uint32_t reads; /* in each sample */
     size_t batch_bytes;
 };
 

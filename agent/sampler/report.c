@@ -9,7 +9,7 @@
 #define APPEND(report, ...) text_append((report)->text, (report)->capacity, __VA_ARGS__)
 
 enum {
-    VALUE_COLUMN = 24
+    VALUE_COLUMN = 26
 };
 
 struct report report_begin(char *text, size_t capacity, bool json)
@@ -28,7 +28,7 @@ static void append_string(struct report *report, const char *value)
     char escaped[1024];
     text_escape(escaped, sizeof(escaped), value, strlen(value), "");
     if (!report->json) {
-        APPEND(report, "%s", escaped);
+        APPEND(report, "%s", *escaped ? escaped : "none");
         return;
     }
     APPEND(report, "\"");
@@ -43,9 +43,9 @@ static void append_key(struct report *report, const char *key, size_t text_size,
     if (report->json)
         APPEND(report, "%s\"%s\":", report->first ? "" : ",", key);
     else
-        APPEND(report, "%s%*s%-*.*s%s", report->text[0] ? "\n" : "", indent, "",
+        APPEND(report, "%s%*s%-*.*s%s", report->text[0] ? "\n" : "", indent, report->starts_item ? "- " : "",
                padded ? VALUE_COLUMN - indent : 0, (int)text_size, key, padded ? " " : "");
-    report->first = false;
+    report->first = report->starts_item = false;
 }
 
 void report_text(struct report *report, const char *key, const char *value)
@@ -58,6 +58,12 @@ void report_number(struct report *report, const char *key, uint64_t value)
 {
     append_key(report, key, strlen(key), true);
     APPEND(report, "%" PRIu64, value);
+}
+
+void report_fraction(struct report *report, const char *key, size_t part, size_t whole)
+{
+    append_key(report, key, strlen(key), true);
+    APPEND(report, "%.3g", (double)part / (double)whole);
 }
 
 void report_truth(struct report *report, const char *key, bool value)
@@ -88,17 +94,37 @@ void report_list(struct report *report, const char *key, const char *const *item
     APPEND(report, "%s", report->json ? "]" : "");
 }
 
+static void descend(struct report *report, bool list, const char *as_text)
+{
+    APPEND(report, "%s", !report->json ? as_text : list ? "[" : "{");
+    report->first = true;
+    report->lists = report->lists << 1 | list;
+    report->depth++;
+}
+
 void report_open(struct report *report, const char *key)
 {
     append_key(report, key, strlen(key), false);
-    APPEND(report, "%s", report->json ? "{" : ":");
-    report->first = true;
-    report->depth++;
+    descend(report, false, ":");
+}
+
+void report_open_list(struct report *report, const char *key)
+{
+    append_key(report, key, strlen(key), false);
+    descend(report, true, ":");
+}
+
+void report_open_item(struct report *report)
+{
+    APPEND(report, "%s", report->json && !report->first ? "," : "");
+    descend(report, false, "");
+    report->starts_item = true;
 }
 
 void report_close(struct report *report)
 {
-    APPEND(report, "%s", report->json ? "}" : report->first ? " none" : "");
+    APPEND(report, "%s", report->json ? (report->lists & 1 ? "]" : "}") : report->first ? " none" : "");
     report->first = false;
+    report->lists >>= 1;
     report->depth--;
 }

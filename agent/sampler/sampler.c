@@ -1,7 +1,9 @@
 #include "agent/sampler/sampler.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/signalfd.h>
@@ -69,6 +71,9 @@ static void allocate(struct sampler *sampler, struct arena *arena, const struct 
     written_tables_init(&sampler->written, arena,
                         settings->output[0] ? 2 * budget->pipeline.attributor.modules : 1);
     parts[BUDGET_SYMBOLS] = arena->used - before;
+    before = arena->used;
+    counters_init(&sampler->counters, arena, budget->counters, &sampler->pipeline);
+    parts[BUDGET_COUNTERS] = arena->used - before;
 }
 
 size_t sampler_measure(const struct settings *settings, struct budget *budget)
@@ -111,36 +116,53 @@ static int open_descriptors(struct sampler *sampler, struct error *error)
     return 0;
 }
 
+static void announce(const struct sampler *sampler, const struct sample_group *group)
+{
+    char cpus[128];
+    char rate[48];
+    struct cpus sampled = cpu_rings_sampled(&sampler->rings);
+    cpus_format(&sampled, cpus, sizeof(cpus));
+    if (group->period)
+        snprintf(rate, sizeof(rate), "with a period of %" PRIu64, group->period);
+    else
+        snprintf(rate, sizeof(rate), "at %u Hz", sampler->settings->frequency);
+    log_info("ready: sampling %s %s on CPUs %s, by frame pointers, within %s", group->name, rate, cpus,
+             units_size(sampler->settings->memory_bytes).text);
+}
+
 static int start(struct sampler *sampler, const struct utsname *names, struct error *error)
 {
     const struct settings *settings = sampler->settings;
+    const struct counter_plan *plan = sampler->budget->counters;
     struct pipeline *pipeline = &sampler->pipeline;
+    struct device_facts *device = &pipeline->encoder.device;
     struct perf_setup setup;
-    struct limitations limitations = {0};
+    *device =
+        (struct device_facts){.arch = names->machine, .kernel = names->release, .labels = &settings->labels};
     int result;
-    if ((result = probe_box(settings, &setup, &limitations, error)) < 0 ||
-        (result = open_descriptors(sampler, error)) < 0 ||
-        (result = cpu_rings_open(&sampler->rings, &setup, sampler->epoll_fd, error)) < 0)
+    if ((result = probe_box(settings, plan, &setup, &device->limitations, error)) < 0 ||
+        (result = open_descriptors(sampler, error)) < 0)
+        return result;
+    device->sampling = (struct sampling_facts){setup.groups[0].name, probe_reading_core(plan)};
+    if (settings->counters.by_cgroup)
+        counters_prepare_cgroups(&sampler->counters, sampler->budget->pipeline.attributor.cgroups,
+                                 &settings->present);
+    if ((result = cpu_rings_open(&sampler->rings, &setup, sampler->epoll_fd, error)) < 0)
         return result;
     if (sealer_start(&pipeline->encoder.sealer, settings->device,
                      (struct batch_outlet){send_batch, sampler}) < 0)
         return error_set(error, ENOMEM, "the compressor does not fit the memory that was planned for it");
-    pipeline->encoder.device = (struct device_facts){names->machine, names->release, setup.event_name,
-                                                     &settings->labels, limitations};
     pipeline->books.memory_budget_bytes = settings->memory_bytes;
-    limitations_log(limitations, &sampler->logged);
     if (settings->output[0])
         written_tables_scan(&sampler->written, settings->output);
 
     cpu_rings_enable(&sampler->rings, true, true);
-    attributor_start(&pipeline->attributor, limitations, monotonic_ns());
+    attributor_start(&pipeline->attributor, device->limitations, monotonic_ns());
     sampler->started_ns = sampler->sealed_ns = pipeline->profile_start_ns = monotonic_ns();
     cpu_rings_enable(&sampler->rings, false, true);
-
-    char cpus[128];
-    cpus_format(&settings->sampled, cpus, sizeof(cpus));
-    log_info("ready: sampling %s at %u Hz on CPUs %s, by frame pointers, within %s", setup.event_name,
-             settings->frequency, cpus, units_size(settings->memory_bytes).text);
+    counters_start(&sampler->counters);
+    limitations_log(device->limitations, &sampler->logged);
+    announce(sampler, &setup.groups[0]);
     return 0;
 }
 
@@ -193,8 +215,23 @@ static void read_rings(struct sampler *sampler, int64_t now_ns)
     ring_merge_round(&sampler->rings.merge, now_ns, pipeline_take, &sampler->pipeline);
 }
 
+static void follow_hotplug(struct sampler *sampler, int64_t now_ns)
+{
+    struct cpus changed = {0};
+    cpu_rings_tend(&sampler->rings, &changed);
+    if (!cpus_count(&changed))
+        return;
+    for (unsigned cpu = 0; cpu < CPUS_MAX; cpu++)
+        if (cpus_has(&changed, cpu))
+            counters_reopen(&sampler->counters, cpu);
+    /* A CPU that came back has run for a while without sideband. */
+    pipeline_take(&sampler->pipeline,
+                  &(struct record){.kind = RECORD_GAP, .sideband = true, .time_ns = (uint64_t)now_ns});
+}
+
 static void tend(struct sampler *sampler, int64_t now_ns)
 {
+    follow_hotplug(sampler, now_ns);
     /* The collector has seen every sealed profile and has what it wanted, so their files need not be held. */
     if (!courier_link_unsettled(&sampler->link, BATCH_MEASUREMENTS)) {
         courier_link_receive(&sampler->link, &sampler->shipper);
@@ -206,6 +243,7 @@ static void tend(struct sampler *sampler, int64_t now_ns)
 
 static void seal(struct sampler *sampler, int64_t now_ns)
 {
+    counters_seal(&sampler->counters);
     pipeline_seal(&sampler->pipeline, now_ns);
     sampler->sealed_ns = now_ns;
     status_log_losses(sampler, now_ns);
@@ -229,6 +267,7 @@ static void sample(struct sampler *sampler)
         if (sampler->stopping || now_ns >= end_ns)
             return;
         read_rings(sampler, now_ns);
+        counters_check(&sampler->counters, now_ns);
         if (now_ns >= LESSER(tend_ns, seal_ns)) {
             tend(sampler, now_ns);
             tend_ns = now_ns + TEND_NS;
@@ -258,6 +297,7 @@ static void stop_sampling(struct sampler *sampler)
     status_measure_memory(sampler);
     sampler->warned_ns = 0;
     seal(sampler, now_ns);
+    counters_stop(&sampler->counters);
 }
 
 int sampler_run(const struct settings *settings, const struct budget *budget, int socket,

@@ -5,6 +5,7 @@
 
 #include "agent/names/written_tables.h"
 #include "agent/sampler/budget.h"
+#include "agent/sampler/counters.h"
 #include "agent/sampler/courier_link.h"
 #include "agent/sampler/state_dir.h"
 #include "agent/sampler/usage.h"
@@ -14,6 +15,7 @@ struct sampler {
     const struct budget *budget;
     struct cpu_rings rings;
     struct pipeline pipeline;
+    struct counters counters;
     struct shipper shipper;
     struct written_tables written;
     struct courier_link link;

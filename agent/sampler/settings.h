@@ -29,6 +29,7 @@ struct settings {
     uint64_t memory_bytes;
     struct cpus present;
     struct cpus sampled;
-    enum sample_event sample_event;
+    uint64_t period; /* 0 to sample by frequency */
+    struct counter_request counters;
     enum unwind_mode unwind;
 };

@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "agent/bpf/loader.h"
 #include "agent/sampler/report.h"
 #include "common/clock.h"
 #include "common/log.h"
@@ -24,9 +25,11 @@ void status_measure_memory(struct sampler *sampler)
 {
     struct books *books = &sampler->pipeline.books;
     uint64_t bytes = usage_memory_bytes(sampler->link.ledger->courier_pid);
+    const struct bpf_object *program = sampler->counters.cgroups.object;
     if (bytes)
         books->memory_peak_bytes =
-            GREATER(books->memory_peak_bytes, bytes + cpu_rings_mapped_bytes(&sampler->rings));
+            GREATER(books->memory_peak_bytes, bytes + cpu_rings_mapped_bytes(&sampler->rings) +
+                                                  (program ? bpf_loader_map_bytes(program) : 0));
 }
 
 void status_log_losses(struct sampler *sampler, int64_t now_ns)
@@ -45,7 +48,9 @@ void status_log_losses(struct sampler *sampler, int64_t now_ns)
                     " sideband records. Raise --memory, or lower --frequency",
                     samples, sideband);
     if (throttles)
-        log_warning("the kernel throttled sampling %" PRIu64 " times. Lower --frequency", throttles);
+        log_warning("the kernel throttled sampling %" PRIu64
+                    " times, so some time has no samples. If that goes on, lower --frequency",
+                    throttles);
     if (samples || sideband || throttles)
         sampler->warned_ns = now_ns;
     sampler->warned = *books;
@@ -64,7 +69,7 @@ static void report_identity(struct report *report, const struct sampler *sampler
     report_text(report, "device", settings->device);
     report_text(report, "agent_version", PERFMOTE_VERSION);
     report_text(report, "destination", settings->output[0] ? settings->output : settings->collector.text);
-    report_text(report, "sample_event", device->sample_event);
+    report_text(report, "sample_event", device->sampling.event);
     report_number(report, "frequency", settings->frequency);
     report_list(report, "limitations", codes, count);
     report_number(report, "pid", (uint64_t)getppid());

@@ -40,6 +40,16 @@ uint32_t dictionary_add_text(struct dictionary *dictionary, const char *text)
     return dictionary_add(dictionary, text, strlen(text) + 1, NULL);
 }
 
+uint32_t *dictionary_sorted(const struct dictionary *dictionary,
+                            int (*compare)(const void *, const void *, void *), void *context)
+{
+    uint32_t *numbers = must_allocate(dictionary_count(dictionary), sizeof(*numbers));
+    for (uint32_t i = 0; i < dictionary_count(dictionary); i++)
+        numbers[i] = i;
+    qsort_r(numbers, dictionary_count(dictionary), sizeof(*numbers), compare, context);
+    return numbers;
+}
+
 void dictionary_free(struct dictionary *dictionary)
 {
     free(dictionary->arena.block);

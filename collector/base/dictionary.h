@@ -19,6 +19,10 @@ uint32_t dictionary_add(struct dictionary *dictionary, const void *key, size_t s
 /* For text, which is kept with its zero. */
 uint32_t dictionary_add_text(struct dictionary *dictionary, const char *text);
 
+/* The entries' numbers, in the order of a function that is given pointers to two. The caller frees them. */
+uint32_t *dictionary_sorted(const struct dictionary *dictionary,
+                            int (*compare)(const void *, const void *, void *), void *context);
+
 /* Leaves it empty, and ready for use. */
 void dictionary_free(struct dictionary *dictionary);
 

@@ -6,7 +6,7 @@ int main(int argc, char **argv)
     static const struct command commands[] = {
         {"serve", "Take batches from agents, and answer queries over HTTP", command_serve},
         {"import", "Take in batch files", command_import},
-        {"query", "Show devices, profiles, events or health", command_query},
+        {"query", "Show devices, profiles, counters, events or health", command_query},
         {0},
     };
     return commands_run("perfmote-collector", "Stores and shows the profiles of a fleet of perfmote agents.",

@@ -15,6 +15,7 @@ static const char usage[] =
     "Kinds:\n"
     "  devices  The boxes, with their labels and what they lack\n"
     "  profile  Where the CPU time went\n"
+    "  counters Counted events and metrics, for the box, its CPUs and its cgroups\n"
     "  events   Cgroups that were created and removed\n"
     "  health   Samples seen, stored and dropped, and what the agent cost";
 

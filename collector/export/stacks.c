@@ -5,17 +5,6 @@
 #include "collector/export/listing.h"
 #include "collector/export/profile_formats.h"
 
-/* The numbers of a dictionary's entries, in order. The caller frees them. */
-static uint32_t *sorted_numbers(const struct dictionary *dictionary,
-                                int (*compare)(const void *, const void *, void *))
-{
-    uint32_t *numbers = must_allocate(dictionary_count(dictionary), sizeof(*numbers));
-    for (uint32_t i = 0; i < dictionary_count(dictionary); i++)
-        numbers[i] = i;
-    qsort_r(numbers, dictionary_count(dictionary), sizeof(*numbers), compare, (void *)dictionary);
-    return numbers;
-}
-
 static int by_samples(const void *left, const void *right, void *rows)
 {
     uint32_t a = *(const uint32_t *)left;
@@ -31,9 +20,23 @@ static int by_text(const void *left, const void *right, void *lines)
                   dictionary_key(lines, *(const uint32_t *)right));
 }
 
+static void add_reads(json_t *row, const struct named_profile *profile, const struct named_sample *sample)
+{
+    json_t *counters = json_object();
+    json_t *metrics = json_object();
+    for (size_t i = 0; i < sample->rule->event_count; i++)
+        json_object_set_new(counters, dictionary_key(&profile->texts, sample->rule->events[i]),
+                            json_integer((json_int_t)sample->counts.reads[i]));
+    double value;
+    if (named_profile_metric(profile, sample->rule, &sample->counts, &value))
+        json_object_set_new(metrics, dictionary_key(&profile->texts, sample->rule->name), json_real(value));
+    json_object_set_new(row, "counters", counters);
+    json_object_set_new(row, "metrics", metrics);
+}
+
 void profile_write_json(struct buffer *out, const struct named_profile *profile)
 {
-    uint32_t *order = sorted_numbers(&profile->rows, by_samples);
+    uint32_t *order = dictionary_sorted(&profile->rows, by_samples, (void *)&profile->rows);
     struct named_sample sample;
     for (uint32_t i = 0; i < dictionary_count(&profile->rows); i++) {
         named_profile_sample(profile, order[i], &sample);
@@ -46,6 +49,8 @@ void profile_write_json(struct buffer *out, const struct named_profile *profile)
                       (json_int_t)sample.cpu, "context", context_names[sample.context], "event", sample.event,
                       "stack", stack, "kernel_frames", (json_int_t)sample.kernel_depth, "samples",
                       (json_int_t)sample.counts.samples, "weight", (json_int_t)sample.counts.weight);
+        if (sample.rule)
+            add_reads(row, profile, &sample);
         listing_write_json(out, row);
         json_decref(row);
     }
@@ -76,7 +81,7 @@ void profile_write_folded(struct buffer *out, const struct named_profile *profil
         uint32_t number = dictionary_add_text(&lines, fold(&line, profile, &sample));
         *(uint64_t *)dictionary_value(&lines, number) += sample.counts.samples;
     }
-    uint32_t *order = sorted_numbers(&lines, by_text);
+    uint32_t *order = dictionary_sorted(&lines, by_text, &lines);
     for (uint32_t i = 0; i < dictionary_count(&lines); i++)
         buffer_print(out, "%s %" PRIu64 "\n", (const char *)dictionary_key(&lines, order[i]),
                      *(const uint64_t *)dictionary_value(&lines, order[i]));

@@ -8,7 +8,7 @@
 struct line {
     const char *name;
     const char *module; /* NULL if it is in several */
-    uint64_t self;
+    struct named_counts self;
     uint64_t total;
     uint32_t counted_row; /* plus 1; a recursive function counts once in a stack */
 };
@@ -36,7 +36,8 @@ static void count_lines(const struct named_profile *profile, struct dictionary *
                                ? function.module
                                : NULL;
             line->name = function.name;
-            line->self += i + 1 == sample.depth ? sample.counts.samples : 0;
+            if (i + 1 == sample.depth)
+                named_counts_add(&line->self, &sample.counts);
             line->total += line->counted_row == row + 1 ? 0 : sample.counts.samples;
             line->counted_row = row + 1;
         }
@@ -48,8 +49,9 @@ static int compare_lines(const void *left, const void *right)
 {
     const struct line *a = left;
     const struct line *b = right;
-    if (a->self != b->self || a->total != b->total)
-        return a->self != b->self ? ORDER(b->self, a->self) : ORDER(b->total, a->total);
+    if (a->self.samples != b->self.samples || a->total != b->total)
+        return a->self.samples != b->self.samples ? ORDER(b->self.samples, a->self.samples)
+                                                  : ORDER(b->total, a->total);
     return a->name && b->name ? strcmp(a->name, b->name) : 0;
 }
 
@@ -68,16 +70,30 @@ static void write_summary(struct buffer *out, const struct named_profile *profil
                      profile->samples_dropped);
 }
 
+/* The rule is NULL if the table has no metric. */
+static json_t *describe_line(const struct named_profile *profile, const struct line *line,
+                             const struct metric_rule *rule)
+{
+    double percent = 100.0 / (double)GREATER(profile->samples, 1);
+    double metric;
+    bool has_metric = rule && named_profile_metric(profile, rule, &line->self, &metric);
+    return json_pack("{sf sI sf sI ss ss so*}", "self_percent", percent * (double)line->self.samples, "self",
+                     (json_int_t)line->self.samples, "total_percent", percent * (double)line->total, "total",
+                     (json_int_t)line->total, "module", line->module ? line->module : "(several)", "function",
+                     line->name, "metric", has_metric ? json_real(metric) : NULL);
+}
+
 void profile_write_top(struct buffer *out, const struct named_profile *profile, uint64_t limit)
 {
-    static const struct column columns[] = {
-        {"SELF%", "self_percent"},
-        {"SELF", "self"},
-        {"TOTAL%", "total_percent"},
-        {"TOTAL", "total"},
-        {"MODULE", "module"},
-        {"FUNCTION", "function"},
-        {0},
+    /* Reads of different metrics cannot be added up, so the table has a metric only if there is just one. */
+    const struct metric_rule *rule =
+        dictionary_count(&profile->rules) == 1 ? dictionary_key(&profile->rules, 0) : NULL;
+    const struct column metric = {rule ? dictionary_key(&profile->texts, rule->name) : NULL, "metric"};
+    const struct column module = {"MODULE", "module"};
+    const struct column function = {"FUNCTION", "function"};
+    const struct column columns[] = {
+        {"SELF%", "self_percent"}, {"SELF", "self"},         {"TOTAL%", "total_percent"}, {"TOTAL", "total"},
+        rule ? metric : module,    rule ? module : function, rule ? function : metric,    {0},
     };
     struct dictionary by_name = {.value_size = sizeof(struct line)};
     count_lines(profile, &by_name);
@@ -89,13 +105,8 @@ void profile_write_top(struct buffer *out, const struct named_profile *profile, 
         count--;
 
     json_t *rows = json_array();
-    double percent = 100.0 / (double)GREATER(profile->samples, 1);
     for (size_t i = 0; i < count && (!limit || i < limit); i++)
-        json_array_append_new(
-            rows, json_pack("{sf sI sf sI ss ss}", "self_percent", percent * (double)lines[i].self, "self",
-                            (json_int_t)lines[i].self, "total_percent", percent * (double)lines[i].total,
-                            "total", (json_int_t)lines[i].total, "module",
-                            lines[i].module ? lines[i].module : "(several)", "function", lines[i].name));
+        json_array_append_new(rows, describe_line(profile, &lines[i], rule));
     listing_write(out, rows, columns, "No sample matches.");
     write_summary(out, profile, count - json_array_size(rows));
     json_decref(rows);

@@ -1,13 +1,16 @@
 #include "collector/ingest/validate.h"
 
+#include "common/formula.h"
+
 /* Limits that keep every sum and product of these values within 64 bits. */
 #define TIME_MAX (UINT64_C(1) << 60) /* 36 years */
 #define TOTAL_MAX (UINT64_C(1) << 48)
 
 enum {
     TEXT_MAX = 4096,
-    MODULE_NAME_MAX = 255,
+    NAME_MAX_BYTES = 255,
     LIST_MAX = 64,
+    READINGS_MAX = 65536,
     FRAMES_MAX = 4 << 20, /* in all of a batch's stacks, with shared ones counted each time */
 };
 
@@ -51,11 +54,62 @@ static const char *check_health(const struct batch_header *header, const WireHea
     return counts > TOTAL_MAX || health->cpu_ns > TIME_MAX ? "its totals cannot be true" : NULL;
 }
 
+static const char *check_metric(const WireMetric *metric, size_t events)
+{
+    if (!metric->n_operands || metric->n_operands > FORMULA_OPERANDS_MAX ||
+        metric->formula.len >= FORMULA_BYTES || metric->name.len > NAME_MAX_BYTES)
+        return "a metric has no operand, or too many, or too long a name or formula";
+    for (size_t i = 0; i < metric->n_operands; i++)
+        if (metric->operands[i] >= events)
+            return "a metric refers to an event that is not listed";
+    return NULL;
+}
+
+static const char *check_group(const WireCounterGroup *group)
+{
+    const char *fault = NULL;
+    if (group->n_events > GROUP_EVENTS_MAX || group->n_metrics > LIST_MAX || group->pmu.len > NAME_MAX_BYTES)
+        return "a group has more than 64 events or metrics, or its PMU's name is too long";
+    for (size_t i = 0; i < group->n_events; i++)
+        if (group->events[i]->name.len > NAME_MAX_BYTES)
+            return "an event's name is too long";
+    for (size_t i = 0; i < group->n_metrics && !fault; i++)
+        fault = check_metric(group->metrics[i], group->n_events);
+    return fault;
+}
+
+static const char *check_counters(const WireBatch *body)
+{
+    const char *fault = body->n_readings > READINGS_MAX ? "it has more than 65536 readings" : NULL;
+    for (size_t i = 0; i < body->n_counter_groups && !fault; i++)
+        fault = check_group(body->counter_groups[i]);
+    for (size_t i = 0; i < body->n_readings && !fault; i++) {
+        const WireReading *reading = body->readings[i];
+        if (reading->group >= body->n_counter_groups ||
+            reading->n_values != body->counter_groups[reading->group]->n_events ||
+            reading->subject.len > TEXT_MAX)
+            return "a reading does not match a group that is listed";
+    }
+    return fault;
+}
+
+static const char *check_reads(const WireProfile *profile)
+{
+    size_t events = profile->n_read_events;
+    if (events > WIRE_READS_MAX || profile->n_row_reads != events * profile->n_row_samples ||
+        (profile->metric && profile->metric->n_operands > WIRE_READS_MAX))
+        return "its samples read too many events, or not all of them";
+    for (size_t i = 0; i < events; i++)
+        if (profile->read_events[i].len > NAME_MAX_BYTES)
+            return "an event's name is too long";
+    return profile->metric ? check_metric(profile->metric, events) : NULL;
+}
+
 static const char *check_tables(const WireProfile *profile)
 {
     for (size_t i = 0; i < profile->n_modules; i++)
         if (profile->modules[i]->build_id.len > WIRE_BUILD_ID_MAX ||
-            profile->modules[i]->name.len > MODULE_NAME_MAX)
+            profile->modules[i]->name.len > NAME_MAX_BYTES)
             return "a module's build id or name is too long";
     for (size_t i = 0; i < profile->n_tasks; i++)
         if (profile->tasks[i]->comm.len > TEXT_MAX || profile->tasks[i]->cgroup.len > TEXT_MAX)
@@ -110,9 +164,11 @@ static const char *check_rows(const struct batch_header *header, const WireProfi
 static const char *check_measurements(const struct batch_header *header, const WireBatch *body)
 {
     const char *fault = check_health(header, body->health);
+    fault = fault ? fault : check_counters(body);
     if (fault || !body->profile)
         return fault ? fault : header->items ? "its header states samples, and it has no profile" : NULL;
     fault = check_tables(body->profile);
+    fault = fault ? fault : check_reads(body->profile);
     fault = fault ? fault : check_stacks(body->profile);
     return fault ? fault : check_rows(header, body->profile);
 }

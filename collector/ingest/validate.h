@@ -4,5 +4,9 @@
 #include "common/batch.h"
 #include "common/wire.h"
 
+enum {
+    GROUP_EVENTS_MAX = 64
+};
+
 /* What is wrong, in words, or NULL. */
 const char *validate_batch(const struct batch_header *header, const WireBatch *body);

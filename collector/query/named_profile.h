@@ -1,6 +1,7 @@
 /* Samples from any number of batches, merged by the names of their frames. */
 #pragma once
 
+#include "collector/query/metric_rule.h"
 #include "collector/symbolise/context.h"
 #include "collector/symbolise/namer.h"
 
@@ -12,11 +13,13 @@ struct named_row {
     uint32_t cpu;
     uint32_t user_stack;
     uint32_t kernel_stack;
+    uint32_t rule; /* a number in `rules` plus 1, or 0 if the samples read no counters */
 };
 
 struct named_counts {
     uint64_t samples;
     uint64_t weight;
+    uint64_t reads[WIRE_READS_MAX]; /* the operands of the row's rule */
 };
 
 /* The value of a stack, whose key is its functions, root first. */
@@ -31,7 +34,8 @@ struct named_profile {
     struct dictionary texts;
     struct dictionary stacks;
     struct dictionary rows;
-    size_t output_bytes; /* about what writing every row's stack will take */
+    struct dictionary rules; /* the value is a set of the operands that counted anything */
+    size_t output_bytes;     /* about what writing every row's stack will take */
     uint64_t samples;
     uint64_t samples_idle;   /* that matched, and were hidden */
     int64_t samples_dropped; /* in the range; only the table shows it */
@@ -46,6 +50,7 @@ struct named_sample {
     const char *event;
     uint32_t cpu;
     enum context context;
+    const struct metric_rule *rule; /* or NULL */
     struct named_counts counts;
     size_t depth;
     size_t kernel_depth;
@@ -56,3 +61,9 @@ void named_profile_init(struct named_profile *profile, struct store *store, stru
 void named_profile_free(struct named_profile *profile);
 size_t named_profile_bytes(const struct named_profile *profile);
 void named_profile_sample(const struct named_profile *profile, uint32_t row, struct named_sample *sample);
+
+void named_counts_add(struct named_counts *sum, const struct named_counts *counts);
+
+/* False if the counts give no metric that can be trusted. */
+bool named_profile_metric(const struct named_profile *profile, const struct metric_rule *rule,
+                          const struct named_counts *counts, double *value);

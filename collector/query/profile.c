@@ -132,25 +132,47 @@ static void add_row(struct merge *merge, const struct named_row *row, struct nam
             user->name_bytes + kernel->name_bytes + intern_size(&profile->texts.keys, row->comm) +
             intern_size(&profile->texts.keys, row->cgroup) + intern_size(&profile->texts.keys, row->event);
     }
-    sum->samples += counts.samples;
-    sum->weight += counts.weight;
+    named_counts_add(sum, &counts);
     profile->samples += counts.samples;
+}
+
+static struct named_counts counts_of(struct merge *merge, const WireProfile *wire, size_t row, uint32_t rule)
+{
+    struct named_counts counts = {
+        .samples = wire->row_samples[row],
+        .weight = wire->period ? wire->period * wire->row_samples[row] : wire->row_weight[row],
+    };
+    for (size_t i = 0; rule && i < wire->metric->n_operands; i++) {
+        counts.reads[i] = wire->row_reads[wire->metric->operands[i] * wire->n_row_samples + row];
+        *(uint32_t *)dictionary_value(&merge->profile.rules, rule - 1) |= (uint32_t)(counts.reads[i] != 0)
+                                                                          << i;
+    }
+    return counts;
+}
+
+static uint32_t rule_of(struct named_profile *profile, const WireProfile *wire)
+{
+    if (!wire->metric)
+        return 0;
+    struct metric_rule rule = metric_rule_read(wire->metric, wire->read_events, &profile->texts);
+    return dictionary_add(&profile->rules, &rule, sizeof(rule), NULL) + 1;
 }
 
 static void add_rows(struct merge *merge, const WireProfile *wire, uint32_t event)
 {
     uint32_t *stacks = name_stacks(merge, wire);
     struct task *tasks = match_tasks(merge, wire);
+    uint32_t rule = rule_of(&merge->profile, wire);
     int64_t user_stack = 0;
     for (size_t i = 0; i < wire->n_row_samples && has_room(merge); i++) {
         user_stack += wire->row_user_stack_delta[i];
         const struct task *task = &tasks[wire->row_task[i]];
-        uint64_t weight = wire->period ? wire->period * wire->row_samples[i] : wire->row_weight[i];
+        struct named_counts counts = counts_of(merge, wire, i, rule);
         if (task->matches)
             add_row(merge,
                     &(struct named_row){task->comm, task->cgroup, event, wire->row_cpu[i], stacks[user_stack],
-                                        stacks[wire->row_kernel_stack[i]]},
-                    (struct named_counts){wire->row_samples[i], weight});
+                                        stacks[wire->row_kernel_stack[i]], rule},
+                    counts);
     }
     free(tasks);
     free(stacks);

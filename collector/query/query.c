@@ -5,10 +5,8 @@
 #define QUERY_BYTES_MAX (512 * MIB)
 
 static const struct query_kind kinds[] = {
-    {"devices", query_devices},
-    {"profile", query_profile},
-    {"events", query_events},
-    {"health", query_health},
+    {"devices", query_devices}, {"profile", query_profile}, {"counters", query_counters},
+    {"events", query_events},   {"health", query_health},
 };
 
 const struct query_kind *query_find(const char *name, const struct request *request, struct error *error)

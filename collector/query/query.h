@@ -45,6 +45,7 @@ bool query_within(struct query *query, size_t bytes);
 
 void query_devices(struct query *query);
 void query_profile(struct query *query);
+void query_counters(struct query *query);
 void query_events(struct query *query);
 void query_health(struct query *query);
 

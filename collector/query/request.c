@@ -45,6 +45,14 @@ static int set_context(void *field, const char *value, struct error *error)
     return LESSER(*(int *)field, 0);
 }
 
+const char *const scope_names[] = {[WIRE_SCOPE(SYSTEM)] = "system", [WIRE_SCOPE(CGROUP)] = "cgroup"};
+
+static int set_scope(void *field, const char *value, struct error *error)
+{
+    *(int *)field = flag_choose(value, scope_names, COUNT_OF(scope_names), error);
+    return LESSER(*(int *)field, 0);
+}
+
 static int set_format(void *field, const char *value, struct error *error)
 {
     static const char *const names[] = {"top", "json", "folded", "pprof"};
@@ -72,11 +80,15 @@ const struct flag request_flags[] = {
     {"to", "TIME", "Up to this time", set_time, FIELD(selection.to_ns), false},
     {"comm", "NAME", "Only threads with this name", flag_set_text, FIELD(comm), false},
     {"cgroup", "PATH", "Only this cgroup and those below it", flag_set_text, FIELD(cgroup), false},
-    {"event", "NAME", "Only samples that this event drove", flag_set_text, FIELD(event), false},
+    {"event", "NAME", "Only samples that this event drove; only this event or metric", flag_set_text,
+     FIELD(event), false},
     {"program", "NAME", "Only stacks that pass through this BPF program", flag_set_text, FIELD(program),
      false},
     {"cpu", "N", "Only this CPU", set_count, FIELD(cpu), false},
     {"context", "task|softirq|irq", "Only this context", set_context, FIELD(context), false},
+    {"scope", "system|cgroup", "Only the box's counters, or only the cgroups'", set_scope, FIELD(scope),
+     false},
+    {"per-cpu", NULL, "Counters for each CPU, in place of the box's", flag_set_switch, FIELD(per_cpu), false},
     {"idle", NULL, "Also show samples that are nothing but the idle loop", flag_set_switch, FIELD(idle),
      false},
     {"format", "FORMAT", "top (a table), json, and for profile also folded and pprof (top)", set_format,
@@ -88,8 +100,11 @@ const struct flag request_flags[] = {
 
 void request_init(struct request *request)
 {
-    *request = (struct request){
-        .selection = {.from_ns = INT64_MIN, .to_ns = INT64_MAX}, .cpu = -1, .context = -1, .limit = 50};
+    *request = (struct request){.selection = {.from_ns = INT64_MIN, .to_ns = INT64_MAX},
+                                .cpu = -1,
+                                .context = -1,
+                                .scope = -1,
+                                .limit = 50};
 }
 
 void request_free(struct request *request)

@@ -20,12 +20,15 @@ struct request {
     const char *program;
     int64_t cpu; /* -1 for all */
     int context; /* an enum context, or -1 for all */
+    int scope;   /* a WIRE_SCOPE, or -1 for all */
     bool idle;
+    bool per_cpu;
     enum format format;
     uint64_t limit;
 };
 
 extern const struct flag request_flags[];
+extern const char *const scope_names[2];
 
 void request_init(struct request *request);
 void request_free(struct request *request);

@@ -94,13 +94,13 @@ static uint64_t round_trip(uint64_t seed, uint32_t variety, uint32_t periods, si
     struct profile profile;
     struct fingerprint sent = {0};
     struct fingerprint received = {0};
-    profile_init(&profile, &arena, 768);
+    profile_init(&profile, &arena, 768, 0);
     encoder_init(&encoder, &arena, &profile, batch_bytes);
     assert_int_equal(sealer_start(&encoder.sealer, "box", (struct batch_outlet){receive, &received}), 0);
-    encoder.device = (struct device_facts){"arch", "kernel", "cycles", &(struct labels){0}, {0}};
+    encoder.device = (struct device_facts){"arch", "kernel", {"cycles", NULL}, &(struct labels){0}, {0}};
     for (int i = 0; i < 3000; i++) {
-        sample = (struct attributed_sample){&"abcd"[draw(&seed, 4)],     "/", draw(&seed, 3),
-                                            1000 + draw(&seed, periods), {0}, {0}};
+        sample = (struct attributed_sample){
+            &"abcd"[draw(&seed, 4)], "/", draw(&seed, 3), 1000 + draw(&seed, periods), {0}, {0}, NULL};
         uint64_t user = draw_frames(&sample.user, &seed, variety);
         enter(&sent, user, draw_frames(&sample.kernel, &seed, variety), wire_text(sample.comm), sample.cpu, 1,
               sample.period);
@@ -135,13 +135,13 @@ TEST(the_budgets_parts_add_up_and_the_stated_least_is_exact)
         for (unsigned cpu = 0; cpu < cpus; cpu++)
             cpus_add(&settings.present, 2 * cpu);
         settings.sampled = settings.present;
-        assert_true(budget_plan(&budget, &settings, &error) < 0);
+        assert_true(budget_plan(&budget, &settings, &(struct counter_plan){0}, &error) < 0);
         size_t least = budget.least_bytes;
         settings.memory_bytes = least - 1;
-        assert_true(budget_plan(&budget, &settings, &error) < 0);
+        assert_true(budget_plan(&budget, &settings, &(struct counter_plan){0}, &error) < 0);
         for (settings.memory_bytes = least; settings.memory_bytes < 4096 * MIB;
              settings.memory_bytes += settings.memory_bytes / 3) {
-            assert_int_equal(budget_plan(&budget, &settings, &error), 0);
+            assert_int_equal(budget_plan(&budget, &settings, &(struct counter_plan){0}, &error), 0);
             size_t sum = 0;
             for (int part = 0; part < BUDGET_PARTS; part++) {
                 assert_true(budget.parts[part] <= settings.memory_bytes);

@@ -31,7 +31,7 @@ static const uint64_t sample_words[] = {
 TEST(a_sample_gives_its_task_period_cgroup_and_both_chains)
 {
     struct record record;
-    record_decode(&record, &(struct record_layout){SAMPLE_TYPE}, (const uint8_t *)sample_words,
+    record_decode(&record, &(struct record_layout){.sample_type = SAMPLE_TYPE}, (const uint8_t *)sample_words,
                   sizeof(sample_words));
     assert_int_equal(record.kind, RECORD_SAMPLE);
     assert_true(record.pid == 7 && record.tid == 8 && record.time_ns == 999);
@@ -46,7 +46,8 @@ TEST(a_sample_without_a_chain_keeps_its_instruction)
     const uint64_t words[] = {
         HEAD(PERF_RECORD_SAMPLE, PERF_RECORD_MISC_USER, 7), 0x1234, PAIR(7, 8), 1, 1, 0, 1};
     struct record record;
-    record_decode(&record, &(struct record_layout){SAMPLE_TYPE}, (const uint8_t *)words, sizeof(words));
+    record_decode(&record, &(struct record_layout){.sample_type = SAMPLE_TYPE}, (const uint8_t *)words,
+                  sizeof(words));
     assert_true(record.sample.kernel.count == 0 && record.sample.user.count == 1);
     assert_int_equal(call_chain_at(record.sample.user, 0), 0x1234);
 }
@@ -56,7 +57,7 @@ TEST(a_sample_that_is_cut_short_is_malformed)
     for (size_t size = 1; size < sizeof(sample_words); size++) {
         uint8_t *bytes = memcpy(test_malloc(size), sample_words, size);
         struct record record;
-        record_decode(&record, &(struct record_layout){SAMPLE_TYPE}, bytes, size);
+        record_decode(&record, &(struct record_layout){.sample_type = SAMPLE_TYPE}, bytes, size);
         assert_int_equal(record.kind, RECORD_MALFORMED);
         test_free(bytes);
     }
@@ -81,7 +82,7 @@ static struct fixture *fixture_new(void)
             .ring = {.control = &fixture->controls[i],
                      .data = (uint8_t *)fixture->data[i],
                      .size = RING_BYTES},
-            .layout = {SIDEBAND_TYPE},
+            .layout = {.sample_type = SIDEBAND_TYPE},
             .sideband = true,
         };
     return fixture;

@@ -1,4 +1,4 @@
-#include "agent/cli/text_file.h"
+#include "agent/config/text_file.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,0 +1,219 @@
+#include "agent/counters/event.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "agent/counters/event_names.h"
+#include "agent/counters/sysfs_events.h"
+#include "agent/linux/files.h"
+
+struct resolver {
+    struct event *event;
+    const struct core *core;
+    const struct catalogue *catalogue;
+    struct error *error;
+};
+
+char *event_list_next(char **list)
+{
+    char *item = *list + strspn(*list, ", ");
+    char *end = item;
+    for (bool inside = false; *end && (inside || *end != ','); end++)
+        inside ^= *end == '/';
+    *list = *end ? end + 1 : end;
+    *end = '\0';
+    return *item ? text_trim(item) : NULL;
+}
+
+static const char *sysfs_name(const struct core *core)
+{
+    return core_is_real(core) ? core->pmu : "";
+}
+
+/* Takes off :u and :k, which follow a closing slash without the colon. */
+static void cut_modifiers(char *name, struct event_code *code)
+{
+    char *tail = name + strlen(name);
+    while (tail > name && (tail[-1] == 'u' || tail[-1] == 'k'))
+        tail--;
+    if (!*tail || tail == name || (tail[-1] != ':' && (tail[-1] != '/' || strchr(name, '/') == tail - 1)))
+        return;
+    code->exclude_user = !strchr(tail, 'u');
+    code->exclude_kernel = !strchr(tail, 'k');
+    *(tail[-1] == ':' ? tail - 1 : tail) = '\0';
+}
+
+/* What follows the code in a table's entry. Returns whether the kernel would list the event if it were there.
+ */
+static bool apply_constraints(struct event *event, const char *value)
+{
+    char text[128];
+    bool listed = false;
+    text_copy(text, sizeof(text), value);
+    for (char *rest = text, *word; *(word = lines_word(&rest));) {
+        const char *setting;
+        struct cpus counters; /* the same notation */
+        struct error ignored;
+        if ((setting = text_after(word, "fixed=")) || (setting = text_after(word, "only-fixed=")))
+            event->counters =
+                (*word == 'f' ? event->counters : 0) | FIXED_COUNTER(strtoul(setting, NULL, 10) % 8);
+        else if ((setting = text_after(word, "counters=")) && cpus_parse(&counters, setting, &ignored) == 0)
+            event->counters = (uint32_t)counters.words[0] & GENERAL_COUNTERS;
+        else if ((setting = text_after(word, "leader=")))
+            text_copy(event->leader, sizeof(event->leader), setting);
+        event->counters = strcmp(word, "no-counter") == 0 ? 0 : event->counters;
+        event->samples &= strcmp(word, "no-samples") != 0;
+        listed |= strcmp(word, "listed") == 0;
+    }
+    return listed;
+}
+
+static void place_on_pmu(struct event *event)
+{
+    event->on_pmu = true;
+    event->counters = GENERAL_COUNTERS;
+}
+
+/* However a code was spelled, it has the constraints of the table's event with that code. */
+static int as_raw(const struct resolver *resolver)
+{
+    struct event *event = resolver->event;
+    event->code.type = resolver->core->type;
+    place_on_pmu(event);
+    FOR_EACH_ENTRY (entry, resolver->catalogue) {
+        if (entry->kind == ENTRY_EVENT && strtoull(entry->value, NULL, 16) == event->code.config[0] &&
+            catalogue_distance(resolver->catalogue, resolver->core->model, entry->model) >= 0) {
+            apply_constraints(event, entry->value);
+            break;
+        }
+    }
+    return 0;
+}
+
+static int as_generic(const struct resolver *resolver, const char *usual_name)
+{
+    struct event *event = resolver->event;
+    const struct core *core = resolver->core;
+    if (event->code.type == PERF_TYPE_SOFTWARE)
+        return 0;
+    place_on_pmu(event);
+    event->code.config[0] = perf_generic_config(core->pmu, core->type, event->code.config[0]);
+    const struct catalogue_entry *entry =
+        catalogue_find(resolver->catalogue, core->model, ENTRY_EVENT, usual_name);
+    if (entry)
+        apply_constraints(event, entry->value);
+    return 0;
+}
+
+/* PMU/TERMS/. "cpu" stands for whichever PMU the core has. */
+static int as_terms(const struct resolver *resolver, char *name)
+{
+    const struct core *core = resolver->core;
+    struct error *error = resolver->error;
+    const char *pmu = strsep(&name, "/");
+    const char *terms = strsep(&name, "/");
+    if (!name || *name)
+        return error_set(error, EINVAL, "write a PMU's event as PMU/TERMS/, such as cpu/event=0x3c,umask=0/");
+    if (!core_is_real(core) || (core->pmu[0] && (strcmp(pmu, "cpu") == 0 || strcmp(pmu, core->pmu) == 0))) {
+        int result = sysfs_apply_terms(sysfs_name(core), terms, &resolver->event->code, error);
+        return result < 0 ? result : as_raw(resolver);
+    }
+    char text[16];
+    if (file_read(text, sizeof(text), PMU_FOLDER "/%s/cpus", pmu) > 0)
+        return error_set(error, ENOENT, "it is of another kind of core");
+    if (file_read(text, sizeof(text), PMU_FOLDER "/%s/cpumask", pmu) > 0)
+        return error_set(error, ENOENT,
+                         "%s counts for a whole package, and only events of one CPU are supported", pmu);
+    if (file_read(text, sizeof(text), PMU_FOLDER "/%s/type", pmu) <= 0)
+        return error_set(error, ENOENT,
+                         "this box has no PMU called %s; " PMU_FOLDER " lists those that it has", pmu);
+    resolver->event->code.type = (uint32_t)strtoul(text, NULL, 10);
+    return sysfs_apply_terms(pmu, terms, &resolver->event->code, error);
+}
+
+static int explain_unknown(const struct resolver *resolver, const char *name)
+{
+    if (catalogue_find(resolver->catalogue, NULL, ENTRY_EVENT, name))
+        return error_set(resolver->error, ENOENT, "this core has no event %s", name);
+    struct shortlist nearest = {.word = name};
+    event_names_offer(&nearest);
+    sysfs_offer_aliases(sysfs_name(resolver->core), &nearest);
+    FOR_EACH_ENTRY (entry, resolver->catalogue)
+        if (entry->kind == ENTRY_EVENT &&
+            catalogue_distance(resolver->catalogue, resolver->core->model, entry->model) >= 0)
+            shortlist_offer(&nearest, entry->name);
+    return error_set(resolver->error, EINVAL, "unknown event '%s'; did you mean %s?", name,
+                     shortlist_text(&nearest));
+}
+
+static int look_up(const struct resolver *resolver, char *name)
+{
+    struct event *event = resolver->event;
+    const struct core *core = resolver->core;
+    if (strchr(name, '/'))
+        return as_terms(resolver, name);
+    const char *usual_name = event_names_find(name, &event->code);
+    if (usual_name)
+        return as_generic(resolver, usual_name);
+    char *colon = strchr(name, ':');
+    if (colon) {
+        *colon = '\0';
+        if (event_names_find(name, &event->code) && strcmp(name, "migrations") != 0)
+            return error_set(resolver->error, EINVAL, "'%s' is not a modifier; write %s:u or %s:k", colon + 1,
+                             name, name);
+        *colon = ':';
+        return sysfs_tracepoint(name, &event->code, resolver->error);
+    }
+    size_t digits = strspn(name + 1, "0123456789abcdefABCDEF");
+    if (name[0] == 'r' && digits && digits <= 16 && !name[1 + digits]) {
+        event->code.config[0] = strtoull(name + 1, NULL, 16);
+        return as_raw(resolver);
+    }
+    if (sysfs_has_alias(sysfs_name(core), name)) {
+        int result = sysfs_apply_terms(core->pmu, name, &event->code, resolver->error);
+        return result < 0 ? result : as_raw(resolver);
+    }
+    const struct catalogue_entry *entry = catalogue_find(resolver->catalogue, core->model, ENTRY_EVENT, name);
+    place_on_pmu(event);
+    if (!entry || (apply_constraints(event, entry->value) && core_is_real(core)))
+        return explain_unknown(resolver, name);
+    char *end;
+    event->code.type = core->type;
+    event->code.config[0] = strtoull(entry->value, &end, 16);
+    if (!text_after(entry->value, "0x") || (*end && *end != ' '))
+        return error_set(resolver->error, EINVAL, "the code of %s is '%s'; write it in hex, such as 0x1c2",
+                         name, entry->value);
+    return 0;
+}
+
+/* Without permission nothing can be learnt, and the tables are believed. */
+static int try_counting(const struct event *event, const struct core *core, struct error *error)
+{
+    struct perf_event_attr attr = {.size = sizeof(attr), .disabled = 1};
+    perf_apply_code(&attr, &event->code);
+    int fd =
+        core_is_real(core) && !event->leader[0] ? perf_open(&attr, (unsigned)core->probe_cpu, -1) : -EACCES;
+    if (fd >= 0)
+        return close(fd);
+    if (event->on_pmu && !core->pmu[0] && !core->general_counters)
+        return error_set(error, ENOENT, "this box has no hardware PMU to count %s", event->name);
+    if (fd == -ENOENT || fd == -EINVAL || fd == -EOPNOTSUPP)
+        return error_set(error, ENOENT, "%s cannot count %s", event->on_pmu ? "this PMU" : "this kernel",
+                         event->name);
+    return 0;
+}
+
+int event_resolve(struct event *event, const char *spelling, const struct core *core,
+                  const struct catalogue *catalogue, struct error *error)
+{
+    char name[EVENT_NAME_BYTES];
+    *event = (struct event){.samples = true};
+    if (!*spelling || !text_copy(event->name, sizeof(event->name), spelling))
+        return error_set(error, EINVAL, "an event's name has 1 to %d bytes", EVENT_NAME_BYTES - 1);
+    text_copy(name, sizeof(name), spelling);
+    cut_modifiers(name, &event->code);
+    int result = look_up(&(struct resolver){event, core, catalogue, error}, name);
+    return result < 0 ? result : try_counting(event, core, error);
+}

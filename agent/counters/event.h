@@ -1,0 +1,30 @@
+/* Turns perf's spelling of an event into what the kernel takes, for one kind of core. */
+#pragma once
+
+#include "agent/counters/core.h"
+#include "agent/linux/perf_event.h"
+
+enum {
+    EVENT_NAME_BYTES = 96
+};
+
+/* In a set of counters, the general ones are the low bits. */
+#define GENERAL_COUNTERS ((UINT32_C(1) << GENERAL_COUNTERS_MAX) - 1)
+#define FIXED_COUNTER(number) (UINT32_C(1) << (GENERAL_COUNTERS_MAX + (number)))
+
+struct event {
+    char name[EVENT_NAME_BYTES];
+    struct event_code code;
+    bool on_pmu;       /* the core's, so that it is scheduled and may be multiplexed */
+    uint32_t counters; /* any one of which it needs; 0 if it needs none */
+    bool samples;
+    char leader[24]; /* the event that must lead its group, or "" */
+};
+
+/* Fails with -EINVAL for a spelling that is wrong on every box, naming the nearest right ones, and with
+ * -ENOENT, and the reason, for an event that this core lacks. */
+int event_resolve(struct event *event, const char *spelling, const struct core *core,
+                  const struct catalogue *catalogue, struct error *error);
+
+/* Cuts the next item off a list, in which a comma between slashes does not divide. NULL at the end. */
+char *event_list_next(char **list);

@@ -1,0 +1,137 @@
+#include "agent/counters/grouping.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+#include "common/log.h"
+#include "common/text.h"
+
+const struct event *grouping_sample_member(const struct core_plan *plan, size_t operand)
+{
+    const struct event *event = &plan->events[plan->sample_metric.operands[operand]];
+    return strcasecmp(event->name, plan->sample_event.name) == 0 ? NULL : event;
+}
+
+static void add_resident(struct planner_problem *problem, uint32_t counters)
+{
+    if (counters)
+        problem->residents[problem->resident_count++] = counters;
+}
+
+/* The sample metric's events are in the sampling event's group, and so are always on the PMU too. */
+static void add_sample_group(struct planner_problem *problem, struct core_plan *plan)
+{
+    struct want *want = &plan->sample_metric;
+    add_resident(problem, plan->samples ? plan->sample_event.counters : 0);
+    size_t before = problem->resident_count;
+    bool has_leader = false;
+    for (size_t i = 0; i < want->operand_count; i++) {
+        const struct event *member = grouping_sample_member(plan, i);
+        add_resident(problem, member ? member->counters : 0);
+        has_leader |= member && member->leader[0];
+    }
+    if (!want->operand_count || (!has_leader && planner_fits(problem, 0)) || want->group == 0)
+        return;
+    text_copy(want->why_not, sizeof(want->why_not),
+              has_leader ? "its events need a leader that cannot sample"
+                         : "its events do not fit beside the sampling event");
+    want->operand_count = 0;
+    problem->resident_count = before;
+}
+
+static uint32_t leaders_of(const struct core_plan *plan)
+{
+    uint32_t leaders = 0;
+    for (size_t i = 0; i < plan->event_count; i++)
+        for (size_t j = 0; j < plan->event_count; j++)
+            leaders |= (uint32_t)(strcasecmp(plan->events[i].leader, plan->events[j].name) == 0) << j;
+    return leaders;
+}
+
+static uint32_t pmu_events_of(const struct core_plan *plan)
+{
+    uint32_t events = 0;
+    for (size_t i = 0; i < plan->event_count; i++)
+        events |= (uint32_t)plan->events[i].on_pmu << i;
+    return events;
+}
+
+static void add_group(struct core_plan *plan, uint32_t events)
+{
+    uint32_t on_pmu = events & pmu_events_of(plan);
+    struct counter_group *group = &plan->groups[plan->group_count++];
+    *group = (struct counter_group){.on_pmu = on_pmu != 0};
+    const uint32_t ranks[] = {events & leaders_of(plan), on_pmu, events};
+    for (size_t rank = 0; rank < COUNT_OF(ranks); rank++) {
+        for (uint32_t left = ranks[rank] & events; left; left &= left - 1)
+            group->members[group->size++] = (uint8_t)__builtin_ctz(left);
+        events &= ~ranks[rank];
+    }
+}
+
+static void explain_misfit(struct want *want, const struct core_plan *plan,
+                           const struct planner_problem *problem, unsigned held)
+{
+    struct planner_problem empty = *problem;
+    empty.resident_count = 0;
+    snprintf(want->why_not, sizeof(want->why_not), "its events do not fit the %u general counters",
+             plan->core.general_counters);
+    if (held)
+        text_append(want->why_not, sizeof(want->why_not), ", of which another program holds %u", held);
+    else if (planner_fits(&empty, want->events))
+        text_append(want->why_not, sizeof(want->why_not),
+                    " beside the sampling event%s; --sample-event cpu-clock%s frees one",
+                    plan->watchdog_counters ? " and the NMI watchdog" : "",
+                    plan->watchdog_counters ? " or kernel.nmi_watchdog=0" : "");
+}
+
+void grouping_arrange(struct core_plan *plan, unsigned held)
+{
+    unsigned general = plan->core.general_counters - LESSER(held, plan->core.general_counters);
+    struct planner_problem problem = {
+        .available = ~GENERAL_COUNTERS | ((UINT32_C(1) << general) - 1),
+        .leaders = leaders_of(plan),
+        .want_count = plan->want_count,
+    };
+    for (size_t i = 0; i < plan->event_count; i++)
+        problem.counters[i] = plan->events[i].counters;
+    add_resident(&problem, plan->watchdog_counters);
+    add_sample_group(&problem, plan);
+    plan->sample_metric.group = plan->sample_metric.operand_count ? 0 : -1; /* once sampling runs, it stays */
+
+    /* What needs no PMU has a group of its own, which never has to take turns. */
+    uint32_t software = 0;
+    for (size_t i = 0; i < plan->want_count; i++)
+        *(plan->wants[i].events & pmu_events_of(plan) ? &problem.wants[i] : &software) |=
+            plan->wants[i].events;
+    struct planner_solution solution;
+    planner_solve(&problem, &solution);
+
+    plan->group_count = 0;
+    plan->pmu_group_count = solution.group_count;
+    for (size_t i = 0; i < solution.group_count; i++)
+        add_group(plan, solution.groups[i]);
+    if (software)
+        add_group(plan, software);
+    for (size_t i = 0; i < plan->want_count; i++) {
+        struct want *want = &plan->wants[i];
+        want->group = want->events && !problem.wants[i] ? (int8_t)solution.group_count : solution.group_of[i];
+        if (problem.wants[i] && want->group < 0)
+            explain_misfit(want, plan, &problem, held);
+    }
+}
+
+bool grouping_log_left_out(const struct core_plan *plan)
+{
+    bool any = false;
+    for (size_t i = 0; i <= plan->want_count; i++) {
+        const struct want *want = i < plan->want_count ? &plan->wants[i] : &plan->sample_metric;
+        if (!want->name[0] || want->group >= 0)
+            continue;
+        log_warning("%s is left out%s%s: %s", want->name, plan->core.pmu[0] ? " on " : "", plan->core.pmu,
+                    want->why_not);
+        any = true;
+    }
+    return any;
+}

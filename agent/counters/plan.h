@@ -1,0 +1,72 @@
+/* What will be counted and sampled on each kind of core, in which groups, and why anything is left out. */
+#pragma once
+
+#include "agent/counters/metric.h"
+#include "agent/counters/planner.h"
+
+enum {
+    COUNTER_LIST_BYTES = 1024,
+};
+
+/* As the user wrote it. */
+struct counter_request {
+    char events[COUNTER_LIST_BYTES]; /* lists, with commas */
+    char metrics[COUNTER_LIST_BYTES];
+    char metric_file[512];
+    char sample_event[EVENT_NAME_BYTES]; /* "" for the best that there is */
+    char sample_metric[64];
+    bool by_cgroup;
+    /* To plan for another box. */
+    char models[128];
+    uint64_t general_counters; /* 0 for as many as it has */
+    bool watchdog;
+};
+
+/* An event or a metric that was asked for. */
+struct want {
+    char name[EVENT_NAME_BYTES];
+    char formula[FORMULA_BYTES];            /* "" for an event */
+    uint8_t operands[FORMULA_OPERANDS_MAX]; /* positions among the core's events */
+    uint8_t operand_count;
+    double least;
+    double most;
+    uint32_t events; /* the operands and their leaders; 0 if the core lacks one */
+    int8_t group;    /* -1 if it is left out */
+    char why_not[192];
+};
+
+struct counter_group {
+    uint8_t members[PLANNER_EVENTS_MAX]; /* positions among the core's events, the leader first */
+    uint8_t size;
+    bool on_pmu;
+};
+
+struct core_plan {
+    struct core core;
+    struct event sample_event;
+    bool samples;               /* the core has that event */
+    struct want sample_metric;  /* its operand_count is 0 if there is none */
+    uint32_t watchdog_counters; /* 0 if no NMI watchdog holds one */
+    struct event events[PLANNER_EVENTS_MAX];
+    size_t event_count;
+    struct want wants[PLANNER_WANTS_MAX];
+    size_t want_count;
+    struct counter_group groups[PLANNER_WANTS_MAX];
+    size_t group_count;
+    size_t pmu_group_count;
+};
+
+struct counter_plan {
+    struct arena arena;
+    struct core_plan *cores;
+    size_t core_count;
+};
+
+/* Fails with -EINVAL for a wrong request, and with -ENOENT if the event to sample on is not there. What a
+ * core cannot count is no failure: it is left out, with a reason. */
+int counter_plan_make(struct counter_plan *plan, const struct counter_request *request,
+                      const struct cpus *cpus, struct error *error);
+void counter_plan_free(struct counter_plan *plan);
+
+/* NULL for a CPU that was not chosen. */
+struct core_plan *counter_plan_core(const struct counter_plan *plan, unsigned cpu);

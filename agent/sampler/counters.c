@@ -1,0 +1,157 @@
+#include "agent/sampler/counters.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "agent/counters/grouping.h"
+#include "agent/encode/counter_batches.h"
+#include "common/clock.h"
+#include "common/log.h"
+
+#define FIRST_CHECK_NS (900 * NS_PER_MS)
+
+void counters_init(struct counters *counters, struct arena *arena, struct counter_plan *plan,
+                   struct pipeline *pipeline)
+{
+    *counters = (struct counters){.pipeline = pipeline};
+    counting_init(&counters->counting, arena, plan);
+}
+
+static void lack(struct counters *counters, enum limitation limitation, bool applies)
+{
+    limitations_add(&counters->pipeline->encoder.device.limitations, limitation, applies);
+}
+
+static void give_up_cgroups(struct counters *counters, const struct error *error)
+{
+    log_warning("--cgroup-counters: %s", error->text);
+    cgroup_counting_stop(&counters->cgroups);
+    lack(counters, LACKS_CGROUP_COUNTERS, true);
+}
+
+void counters_prepare_cgroups(struct counters *counters, uint32_t capacity, const struct cpus *present)
+{
+    struct error error;
+    if (counters->counting.cpu_count &&
+        cgroup_counting_start(&counters->cgroups, capacity, present, &error) < 0)
+        give_up_cgroups(counters, &error);
+}
+
+static void open_cpu(struct counters *counters, struct cpu_counters *cpu)
+{
+    struct error error;
+    counting_open(&counters->counting, cpu);
+    if (counters->cgroups.object &&
+        cgroup_counting_adopt(&counters->cgroups, &counters->counting, cpu, &error) < 0)
+        give_up_cgroups(counters, &error);
+    counters->check_ns = monotonic_ns() + FIRST_CHECK_NS;
+}
+
+static void open_core(struct counters *counters, size_t core)
+{
+    struct counting *counting = &counters->counting;
+    const struct core_plan *plan = &counting->plan->cores[core];
+    lack(counters, LACKS_COUNTERS, grouping_log_left_out(plan));
+    size_t slots;
+    if (counters->cgroups.object && cgroup_counting_groups(plan, &slots) < plan->group_count) {
+        log_warning("--cgroup-counters: only the first %zu groups of `plan` fit; the rest are counted for "
+                    "the box alone",
+                    cgroup_counting_groups(plan, &slots));
+        lack(counters, LACKS_COUNTERS, true);
+    }
+    for (size_t i = 0; i < counting->cpu_count; i++)
+        if (counting->cpus[i].core == core)
+            open_cpu(counters, &counting->cpus[i]);
+}
+
+void counters_start(struct counters *counters)
+{
+    counters->start_ns = monotonic_ns();
+    for (size_t core = 0; core < counters->counting.plan->core_count; core++)
+        open_core(counters, core);
+}
+
+void counters_reopen(struct counters *counters, unsigned cpu)
+{
+    counting_read(&counters->counting);
+    for (size_t i = 0; i < counters->counting.cpu_count; i++)
+        if (counters->counting.cpus[i].cpu == cpu)
+            open_cpu(counters, &counters->counting.cpus[i]);
+}
+
+struct report_context {
+    struct counter_batches batches; /* first, so that counter_batches_add takes this too */
+    struct cgroups *cgroups;
+    char path[CGROUP_PATH_BYTES];
+};
+
+static const char *name_cgroup(void *context, uint64_t id)
+{
+    struct report_context *report = context;
+    if (!cgroups_v2_path(report->cgroups, id, report->path))
+        snprintf(report->path, sizeof(report->path), "[cgroup %" PRIu64 "]", id);
+    return report->path;
+}
+
+static void log_silent(struct counters *counters, size_t core)
+{
+    uint32_t fresh = counting_silent(&counters->counting, core) & ~counters->logged_silent[core];
+    counters->logged_silent[core] |= fresh;
+    for (; fresh; fresh &= fresh - 1)
+        log_warning("%s has run and counted nothing, so this PMU may not implement it. No metric is made "
+                    "from it until it counts",
+                    counters->counting.plan->cores[core].events[__builtin_ctz(fresh)].name);
+}
+
+static void report(struct counters *counters)
+{
+    struct pipeline *pipeline = counters->pipeline;
+    pipeline_balance(pipeline);
+    if (counters->cgroups.object)
+        cgroup_counting_turn(&counters->cgroups, &counters->counting);
+    counting_read(&counters->counting);
+    int64_t now_ns = monotonic_ns();
+    struct report_context context = {
+        .batches = {&pipeline->encoder, &pipeline->books, &counters->counting, counters->interval++,
+                    counters->start_ns, now_ns, 0},
+        .cgroups = &pipeline->attributor.cgroups,
+    };
+    counters->start_ns = now_ns;
+    counting_report(&counters->counting, counter_batches_add, &context);
+    if (counters->cgroups.object)
+        cgroup_counting_report(&counters->cgroups, counters->counting.plan, name_cgroup, counter_batches_add,
+                               &context);
+    counter_batches_finish(&context.batches);
+    for (size_t core = 0; core < counters->counting.plan->core_count; core++)
+        log_silent(counters, core);
+}
+
+/* A replan ends the interval early, since its readings are of the old groups. */
+void counters_check(struct counters *counters, int64_t now_ns)
+{
+    struct counting *counting = &counters->counting;
+    if (counters->check_ns && now_ns >= counters->check_ns) {
+        counters->check_ns = 0;
+        counting_read(counting);
+    }
+    for (size_t core = 0; core < counting->plan->core_count; core++) {
+        if (!counting_needs_replan(counting, core, now_ns))
+            continue;
+        report(counters);
+        counting_replan(counting, core, now_ns);
+        open_core(counters, core);
+    }
+}
+
+void counters_seal(struct counters *counters)
+{
+    if (counters->counting.cpu_count)
+        report(counters);
+}
+
+void counters_stop(struct counters *counters)
+{
+    cgroup_counting_stop(&counters->cgroups);
+    for (size_t i = 0; i < counters->counting.cpu_count; i++)
+        counting_close(&counters->counting.cpus[i]);
+}
