@@ -1,7 +1,7 @@
 """Usage: bench.py [PART]
 
 Measures the agent beside perf, in the same run and under the same load, and the collector's ingest.
-PART is one of accuracy, steady, storm and ingest; without it, all of them run.
+PART is one of accuracy, steady, storm, switches and ingest; without it, all of them run.
 """
 
 import os
@@ -17,7 +17,7 @@ from typing import Callable, Iterable, Iterator
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 
-from harness import AGENT, CPUS, ROOT, WORKLOADS, Lab, memory_of, run, samples, through  # noqa: E402
+from harness import AGENT, CPUS, ROOT, WORKLOADS, Cgroups, Lab, memory_of, run, samples, through  # noqa: E402
 
 SMALL = "--memory", "3M", "--unwind", "fp"
 MIB = 1 << 20
@@ -133,6 +133,38 @@ def storm(lab: Lab) -> None:
         show(name_shown, f"{peak / MIB:.2f} MiB", losses, "3 MiB", peak <= 3 * MIB)
 
 
+def switches(lab: Lab) -> None:
+    """Two processes on one CPU hand a byte back and forth, while three events are counted for 50 cgroups."""
+    events = "cpu-clock,context-switches,page-faults"
+    cgroups = Cgroups.find("cgroup2", "rw")
+    if not cgroups:
+        print("Context switches are not measured: there is no writable cgroup2 hierarchy")
+        return
+    paths = [cgroups.make(f"job-{i}") for i in range(50)]
+    pairs = {"between cgroups": paths[:2], "within a cgroup": paths[:1] * 2}
+
+    def times(*prefix: object) -> list[float]:
+        return [float(run(*prefix, "taskset", "-c", CPUS[-1], WORKLOADS / "ping_pong", *map(cgroups.folder, pair)).stdout)
+                for pair in pairs.values()]
+
+    rounds = []
+    try:
+        for _ in range(5):
+            alone = times()
+            agent = lab.agent("--event", events, "--cgroup-counters")
+            ours = times()
+            agent.stop()
+            theirs = times("perf", "stat", "-a", "-e", events, "--for-each-cgroup", ",".join(path[1:] for path in paths))
+            rounds.append((alone, ours, theirs))
+    finally:
+        lab.close()
+        cgroups.close()
+    for i, name in enumerate(pairs):
+        ours, theirs = ([result[tool][i] - result[0][i] for result in rounds] for tool in (1, 2))
+        show(f"Added to a switch {name} (ns)", spread(ours, 0), f"perf stat: {spread(theirs, 0)}",
+             "below perf" if i == 0 else "", statistics.median(ours) < statistics.median(theirs))
+
+
 def ingest(lab: Lab) -> None:
     with compiling(lab):
         agent = lab.agent(*SMALL, "--duration", "30s")
@@ -146,7 +178,7 @@ def ingest(lab: Lab) -> None:
 
 
 def main(only: list[str]) -> None:
-    parts: dict[str, Callable[[Lab], None]] = {part.__name__: part for part in (accuracy, steady, storm, ingest)}
+    parts: dict[str, Callable[[Lab], None]] = {part.__name__: part for part in (accuracy, steady, storm, switches, ingest)}
     if not set(only) <= parts.keys():
         sys.exit(__doc__)
     print(f"{len(CPUS)} CPUs, Linux {os.uname().release}, {run('perf', '--version').stdout.strip()}; the agent has {' '.join(SMALL)}")

@@ -1,14 +1,12 @@
-import os
 import shutil
 import tempfile
 import time
-from pathlib import Path
 
 import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import WORKLOADS, Lab, run  # noqa: E402
+from harness import WORKLOADS, Cgroups, Lab, run  # noqa: E402
 
 
 def new_lab():
@@ -35,40 +33,13 @@ def recording(shared_lab):
     return agent
 
 
-class Cgroups:
-    """Makes cgroups below one of its own in a mounted hierarchy, and removes them."""
-
-    def __init__(self, mount):
-        self.mount = Path(mount)
-        self.top = f"/perfmote-test-{os.getpid()}"
-
-    def make(self, name):
-        """Returns its path in the hierarchy."""
-        self.folder(f"{self.top}/{name}").mkdir(parents=True)
-        return f"{self.top}/{name}"
-
-    def folder(self, path):
-        return self.mount / path.lstrip("/")
-
-    def entering(self, path):
-        """What to put before a command, to run it in that cgroup."""
-        return "sh", "-c", 'echo $$ >"$0/cgroup.procs" && exec "$@"', self.folder(path)
-
-    def close(self):
-        for folder, _, _ in os.walk(self.folder(self.top), topdown=False):
-            os.rmdir(folder)
-
-
 def cgroups_in(kind, option, lab):
-    for line in Path("/proc/mounts").read_text().splitlines():
-        _, mount, found, options = line.split()[:4]
-        if found == kind and option in options.split(","):
-            cgroups = Cgroups(mount)
-            yield cgroups
-            lab.close()
-            cgroups.close()
-            return
-    pytest.skip(f"this machine has no writable {kind} hierarchy with the option {option}")
+    cgroups = Cgroups.find(kind, option)
+    if not cgroups:
+        pytest.skip(f"this machine has no writable {kind} hierarchy with the option {option}")
+    yield cgroups
+    lab.close()
+    cgroups.close()
 
 
 @pytest.fixture

@@ -40,6 +40,15 @@ def through(*names):
     return lambda row: f";{';'.join(names)};" in f";{';'.join(row['stack'])};"
 
 
+def totals(rows, field="value"):
+    """Of counters' lines, by event."""
+    sums = {}
+    for row in rows:
+        if "event" in row:
+            sums[row["event"]] = sums.get(row["event"], 0) + row[field]
+    return sums
+
+
 def assert_balanced(health):
     assert health["samples_seen"] == health["samples_stored"] + health["samples_dropped"]
     assert health["samples_dropped"] == sum(health["dropped"].values())
@@ -132,6 +141,38 @@ class Agent(Daemon, Source):
         eventually(lambda: self.status()["courier_pid"])
         status = self.status()
         return status["pid"], status["sampler_pid"], status["courier_pid"]
+
+
+class Cgroups:
+    """Makes cgroups below one of its own in a mounted hierarchy, and removes them."""
+
+    def __init__(self, mount):
+        self.mount = Path(mount)
+        self.top = f"/perfmote-test-{os.getpid()}"
+
+    @classmethod
+    def find(cls, kind, option):
+        for line in Path("/proc/mounts").read_text().splitlines():
+            _, mount, found, options = line.split()[:4]
+            if found == kind and option in options.split(","):
+                return cls(mount)
+        return None
+
+    def make(self, name):
+        """Returns its path in the hierarchy."""
+        self.folder(f"{self.top}/{name}").mkdir(parents=True)
+        return f"{self.top}/{name}"
+
+    def folder(self, path):
+        return self.mount / path.lstrip("/")
+
+    def entering(self, path):
+        """What to put before a command, to run it in that cgroup."""
+        return "sh", "-c", 'echo $$ >"$0/cgroup.procs" && exec "$@"', self.folder(path)
+
+    def close(self):
+        for folder, _, _ in os.walk(self.folder(self.top), topdown=False):
+            os.rmdir(folder)
 
 
 class Lab:

@@ -172,6 +172,17 @@ static int act_jit(char **arguments)
     return 0;
 }
 
+/* faults COUNT: takes that many page faults. */
+static int act_faults(char **arguments)
+{
+    char *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    for (long count = strtol(arguments[0], NULL, 10); count > 0; count--) {
+        *page = 1;
+        madvise(page, 4096, MADV_DONTNEED);
+    }
+    return 0;
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
@@ -179,7 +190,7 @@ int main(int argc, char **argv)
         int (*act)(char **arguments);
     } acts[] = {{"name", act_name},   {"rename", act_rename}, {"exec", act_exec},   {"orphan", act_orphan},
                 {"reuse", act_reuse}, {"storm", act_storm},   {"crowd", act_crowd}, {"maze", act_maze},
-                {"jit", act_jit},     {"brief", act_brief}};
+                {"jit", act_jit},     {"faults", act_faults}, {"brief", act_brief}};
     for (size_t i = 0; argc > 1 && i < sizeof(acts) / sizeof(*acts); i++)
         if (strcmp(argv[1], acts[i].name) == 0)
             return acts[i].act(argv + 2);

@@ -1,0 +1,14 @@
+/* Usage: count_loop INSTRUCTIONS
+ * Runs a loop of exactly that many instructions, two at a time. */
+#include <stdlib.h>
+
+int main(int argc, char **argv)
+{
+    unsigned long turns = argc > 1 ? strtoul(argv[1], NULL, 10) / 2 : 1;
+#ifdef __aarch64__
+    __asm__ volatile("1: subs %0, %0, #1\n b.ne 1b" : "+r"(turns) : : "cc");
+#else
+    __asm__ volatile("1: dec %0\n jnz 1b" : "+r"(turns) : : "cc");
+#endif
+    return 0;
+}
