@@ -29,7 +29,7 @@ static double read_value(struct parser *parser)
 {
     if (accept(parser, "-"))
         return -read_value(parser);
-    if (accept(parser, "seconds"))
+    if (accept(parser, "cpu_seconds"))
         return parser->inputs->seconds;
     if (accept(parser, "(")) {
         double value = read_sum(parser);
@@ -43,7 +43,9 @@ static double read_value(struct parser *parser)
     }
     char *end;
     double number = strtod(parser->at, &end);
-    parser->failed |= end == parser->at || (is_operand && number >= (double)parser->inputs->count);
+    parser->failed |=
+        end == parser->at || (is_operand && (number >= (double)parser->inputs->count ||
+                                             memchr(parser->at, '.', (size_t)(end - parser->at))));
     parser->at = end;
     return is_operand && !parser->failed ? parser->inputs->counts[(size_t)number] : number;
 }

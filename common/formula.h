@@ -1,5 +1,5 @@
 /* Works out a metric from its counts. A formula has numbers, + - * / and brackets, `$N` for its N-th count,
- * and `seconds` for the time that they were counted over. */
+ * and `cpu_seconds` for the time that they were counted over, summed over CPUs. */
 #pragma once
 
 #include "common/base.h"

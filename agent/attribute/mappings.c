@@ -9,7 +9,7 @@ void mappings_init(struct mappings *pool, struct arena *arena, uint32_t capacity
 
 bool mappings_full(const struct mappings *pool)
 {
-    return !pool->spare && pool->touched == pool->capacity;
+    return pool->count == pool->capacity;
 }
 
 uint32_t mappings_length(const struct mappings *pool, mapping_list list)
@@ -54,6 +54,7 @@ mapping_list mappings_add(struct mappings *pool, mapping_list list, const struct
     if (pool->spare)
         pool->spare = pool->nodes[first].next;
     pool->nodes[first] = node;
+    pool->count++;
     return first;
 }
 
@@ -73,6 +74,7 @@ void mappings_release(struct mappings *pool, mapping_list list)
         mapping_list next = node->next;
         node->next = pool->spare;
         pool->spare = list;
+        pool->count--;
         list = next;
     }
 }

@@ -23,6 +23,7 @@ struct mapping {
 struct mappings {
     struct mapping *nodes;
     uint32_t capacity;
+    uint32_t count;
     uint32_t touched;
     mapping_list spare;
 };

@@ -144,9 +144,8 @@ static bool preload_process(void *context, uint32_t pid)
         tasks_thread(tasks, pid, pid);
     else
         forget_process(tasks, process); /* a kernel thread */
-    const struct lru *modules = &tasks->modules->table;
     return tasks->processes.count < LESSER(tasks->processes.capacity / 2, 256) &&
-           tasks->mappings.touched < tasks->mappings.capacity / 2 && modules->count < modules->capacity / 2;
+           tasks->mappings.count < tasks->mappings.capacity / 2;
 }
 
 void tasks_preload(struct tasks *tasks)

@@ -8,6 +8,7 @@
 #include "agent/linux/files.h"
 #include "common/flags.h"
 #include "common/text.h"
+#include "common/units.h"
 
 EMBED_FILE(built_in_cores, "build/generated/cores.ini");
 
@@ -48,10 +49,18 @@ static int read_section(char *section, const char **model, struct error *error)
     return position < 0 || !*kind ? position : ENTRY_EVENT + position;
 }
 
+static bool has_model(const struct catalogue *catalogue, const char *model)
+{
+    FOR_EACH_ENTRY (entry, catalogue)
+        if (strcasecmp(entry->model, model) == 0)
+            return true;
+    return strcasecmp(model, "any") == 0;
+}
+
 static int check_name(const struct catalogue *catalogue, const char *model, enum entry_kind kind,
                       const char *name, struct error *error)
 {
-    static const char *const facts[] = {"like", "match", "counters"};
+    static const char *const facts[] = {"like", "match", "counters", "first-four"};
     if (kind == ENTRY_FACT && flag_choose(name, facts, COUNT_OF(facts), error) < 0) {
         text_append(error->text, sizeof(error->text), " Metrics go under [metrics] or [%s metrics]", model);
         return -EINVAL;
@@ -64,12 +73,31 @@ static int check_name(const struct catalogue *catalogue, const char *model, enum
         return error_set(error, EINVAL,
                          "'%s' cannot be a name; use up to %d letters, digits, '-', '_' and '.'", name,
                          NAME_MAX_BYTES);
-    bool known = kind == ENTRY_FACT || strcasecmp(model, "any") == 0;
-    FOR_EACH_ENTRY (entry, catalogue)
-        known |= strcasecmp(entry->model, model) == 0;
+    bool known = kind == ENTRY_FACT || has_model(catalogue, model);
     return known ? 0
                  : error_set(error, EINVAL, "'%s' is no known core; describe it first, under [%s]", model,
                              model);
+}
+
+static int check_value(const struct catalogue *catalogue, enum entry_kind kind, const struct ini_pair *pair,
+                       struct error *error)
+{
+    uint64_t count;
+    if (kind == ENTRY_FACT && strcasecmp(pair->key, "counters") == 0 &&
+        units_parse_count(pair->value, 1, 24, &count, error) < 0)
+        return -EINVAL;
+    if (kind == ENTRY_FACT && strcasecmp(pair->key, "like") == 0 && catalogue->reading_user &&
+        !has_model(catalogue, pair->value))
+        return error_set(error, EINVAL, "'%s' is no known core; docs/counters.md lists them", pair->value);
+    char words[128];
+    text_copy(words, sizeof(words), kind == ENTRY_EVENT ? pair->value + strcspn(pair->value, " ") : "");
+    for (char *rest = words, *word; *(word = lines_word(&rest));) {
+        static const char *const constraints[] = {"fixed",      "only-fixed", "counters", "leader",
+                                                  "no-counter", "no-samples", "listed"};
+        if (flag_choose(strsep(&word, "="), constraints, COUNT_OF(constraints), error) < 0)
+            return -EINVAL;
+    }
+    return 0;
 }
 
 static int take_pair(void *context, const struct ini_pair *pair, struct error *error)
@@ -83,7 +111,8 @@ static int take_pair(void *context, const struct ini_pair *pair, struct error *e
         return kind;
     if (!pair->value || !*pair->value)
         return error_set(error, EINVAL, "'%s' has no value; write NAME = FORMULA", pair->key);
-    if (check_name(catalogue, model, kind, pair->key, error) < 0)
+    if (check_name(catalogue, model, kind, pair->key, error) < 0 ||
+        check_value(catalogue, kind, pair, error) < 0)
         return -EINVAL;
     struct catalogue_entry entry = {keep(catalogue, model), keep(catalogue, pair->key),
                                     keep(catalogue, pair->value), kind,

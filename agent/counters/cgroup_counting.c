@@ -85,11 +85,11 @@ void cgroup_counting_stop(struct cgroup_counting *cgroups)
 }
 
 static int flush(const struct cgroup_counting *cgroups, const struct counting *counting,
-                 const struct cpu_counters *cpu, bool restart)
+                 const struct cpu_counters *cpu, bool restart, bool pause)
 {
     size_t slots;
     cgroup_counting_groups(&counting->plan->cores[cpu->core], &slots);
-    struct charge_order order = {cgroups->generation, cpu->core, slots, restart};
+    struct charge_order order = {cgroups->generation, cpu->core, pause ? 0 : slots, restart};
     LIBBPF_OPTS(bpf_test_run_opts, options, .ctx_in = &order, .ctx_size_in = sizeof(order),
                 .flags = BPF_F_TEST_RUN_ON_CPU, .cpu = cpu->cpu);
     return bpf_prog_test_run_opts(cgroups->flush_fd, &options);
@@ -102,7 +102,7 @@ int cgroup_counting_adopt(struct cgroup_counting *cgroups, const struct counting
     uint32_t first = cpu->cpu * CHARGE_SLOTS;
     for (uint32_t key = first; key < first + CHARGE_SLOTS; key++)
         bpf_map_delete_elem(cgroups->counters_fd, &key);
-    int result = flush(cgroups, counting, cpu, true);
+    int result = flush(cgroups, counting, cpu, true, false);
     if (result < 0) /* ENXIO is an offline CPU */
         return result == -ENXIO ? 0
                                 : error_set(error, -result, "cannot run a BPF program on CPU %u: %s",
@@ -114,11 +114,11 @@ int cgroup_counting_adopt(struct cgroup_counting *cgroups, const struct counting
     return 0;
 }
 
-void cgroup_counting_turn(struct cgroup_counting *cgroups, const struct counting *counting)
+void cgroup_counting_turn(struct cgroup_counting *cgroups, const struct counting *counting, size_t pausing)
 {
     cgroups->generation ^= 1;
     for (size_t i = 0; i < counting->cpu_count; i++)
-        flush(cgroups, counting, &counting->cpus[i], false);
+        flush(cgroups, counting, &counting->cpus[i], false, counting->cpus[i].core == pausing);
 }
 
 static void visit_groups(const struct core_plan *plan, struct counter_reading reading,

@@ -27,8 +27,9 @@ void cgroup_counting_stop(struct cgroup_counting *cgroups);
 int cgroup_counting_adopt(struct cgroup_counting *cgroups, const struct counting *counting,
                           const struct cpu_counters *cpu, struct error *error);
 
-/* Charges the tasks that are running, and begins the next interval. */
-void cgroup_counting_turn(struct cgroup_counting *cgroups, const struct counting *counting);
+/* Charges the tasks that are running, and begins the next interval. The CPUs of the core `pausing`, whose
+ * groups are about to change, charge nothing more until they are adopted again. */
+void cgroup_counting_turn(struct cgroup_counting *cgroups, const struct counting *counting, size_t pausing);
 
 /* Visits the interval that has ended, and frees its slots. */
 void cgroup_counting_report(struct cgroup_counting *cgroups, const struct counter_plan *plan,

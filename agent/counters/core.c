@@ -44,6 +44,8 @@ static bool matches(const struct core *core, const char *identity, const char *p
     text_copy(list, sizeof(list), patterns);
     for (char *rest = list, *pattern; *(pattern = lines_word(&rest));) {
         const char *event = text_after(pattern, "has:");
+        if (text_after(pattern, "smt:") && file_number("/sys/devices/system/cpu/smt/active", 0))
+            pattern += strlen("smt:");
         if (event ? file_read(text, sizeof(text), PMU_FOLDER "/%s/events/%s", core->pmu, event) > 0
                   : fnmatch(pattern, identity, 0) == 0)
             return true;
@@ -143,6 +145,11 @@ size_t cores_find(struct core cores[CORES_MAX], const struct catalogue *catalogu
         return count;
     cores[count].general_counters =
         probe_counters(&cores[count], catalogue); /* sysfs may only be unmounted */
+    /* A hybrid part's PMUs do not list CPUs that are offline. Those get the generic events when they return.
+     */
+    struct cpus online = cpus_read("online");
+    if (count && !cpus_has(&online, (unsigned)cores[count].probe_cpu))
+        cores[count].general_counters = listed_counters(&cores[count], catalogue);
     return count + 1;
 }
 

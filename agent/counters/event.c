@@ -76,6 +76,20 @@ static void place_on_pmu(struct event *event)
     event->counters = GENERAL_COUNTERS;
 }
 
+/* Some cores keep whole ranges of events, the generic cache ones among them, to their first four counters. */
+static void confine(const struct resolver *resolver)
+{
+    struct event *event = resolver->event;
+    const struct catalogue_entry *entry =
+        catalogue_find(resolver->catalogue, resolver->core->model, ENTRY_FACT, "first-four");
+    struct cpus numbers; /* the same notation */
+    struct error ignored;
+    if (entry && event->on_pmu && event->code.type != PERF_TYPE_HARDWARE &&
+        cpus_parse(&numbers, entry->value, &ignored) == 0 &&
+        (event->code.type == PERF_TYPE_HW_CACHE || cpus_has(&numbers, event->code.config[0] & 0xff)))
+        event->counters &= 0xf;
+}
+
 /* However a code was spelled, it has the constraints of the table's event with that code. */
 static int as_raw(const struct resolver *resolver)
 {
@@ -116,7 +130,7 @@ static int as_terms(const struct resolver *resolver, char *name)
     const char *terms = strsep(&name, "/");
     if (!name || *name)
         return error_set(error, EINVAL, "write a PMU's event as PMU/TERMS/, such as cpu/event=0x3c,umask=0/");
-    if (!core_is_real(core) || (core->pmu[0] && (strcmp(pmu, "cpu") == 0 || strcmp(pmu, core->pmu) == 0))) {
+    if (core->pmu[0] && (strcmp(pmu, "cpu") == 0 || strcmp(pmu, core->pmu) == 0)) {
         int result = sysfs_apply_terms(sysfs_name(core), terms, &resolver->event->code, error);
         return result < 0 ? result : as_raw(resolver);
     }
@@ -137,6 +151,8 @@ static int explain_unknown(const struct resolver *resolver, const char *name)
 {
     if (catalogue_find(resolver->catalogue, NULL, ENTRY_EVENT, name))
         return error_set(resolver->error, ENOENT, "this core has no event %s", name);
+    if (catalogue_find(resolver->catalogue, NULL, ENTRY_METRIC, name))
+        return error_set(resolver->error, EINVAL, "'%s' is a metric; ask for it with --metric", name);
     struct shortlist nearest = {.word = name};
     event_names_offer(&nearest);
     sysfs_offer_aliases(sysfs_name(resolver->core), &nearest);
@@ -160,14 +176,15 @@ static int look_up(const struct resolver *resolver, char *name)
     char *colon = strchr(name, ':');
     if (colon) {
         *colon = '\0';
-        if (event_names_find(name, &event->code) && strcmp(name, "migrations") != 0)
-            return error_set(resolver->error, EINVAL, "'%s' is not a modifier; write %s:u or %s:k", colon + 1,
-                             name, name);
+        if (event_names_find(name, &event->code) || !colon[1 + strspn(colon + 1, "ukhpPGHDS:")])
+            return error_set(resolver->error, EINVAL, "'%s' is not a modifier; write %s:u, %s:k or neither",
+                             colon + 1, name, name);
         *colon = ':';
         return sysfs_tracepoint(name, &event->code, resolver->error);
     }
-    size_t digits = strspn(name + 1, "0123456789abcdefABCDEF");
-    if (name[0] == 'r' && digits && digits <= 16 && !name[1 + digits]) {
+    const char *hex = name + 1 + (text_after(name, "r0x") ? 2 : 0);
+    size_t digits = strspn(hex, "0123456789abcdefABCDEF");
+    if (name[0] == 'r' && digits && digits <= 16 && !hex[digits]) {
         event->code.config[0] = strtoull(name + 1, NULL, 16);
         return as_raw(resolver);
     }
@@ -197,7 +214,7 @@ static int try_counting(const struct event *event, const struct core *core, stru
         core_is_real(core) && !event->leader[0] ? perf_open(&attr, (unsigned)core->probe_cpu, -1) : -EACCES;
     if (fd >= 0)
         return close(fd);
-    if (event->on_pmu && !core->pmu[0] && !core->general_counters)
+    if (event->on_pmu && !core->pmu[0] && (!core->general_counters || fd == -ENOENT))
         return error_set(error, ENOENT, "this box has no hardware PMU to count %s", event->name);
     if (fd == -ENOENT || fd == -EINVAL || fd == -EOPNOTSUPP)
         return error_set(error, ENOENT, "%s cannot count %s", event->on_pmu ? "this PMU" : "this kernel",
@@ -214,6 +231,8 @@ int event_resolve(struct event *event, const char *spelling, const struct core *
         return error_set(error, EINVAL, "an event's name has 1 to %d bytes", EVENT_NAME_BYTES - 1);
     text_copy(name, sizeof(name), spelling);
     cut_modifiers(name, &event->code);
-    int result = look_up(&(struct resolver){event, core, catalogue, error}, name);
+    const struct resolver resolver = {event, core, catalogue, error};
+    int result = look_up(&resolver, name);
+    confine(&resolver);
     return result < 0 ? result : try_counting(event, core, error);
 }

@@ -81,9 +81,28 @@ static void explain_misfit(struct want *want, const struct core_plan *plan,
         text_append(want->why_not, sizeof(want->why_not), ", of which another program holds %u", held);
     else if (planner_fits(&empty, want->events))
         text_append(want->why_not, sizeof(want->why_not),
-                    " beside the sampling event%s; --sample-event cpu-clock%s frees one",
+                    " beside the sampling event%s. --sample-event cpu-clock frees one%s",
                     plan->watchdog_counters ? " and the NMI watchdog" : "",
-                    plan->watchdog_counters ? " or kernel.nmi_watchdog=0" : "");
+                    plan->watchdog_counters ? ", and the sysctl kernel.nmi_watchdog=0 another" : "");
+}
+
+/* What needs no PMU has groups of its own, which never have to take turns. They come first, and are no larger
+ * than a metric, so that counting by cgroup has room for them. */
+static void add_software_groups(struct core_plan *plan)
+{
+    uint32_t events = 0;
+    for (struct want *want = plan->wants; want < plan->wants + plan->want_count; want++) {
+        if (!want->events || want->events & pmu_events_of(plan))
+            continue;
+        if (__builtin_popcount(events | want->events) > FORMULA_OPERANDS_MAX) {
+            add_group(plan, events);
+            events = 0;
+        }
+        events |= want->events;
+        want->group = (int8_t)plan->group_count;
+    }
+    if (events)
+        add_group(plan, events);
 }
 
 void grouping_arrange(struct core_plan *plan, unsigned held)
@@ -100,26 +119,24 @@ void grouping_arrange(struct core_plan *plan, unsigned held)
     add_sample_group(&problem, plan);
     plan->sample_metric.group = plan->sample_metric.operand_count ? 0 : -1; /* once sampling runs, it stays */
 
-    /* What needs no PMU has a group of its own, which never has to take turns. */
-    uint32_t software = 0;
     for (size_t i = 0; i < plan->want_count; i++)
-        *(plan->wants[i].events & pmu_events_of(plan) ? &problem.wants[i] : &software) |=
-            plan->wants[i].events;
+        problem.wants[i] = plan->wants[i].events & pmu_events_of(plan) ? plan->wants[i].events : 0;
     struct planner_solution solution;
     planner_solve(&problem, &solution);
 
     plan->group_count = 0;
+    add_software_groups(plan);
+    for (size_t i = 0; i < plan->want_count; i++) {
+        if (!problem.wants[i])
+            continue;
+        plan->wants[i].group =
+            (int8_t)(solution.group_of[i] < 0 ? -1 : (int)plan->group_count + solution.group_of[i]);
+        if (solution.group_of[i] < 0)
+            explain_misfit(&plan->wants[i], plan, &problem, held);
+    }
     plan->pmu_group_count = solution.group_count;
     for (size_t i = 0; i < solution.group_count; i++)
         add_group(plan, solution.groups[i]);
-    if (software)
-        add_group(plan, software);
-    for (size_t i = 0; i < plan->want_count; i++) {
-        struct want *want = &plan->wants[i];
-        want->group = want->events && !problem.wants[i] ? (int8_t)solution.group_count : solution.group_of[i];
-        if (problem.wants[i] && want->group < 0)
-            explain_misfit(want, plan, &problem, held);
-    }
 }
 
 bool grouping_log_left_out(const struct core_plan *plan)

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "agent/counters/event_names.h"
 #include "agent/linux/files.h"
 #include "common/text.h"
 
@@ -18,6 +19,7 @@ struct expansion {
     const struct core *core;
     const struct catalogue *catalogue;
     struct error *error;
+    struct error *lack; /* the first thing that the core lacks; reading goes on, to find mistakes */
 };
 
 #define EMIT(expansion, ...) text_append((expansion)->metric->formula, FORMULA_BYTES, __VA_ARGS__)
@@ -27,6 +29,13 @@ const char *metric_members(const char *name, const struct core *core, const stru
     const struct catalogue_entry *entry = catalogue_find(catalogue, core->model, ENTRY_METRIC, name);
     bool is_list = entry && strchr(entry->value, ',') && !strpbrk(entry->value, "/*+({:");
     return is_list ? entry->value : NULL;
+}
+
+static int note_lack(const struct expansion *expansion, int result)
+{
+    if (result == -ENOENT && !expansion->lack->text[0])
+        *expansion->lack = *expansion->error;
+    return result == -ENOENT ? 0 : result;
 }
 
 static int add_operand(const struct expansion *expansion, const char *spelling, bool built_in)
@@ -66,13 +75,14 @@ static int add_name(const struct expansion *expansion, const char *name, const s
 {
     const struct catalogue_entry *inner =
         catalogue_find(expansion->catalogue, expansion->core->model, ENTRY_METRIC, name);
-    if (strcasecmp(name, "seconds") == 0) {
-        EMIT(expansion, "seconds");
+    if (strcasecmp(name, "cpu_seconds") == 0) {
+        EMIT(expansion, "cpu_seconds");
         return 0;
     }
     if (text_after(name, "caps."))
         return add_capability(expansion, text_after(name, "caps."));
-    if (!inner || inner == within) /* a metric may be named after its event */
+    /* A metric may be named after its event, and must not then take that event's place in others. */
+    if (!inner || inner == within || event_names_find(name, &(struct event_code){0}))
         return add_operand(expansion, name, !within->user_line);
     EMIT(expansion, "(");
     int result = expand(expansion, inner, depth + 1);
@@ -108,9 +118,11 @@ static int read_range(const struct expansion *expansion, const char *text, int d
 static int expand(const struct expansion *expansion, const struct catalogue_entry *entry, int depth)
 {
     const char *at = entry->value;
-    if (text_after(at, "unavailable:"))
-        return error_set(expansion->error, ENOENT, "%s",
-                         strchr(at, ':') + 1 + strspn(strchr(at, ':') + 1, " "));
+    if (text_after(at, "unavailable:")) {
+        EMIT(expansion, "0");
+        at += strlen("unavailable:");
+        return note_lack(expansion, error_set(expansion->error, ENOENT, "%s", at + strspn(at, " ")));
+    }
     if (depth > DEPTH_MAX)
         return error_set(expansion->error, EINVAL, "%s is defined through itself", entry->name);
     int result = 0;
@@ -120,14 +132,14 @@ static int expand(const struct expansion *expansion, const struct catalogue_entr
         if (*at == '{' && strchr(at, '}')) {
             size = (size_t)(strchr(at, '}') - at) + 1;
             text_copy(name, LESSER(sizeof(name), size - 1), at + 1);
-            result = add_operand(expansion, text_trim(name), false);
+            result = note_lack(expansion, add_operand(expansion, text_trim(name), false));
         } else if (isalpha((unsigned char)*at) || *at == '_') {
             while (continues_name(at + size))
                 size++;
             text_copy(name, LESSER(sizeof(name), size + 1), at);
             if (strcasecmp(name, "in") == 0)
                 return read_range(expansion, at + size, depth);
-            result = add_name(expansion, name, entry, depth);
+            result = note_lack(expansion, add_name(expansion, name, entry, depth));
         } else {
             char *end;
             if (isdigit((unsigned char)*at) && strtod(at, &end) >= 0)
@@ -144,6 +156,8 @@ static int explain_unknown(const char *name, const struct catalogue *catalogue, 
 {
     if (catalogue_find(catalogue, NULL, ENTRY_METRIC, name))
         return error_set(error, ENOENT, "it is defined only for other cores");
+    if (event_names_find(name, &(struct event_code){0}))
+        return error_set(error, EINVAL, "'%s' is an event; ask for it with --event", name);
     struct shortlist nearest = {.word = name};
     FOR_EACH_ENTRY (entry, catalogue)
         if (entry->kind == ENTRY_METRIC && entry->name[0] != '_')
@@ -151,7 +165,7 @@ static int explain_unknown(const char *name, const struct catalogue *catalogue, 
     return error_set(error, EINVAL, "unknown metric '%s'; did you mean %s?", name, shortlist_text(&nearest));
 }
 
-static int check(const struct metric *metric, struct error *error)
+static int check(const struct metric *metric, const struct error *lack, struct error *error)
 {
     double ignored;
     if (strlen(metric->formula) == FORMULA_BYTES - 1)
@@ -159,7 +173,10 @@ static int check(const struct metric *metric, struct error *error)
     if (!formula_evaluate(metric->formula, &(struct formula_inputs){.count = metric->operand_count},
                           &ignored))
         return error_set(error, EINVAL,
-                         "the formula is malformed; it may have events, numbers, + - * / and brackets");
+                         "the formula is malformed; it may have events, numbers, + - * / and brackets, with "
+                         "braces around PMU/TERMS/");
+    if (lack->text[0])
+        return error_set(error, ENOENT, "%s", lack->text);
     return metric->operand_count ? 0 : error_set(error, EINVAL, "the formula has no event");
 }
 
@@ -170,8 +187,9 @@ int metric_resolve(struct metric *metric, const char *name, const struct core *c
     if (!entry)
         return explain_unknown(name, catalogue, error);
     *metric = (struct metric){0};
-    int result = expand(&(struct expansion){metric, core, catalogue, error}, entry, 0);
-    result = result < 0 ? result : check(metric, error);
+    struct error lack = {""};
+    int result = expand(&(struct expansion){metric, core, catalogue, error, &lack}, entry, 0);
+    result = result < 0 ? result : check(metric, &lack, error);
     if (result == -EINVAL && entry->user_line)
         error_prefix(error, "%s:%d: %s: ", catalogue->user_path, entry->user_line, entry->name);
     return result;

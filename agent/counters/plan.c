@@ -23,6 +23,10 @@ static int enlist(struct maker *maker, const struct event *event, uint32_t *set)
     struct core_plan *plan = maker->plan;
     struct event leader;
     int result = 0;
+    if (perf_is_clock(&event->code) && (event->code.exclude_user || event->code.exclude_kernel))
+        return error_set(maker->error, EINVAL,
+                         "the kernel counts a clock in every mode, so %s would mislead; leave out :u and :k",
+                         event->name);
     if (event->leader[0] &&
         (result = event_resolve(&leader, event->leader, &plan->core, maker->catalogue, maker->error)) == 0) {
         leader.leader[0] = '\0';
@@ -122,7 +126,9 @@ static int choose_sample_event(struct maker *makers, size_t count, const char *n
         failure = result < 0 ? result : failure;
     }
     if (!*name)
-        return able == count ? 0 : choose_sample_event(makers, count, "cpu-clock");
+        return able == count && (count > 1 || !core_is_real(&makers->plan->core) || perf_cycles_fire())
+                   ? 0
+                   : choose_sample_event(makers, count, "cpu-clock");
     if (!able)
         error_prefix(makers->error, "--sample-event: ");
     return able ? 0 : failure;
@@ -137,6 +143,9 @@ static int add_sample_metric(struct maker *maker, const char *name)
     if (result == 0 && want->operand_count > SAMPLE_READS_MAX)
         return error_set(maker->error, EINVAL, "--sample-metric: samples can read at most %d events",
                          SAMPLE_READS_MAX);
+    if (result == 0 && strstr(want->formula, "cpu_seconds"))
+        return error_set(maker->error, EINVAL,
+                         "--sample-metric: %s needs cpu_seconds, which samples do not have", name);
     return result;
 }
 

@@ -97,9 +97,13 @@ static int apply_term(const char *pmu, char *term, struct event_code *code, bool
     for (size_t i = 0; i < COUNT_OF(config_words) && !known; i++)
         if ((known = strcmp(name, config_words[i]) == 0))
             snprintf(text, sizeof(text), "%s:0-63", config_words[i]);
-    /* A core that is only imagined has no sysfs; every PMU has these two in the same place. */
-    if (!known && !*pmu && (known = strcmp(name, "event") == 0 || strcmp(name, "umask") == 0))
-        text_copy(text, sizeof(text), *name == 'e' ? "config:0-7,32-39" : "config:8-15");
+    /* A core that is only imagined has no sysfs. These are where x86 has them; Arm has only the first. */
+    static const char *const usual[][2] = {{"event", "config:0-7,32-39"}, {"umask", "config:8-15"},
+                                           {"edge", "config:18"},         {"any", "config:21"},
+                                           {"inv", "config:23"},          {"cmask", "config:24-31"}};
+    for (size_t i = 0; i < COUNT_OF(usual) && !known && !*pmu; i++)
+        if ((known = strcmp(name, usual[i][0]) == 0))
+            text_copy(text, sizeof(text), usual[i][1]);
     if (known)
         return spread(text, value, code)
                    ? 0

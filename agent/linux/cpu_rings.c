@@ -158,10 +158,11 @@ static void reopen(struct cpu_rings *rings, struct ring_source *source, bool onl
         ioctl(source->ring.fd, PERF_EVENT_IOC_ENABLE, 0);
 }
 
-void cpu_rings_tend(struct cpu_rings *rings, struct cpus *changed)
+bool cpu_rings_tend(struct cpu_rings *rings, struct cpus *changed)
 {
     struct cpus online = cpus_read("online");
     struct cpus isolated = cpus_read("nohz_full");
+    bool opened = false;
     bool listed = cpus_count(&online);
     FOR_EACH_SOURCE (source, rings) {
         unsigned cpu = source->cpu;
@@ -173,6 +174,7 @@ void cpu_rings_tend(struct cpu_rings *rings, struct cpus *changed)
             if (is_online ? spared || is_alive(source) : !was_open)
                 continue;
             reopen(rings, source, is_online);
+            opened |= source->ring.control != NULL;
             if (was_open || source->ring.control)
                 cpus_add(changed, cpu);
         } else if (cpus_has(changed, cpu)) {
@@ -183,6 +185,7 @@ void cpu_rings_tend(struct cpu_rings *rings, struct cpus *changed)
             reopen(rings, source, is_online);
         }
     }
+    return opened;
 }
 
 struct cpus cpu_rings_sampled(const struct cpu_rings *rings)

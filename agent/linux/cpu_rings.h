@@ -32,8 +32,9 @@ int cpu_rings_open(struct cpu_rings *rings, const struct perf_setup *setup, int 
 void cpu_rings_enable(struct cpu_rings *rings, bool sideband, bool enable);
 
 /* Follows CPUs that have gone or come back: the kernel leaves an event dead once its CPU has been offline.
- * Call it after a round. It adds each CPU whose rings it has closed or opened to `changed`. */
-void cpu_rings_tend(struct cpu_rings *rings, struct cpus *changed);
+ * Call it after a round. It adds each CPU whose rings it has closed or opened to `changed`, and returns
+ * whether it opened any. */
+bool cpu_rings_tend(struct cpu_rings *rings, struct cpus *changed);
 
 /* The CPUs that are being sampled now. */
 struct cpus cpu_rings_sampled(const struct cpu_rings *rings);

@@ -7,6 +7,8 @@
 #include <unistd.h>
 
 #include "agent/linux/files.h"
+#include "agent/linux/ring.h"
+#include "common/clock.h"
 
 int perf_open(const struct perf_event_attr *attr, unsigned cpu, int leader_fd)
 {
@@ -29,6 +31,22 @@ void perf_apply_code(struct perf_event_attr *attr, const struct event_code *code
 bool perf_is_clock(const struct event_code *code)
 {
     return code->type == PERF_TYPE_SOFTWARE && code->config[0] <= PERF_COUNT_SW_TASK_CLOCK;
+}
+
+bool perf_cycles_fire(void)
+{
+    struct perf_event_attr attr = {
+        .size = sizeof(attr), .config = PERF_COUNT_HW_CPU_CYCLES, .sample_period = 500000};
+    long fd = syscall(SYS_perf_event_open, &attr, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
+    struct ring ring;
+    if (fd < 0 || ring_map(&ring, (int)fd, (size_t)getpagesize()) < 0)
+        return true;
+    int64_t until_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) + 50 * NS_PER_MS;
+    while (!ring_head(&ring) && clock_ns(CLOCK_THREAD_CPUTIME_ID) < until_ns)
+        continue;
+    bool fired = ring_head(&ring);
+    ring_close(&ring);
+    return fired;
 }
 
 uint64_t perf_generic_config(const char *pmu, uint32_t type, uint64_t config)

@@ -52,6 +52,10 @@ int perf_open(const struct perf_event_attr *attr, unsigned cpu, int leader_fd);
 void perf_apply_code(struct perf_event_attr *attr, const struct event_code *code);
 bool perf_is_clock(const struct event_code *code);
 
+/* Some PMUs, virtual ones most of all, open `cycles` and then never interrupt. This burns a few to see.
+ * True if it cannot be tried. */
+bool perf_cycles_fire(void);
+
 /* Intel's hybrid parts want the PMU's type in a generic event's config. Arm's drivers go by the CPU. */
 uint64_t perf_generic_config(const char *pmu, uint32_t type, uint64_t config);
 

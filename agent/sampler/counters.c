@@ -103,12 +103,13 @@ static void log_silent(struct counters *counters, size_t core)
                     counters->counting.plan->cores[core].events[__builtin_ctz(fresh)].name);
 }
 
-static void report(struct counters *counters)
+/* `changing` is a core that is about to be planned again, or CORES_MAX. */
+static void report(struct counters *counters, size_t changing)
 {
     struct pipeline *pipeline = counters->pipeline;
     pipeline_balance(pipeline);
     if (counters->cgroups.object)
-        cgroup_counting_turn(&counters->cgroups, &counters->counting);
+        cgroup_counting_turn(&counters->cgroups, &counters->counting, changing);
     counting_read(&counters->counting);
     int64_t now_ns = monotonic_ns();
     struct report_context context = {
@@ -137,7 +138,7 @@ void counters_check(struct counters *counters, int64_t now_ns)
     for (size_t core = 0; core < counting->plan->core_count; core++) {
         if (!counting_needs_replan(counting, core, now_ns))
             continue;
-        report(counters);
+        report(counters, core);
         counting_replan(counting, core, now_ns);
         open_core(counters, core);
     }
@@ -146,7 +147,7 @@ void counters_check(struct counters *counters, int64_t now_ns)
 void counters_seal(struct counters *counters)
 {
     if (counters->counting.cpu_count)
-        report(counters);
+        report(counters, CORES_MAX);
 }
 
 void counters_stop(struct counters *counters)

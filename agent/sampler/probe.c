@@ -74,6 +74,8 @@ int probe_box(const struct settings *settings, const struct counter_plan *plan, 
                                   limitations, error);
     if (result == -ENODEV)
         return error_set(error, ENODEV, "none of the CPUs to sample is online. Name others with --cpus");
+    limitations_add(limitations, LACKS_PMU,
+                    !settings->counters.sample_event[0] && !plan->cores[0].sample_event.on_pmu);
     setup->group_count = 0;
     for (size_t i = 0; result == 0 && i < plan->core_count; i++)
         if (plan->cores[i].samples)

@@ -215,23 +215,23 @@ static void read_rings(struct sampler *sampler, int64_t now_ns)
     ring_merge_round(&sampler->rings.merge, now_ns, pipeline_take, &sampler->pipeline);
 }
 
-static void follow_hotplug(struct sampler *sampler, int64_t now_ns)
+static void follow_hotplug(struct sampler *sampler)
 {
     struct cpus changed = {0};
-    cpu_rings_tend(&sampler->rings, &changed);
-    if (!cpus_count(&changed))
-        return;
+    bool returned = cpu_rings_tend(&sampler->rings, &changed);
     for (unsigned cpu = 0; cpu < CPUS_MAX; cpu++)
         if (cpus_has(&changed, cpu))
             counters_reopen(&sampler->counters, cpu);
+    if (!returned)
+        return;
     /* A CPU that came back has run for a while without sideband. */
-    pipeline_take(&sampler->pipeline,
-                  &(struct record){.kind = RECORD_GAP, .sideband = true, .time_ns = (uint64_t)now_ns});
+    pipeline_take(&sampler->pipeline, &(struct record){.kind = RECORD_GAP, .sideband = true});
+    tasks_preload(&sampler->pipeline.attributor.tasks);
 }
 
 static void tend(struct sampler *sampler, int64_t now_ns)
 {
-    follow_hotplug(sampler, now_ns);
+    follow_hotplug(sampler);
     /* The collector has seen every sealed profile and has what it wanted, so their files need not be held. */
     if (!courier_link_unsettled(&sampler->link, BATCH_MEASUREMENTS)) {
         courier_link_receive(&sampler->link, &sampler->shipper);

@@ -51,7 +51,7 @@ static void write_sample_type(struct writer *writer, const char *type, const cha
     PACK_ONE(writer, sample_types, &value);
 }
 
-/* Samples come first and are the default, as in the table. Each event's weight has a column of its own. */
+/* Samples come first; the default is what the table shows. Each event's weight has a column of its own. */
 static void write_head(struct writer *writer)
 {
     const struct named_profile *profile = writer->profile;
@@ -65,7 +65,9 @@ static void write_head(struct writer *writer)
             write_sample_type(writer, event, strstr(event, "-clock") ? "nanoseconds" : "count");
     }
     Pprof__Profile part = PPROF__PROFILE__INIT;
-    part.default_sample_type = string_of(writer, "samples");
+    part.default_sample_type = string_of(writer, profile->by_weight && dictionary_count(&writer->events)
+                                                     ? dictionary_key(&writer->events, 0)
+                                                     : "samples");
     part.time_ns = profile->end_ns ? profile->start_ns : 0;
     part.duration_ns = profile->end_ns - part.time_ns;
     pack(writer, &part);

@@ -79,7 +79,7 @@ void profile_write_folded(struct buffer *out, const struct named_profile *profil
     for (uint32_t row = 0; row < dictionary_count(&profile->rows); row++) {
         named_profile_sample(profile, row, &sample);
         uint32_t number = dictionary_add_text(&lines, fold(&line, profile, &sample));
-        *(uint64_t *)dictionary_value(&lines, number) += sample.counts.samples;
+        *(uint64_t *)dictionary_value(&lines, number) += named_profile_amount(profile, &sample.counts);
     }
     uint32_t *order = dictionary_sorted(&lines, by_text, &lines);
     for (uint32_t i = 0; i < dictionary_count(&lines); i++)

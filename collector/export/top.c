@@ -8,7 +8,8 @@
 struct line {
     const char *name;
     const char *module; /* NULL if it is in several */
-    struct named_counts self;
+    struct named_counts own;
+    uint64_t self;
     uint64_t total;
     uint32_t counted_row; /* plus 1; a recursive function counts once in a stack */
 };
@@ -37,8 +38,9 @@ static void count_lines(const struct named_profile *profile, struct dictionary *
                                : NULL;
             line->name = function.name;
             if (i + 1 == sample.depth)
-                named_counts_add(&line->self, &sample.counts);
-            line->total += line->counted_row == row + 1 ? 0 : sample.counts.samples;
+                named_counts_add(&line->own, &sample.counts);
+            line->self = named_profile_amount(profile, &line->own);
+            line->total += line->counted_row == row + 1 ? 0 : named_profile_amount(profile, &sample.counts);
             line->counted_row = row + 1;
         }
     }
@@ -49,16 +51,18 @@ static int compare_lines(const void *left, const void *right)
 {
     const struct line *a = left;
     const struct line *b = right;
-    if (a->self.samples != b->self.samples || a->total != b->total)
-        return a->self.samples != b->self.samples ? ORDER(b->self.samples, a->self.samples)
-                                                  : ORDER(b->total, a->total);
+    if (a->self != b->self || a->total != b->total)
+        return a->self != b->self ? ORDER(b->self, a->self) : ORDER(b->total, a->total);
     return a->name && b->name ? strcmp(a->name, b->name) : 0;
 }
 
 static void write_summary(struct buffer *out, const struct named_profile *profile, size_t unshown)
 {
-    if (profile->samples)
-        buffer_print(out, "\n%" PRIu64 " samples.\n", profile->samples);
+    if (profile->total.samples)
+        buffer_print(out, "\n%" PRIu64 " samples.\n", profile->total.samples);
+    if (profile->by_weight)
+        buffer_print(out, "The table counts the %" PRIu64 " events that they stand for.\n",
+                     profile->total.weight);
     if (unshown)
         buffer_print(out, "%zu more functions are not shown; --limit 0 shows all.\n", unshown);
     if (profile->samples_idle)
@@ -74,11 +78,11 @@ static void write_summary(struct buffer *out, const struct named_profile *profil
 static json_t *describe_line(const struct named_profile *profile, const struct line *line,
                              const struct metric_rule *rule)
 {
-    double percent = 100.0 / (double)GREATER(profile->samples, 1);
+    double percent = 100.0 / (double)GREATER(named_profile_amount(profile, &profile->total), 1);
     double metric;
-    bool has_metric = rule && named_profile_metric(profile, rule, &line->self, &metric);
-    return json_pack("{sf sI sf sI ss ss so*}", "self_percent", percent * (double)line->self.samples, "self",
-                     (json_int_t)line->self.samples, "total_percent", percent * (double)line->total, "total",
+    bool has_metric = rule && named_profile_metric(profile, rule, &line->own, &metric);
+    return json_pack("{sf sI sf sI ss ss so*}", "self_percent", percent * (double)line->self, "self",
+                     (json_int_t)line->self, "total_percent", percent * (double)line->total, "total",
                      (json_int_t)line->total, "module", line->module ? line->module : "(several)", "function",
                      line->name, "metric", has_metric ? json_real(metric) : NULL);
 }

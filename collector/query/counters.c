@@ -66,11 +66,18 @@ static json_t *describe(const struct search *search, const struct counter_line *
         line->is_metric ? dictionary_key(&search->sums.rules, (uint32_t)line->what) : NULL;
     const char *name = text_at(search, rule ? rule->name : line->what);
     const char *wanted = search->query->request->event;
-    double value = 0;
-    if (!sum->measured_ns || (wanted && strcmp(wanted, name) != 0) ||
-        (rule && work_out(search, line, sum, &value) != METRIC_GOOD))
+    if (!sum->measured_ns || (wanted && strcmp(wanted, name) != 0))
         return NULL;
     double coverage = LESSER((double)sum->running_ns / (double)sum->enabled_ns, 1);
+    double value = 0;
+    enum metric_verdict verdict = rule ? work_out(search, line, sum, &value) : METRIC_GOOD;
+    if (verdict != METRIC_GOOD) /* the table says why there is none; a script finds no line */
+        return search->query->request->format == FORMAT_JSON
+                   ? NULL
+                   : json_pack("{ss sf ss}", "metric", name, "coverage", coverage, "status",
+                               !sum->heard                   ? "counts_nothing"
+                               : verdict == METRIC_UNDEFINED ? "divides_by_zero"
+                                                             : "implausible");
     if (rule)
         return json_pack("{ss sf sf ss}", "metric", name, "value", value, "coverage", coverage, "pmu",
                          text_at(search, line->pmu));
@@ -177,8 +184,8 @@ void query_counters(struct query *query)
     };
     struct search search = {.query = query, .rows = json_array()};
     counter_sums_init(&search.sums, query->request);
-    /* Counters know no process and no program, so a filter on either leaves none. */
-    if (!query->request->comm && !query->request->program)
+    /* Counters know no process, program or context, so a filter on one leaves none. */
+    if (!query->request->comm && !query->request->program && query->request->context < 0)
         store_runs(query->querier->store, &query->request->selection, add_run, &search);
     finish_device(&search);
     listing_write(query->out, search.rows, query->request->format == FORMAT_JSON ? NULL : columns,

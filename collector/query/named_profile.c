@@ -59,7 +59,7 @@ void named_counts_add(struct named_counts *sum, const struct named_counts *count
         sum->reads[i] += counts->reads[i];
 }
 
-/* Samples have no time of their own, so a formula that divides by `seconds` gives nothing. */
+/* Samples have no time of their own, so a formula that divides by `cpu_seconds` gives nothing. */
 bool named_profile_metric(const struct named_profile *profile, const struct metric_rule *rule,
                           const struct named_counts *counts, double *value)
 {

@@ -36,7 +36,8 @@ struct named_profile {
     struct dictionary rows;
     struct dictionary rules; /* the value is a set of the operands that counted anything */
     size_t output_bytes;     /* about what writing every row's stack will take */
-    uint64_t samples;
+    bool by_weight; /* the outputs that have one number for a stack show its weight, and not its samples */
+    struct named_counts total;
     uint64_t samples_idle;   /* that matched, and were hidden */
     int64_t samples_dropped; /* in the range; only the table shows it */
     int64_t start_ns;
@@ -67,3 +68,9 @@ void named_counts_add(struct named_counts *sum, const struct named_counts *count
 /* False if the counts give no metric that can be trusted. */
 bool named_profile_metric(const struct named_profile *profile, const struct metric_rule *rule,
                           const struct named_counts *counts, double *value);
+
+static inline uint64_t named_profile_amount(const struct named_profile *profile,
+                                            const struct named_counts *counts)
+{
+    return profile->by_weight ? counts->weight : counts->samples;
+}

@@ -133,7 +133,7 @@ static void add_row(struct merge *merge, const struct named_row *row, struct nam
             intern_size(&profile->texts.keys, row->cgroup) + intern_size(&profile->texts.keys, row->event);
     }
     named_counts_add(sum, &counts);
-    profile->samples += counts.samples;
+    named_counts_add(&profile->total, &counts);
 }
 
 static struct named_counts counts_of(struct merge *merge, const WireProfile *wire, size_t row, uint32_t rule)
@@ -202,8 +202,24 @@ static bool add_run(void *context, const struct store_run *run)
     return merge->query->result == 0;
 }
 
+/* The kernel evens out the rate of samples, so only for time and cycles are they a fair measure of the event.
+ */
+static bool needs_weight(const struct named_profile *profile)
+{
+    if (!dictionary_count(&profile->rows))
+        return false;
+    uint32_t event = ((const struct named_row *)dictionary_key(&profile->rows, 0))->event;
+    for (uint32_t row = 1; row < dictionary_count(&profile->rows); row++)
+        if (((const struct named_row *)dictionary_key(&profile->rows, row))->event != event)
+            return false;
+    const char *name = dictionary_key(&profile->texts, event);
+    return !strstr(name, "-clock") && !text_after(name, "cycles") && !text_after(name, "cpu-cycles");
+}
+
 static void write_profile(struct query *query, struct named_profile *profile)
 {
+    profile->by_weight =
+        query->request->weight || (query->request->format != FORMAT_FOLDED && needs_weight(profile));
     switch (query->request->format) {
     case FORMAT_TOP:
         profile->samples_dropped = query_samples_dropped(query);

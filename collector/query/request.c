@@ -89,6 +89,8 @@ const struct flag request_flags[] = {
     {"scope", "system|cgroup", "Only the box's counters, or only the cgroups'", set_scope, FIELD(scope),
      false},
     {"per-cpu", NULL, "Counters for each CPU, in place of the box's", flag_set_switch, FIELD(per_cpu), false},
+    {"weight", NULL, "Count events, not samples, in a table, folded lines or pprof", flag_set_switch,
+     FIELD(weight), false},
     {"idle", NULL, "Also show samples that are nothing but the idle loop", flag_set_switch, FIELD(idle),
      false},
     {"format", "FORMAT", "top (a table), json, and for profile also folded and pprof (top)", set_format,

@@ -23,6 +23,7 @@ struct request {
     int scope;   /* a WIRE_SCOPE, or -1 for all */
     bool idle;
     bool per_cpu;
+    bool weight;
     enum format format;
     uint64_t limit;
 };

@@ -49,7 +49,7 @@ def test_what_this_box_cannot_count_is_absent_and_explained(lab):
 
 def test_a_users_metric_is_worked_out_unless_it_cannot_be_true(lab):
     path = lab.folder / "metrics.ini"
-    path.write_text("speed = cpu-clock / seconds / 1e9 in 0..1\nabsurd = task-clock in 0..1\nendless = cs / emulation-faults\n")
+    path.write_text("speed = cpu-clock / cpu_seconds / 1e9 in 0..1\nabsurd = task-clock in 0..1\nendless = cs / emulation-faults\n")
     agent = lab.agent("--metric-file", path, "--metric", "speed,absurd,endless", "--duration", "300ms")
     assert agent.process.wait(60) == 0
     rows = agent.rows("counters")
@@ -64,6 +64,8 @@ def test_page_faults_get_a_profile_of_their_own(lab, rate):
     agent.stop()
     rows = [row for row in agent.profile("--event", "page-faults") if through("main", "act_faults")(row)]
     assert sum(row["weight"] for row in rows) == pytest.approx(300000, rel=0.03)
+    assert int(re.search(r"(\d+) +\S+% +\d+ +tasks +act_faults", agent.text("profile"))[1]) == sum(row["weight"] for row in rows)
+    assert f"act_faults {sum(row['weight'] for row in rows)}\n" in agent.text("profile", "--format", "folded", "--weight")
     assert rate[0] == "--frequency" or samples(rows) == pytest.approx(3000, abs=5)
 
 

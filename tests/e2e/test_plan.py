@@ -6,7 +6,7 @@ import re
 import pytest
 from harness import AGENT, CPUS, SANITIZED, run
 
-MODELS = "cortex-a53 cortex-a55 cortex-a72 cortex-a76 neoverse-n1 intel skylake icelake zen4 zen5".split()
+MODELS = "cortex-a53 cortex-a55 cortex-a72 cortex-a76 neoverse-n1 intel skylake skylake-smt icelake zen4 zen5".split()
 EVERYTHING = "ipc,frequency,branch-miss-rate,cache-miss-rate,l1d-miss-rate,stalls,topdown"
 
 
@@ -33,7 +33,7 @@ def test_each_shipped_core_plans_every_metric_that_it_can_have(model):
 
 def test_metrics_share_events_and_a_group_where_they_fit():
     (core,) = cores("--pmu", "cortex-a76", "--metric", "ipc,branch-miss-rate", "--metric", "stalls", "--event", "cycles,cs")
-    hardware, software = core["groups"]
+    software, hardware = core["groups"]
     assert sorted(hardware["events"]) == sorted("cycles instructions br_mis_pred_retired br_retired stall_frontend stall_backend".split())
     assert (hardware["coverage"], software["events"], software["coverage"]) == (1, ["cs"], 1)
 
@@ -51,8 +51,12 @@ def test_the_sampling_event_and_the_watchdog_each_take_a_counter(flags, groups):
 
 
 def test_what_cannot_fit_is_left_out_with_the_remedy():
-    (core,) = cores("--pmu", "skylake", "--metric", "topdown")
-    assert left_out(core).keys() == {"topdown-backend"} and "--sample-event cpu-clock" in left_out(core)["topdown-backend"]
+    flags = "--pmu", "skylake", "--metric", "ipc,branch-miss-rate,topdown"
+    assert not cores(*flags)[0]["left_out"]
+    (core,) = cores(*flags, "--nmi-watchdog")
+    assert left_out(core).keys() == {"topdown-backend", "topdown-speculation"}
+    assert "--sample-event cpu-clock" in left_out(core)["topdown-backend"]
+    assert not cores(*flags, "--nmi-watchdog", "--sample-event", "cpu-clock")[0]["left_out"]
 
 
 def test_a_required_leader_comes_first_and_bound_events_take_turns():
@@ -89,7 +93,7 @@ def test_two_kinds_of_core_are_found_in_sysfs_and_planned_apart(lab):
 @pytest.mark.parametrize("flags, text", [
     (["--event", "cylces"], "did you mean cycles"),
     (["--event", "L1-dcache-load-miss"], "L1-dcache-load-misses"),
-    (["--event", "cycles:p"], "cycles:u or cycles:k"),
+    (["--event", "cycles:p"], "cycles:u, cycles:k"),
     (["--event", "software/confg=1/"], "config"),
     (["--event", "cpu/event=1", "--pmu", "zen4"], "PMU/TERMS/"),
     (["--event", "cpu/umask=0x100/", "--pmu", "zen4"], "too large"),
@@ -98,6 +102,10 @@ def test_two_kinds_of_core_are_found_in_sysfs_and_planned_apart(lab):
     (["--sample-event", "page-fault"], "page-faults"),
     (["--sample-metric", "topdown"], "one metric"),
     (["--pmu", "cortex-a35"], "cortex-a53"),
+    (["--event", "cpu-clock:u"], "every mode"),
+    (["--event", "ipc"], "--metric"),
+    (["--metric", "cycles"], "--event"),
+    (["--sample-metric", "frequency", "--pmu", "zen4"], "cpu_seconds"),
     (["--cgroup-counters"], "--event"),
     (["--event", ",".join(f"r{i}" for i in range(30))], "at most 24"),
 ])
@@ -127,6 +135,8 @@ def test_a_user_can_add_metrics_and_cores_in_a_file_saved_anyhow(lab):
     ("mine = cycles instructions", "malformed"),
     ("mine = cycles 2", "malformed"),
     ("mine = cycles in 5", "0..1"),
+    ("mine = cs .5", "malformed"),
+    ("mine = stall_frontend / (cycles", "malformed"),
     ("mine = 4", "no event"),
     ("mine = other", "through itself"),
     ("other = 1", "already defined on line 1"),

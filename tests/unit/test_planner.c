@@ -104,8 +104,8 @@ TEST(formulas_follow_the_rules_of_arithmetic)
     static const struct {
         const char *formula;
         double value;
-    } cases[] = {{"$0/$1", 1.5},          {"1-$1/$0*3", -1}, {"(1 + $0) * -2", -14},
-                 {"$0/seconds/1e1", 0.3}, {"8-2-1", 5},      {".5*$2", 0}};
+    } cases[] = {{"$0/$1", 1.5}, {"1-$1/$0*3", -1}, {"(1 + $0) * -2", -14}, {"$0/cpu_seconds/1e1", 0.3},
+                 {"8-2-1", 5},   {".5*$2", 0}};
     const struct formula_inputs inputs = {.counts = {6, 4, 0}, .count = 3, .seconds = 2};
     double value;
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
