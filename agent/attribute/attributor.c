@@ -42,10 +42,10 @@ void attributor_start(struct attributor *attributor, struct limitations limitati
     tasks_preload(&attributor->tasks);
 }
 
-void attributor_next_round(struct attributor *attributor)
+void attributor_next_round(struct attributor *attributor, int64_t now_ns)
 {
     modules_next_round(&attributor->modules);
-    cgroups_next_round(&attributor->cgroups);
+    cgroups_next_round(&attributor->cgroups, now_ns);
 }
 
 void attributor_tend(struct attributor *attributor, int64_t now_ns)

@@ -28,7 +28,7 @@ void attributor_init(struct attributor *attributor, struct arena *arena, struct 
 void attributor_start(struct attributor *attributor, struct limitations limitations, int64_t now_ns);
 
 /* A round is one reading of the rings. */
-void attributor_next_round(struct attributor *attributor);
+void attributor_next_round(struct attributor *attributor, int64_t now_ns);
 
 /* Catches up with what no record reports. Call it every few seconds, after a round. */
 void attributor_tend(struct attributor *attributor, int64_t now_ns);

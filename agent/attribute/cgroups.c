@@ -3,6 +3,8 @@
 #include "agent/linux/procfs.h"
 #include "common/text.h"
 
+#define CHOICE_NS (900 * NS_PER_MS)
+
 /* In order of preference. Others, such as memory, do not say who used the CPU. */
 static const char *const controllers[CGROUP_HIERARCHIES] = {"", "name=systemd", "cpu", "cpuacct",
                                                             "perf_event"};
@@ -28,9 +30,12 @@ static void choose_other(struct cgroups *cgroups)
             cgroups->other.mount = cgroups->candidates[i];
 }
 
-void cgroups_next_round(struct cgroups *cgroups)
+void cgroups_next_round(struct cgroups *cgroups, int64_t now_ns)
 {
     cgroups->round++;
+    if (now_ns < cgroups->choose_ns)
+        return;
+    cgroups->choose_ns = now_ns + CHOICE_NS;
     bool stamped_in_use = cgroups->has_stamps && ((cgroups->stamps_proven && cgroups->stamped.alive > 0) ||
                                                   cgroupfs_populated(&cgroups->stamped.mount));
     /* A v1 perf_event hierarchy often holds the containers and none of the services. */
@@ -53,7 +58,7 @@ void cgroups_start(struct cgroups *cgroups, bool has_stamps, int64_t now_ns)
         cgroupfs_find(mount, controllers[i]);
         cgroups->any_mounted |= mount->point[0] != '\0';
     }
-    cgroups_next_round(cgroups);
+    cgroups_next_round(cgroups, now_ns);
     cgroups->must_sweep = true;
     cgroups_tend(cgroups, now_ns);
 }

@@ -22,12 +22,13 @@ struct cgroups {
     bool any_mounted;
     bool must_sweep;
     struct cgroup_tree *polled; /* the tree to read from /proc in this round, or NULL */
+    int64_t choose_ns;          /* when to look again at which hierarchies are in use */
     uint32_t round;
 };
 
 void cgroups_init(struct cgroups *cgroups, struct arena *arena, uint32_t capacity, struct event_sink sink);
 void cgroups_start(struct cgroups *cgroups, bool has_stamps, int64_t now_ns);
-void cgroups_next_round(struct cgroups *cgroups);
+void cgroups_next_round(struct cgroups *cgroups, int64_t now_ns);
 void cgroups_follow(struct cgroups *cgroups, const struct record *record);
 
 /* Looks for removals, and for creations that had no record. */

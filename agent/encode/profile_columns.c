@@ -30,7 +30,7 @@ static const profile_frame *frames_of(const struct writer *writer, uint16_t stac
 }
 
 /* How many frames two stacks share from the root; *before says whether the first sorts before the second. */
-static size_t compare_stacks(const struct writer *writer, uint16_t a, uint16_t b, bool *before)
+static inline size_t compare_stacks(const struct writer *writer, uint16_t a, uint16_t b, bool *before)
 {
     size_t a_count;
     size_t b_count;
@@ -43,43 +43,25 @@ static size_t compare_stacks(const struct writer *writer, uint16_t a, uint16_t b
     return shared;
 }
 
-static bool stack_before(const struct writer *writer, uint16_t a, uint16_t b)
-{
-    bool before;
-    compare_stacks(writer, a, b, &before);
-    return before;
-}
-
 static const struct profile_row *row_at(const struct writer *writer, uint16_t row)
 {
     return intern_key(&writer->profile->rows, row);
 }
 
-static uint64_t row_rank(const struct writer *writer, uint16_t number)
-{
-    const struct profile_row *row = row_at(writer, number);
-    const uint16_t *numbers = writer->columns->stack_numbers;
-    return (uint64_t)numbers[row->user_stack] << 48 | (uint64_t)numbers[row->kernel_stack] << 32 |
-           (uint64_t)row->task << 16 | row->cpu;
-}
-
-static bool row_before(const struct writer *writer, uint16_t a, uint16_t b)
-{
-    return row_rank(writer, a) < row_rank(writer, b);
-}
-
 /* A merge sort, with the column as its spare room. musl's qsort takes several times as long. */
-static void sort(const struct writer *writer, uint16_t *items, size_t count,
-                 bool (*before)(const struct writer *, uint16_t, uint16_t))
+static void sort_stacks(const struct writer *writer)
 {
-    uint16_t *from = items;
+    size_t count = writer->columns->stack_count;
+    uint16_t *from = writer->columns->stacks;
     uint16_t *to = (uint16_t *)writer->columns->column;
     for (size_t width = 1; width < count; width *= 2) {
         for (size_t start = 0; start < count; start += 2 * width) {
             size_t middle = LESSER(start + width, count);
             size_t end = LESSER(middle + width, count);
             for (size_t out = start, left = start, right = middle; out < end; out++) {
-                bool from_right = left == middle || (right < end && before(writer, from[right], from[left]));
+                bool from_right = left == middle;
+                if (!from_right && right < end)
+                    compare_stacks(writer, from[right], from[left], &from_right);
                 to[out] = from[from_right ? right++ : left++];
             }
         }
@@ -87,8 +69,22 @@ static void sort(const struct writer *writer, uint16_t *items, size_t count,
         to = from;
         from = sorted;
     }
-    if (from != items)
-        memcpy(items, from, count * sizeof(*items));
+    if (from != writer->columns->stacks)
+        memcpy(to, from, count * sizeof(*from));
+}
+
+/* A counting sort by user stack, which makes that column's deltas 0 or 1. */
+static void sort_rows(const struct writer *writer, uint32_t first)
+{
+    struct profile_columns *columns = writer->columns;
+    uint16_t *places = memset(columns->column, 0, (columns->stack_count + 2) * sizeof(*places));
+    for (uint32_t row = first; row < first + columns->row_count; row++)
+        places[columns->stack_numbers[row_at(writer, (uint16_t)row)->user_stack] + 1]++;
+    for (uint32_t stack = 0; stack < columns->stack_count; stack++)
+        places[stack + 1] += places[stack];
+    for (uint32_t row = first; row < first + columns->row_count; row++)
+        columns->rows[places[columns->stack_numbers[row_at(writer, (uint16_t)row)->user_stack]]++] =
+            (uint16_t)row;
 }
 
 static void order_stacks(const struct writer *writer)
@@ -98,7 +94,7 @@ static void order_stacks(const struct writer *writer)
     for (uint32_t stack = 0; stack < writer->profile->stacks.count; stack++)
         if (columns->stack_numbers[stack + 1])
             columns->stacks[columns->stack_count++] = (uint16_t)stack;
-    sort(writer, columns->stacks, columns->stack_count, stack_before);
+    sort_stacks(writer);
 
     memset(columns->module_numbers, 0, writer->profile->modules.count * sizeof(*columns->module_numbers));
     columns->stack_numbers[0] = 0;
@@ -122,12 +118,12 @@ static void order(const struct writer *writer, uint32_t first, uint32_t end)
     memset(columns->task_numbers, 0, writer->profile->tasks.count * sizeof(*columns->task_numbers));
     columns->row_count = end - first;
     for (uint32_t i = 0; i < columns->row_count; i++) {
-        const struct profile_row *row = row_at(writer, columns->rows[i] = (uint16_t)(first + i));
+        const struct profile_row *row = row_at(writer, (uint16_t)(first + i));
         columns->stack_numbers[row->user_stack] = columns->stack_numbers[row->kernel_stack] = 1;
         columns->task_numbers[row->task] = 1;
     }
     order_stacks(writer);
-    sort(writer, columns->rows, columns->row_count, row_before);
+    sort_rows(writer, first);
 }
 
 static void append(const struct writer *writer, WireProfile *profile)

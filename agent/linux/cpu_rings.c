@@ -197,6 +197,14 @@ struct cpus cpu_rings_sampled(const struct cpu_rings *rings)
     return cpus;
 }
 
+bool cpu_rings_worth_reading(const struct cpu_rings *rings)
+{
+    FOR_EACH_SOURCE (source, rings)
+        if (source->ring.control && ring_head(&source->ring) - source->ring.tail > source->ring.size / 6)
+            return true;
+    return false;
+}
+
 bool cpu_rings_crowded(const struct cpu_rings *rings)
 {
     FOR_EACH_SOURCE (source, rings)

@@ -39,6 +39,10 @@ bool cpu_rings_tend(struct cpu_rings *rings, struct cpus *changed);
 /* The CPUs that are being sampled now. */
 struct cpus cpu_rings_sampled(const struct cpu_rings *rings);
 
+/* The kernel wakes the agent for each half ring that it writes, however much has been read since. This says
+ * whether any ring is full enough to be worth a round. */
+bool cpu_rings_worth_reading(const struct cpu_rings *rings);
+
 /* Whether a ring was full at the last round. */
 bool cpu_rings_crowded(const struct cpu_rings *rings);
 void cpu_rings_close(struct cpu_rings *rings);

@@ -206,12 +206,12 @@ bool sampler_serve(struct sampler *sampler, int64_t deadline_ns)
         else
             ring_woke = true;
     }
-    return ring_woke;
+    return ring_woke && cpu_rings_worth_reading(&sampler->rings);
 }
 
 static void read_rings(struct sampler *sampler, int64_t now_ns)
 {
-    attributor_next_round(&sampler->pipeline.attributor);
+    attributor_next_round(&sampler->pipeline.attributor, LESSER(now_ns, monotonic_ns()));
     ring_merge_round(&sampler->rings.merge, now_ns, pipeline_take, &sampler->pipeline);
 }
 

@@ -40,6 +40,6 @@ size_t sampler_measure(const struct settings *settings, struct budget *budget);
 int sampler_run(const struct settings *settings, const struct budget *budget, int socket,
                 const struct ledger *ledger);
 
-/* Does the work that has come: a round of the rings, signals, requests for symbols, `status`. Waits for some,
+/* Does the work that has come: signals, requests for symbols, `status`. Waits for some,
  * but not past the deadline. Returns whether a ring asked to be read. */
 bool sampler_serve(struct sampler *sampler, int64_t deadline_ns);

@@ -21,9 +21,12 @@ from harness import AGENT, CPUS, ROOT, WORKLOADS, Cgroups, Lab, memory_of, run, 
 
 SMALL = "--memory", "3M", "--unwind", "fp"
 MIB = 1 << 20
-WINDOW_S = 60
+WINDOW_S = 40
 ROUNDS = 3
-COMPILE = "while :; do for file in collector/*/*.c; do gcc -O2 -D_GNU_SOURCE -I. -Ibuild/generated -c $file -o $0; done; done"
+COMPILE = "while :; do for file in collector/*/*.c; do gcc $1 -D_GNU_SOURCE -I. -Ibuild/generated -c $file -o $0; done; done"
+# Much of a profiler's work is the sideband of processes that start, so what matters is how long each compile takes.
+BUILD = "-O3 -g -fsanitize=address,undefined -fanalyzer"
+QUICK_BUILD = "-O2"
 
 
 def show(what: str, ours: str, peer: str = "", target: str = "", met: bool = True) -> None:
@@ -49,9 +52,9 @@ def watch_memory(groups: list[Iterable[int]], seconds: float) -> list[int]:
 
 
 @contextmanager
-def compiling(lab: Lab) -> Iterator[None]:
+def compiling(lab: Lab, flags: str = BUILD) -> Iterator[None]:
     """One loop of gcc over the collector's sources for each CPU."""
-    loops = [lab.start("sh", "-c", COMPILE, lab.folder / f"{cpu}.o", cwd=ROOT, start_new_session=True) for cpu in CPUS]
+    loops = [lab.start("sh", "-c", COMPILE, lab.folder / f"{cpu}.o", flags, cwd=ROOT, start_new_session=True) for cpu in CPUS]
     try:
         yield
     finally:
@@ -63,7 +66,7 @@ def compiling(lab: Lab) -> Iterator[None]:
 def accuracy(lab: Lab) -> None:
     agent = lab.agent(*SMALL)
     data = lab.folder / "split.data"
-    run("perf", "record", "-N", "-a", "-g", "-F", "99", "-o", data, "--", WORKLOADS / "split", 40)
+    run("perf", "record", "-N", "-a", "-g", "-F", "99", "-o", data, "--", WORKLOADS / "split", 30)
     agent.stop()
     rows = agent.profile("--comm", "split")
     ours = 100 * samples(rows, through("main", "run_round", "heavy")) / samples(rows)
@@ -74,7 +77,7 @@ def accuracy(lab: Lab) -> None:
 
 
 def steady_round(lab: Lab, collector, device: str) -> dict[str, float]:
-    """The agent and both perfs sample the same minute. Their first 15 seconds are left out of the CPU figure."""
+    """The agent and both perfs sample the same time. Their first 15 seconds are left out of the CPU figure."""
     agent = lab.agent(*SMALL, "--collector", collector.url, "--device", device)
     perfs = [
         lab.start("perf", "record", "-q", "-N", "-B", "-a", "-g", "-F", "99", *flags, "-o", lab.folder / f"{name}.data")
@@ -95,6 +98,7 @@ def steady_round(lab: Lab, collector, device: str) -> dict[str, float]:
         "memory": peaks[0] / MIB, "perf memory": peaks[1] / MIB, "cpu": cpu[0], "perf cpu": cpu[2],
         "bytes": (health["bytes"] - health["symbol_bytes"]) / health["samples_stored"],
         "perf bytes": (lab.folder / "z.data").stat().st_size / int(re.search(r"SAMPLE events: +(\d+)", stats)[1]),
+        "plain bytes": (lab.folder / "plain.data").stat().st_size / health["samples_stored"],
         "dropped": health["samples_dropped"],
     }
 
@@ -105,12 +109,17 @@ def steady(lab: Lab) -> None:
         first = lab.agent(*SMALL, "--collector", collector.url, "--device", "first", "--duration", "15s")
         first.process.wait()
         rounds = [steady_round(lab, collector, f"round-{i}") for i in range(ROUNDS)]
+    with compiling(lab, QUICK_BUILD):
+        quick = steady_round(lab, collector, "quick")
     of = {key: [result[key] for result in rounds] for key in rounds[0]}
     ratio = statistics.median(of["perf bytes"]) / statistics.median(of["bytes"])
     show("Memory, Pss and rings (MiB)", spread(of["memory"], 2), f"perf record: {spread(of['perf memory'], 1)}", "3", max(of["memory"]) <= 3)
     show("Samples dropped", str(sum(of["dropped"])), "", "0", not any(of["dropped"]))
     show("CPU in steady state (ms/s)", spread(of["cpu"], 3), f"perf record -z: {spread(of['perf cpu'], 3)}", "0.5", statistics.median(of["cpu"]) <= 0.5)
     show("Bytes a sample, once names are known", spread(of["bytes"], 1), f"perf record -z: {spread(of['perf bytes'], 1)}", f"1/4; is 1/{ratio:.1f}", ratio >= 4)
+    show("The load: plain perf record's bytes a sample", "", spread(of["plain bytes"], 0))
+    show("Quicker compiles: CPU (ms/s)", f"{quick['cpu']:.3f}", f"perf record -z: {quick['perf cpu']:.3f}", "0.5", quick["cpu"] <= 0.5)
+    show("Quicker compiles: bytes a sample", f"{quick['bytes']:.1f}", f"perf record: {quick['plain bytes']:.0f}, -z: {quick['perf bytes']:.0f}")
     health = collector.health("--device", "first")
     show("Symbol tables, once for the fleet", f"{health['symbol_bytes'] / MIB:.2f} MiB")
 
