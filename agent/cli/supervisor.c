@@ -124,7 +124,7 @@ int supervisor_run(const struct settings *settings, const struct budget *budget)
 {
     struct supervisor supervisor = {0};
     struct error error;
-    int sockets[2];
+    int sockets[2] = {-1, -1};
     if (prepare(&supervisor, settings, budget, sockets, &error) < 0) {
         log_error("%s", error.text);
         return EXIT_FAILURE;

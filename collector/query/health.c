@@ -38,8 +38,8 @@ static int64_t number_at(const json_t *object, const char *key)
 
 static void add_to(json_t *object, const char *key, int64_t amount)
 {
-    json_object_set_new(object, key,
-                        json_integer((json_int_t)((uint64_t)number_at(object, key) + (uint64_t)amount)));
+    uint64_t sum = (uint64_t)number_at(object, key) + (uint64_t)amount;
+    json_object_set_new(object, key, json_integer((json_int_t)sum));
 }
 
 static struct flow read_flow(uint64_t seen, WireDrop *const *drops, size_t count)

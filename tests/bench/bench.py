@@ -23,7 +23,7 @@ SMALL = "--memory", "3M", "--unwind", "fp"
 MIB = 1 << 20
 WINDOW_S = 40
 ROUNDS = 3
-COMPILE = "while :; do for file in collector/*/*.c; do gcc $1 -D_GNU_SOURCE -I. -Ibuild/generated -c $file -o $0; done; done"
+COMPILE = "while :; do for file in collector/*/*.c; do gcc $1 -D_GNU_SOURCE -I. -Ibuild/generated -c $file -o $0 2>/dev/null; done; done"
 # Much of a profiler's work is the sideband of processes that start, so what matters is how long each compile takes.
 BUILD = "-O3 -g -fsanitize=address,undefined -fanalyzer"
 QUICK_BUILD = "-O2"
