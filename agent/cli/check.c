@@ -3,6 +3,7 @@
 
 #include "agent/cli/commands.h"
 #include "agent/cli/options.h"
+#include "agent/cli/planning.h"
 #include "agent/sampler/probe.h"
 #include "agent/sampler/report.h"
 
@@ -38,7 +39,7 @@ int command_check(int argc, char **argv)
     int status;
     struct counter_plan counters;
     if (!options_read(&settings, JSON_EXTRA, &json, usage, argc, argv, &status) ||
-        !options_plan(&settings, &counters, NULL, &status))
+        !planning_make(&settings, &counters, NULL, &status))
         return status;
 
     struct perf_setup setup;

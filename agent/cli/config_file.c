@@ -16,10 +16,9 @@ struct reading {
     int first_lines[64]; /* where each key was set */
 };
 
-/* Memory, MEMORY, --memory, state_dir and "state dir" are all spellings of a flag's name. */
-static void normalise_key(char *key, size_t capacity, const char *name)
+void config_file_key(char *key, size_t capacity, const char *spelling)
 {
-    text_copy(key, capacity, name + strspn(name, "-"));
+    text_copy(key, capacity, spelling + strspn(spelling, "-"));
     for (char *at = key; *at; at++)
         *at = (char)(*at == '_' || *at == ' ' ? '-' : tolower((unsigned char)*at));
 }
@@ -28,7 +27,7 @@ static int apply(struct reading *reading, const char *name, const char *value, i
 {
     char key[64];
     const char *nearest = "";
-    normalise_key(key, sizeof(key), name);
+    config_file_key(key, sizeof(key), name);
     const struct flag *flag = flags_find(reading->applied, 1, key, &nearest);
     if (!flag && !value && strpbrk(name, " \t"))
         return error_set(error, EINVAL, "'%s' has no '='; write KEY = VALUE, or start a comment with #",

@@ -1,7 +1,6 @@
 #include "agent/cli/options.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <sys/utsname.h>
 
 #include "agent/cli/config_file.h"
@@ -277,17 +276,4 @@ bool options_read(struct settings *settings, enum option_extras extras, bool *js
     }
     fill_defaults(settings);
     return true;
-}
-
-bool options_plan(const struct settings *settings, struct counter_plan *counters, struct budget *budget,
-                  int *status)
-{
-    struct error error;
-    int result = counter_plan_make(counters, &settings->counters, &settings->sampled, &error);
-    if (result == 0 && budget)
-        result = budget_plan(budget, settings, counters, &error);
-    if (result < 0)
-        log_error("%s", error.text);
-    *status = result == -EINVAL ? EXIT_USAGE : EXIT_FAILURE;
-    return result == 0;
 }

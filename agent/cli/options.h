@@ -1,7 +1,7 @@
 /* The flags of `run`, which are also the config file's keys, and how they become settings. */
 #pragma once
 
-#include "agent/sampler/budget.h"
+#include "agent/sampler/settings.h"
 #include "common/flags.h"
 
 /* The flags that a command has beyond those of `run`. */
@@ -15,7 +15,3 @@ enum option_extras {
  * does. */
 bool options_read(struct settings *settings, enum option_extras extras, bool *json, const char *usage,
                   int argc, char **argv, int *status);
-
-/* Plans the counters, and the budget unless that is NULL. Returns in the same way. */
-bool options_plan(const struct settings *settings, struct counter_plan *counters, struct budget *budget,
-                  int *status);

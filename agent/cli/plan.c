@@ -3,6 +3,7 @@
 
 #include "agent/cli/commands.h"
 #include "agent/cli/options.h"
+#include "agent/cli/planning.h"
 #include "agent/sampler/budget.h"
 #include "agent/sampler/report.h"
 #include "common/units.h"
@@ -112,7 +113,7 @@ int command_plan(int argc, char **argv)
     bool json = false;
     int status;
     if (!options_read(&settings, JSON_AND_PLAN_EXTRAS, &json, usage, argc, argv, &status) ||
-        !options_plan(&settings, &counters, &budget, &status))
+        !planning_make(&settings, &counters, &budget, &status))
         return status;
     char text[96 * KIB];
     struct report report = report_begin(text, sizeof(text), json);

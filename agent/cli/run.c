@@ -2,6 +2,7 @@
 
 #include "agent/cli/commands.h"
 #include "agent/cli/options.h"
+#include "agent/cli/planning.h"
 #include "agent/cli/supervisor.h"
 #include "common/log.h"
 
@@ -20,5 +21,6 @@ int command_run(int argc, char **argv)
         log_error("batches need somewhere to go: give --collector URL or --output FILE");
         return EXIT_USAGE;
     }
-    return options_plan(&settings, &counters, &budget, &status) ? supervisor_run(&settings, &budget) : status;
+    return planning_make(&settings, &counters, &budget, &status) ? supervisor_run(&settings, &budget)
+                                                                 : status;
 }

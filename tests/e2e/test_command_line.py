@@ -44,6 +44,8 @@ def test_a_config_file_reads_the_same_however_it_was_saved(lab, content):
 
 @pytest.mark.parametrize("line, remedy", [
     ("frequncy = 5", "did you mean 'frequency'"),
+    ("metric = ipc, topdwon", "did you mean topdown"),
+    ("Sample_Event = cylces", "did you mean cycles"),
     ("unwind = pf", "did you mean fp"),
     ("interval = 10 parsecs", "like 500ms, 10s"),
     ("interval = 1ms", "from 100ms"),
@@ -59,6 +61,10 @@ def test_a_config_file_reads_the_same_however_it_was_saved(lab, content):
 def test_a_mistake_names_the_file_the_line_and_the_remedy(lab, line, remedy):
     message = plan_with(lab, (CLEAN + line).replace("\n", "\r\n"), status=2)
     assert f"{lab.folder}/agent.conf:7: " in message and remedy in message
+
+
+def test_a_budget_that_is_too_small_names_its_line(lab):
+    assert re.search(r"agent.conf:5: .*the least that works", plan_with(lab, CLEAN.replace("64M", "64K"), status=2))
 
 
 def test_a_flag_outranks_the_file(lab):

@@ -1,5 +1,6 @@
 """Counting on this machine's kernel, which may have software events alone. The boards have a PMU."""
 
+import json
 import os
 import re
 import time
@@ -147,6 +148,18 @@ def test_cgroups_past_the_maps_room_go_to_a_remainder_and_slots_come_free(lab, v
     box = totals(agent.rows("counters", "--scope", "system"))["cpu-clock"]
     assert totals(agent.rows("counters", "--cgroup", "/"))["cpu-clock"] == pytest.approx(box, rel=0.01)
     assert peak + (64 << 10) < agent.health()["memory_peak_bytes"] <= 3 << 20
+
+
+def test_the_least_budget_holds_with_the_program_and_its_maps(lab):
+    flags = *BY_CGROUP, "--event", "cs,faults", "--metric", "ipc,topdown"
+    least = json.loads(run(AGENT, "plan", "--json", *flags).stdout)["memory_least_bytes"]
+    collector = lab.collector()
+    agent = lab.agent(*flags, "--collector", collector.url, "--memory", least, "--interval", "300ms")
+    run(TASKS, "storm", 2)
+    agent.status()
+    agent.stop()
+    assert collector.rows("counters", "--scope", "cgroup")
+    assert 0.7 * least < collector.health()["memory_peak_bytes"] <= least
 
 
 def test_a_program_that_the_verifier_refuses_is_shown_with_its_source_and_the_run_goes_on(lab):
