@@ -11,3 +11,7 @@
 #define HAVE_VISIBILITY 1
 
 #include <eu-config.h>
+
+/* Translated messages would link musl's own allocator, which is outside the budget. */
+#undef _
+#define _(text) (text)
