@@ -101,14 +101,14 @@ receiver = socket.socket(type=socket.SOCK_DGRAM)
 receiver.bind(("127.0.0.1", 0))
 sender = socket.socket(type=socket.SOCK_DGRAM)
 sender.connect(receiver.getsockname())
-until = time.time() + 1.5
+until = time.time() + 3
 while time.time() < until:
-    sender.send(b"x")
+    sender.send(bytes(60000))  # a hundred fragments, so that each softirq has work to do
 """
-    steer = f"mount -t sysfs none /sys && ip link set lo up && echo {1 << CPUS[1]:x} >/sys/class/net/lo/queues/rx-0/rps_cpus"
+    steer = f"mount -t sysfs none /sys && ip link set lo mtu 576 up && echo {1 << CPUS[1]:x} >/sys/class/net/lo/queues/rx-0/rps_cpus"
     run("unshare", "--net", "--mount", "sh", "-c", steer + ' && exec "$@"', "-", "taskset", "-c", CPUS[0], sys.executable, "-c", flood)
     agent.stop()
-    if samples(agent.profile("--cpu", CPUS[1], "--comm", "swapper", "--idle")) < 1000:
+    if samples(agent.profile("--cpu", CPUS[1], "--comm", "swapper", "--idle")) < 2000:
         pytest.skip("other programs kept the second CPU from being idle")
     rows = agent.profile("--context", "softirq", "--cpu", CPUS[1], "--comm", "swapper")
     assert samples(rows, through("net_rx_action")) > 10
