@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "agent/counters/event_names.h"
 #include "agent/counters/sysfs_events.h"
@@ -210,13 +209,13 @@ static int try_counting(const struct event *event, const struct core *core, stru
 {
     struct perf_event_attr attr = {.size = sizeof(attr), .disabled = 1};
     perf_apply_code(&attr, &event->code);
-    int fd =
-        core_is_real(core) && !event->leader[0] ? perf_open(&attr, (unsigned)core->probe_cpu, -1) : -EACCES;
-    if (fd >= 0)
-        return close(fd);
-    if (event->on_pmu && !core->pmu[0] && (!core->general_counters || fd == -ENOENT))
+    int result =
+        core_is_real(core) && !event->leader[0] ? perf_try_open(&attr, (unsigned)core->probe_cpu) : -EACCES;
+    if (result == 0)
+        return 0;
+    if (event->on_pmu && !core->pmu[0] && (!core->general_counters || result == -ENOENT))
         return error_set(error, ENOENT, "this box has no hardware PMU to count %s", event->name);
-    if (fd == -ENOENT || fd == -EINVAL || fd == -EOPNOTSUPP)
+    if (result == -ENOENT || result == -EINVAL || result == -EOPNOTSUPP)
         return error_set(error, ENOENT, "%s cannot count %s", event->on_pmu ? "this PMU" : "this kernel",
                          event->name);
     return 0;

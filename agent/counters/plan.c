@@ -99,10 +99,8 @@ static bool can_sample(const struct core_plan *plan)
 {
     struct perf_event_attr attr = {.size = sizeof(attr), .disabled = 1, .sample_period = 1000000};
     perf_apply_code(&attr, &plan->sample_event.code);
-    int fd = core_is_real(&plan->core) ? perf_open(&attr, (unsigned)plan->core.probe_cpu, -1) : -EACCES;
-    if (fd >= 0)
-        close(fd);
-    return plan->sample_event.samples && fd != -EOPNOTSUPP && fd != -EINVAL && fd != -ENOENT;
+    int result = core_is_real(&plan->core) ? perf_try_open(&attr, (unsigned)plan->core.probe_cpu) : -EACCES;
+    return plan->sample_event.samples && result != -EOPNOTSUPP && result != -EINVAL && result != -ENOENT;
 }
 
 static int resolve_sample_event(struct maker *maker, const char *name)

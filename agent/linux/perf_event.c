@@ -82,7 +82,7 @@ int perf_explain(int result, const char *event_name, unsigned cpu, struct error 
     }
 }
 
-static int try_open(const struct perf_event_attr *attr, unsigned cpu)
+int perf_try_open(const struct perf_event_attr *attr, unsigned cpu)
 {
     int fd = perf_open(attr, cpu, -1);
     return fd < 0 ? fd : close(fd);
@@ -109,13 +109,13 @@ static int probe_sideband(struct perf_event_attr *attr, unsigned cpu, struct lim
 {
     *attr = software_attr(PERF_COUNT_SW_DUMMY, PERF_SAMPLE_TID | PERF_SAMPLE_TIME);
     attr->comm = attr->comm_exec = attr->task = attr->mmap = attr->mmap2 = 1;
-    int result = try_open(attr, cpu);
+    int result = perf_try_open(attr, cpu);
     if (result < 0)
         return result;
     attr->ksymbol = 1;
-    attr->ksymbol = try_open(attr, cpu) == 0;
+    attr->ksymbol = perf_try_open(attr, cpu) == 0;
     attr->cgroup = 1;
-    attr->cgroup = try_open(attr, cpu) == 0;
+    attr->cgroup = perf_try_open(attr, cpu) == 0;
     limitations_add(limitations, LACKS_KSYMBOL_RECORDS, !attr->ksymbol);
     return 0;
 }
@@ -130,7 +130,7 @@ static void probe_samples(struct perf_event_attr *attr, unsigned frequency, unsi
     attr->sample_freq = frequency;
     if (file_number("/proc/sys/kernel/perf_event_max_stack", 0) > RECORD_FRAMES_MAX)
         attr->sample_max_stack = RECORD_FRAMES_MAX;
-    if (try_open(attr, cpu) < 0)
+    if (perf_try_open(attr, cpu) < 0)
         attr->sample_type &= ~(uint64_t)PERF_SAMPLE_CGROUP;
 }
 
@@ -154,6 +154,6 @@ int perf_setup_probe(struct perf_setup *setup, unsigned frequency, unsigned cpu,
     cycles.config = PERF_COUNT_HW_CPU_CYCLES;
     cycles.freq = 0; /* which would wake nohz_full CPUs */
     cycles.sample_period = 1000000;
-    limitations_add(limitations, LACKS_PMU, try_open(&cycles, cpu) < 0);
+    limitations_add(limitations, LACKS_PMU, perf_try_open(&cycles, cpu) < 0);
     return 0;
 }

@@ -49,6 +49,10 @@ int perf_setup_probe(struct perf_setup *setup, unsigned frequency, unsigned cpu,
 
 /* For every task on one CPU; the leader may be -1. Returns a descriptor or a negative errno. */
 int perf_open(const struct perf_event_attr *attr, unsigned cpu, int leader_fd);
+
+/* Opens the event and closes it again. Returns 0 or a negative errno. */
+int perf_try_open(const struct perf_event_attr *attr, unsigned cpu);
+
 void perf_apply_code(struct perf_event_attr *attr, const struct event_code *code);
 bool perf_is_clock(const struct event_code *code);
 

@@ -53,10 +53,11 @@ static void open_core(struct counters *counters, size_t core)
     const struct core_plan *plan = &counting->plan->cores[core];
     lack(counters, LACKS_COUNTERS, grouping_log_left_out(plan));
     size_t slots;
-    if (counters->cgroups.object && cgroup_counting_groups(plan, &slots) < plan->group_count) {
+    size_t split = cgroup_counting_groups(plan, &slots);
+    if (counters->cgroups.object && split < plan->group_count) {
         log_warning("--cgroup-counters: only the first %zu groups of `plan` fit; the rest are counted for "
                     "the box alone",
-                    cgroup_counting_groups(plan, &slots));
+                    split);
         lack(counters, LACKS_COUNTERS, true);
     }
     for (size_t i = 0; i < counting->cpu_count; i++)
