@@ -38,7 +38,9 @@ build/generated/%.pb-c.c build/generated/%.pb-c.h: %.proto | build/.tools
 	mkdir -p build/generated
 	protoc-c --c_out=build/generated $<
 
-include make/agent.mk make/collector.mk make/checks.mk make/boards.mk
+# The rest use what these define.
+FIRST_PARTS := make/agent.mk make/collector.mk make/checks.mk make/boards.mk
+include $(FIRST_PARTS) $(filter-out $(FIRST_PARTS),$(sort $(wildcard make/*.mk)))
 -include $(shell find build -name '*.d' 2>/dev/null)
 
 .PHONY: all help clean

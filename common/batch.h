@@ -21,6 +21,7 @@ enum batch_class {
     BATCH_MEASUREMENTS,
     BATCH_EVENTS,
     BATCH_SYMBOLS,
+    BATCH_PROGRAMS, /* tables of BPF programs, which cannot wait for a symbol table to end */
     BATCH_CLASSES,
 };
 
@@ -42,6 +43,11 @@ struct batch_header {
     uint64_t table_key;   /* symbol batches: see batch_table_key */
     char device[BATCH_DEVICE_MAX + 1];
 };
+
+static inline bool batch_is_table(const struct batch_header *header)
+{
+    return header->class == BATCH_SYMBOLS || header->class == BATCH_PROGRAMS;
+}
 
 size_t batch_header_bytes(const struct batch_header *header);
 

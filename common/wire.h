@@ -8,6 +8,7 @@
 typedef ProtobufCBinaryData WireBytes;
 typedef Perfmote__V1__Acknowledgement WireAcknowledgement;
 typedef Perfmote__V1__Batch WireBatch;
+typedef Perfmote__V1__BpfEvent WireBpfEvent;
 typedef Perfmote__V1__CgroupEvent WireCgroupEvent;
 typedef Perfmote__V1__Clock WireClock;
 typedef Perfmote__V1__CountedEvent WireCountedEvent;
@@ -20,12 +21,18 @@ typedef Perfmote__V1__Label WireLabel;
 typedef Perfmote__V1__Metric WireMetric;
 typedef Perfmote__V1__Module WireModule;
 typedef Perfmote__V1__Profile WireProfile;
+typedef Perfmote__V1__ProgramPart WireProgramPart;
+typedef Perfmote__V1__ProgramPart__Function WireProgramFunction;
+typedef Perfmote__V1__ProgramPart__Identity WireProgramIdentity;
+typedef Perfmote__V1__ProgramPart__Line WireProgramLine;
+typedef Perfmote__V1__ProgramPart__Text WireProgramText;
 typedef Perfmote__V1__Reading WireReading;
 typedef Perfmote__V1__SymbolChunk WireSymbolChunk;
 typedef Perfmote__V1__Task WireTask;
 
 #define WIRE_INIT(message) PERFMOTE__V1__##message##__INIT
 #define WIRE_EVENT(kind) PERFMOTE__V1__EVENT__KIND__##kind
+#define WIRE_MISSING(what) PERFMOTE__V1__BPF_EVENT__MISSING__##what
 #define WIRE_MODULE(kind) PERFMOTE__V1__MODULE__KIND__##kind
 #define WIRE_SCOPE(scope) PERFMOTE__V1__READING__SCOPE__##scope
 #define WIRE_SOURCE(source) PERFMOTE__V1__SYMBOL_SOURCE__##source

@@ -30,6 +30,8 @@ struct books {
     uint64_t memory_budget_bytes;
     uint64_t memory_peak_bytes;
     uint64_t cpu_ns;
+    uint32_t rate_divisor; /* by which the CPU limit has lowered the sampling rate */
+    uint64_t rate_lowered_ns;
 };
 
 static inline bool drop_is_sealed(enum drop_reason reason)

@@ -78,7 +78,7 @@ void attributor_follow(struct attributor *attributor, const struct record *recor
         tasks_follow(&attributor->tasks, record);
         break;
     case RECORD_KSYMBOL:
-        kernel_code_follow(&attributor->kernel, &record->ksymbol);
+        kernel_code_follow(&attributor->kernel, record);
         break;
     case RECORD_CGROUP:
         cgroups_follow(&attributor->cgroups, record);
@@ -87,7 +87,7 @@ void attributor_follow(struct attributor *attributor, const struct record *recor
     case RECORD_LOST:
     case RECORD_MALFORMED:
         tasks_forget(&attributor->tasks);
-        kernel_code_reload_bpf(&attributor->kernel);
+
         attributor->cgroups.must_sweep = true;
         break;
     default:

@@ -55,19 +55,20 @@ static void remove_kind(struct kernel_code *kernel, uint8_t kind, const char *pr
             remove_at(kernel, i);
 }
 
-static void add(struct kernel_code *kernel, const struct kernel_range *range, uint8_t kind)
+static struct kernel_piece *add(struct kernel_code *kernel, const struct kernel_range *range, uint8_t kind)
 {
     remove_starting_at(kernel, range->start);
     const char *name =
         kernel->count < kernel->capacity ? heap_copy_string(&kernel->names, range->name) : NULL;
     if (!name) {
         kernel->overflowed = true;
-        return;
+        return NULL;
     }
     uint32_t position = count_up_to(kernel, range->start);
     struct kernel_piece *piece = &kernel->pieces[position];
     memmove(piece + 1, piece, (kernel->count++ - position) * sizeof(*piece));
     *piece = (struct kernel_piece){range->start, range->size, {.name = name, .kind = kind}};
+    return piece;
 }
 
 static void add_module(void *kernel, const struct kernel_range *range)
@@ -82,12 +83,16 @@ static void add_function(void *kernel, const struct kernel_range *range)
 
 void kernel_code_reload_bpf(struct kernel_code *kernel)
 {
+    if (kernel->offline)
+        return;
     remove_kind(kernel, WIRE_MODULE(KERNEL_FUNCTION), "bpf_prog_"); /* trampolines cannot be listed again */
     bpf_programs_list(add_function, kernel);
 }
 
 static void refresh(struct kernel_code *kernel, int64_t now_ns)
 {
+    if (kernel->offline)
+        return;
     remove_kind(kernel, WIRE_MODULE(KERNEL_MODULE), "");
     kernel_modules_list(add_module, kernel);
     if (kernel->polls_bpf)
@@ -109,8 +114,25 @@ void kernel_code_start(struct kernel_code *kernel, bool has_ksymbol_records)
     kernel_code_reload_bpf(kernel);
 }
 
-void kernel_code_follow(struct kernel_code *kernel, const struct ksymbol_record *record)
+void kernel_code_start_offline(struct kernel_code *kernel)
 {
+    kernel->offline = true;
+}
+
+void kernel_code_place(struct kernel_code *kernel, uint64_t start, uint64_t size, const struct code *code)
+{
+    struct kernel_piece *piece = &kernel->image;
+    if (code->kind == WIRE_MODULE(KERNEL))
+        *piece = (struct kernel_piece){start, size, {.name = "[kernel]", .kind = code->kind}};
+    else if (!(piece = add(kernel, &(struct kernel_range){start, size, code->name}, code->kind)))
+        return;
+    piece->code.id = code->id;
+    piece->code.offer = code->offer;
+}
+
+void kernel_code_follow(struct kernel_code *kernel, const struct record *ksymbol)
+{
+    const struct ksymbol_record *record = &ksymbol->ksymbol;
     if (record->removed)
         remove_starting_at(kernel, record->start);
     else
@@ -147,7 +169,8 @@ static bool resolve(struct kernel_code *kernel, struct call_chain chain, struct 
         uint64_t address = call_chain_at(chain, i);
         struct kernel_piece *piece = piece_at(kernel, address);
         whole &= piece != NULL;
-        if (piece && piece->code.kind == WIRE_MODULE(KERNEL_MODULE) && !piece->code.id.size)
+        if (piece && piece->code.kind == WIRE_MODULE(KERNEL_MODULE) && !piece->code.id.size &&
+            !kernel->offline)
             identify_module(piece);
         kernel->sampled_pieces |= piece && piece != &kernel->image;
         if (piece)
@@ -161,7 +184,7 @@ static bool resolve(struct kernel_code *kernel, struct call_chain chain, struct 
 void kernel_code_resolve(struct kernel_code *kernel, struct call_chain chain, int64_t time_ns,
                          struct frames *frames)
 {
-    if (!kernel->image.start) {
+    if (!kernel->image.start && !kernel->offline) {
         frames->at[0] = (struct frame){&unplaced, 0};
         frames->count = chain.count > 0;
     } else if (!resolve(kernel, chain, frames) && time_ns > kernel->refreshed_ns) {
@@ -172,6 +195,8 @@ void kernel_code_resolve(struct kernel_code *kernel, struct call_chain chain, in
 
 const struct kernel_piece *kernel_code_find(const struct kernel_code *kernel, const struct build_id *id)
 {
+    if (kernel->offline)
+        return NULL;
     if (kernel->image.start && build_id_equal(&kernel->image.code.id, id))
         return &kernel->image;
     for (struct kernel_piece *piece = kernel->pieces; piece < kernel->pieces + kernel->count; piece++) {

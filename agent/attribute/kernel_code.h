@@ -17,6 +17,7 @@ struct kernel_code {
     uint32_t count;
     uint32_t capacity;
     struct heap names;
+    bool offline;
     bool polls_bpf;      /* the kernel sends no ksymbol records */
     bool sampled_pieces; /* since the last refresh */
     bool overflowed;
@@ -25,7 +26,12 @@ struct kernel_code {
 
 void kernel_code_init(struct kernel_code *kernel, struct arena *arena, uint32_t capacity);
 void kernel_code_start(struct kernel_code *kernel, bool has_ksymbol_records);
-void kernel_code_follow(struct kernel_code *kernel, const struct ksymbol_record *record);
+void kernel_code_follow(struct kernel_code *kernel, const struct record *record);
+
+/* For a capture, in place of kernel_code_start: nothing is read from this machine. The caller then places the
+ * image and each module, by the kind of their code, which is copied. */
+void kernel_code_start_offline(struct kernel_code *kernel);
+void kernel_code_place(struct kernel_code *kernel, uint64_t start, uint64_t size, const struct code *code);
 
 /* Lists BPF programs again, after lost sideband. */
 void kernel_code_reload_bpf(struct kernel_code *kernel);

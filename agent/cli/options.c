@@ -1,6 +1,8 @@
 #include "agent/cli/options.h"
 
 #include <errno.h>
+#include <stdlib.h>
+#include <strings.h>
 #include <sys/utsname.h>
 
 #include "agent/cli/config_file.h"
@@ -145,6 +147,32 @@ static int set_counter_count(void *field, const char *value, struct error *error
     return units_parse_count(value, 1, GENERAL_COUNTERS_MAX, field, error);
 }
 
+static int set_cpu_limit(void *field, const char *value, struct error *error)
+{
+    char text[32];
+    char *end = text;
+    bool fits = text_copy(text, sizeof(text), value);
+    bool off = strcasecmp(text_trim(text), "off") == 0;
+    double percent = off ? 0 : strtod(text, &end);
+    end += strspn(end, " ");
+    if (!off && !(fits && percent >= 0.001 && percent <= 100 && (!*end || strcmp(end, "%") == 0)))
+        return error_set(error, EINVAL, "'%s' is not a share of one CPU; write from 0.001%% to 100%%, or off",
+                         value);
+    *(uint32_t *)field = (uint32_t)(percent * 10000 + 0.5);
+    return 0;
+}
+
+static int set_size(void *field, const char *value, struct error *error)
+{
+    return units_parse_size(value, field, error);
+}
+
+static int set_spool_size(void *settings, const char *value, struct error *error)
+{
+    ((struct settings *)settings)->spool_bytes_given = true;
+    return units_parse_size(value, &((struct settings *)settings)->spool_bytes, error);
+}
+
 static int set_unwind(void *field, const char *value, struct error *error)
 {
     static const char *const names[] = {[UNWIND_AUTO] = "auto", [UNWIND_FRAME_POINTERS] = "fp"};
@@ -183,6 +211,22 @@ static const struct flag run_flags[] = {
     {"metric-file", "FILE", "Metrics and cores of your own", set_path, FIELD(counters.metric_file), false},
     {"cgroup-counters", NULL, "Also count the events for each cgroup", flag_set_switch,
      FIELD(counters.by_cgroup), false},
+    {"bpf-counters", "NAME|all", "Also count them for these BPF programs; repeatable, or with commas",
+     add_to_list, FIELD(counters.programs), true},
+    {"bpf-code", NULL, "Send BPF programs' instructions and JIT images, which hold kernel addresses",
+     flag_set_switch, FIELD(bpf_code), false},
+    {"branches", NULL, "Sample branch stacks too, where the PMU has them", flag_set_switch,
+     FIELD(counters.branches), false},
+    {"branch-filter", "LIST", "Which: any, calls, returns, conditional; user, kernel (any)", set_short_name,
+     FIELD(counters.branch_filter), false},
+    {"branch-counters", "EVENTS", "Events to log on each branch; repeatable, or with commas", add_to_list,
+     FIELD(counters.branch_events), true},
+    {"cpu-limit", "PERCENT", "Share of one CPU past which the sampling rate is lowered, or off (1%)",
+     set_cpu_limit, FIELD(cpu_limit_ppm), false},
+    {"spool-size", "SIZE", "Cap on the batches kept on disk while the uplink is down (16M)", set_spool_size,
+     0, false},
+    {"max-rate", "SIZE", "Bytes a second that the uplink may use (no limit)", set_size, FIELD(max_rate_bytes),
+     false},
     {"unwind", "auto|fp", "How user stacks are walked; both follow frame pointers (auto)", set_unwind,
      FIELD(unwind), false},
     {"state-dir", "DIR", "Folder of the status socket (/var/lib/perfmote)", set_path, FIELD(state_dir),
@@ -252,7 +296,8 @@ static int read_config(struct settings *settings, const struct flag_set *flags, 
 bool options_read(struct settings *settings, enum option_extras extras, bool *json, const char *usage,
                   int argc, char **argv, int *status)
 {
-    *settings = (struct settings){.interval_ns = 10 * NS_PER_S, .frequency = 99};
+    *settings = (struct settings){
+        .interval_ns = 10 * NS_PER_S, .frequency = 99, .cpu_limit_ppm = 10000, .spool_bytes = 16 * MIB};
     struct flag_set sets[] = {{.flags = run_flags, .target = settings},
                               {.flags = json_flags, .target = json},
                               {.flags = plan_flags, .target = settings}};

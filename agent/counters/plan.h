@@ -16,6 +16,10 @@ struct counter_request {
     char sample_event[EVENT_NAME_BYTES]; /* "" for the best that there is */
     char sample_metric[64];
     bool by_cgroup;
+    char programs[COUNTER_LIST_BYTES]; /* BPF programs to count for, or "all" */
+    bool branches;
+    char branch_filter[64];
+    char branch_events[COUNTER_LIST_BYTES];
     /* To plan for another box. */
     char models[128];
     uint64_t general_counters; /* 0 for as many as it has */

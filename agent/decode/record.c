@@ -126,6 +126,12 @@ static enum record_kind decode_sideband(struct record *record, struct perf_event
         record->ksymbol.removed = cursor_u16(cursor) & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER;
         record->ksymbol.name = cursor_string(cursor);
         return RECORD_KSYMBOL;
+    case PERF_RECORD_BPF_EVENT:
+        record->bpf.unloaded = cursor_u16(cursor) == PERF_BPF_EVENT_PROG_UNLOAD;
+        cursor_u16(cursor); /* flags */
+        record->bpf.id = cursor_u32(cursor);
+        cursor_read(cursor, record->bpf.tag, sizeof(record->bpf.tag));
+        return RECORD_BPF;
     case PERF_RECORD_CGROUP:
         record->cgroup.id = cursor_u64(cursor);
         record->cgroup.path = cursor_string(cursor);
@@ -144,6 +150,18 @@ static enum record_kind decode_sideband(struct record *record, struct perf_event
     }
 }
 
+/* For the records that do not name their task themselves. */
+static void decode_actor(struct record *record, const struct record_layout *layout,
+                         struct perf_event_header header, const uint8_t *bytes, size_t size)
+{
+    if (!(layout->sample_type & PERF_SAMPLE_TID))
+        return;
+    struct cursor cursor = cursor_over(bytes, size);
+    cursor_take(&cursor, record_time_offset(layout, header) - sizeof(uint64_t));
+    record->pid = cursor_u32(&cursor);
+    record->tid = cursor_u32(&cursor);
+}
+
 void record_decode(struct record *record, const struct record_layout *layout, const uint8_t *bytes,
                    size_t size)
 {
@@ -159,6 +177,8 @@ void record_decode(struct record *record, const struct record_layout *layout, co
         decode_sample(record, layout, header.misc, &cursor);
     else
         record->kind = decode_sideband(record, header, &cursor);
+    if (record->kind == RECORD_KSYMBOL || record->kind == RECORD_BPF)
+        decode_actor(record, layout, header, bytes, size);
     if (cursor.failed || time.failed)
         record->kind = RECORD_MALFORMED;
 }

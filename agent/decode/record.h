@@ -29,6 +29,7 @@ enum record_kind {
     RECORD_EXIT,
     RECORD_MAPPING,
     RECORD_KSYMBOL,
+    RECORD_BPF,
     RECORD_CGROUP,
     RECORD_LOST,
     RECORD_THROTTLE,
@@ -67,6 +68,12 @@ struct ksymbol_record {
     const char *name;
 };
 
+struct bpf_record {
+    bool unloaded;
+    uint32_t id;
+    uint8_t tag[8];
+};
+
 struct record {
     enum record_kind kind;
     bool sideband; /* it came from a ring without samples */
@@ -78,6 +85,7 @@ struct record {
         struct sample_record sample;
         struct mapping_record mapping;
         struct ksymbol_record ksymbol;
+        struct bpf_record bpf;
         const char *comm;
         uint64_t lost;
         struct {

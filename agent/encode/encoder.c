@@ -1,5 +1,7 @@
 #include "agent/encode/encoder.h"
 
+#include "agent/encode/events.h"
+
 void encoder_init(struct encoder *encoder, struct arena *arena, const struct profile *profile,
                   size_t batch_bytes)
 {
@@ -73,6 +75,8 @@ void encoder_begin_measurements(struct encoder *encoder, const struct books *boo
     health.memory_budget_bytes = books->memory_budget_bytes;
     health.memory_peak_bytes = books->memory_peak_bytes;
     health.cpu_ns = books->cpu_ns;
+    health.rate_divisor = books->rate_divisor > 1 ? books->rate_divisor : 0;
+    health.rate_lowered_ns = books->rate_lowered_ns;
 
     sealer_begin(&encoder->sealer, BATCH_MEASUREMENTS, start_ns, end_ns);
     append_device(encoder);
@@ -108,22 +112,6 @@ void encoder_seal_closing(struct encoder *encoder, const struct books *books, in
     sealer_finish(&encoder->sealer, 0, BATCH_CLOSING, 0);
 }
 
-static void append_event(struct encoder *encoder, const struct audit_event *event, int64_t end_ns)
-{
-    WireCgroupEvent cgroup = WIRE_INIT(CGROUP_EVENT);
-    cgroup.id = event->id;
-    cgroup.path = wire_text(event->path);
-    WireEvent wire = WIRE_INIT(EVENT);
-    wire.kind = event->kind;
-    wire.age_ns = (uint64_t)GREATER(end_ns - event->time_ns, 0);
-    wire.window_ns = (uint64_t)event->window_ns;
-    wire.cgroup = &cgroup;
-    WireBatch part = WIRE_INIT(BATCH);
-    part.n_events = 1;
-    part.events = (WireEvent *[]){&wire};
-    sealer_append(&encoder->sealer, &part.base);
-}
-
 void encoder_seal_events(struct encoder *encoder, const struct event_log *log, int64_t end_ns)
 {
     int64_t start_ns = end_ns;
@@ -132,6 +120,6 @@ void encoder_seal_events(struct encoder *encoder, const struct event_log *log, i
     sealer_begin(&encoder->sealer, BATCH_EVENTS, start_ns, end_ns);
     append_device(encoder);
     for (uint32_t i = 0; i < log->count; i++)
-        append_event(encoder, &log->events[i], end_ns);
+        events_append(&encoder->sealer, &log->events[i], end_ns);
     sealer_finish(&encoder->sealer, log->count, 0, 0);
 }

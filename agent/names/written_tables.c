@@ -11,7 +11,7 @@ void written_tables_init(struct written_tables *written, struct arena *arena, ui
 
 void written_tables_note(struct written_tables *written, const struct batch_header *header)
 {
-    if (header->class != BATCH_SYMBOLS || !(header->flags & BATCH_TABLE_END))
+    if (!batch_is_table(header) || !(header->flags & BATCH_TABLE_END))
         return;
     if (written->keys.count == written->keys.capacity)
         intern_clear(&written->keys);

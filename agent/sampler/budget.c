@@ -6,8 +6,8 @@
 #include "agent/courier/courier.h"
 #include "agent/courier/queue.h"
 #include "agent/linux/library_pool.h"
+#include "agent/sampler/capture.h"
 #include "agent/sampler/probe.h"
-#include "agent/sampler/sampler.h"
 #include "common/units.h"
 
 /* From the linker: where the program's image starts, and where its initialised data ends. */
@@ -69,7 +69,7 @@ static size_t plan_scale(struct budget *budget, const struct settings *settings,
     budget->queue_bytes = QUEUE_CLOSING_RESERVE + 2 * budget->pipeline.batch_bytes + (scale - 1) * 64 * KIB;
 
     size_t *parts = budget->parts;
-    budget->sampler_arena_bytes = round_up(sampler_measure(settings, budget), page);
+    budget->sampler_arena_bytes = round_up(capture_measure(settings, budget), page);
     parts[BUDGET_CODE] = round_up((size_t)(_edata - __executable_start), page);
     parts[BUDGET_PROCESSES] = STACK_BYTES + DATA_PAGES * page;
     parts[BUDGET_LIBRARIES] = LIBRARY_POOL_BYTES + COURIER_POOL_BYTES;

@@ -33,14 +33,14 @@ static bool drain(struct sampler *sampler, int64_t tables_until_ns)
     for (;;) {
         int64_t now_ns = monotonic_ns();
         bool idle = !unsettled(sampler);
-        courier_link_receive(&sampler->link, &sampler->shipper);
-        if (now_ns >= tables_until_ns && shipper_busy(&sampler->shipper))
+        courier_link_receive(&sampler->link, &sampler->capture.shipper);
+        if (now_ns >= tables_until_ns && shipper_busy(&sampler->capture.shipper))
             log_warning(
                 "%zu symbol tables are left unsent; their frames gain names when a box next sends them",
-                sampler->shipper.wanted_count);
-        while (now_ns >= tables_until_ns && shipper_busy(&sampler->shipper))
-            shipper_skip(&sampler->shipper);
-        if (idle && !shipper_busy(&sampler->shipper))
+                sampler->capture.shipper.wanted_count);
+        while (now_ns >= tables_until_ns && shipper_busy(&sampler->capture.shipper))
+            shipper_skip(&sampler->capture.shipper);
+        if (idle && !shipper_busy(&sampler->capture.shipper))
             return true;
         if (idle || ledger->bytes_delivered != delivered) {
             delivered = ledger->bytes_delivered;
@@ -59,7 +59,7 @@ int flush_run(struct sampler *sampler)
     bool whole = drain(sampler, monotonic_ns() + TABLES_NS);
     if (whole) {
         status_measure_memory(sampler);
-        pipeline_close(&sampler->pipeline, sampler->sealed_ns);
+        pipeline_close(&sampler->capture.pipeline, sampler->capture.sealed_ns);
         whole = drain(sampler, 0);
     }
     struct status_totals totals = status_totals(sampler);

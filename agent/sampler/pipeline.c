@@ -9,7 +9,7 @@ static void seal_events(struct pipeline *pipeline, int64_t now_ns)
     event_log_clear(&pipeline->events);
 }
 
-static void take_event(void *context, const struct audit_event *event)
+void pipeline_take_event(void *context, const struct audit_event *event)
 {
     struct pipeline *pipeline = context;
     if (event_log_add(&pipeline->events, event))
@@ -25,7 +25,7 @@ struct pipeline_bytes pipeline_init(struct pipeline *pipeline, struct arena *are
     pipeline->hooks = hooks;
     pipeline->books = (struct books){0};
     attributor_init(&pipeline->attributor, arena, capacity->attributor, hooks.look_ahead,
-                    (struct event_sink){take_event, pipeline});
+                    (struct event_sink){pipeline_take_event, pipeline});
     pipeline->sample = ARENA_ARRAY(arena, struct attributed_sample, 1);
     size_t attributed = arena->used;
     profile_init(&pipeline->profile, arena, capacity->rows, capacity->reads);

@@ -42,6 +42,9 @@ struct pipeline_bytes pipeline_init(struct pipeline *pipeline, struct arena *are
 /* A record_handler. A table that fills is sealed early, so nothing is dropped here. */
 void pipeline_take(void *pipeline, const struct record *record);
 
+/* An event_sink, for events that attribution does not find itself. */
+void pipeline_take_event(void *context, const struct audit_event *event);
+
 /* Seals what has gathered, up to now_ns. */
 void pipeline_seal(struct pipeline *pipeline, int64_t now_ns);
 void pipeline_close(struct pipeline *pipeline, int64_t now_ns);

@@ -3,21 +3,14 @@
  * them. */
 #pragma once
 
-#include "agent/names/written_tables.h"
-#include "agent/sampler/budget.h"
-#include "agent/sampler/counters.h"
-#include "agent/sampler/courier_link.h"
+#include "agent/sampler/capture.h"
 #include "agent/sampler/state_dir.h"
 #include "agent/sampler/usage.h"
 
 struct sampler {
     const struct settings *settings;
     const struct budget *budget;
-    struct cpu_rings rings;
-    struct pipeline pipeline;
-    struct counters counters;
-    struct shipper shipper;
-    struct written_tables written;
+    struct capture capture;
     struct courier_link link;
     struct state_dir state;
     struct usage usage;
@@ -27,14 +20,10 @@ struct sampler {
     int epoll_fd;
     int signal_fd;
     int64_t started_ns;
-    int64_t sealed_ns;
-    uint64_t symbol_batches_lost;
+
     bool stopping;
     bool abandoning;
 };
-
-/* Enters in the budget's parts what a sampler of its capacities allocates, and returns the sum. */
-size_t sampler_measure(const struct settings *settings, struct budget *budget);
 
 /* Returns an exit status. */
 int sampler_run(const struct settings *settings, const struct budget *budget, int socket,

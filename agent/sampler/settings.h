@@ -32,4 +32,9 @@ struct settings {
     uint64_t period; /* 0 to sample by frequency */
     struct counter_request counters;
     enum unwind_mode unwind;
+    bool bpf_code;
+    uint32_t cpu_limit_ppm; /* of one CPU; 0 for no limit */
+    uint64_t spool_bytes;
+    bool spool_bytes_given;
+    uint64_t max_rate_bytes; /* a second; 0 for no limit */
 };

@@ -4,7 +4,6 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "agent/bpf/loader.h"
 #include "agent/sampler/report.h"
 #include "common/clock.h"
 #include "common/log.h"
@@ -13,8 +12,8 @@
 
 struct status_totals status_totals(struct sampler *sampler)
 {
-    struct status_totals totals = {.seen = pipeline_balance(&sampler->pipeline)};
-    const struct drops *drops = &sampler->pipeline.books.samples_dropped;
+    struct status_totals totals = {.seen = pipeline_balance(&sampler->capture.pipeline)};
+    const struct drops *drops = &sampler->capture.pipeline.books.samples_dropped;
     totals.delivered = sampler->link.ledger->classes[BATCH_MEASUREMENTS].items_delivered;
     totals.dropped = drops_sum(drops, false) + drops_sum(drops, true);
     totals.pending = totals.seen - LESSER(totals.delivered + totals.dropped, totals.seen);
@@ -23,21 +22,20 @@ struct status_totals status_totals(struct sampler *sampler)
 
 void status_measure_memory(struct sampler *sampler)
 {
-    struct books *books = &sampler->pipeline.books;
+    struct books *books = &sampler->capture.pipeline.books;
     uint64_t bytes = usage_memory_bytes(sampler->link.ledger->courier_pid);
-    const struct bpf_object *program = sampler->counters.cgroups.object;
+
     if (bytes)
         books->memory_peak_bytes =
-            GREATER(books->memory_peak_bytes, bytes + cpu_rings_mapped_bytes(&sampler->rings) +
-                                                  (program ? bpf_loader_map_bytes(program) : 0));
+            GREATER(books->memory_peak_bytes, bytes + capture_kernel_bytes(&sampler->capture));
 }
 
 void status_log_losses(struct sampler *sampler, int64_t now_ns)
 {
-    limitations_log(sampler->pipeline.encoder.device.limitations, &sampler->logged);
+    limitations_log(sampler->capture.pipeline.encoder.device.limitations, &sampler->logged);
     if (sampler->warned_ns && now_ns - sampler->warned_ns < WARNING_GAP_NS)
         return;
-    const struct books *books = &sampler->pipeline.books;
+    const struct books *books = &sampler->capture.pipeline.books;
     const struct books *warned = &sampler->warned;
     uint64_t samples = books->samples_dropped.count[DROP_KERNEL_RING_FULL] -
                        warned->samples_dropped.count[DROP_KERNEL_RING_FULL];
@@ -59,7 +57,7 @@ void status_log_losses(struct sampler *sampler, int64_t now_ns)
 static void report_identity(struct report *report, const struct sampler *sampler)
 {
     const struct settings *settings = sampler->settings;
-    const struct device_facts *device = &sampler->pipeline.encoder.device;
+    const struct device_facts *device = &sampler->capture.pipeline.encoder.device;
     const char *codes[LIMITATIONS];
     size_t count = 0;
     for (int i = 0; i < LIMITATIONS; i++)
@@ -122,7 +120,7 @@ void status_answer(struct sampler *sampler)
         char text[STATUS_BYTES];
         struct report report = report_begin(text, sizeof(text), json);
         report_identity(&report, sampler);
-        report_books(&report, &sampler->pipeline.books, totals);
+        report_books(&report, &sampler->capture.pipeline.books, totals);
         report_delivery(&report, sampler->link.ledger);
         report_end(&report);
         send(fd, text, strlen(text), MSG_NOSIGNAL);

@@ -74,7 +74,7 @@ static void add(struct submission *submission, const struct unpacked *batch, con
     summary->end_ns = placement.end_ns;
     summary->time_uncertain = placement.uncertain;
     summary->received_ns = reading->present ? reading->arrival_ns : 0;
-    if (batch->header.class == BATCH_SYMBOLS)
+    if (batch_is_table(&batch->header))
         summarise_chunk(&summary->chunk, body->symbols);
     else
         summary->description = describe(body->device);

@@ -66,7 +66,7 @@ static bool should_ask(struct table_requests *requests, struct store *store, con
 static void tend_leases(struct table_requests *requests, const struct store_batch *batch, int64_t now_ns)
 {
     uint64_t run = run_of(&batch->header);
-    if (batch->header.class == BATCH_SYMBOLS) {
+    if (batch_is_table(&batch->header)) {
         struct request *request = request_for(requests, batch->chunk.build_id, batch->chunk.build_id_size);
         if (request->run == run)
             request->expires_ns = now_ns + LEASE_NS;

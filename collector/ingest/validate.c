@@ -1,5 +1,6 @@
 #include "collector/ingest/validate.h"
 
+#include "collector/ingest/validate_bpf.h"
 #include "common/formula.h"
 
 /* Limits that keep every sum and product of these values within 64 bits. */
@@ -210,9 +211,10 @@ const char *validate_batch(const struct batch_header *header, const WireBatch *b
     if (!clock || clock->boot_id.len != WIRE_BOOT_ID_BYTES || clock->uptime_ns > TIME_MAX ||
         clock->span_ns > TIME_MAX)
         return "its clock is missing or cannot be true";
-    if (header->class == BATCH_SYMBOLS)
-        return check_symbols(header, body->symbols);
-    const char *fault = check_device(body->device);
+    const char *fault = validate_bpf(body);
+    if (fault || batch_is_table(header))
+        return fault ? fault : check_symbols(header, body->symbols);
+    fault = check_device(body->device);
     return fault                           ? fault
            : header->class == BATCH_EVENTS ? check_events(header, body)
                                            : check_measurements(header, body);

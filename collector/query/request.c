@@ -45,7 +45,8 @@ static int set_context(void *field, const char *value, struct error *error)
     return LESSER(*(int *)field, 0);
 }
 
-const char *const scope_names[] = {[WIRE_SCOPE(SYSTEM)] = "system", [WIRE_SCOPE(CGROUP)] = "cgroup"};
+const char *const scope_names[] = {
+    [WIRE_SCOPE(SYSTEM)] = "system", [WIRE_SCOPE(CGROUP)] = "cgroup", [WIRE_SCOPE(BPF)] = "bpf"};
 
 static int set_scope(void *field, const char *value, struct error *error)
 {
@@ -82,12 +83,11 @@ const struct flag request_flags[] = {
     {"cgroup", "PATH", "Only this cgroup and those below it", flag_set_text, FIELD(cgroup), false},
     {"event", "NAME", "Only samples that this event drove; only this event or metric", flag_set_text,
      FIELD(event), false},
-    {"program", "NAME", "Only stacks that pass through this BPF program", flag_set_text, FIELD(program),
-     false},
+    {"program", "NAME", "Only this BPF program, by name or tag", flag_set_text, FIELD(program), false},
     {"cpu", "N", "Only this CPU", set_count, FIELD(cpu), false},
     {"context", "task|softirq|irq", "Only this context", set_context, FIELD(context), false},
-    {"scope", "system|cgroup", "Only the box's counters, or only the cgroups'", set_scope, FIELD(scope),
-     false},
+    {"scope", "system|cgroup|bpf", "Only the counters of the box, of cgroups, or of BPF programs", set_scope,
+     FIELD(scope), false},
     {"per-cpu", NULL, "Counters for each CPU, in place of the box's", flag_set_switch, FIELD(per_cpu), false},
     {"weight", NULL, "Count events, not samples, in a table, folded lines or pprof", flag_set_switch,
      FIELD(weight), false},

@@ -29,7 +29,7 @@ struct request {
 };
 
 extern const struct flag request_flags[];
-extern const char *const scope_names[2];
+extern const char *const scope_names[3];
 
 void request_init(struct request *request);
 void request_free(struct request *request);

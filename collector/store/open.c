@@ -31,12 +31,13 @@ static const char *const migrations[] = {
     "CREATE INDEX batches_by_time ON batches (run, class, end_ns);"
     /* Tables whose chunks are still arriving; `first` is the sequence number of the first chunk. */
     "CREATE TABLE partial_tables ("
-    "  run INTEGER NOT NULL, first INTEGER NOT NULL, build_id BLOB NOT NULL, digest INTEGER NOT NULL,"
+    "  run INTEGER NOT NULL, class INTEGER NOT NULL, first INTEGER NOT NULL, build_id BLOB NOT NULL,"
+    "  digest INTEGER NOT NULL,"
     "  symbols INTEGER NOT NULL, chunks INTEGER NOT NULL, expected INTEGER,"
-    "  PRIMARY KEY (run, first, build_id)) WITHOUT ROWID;"
+    "  PRIMARY KEY (run, class, first, build_id)) WITHOUT ROWID;"
     "CREATE TABLE symbol_tables ("
     "  build_id BLOB NOT NULL, digest INTEGER NOT NULL, source INTEGER NOT NULL, symbols INTEGER NOT NULL,"
-    "  run INTEGER NOT NULL, first INTEGER NOT NULL, chunks INTEGER NOT NULL,"
+    "  run INTEGER NOT NULL, class INTEGER NOT NULL, first INTEGER NOT NULL, chunks INTEGER NOT NULL,"
     "  PRIMARY KEY (build_id, source, digest)) WITHOUT ROWID;",
 };
 

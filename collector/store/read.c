@@ -143,11 +143,13 @@ void store_table_chunks(struct store *store, WireBytes build_id, store_batch_vis
 {
     visit_batches(
         store,
-        database_query(store,
-                       "SELECT bodies.bytes, end_ns, time_uncertain FROM (SELECT run AS sender, first, "
-                       "chunks" RICHEST_TABLE ") CROSS JOIN batches CROSS JOIN bodies"
-                       " WHERE run = sender AND class = ?2 AND sequence BETWEEN first AND first + chunks - 1"
-                       " AND bodies.id = body",
-                       "bi", build_id, (int64_t)BATCH_SYMBOLS),
+        database_query(
+            store,
+            "SELECT bodies.bytes, end_ns, time_uncertain FROM (SELECT run AS sender, class AS sent_as, "
+            "first, "
+            "chunks" RICHEST_TABLE ") CROSS JOIN batches CROSS JOIN bodies"
+            " WHERE run = sender AND class = sent_as AND sequence BETWEEN first AND first + chunks - 1"
+            " AND bodies.id = body ORDER BY sequence",
+            "b", build_id),
         visit, context);
 }

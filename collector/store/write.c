@@ -52,26 +52,27 @@ static void update_run(struct store *store, int64_t run, const struct store_batc
 }
 
 /* A second copy keeps its index rows, by which a repeated batch is known, and loses its bodies. */
-static void complete_table(struct store *store, int64_t run, int64_t first, int64_t chunks,
+static void complete_table(struct store *store, int64_t run, int64_t class, int64_t first, int64_t chunks,
                            const struct store_chunk *chunk)
 {
     WireBytes build_id = wire_bytes(chunk->build_id, chunk->build_id_size);
     DATABASE_RUN(
         store,
-        "INSERT OR IGNORE INTO symbol_tables SELECT build_id, digest, ?4, symbols, run, first, chunks"
-        " FROM partial_tables WHERE run = ?1 AND first = ?2 AND build_id = ?3",
-        "iibi", run, first, build_id, (int64_t)chunk->source);
+        "INSERT OR IGNORE INTO symbol_tables SELECT build_id, digest, ?4, symbols, run, class, first, chunks"
+        " FROM partial_tables WHERE run = ?1 AND first = ?2 AND build_id = ?3 AND class = ?5",
+        "iibii", run, first, build_id, (int64_t)chunk->source, class);
     if (!sqlite3_changes(store->db)) {
         DATABASE_RUN(store,
                      "DELETE FROM bodies WHERE id IN"
                      " (SELECT body FROM batches WHERE run = ? AND class = ? AND sequence BETWEEN ? AND ?)",
-                     "iiii", run, (int64_t)BATCH_SYMBOLS, first, first + chunks - 1);
+                     "iiii", run, class, first, first + chunks - 1);
         DATABASE_RUN(
             store, "UPDATE batches SET body = NULL WHERE run = ? AND class = ? AND sequence BETWEEN ? AND ?",
-            "iiii", run, (int64_t)BATCH_SYMBOLS, first, first + chunks - 1);
+            "iiii", run, class, first, first + chunks - 1);
     }
-    DATABASE_RUN(store, "DELETE FROM partial_tables WHERE run = ? AND first = ? AND build_id = ?", "iib", run,
-                 first, build_id);
+    DATABASE_RUN(store,
+                 "DELETE FROM partial_tables WHERE run = ? AND class = ? AND first = ? AND build_id = ?",
+                 "iiib", run, class, first, build_id);
 }
 
 /* Chunks may come in any order. A table is used only once it is whole: half of kallsyms would give wrong
@@ -84,13 +85,15 @@ static void add_chunk(struct store *store, int64_t run, const struct store_batch
     const uint64_t digest_mask = UINT64_MAX >> 2; /* SQLite's sums must not overflow */
     int64_t chunks = DATABASE_RUN(
         store,
-        "INSERT INTO partial_tables VALUES (?1, ?2, ?3, ?4, ?5, 1, nullif(?6, 0)) ON CONFLICT DO UPDATE SET"
+        "INSERT INTO partial_tables VALUES (?1, ?8, ?2, ?3, ?4, ?5, 1, nullif(?6, 0)) ON CONFLICT DO UPDATE "
+        "SET"
         " digest = (digest + ?4) & ?7, symbols = symbols + ?5, chunks = chunks + 1,"
         " expected = coalesce(expected, excluded.expected) RETURNING iif(chunks = expected, chunks, 0)",
-        "iibiiii", run, first, wire_bytes(chunk->build_id, chunk->build_id_size),
-        (int64_t)(chunk->digest & digest_mask), (int64_t)batch->header.items, expected, (int64_t)digest_mask);
+        "iibiiiii", run, first, wire_bytes(chunk->build_id, chunk->build_id_size),
+        (int64_t)(chunk->digest & digest_mask), (int64_t)batch->header.items, expected, (int64_t)digest_mask,
+        (int64_t)batch->header.class);
     if (chunks)
-        complete_table(store, run, first, chunks, chunk);
+        complete_table(store, run, batch->header.class, first, chunks, chunk);
 }
 
 /* 1 if it was new, 0 if it was there, or -EEXIST. */
@@ -116,7 +119,7 @@ static int put_one(struct store *store, const struct store_batch *batch, struct 
                  (int64_t)header->items_total, (int64_t)batch_bytes(header),
                  (int64_t)sqlite3_last_insert_rowid(store->db));
     update_run(store, run, batch);
-    if (header->class == BATCH_SYMBOLS)
+    if (batch_is_table(header))
         add_chunk(store, run, batch);
     return 1;
 }

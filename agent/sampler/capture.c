@@ -1,0 +1,237 @@
+#include "agent/sampler/capture.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "agent/bpf/loader.h"
+#include "agent/sampler/probe.h"
+#include "common/clock.h"
+#include "common/log.h"
+#include "common/units.h"
+
+/* Rings are read this often even if they are nearly empty, since /proc forgets a process that has ended.
+ * More often where that is also the only source of cgroups. */
+#define ROUND_NS NS_PER_S
+#define POLLING_ROUND_NS (250 * NS_PER_MS)
+#define TEND_NS (10 * NS_PER_S)
+
+static unsigned look_ahead(void *context, uint32_t pid, uint32_t tid)
+{
+    const struct capture *capture = context;
+    return ring_merge_look_ahead(&capture->rings.merge, pid, tid);
+}
+
+static void before_seal(void *context, struct books *books, const struct profile *profile)
+{
+    struct capture *capture = context;
+    capture->hooks.update_books(capture->hooks.context, books);
+    if (capture->settings->output[0])
+        written_tables_request(&capture->written, profile, &capture->shipper);
+}
+
+static void send_batch(void *context, const struct batch_header *header, const uint8_t *batch)
+{
+    struct capture *capture = context;
+    courier_link_send(capture->link, header, batch);
+    if (courier_link_lost(capture->link, BATCH_SYMBOLS) == capture->symbol_batches_lost)
+        written_tables_note(&capture->written, header);
+}
+
+static void allocate(struct capture *capture, struct arena *arena, const struct settings *settings,
+                     const struct budget *budget, size_t parts[BUDGET_PARTS])
+{
+    cpu_rings_init(&capture->rings, arena, &settings->present, &settings->sampled, budget->rings);
+    parts[BUDGET_RINGS] = arena->used;
+    struct pipeline_bytes bytes =
+        pipeline_init(&capture->pipeline, arena, &budget->pipeline,
+                      (struct pipeline_hooks){{look_ahead, capture}, before_seal, capture});
+    parts[BUDGET_ATTRIBUTION] = bytes.attribution;
+    parts[BUDGET_AGGREGATION] = bytes.aggregation;
+    parts[BUDGET_ENCODING] = bytes.encoding;
+    size_t before = arena->used;
+    shipper_init(&capture->shipper, arena, &capture->pipeline.attributor, &capture->pipeline.encoder.sealer);
+    written_tables_init(&capture->written, arena,
+                        settings->output[0] ? 2 * budget->pipeline.attributor.modules : 1);
+    parts[BUDGET_SYMBOLS] = arena->used - before;
+    before = arena->used;
+    counters_init(&capture->counters, arena, budget->counters, &capture->pipeline);
+    parts[BUDGET_COUNTERS] = arena->used - before;
+}
+
+void capture_init(struct capture *capture, struct arena *arena, const struct settings *settings,
+                  const struct budget *budget, struct capture_hooks hooks)
+{
+    *capture = (struct capture){.settings = settings, .budget = budget, .hooks = hooks};
+    allocate(capture, arena, settings, budget, (size_t[BUDGET_PARTS]){0});
+}
+
+size_t capture_measure(const struct settings *settings, struct budget *budget)
+{
+    struct capture capture;
+    struct arena counter = {0};
+    allocate(&capture, &counter, settings, budget, budget->parts);
+    return counter.used;
+}
+
+void capture_announce(const struct capture *capture)
+{
+    const struct sample_group *group = &capture->rings.setup.groups[0];
+    char cpus[128];
+    char rate[48];
+    struct cpus sampled = cpu_rings_sampled(&capture->rings);
+    cpus_format(&sampled, cpus, sizeof(cpus));
+    if (group->period)
+        snprintf(rate, sizeof(rate), "with a period of %" PRIu64, group->period);
+    else
+        snprintf(rate, sizeof(rate), "at %u Hz", capture->settings->frequency);
+    log_info("ready: sampling %s %s on CPUs %s, by frame pointers, within %s", group->name, rate, cpus,
+             units_size(capture->settings->memory_bytes).text);
+}
+
+int capture_start(struct capture *capture, struct courier_link *link, int epoll_fd, struct error *error)
+{
+    capture->link = link;
+    uname(&capture->names);
+    const struct settings *settings = capture->settings;
+    const struct counter_plan *plan = capture->budget->counters;
+    struct pipeline *pipeline = &capture->pipeline;
+    struct device_facts *device = &pipeline->encoder.device;
+    struct perf_setup setup;
+    *device = (struct device_facts){
+        .arch = capture->names.machine, .kernel = capture->names.release, .labels = &settings->labels};
+    int result;
+    if ((result = probe_box(settings, plan, &setup, &device->limitations, error)) < 0)
+        return result;
+    device->sampling = (struct sampling_facts){setup.groups[0].name, probe_reading_core(plan)};
+    if (settings->counters.by_cgroup)
+        counters_prepare_cgroups(&capture->counters, capture->budget->pipeline.attributor.cgroups,
+                                 &settings->present);
+    if ((result = cpu_rings_open(&capture->rings, &setup, epoll_fd, error)) < 0)
+        return result;
+    if (sealer_start(&pipeline->encoder.sealer, settings->device,
+                     (struct batch_outlet){send_batch, capture}) < 0)
+        return error_set(error, ENOMEM, "the compressor does not fit the memory that was planned for it");
+    pipeline->books.memory_budget_bytes = settings->memory_bytes;
+    if (settings->output[0])
+        written_tables_scan(&capture->written, settings->output);
+
+    cpu_rings_enable(&capture->rings, true, true);
+    attributor_start(&pipeline->attributor, device->limitations, monotonic_ns());
+    capture->sealed_ns = pipeline->profile_start_ns = monotonic_ns();
+    capture->tend_ns = capture->sealed_ns + TEND_NS;
+    cpu_rings_enable(&capture->rings, false, true);
+    counters_start(&capture->counters);
+
+    return 0;
+}
+
+/* One chunk is under way at a time, and none while samples are piling up in the queue. */
+static bool may_ship(struct capture *capture)
+{
+    bool waiting = courier_link_unsettled(capture->link, BATCH_SYMBOLS);
+    uint64_t lost = courier_link_lost(capture->link, BATCH_SYMBOLS);
+    if (lost != capture->symbol_batches_lost)
+        shipper_abandon(&capture->shipper);
+    capture->symbol_batches_lost = lost;
+    return shipper_busy(&capture->shipper) && !waiting &&
+           capture->link->ledger->bytes_queued < capture->budget->queue_bytes / 2;
+}
+
+bool capture_ship(struct capture *capture)
+{
+    bool ships = may_ship(capture);
+    if (ships)
+        shipper_step(&capture->shipper);
+    return ships;
+}
+
+static void read_rings(struct capture *capture, int64_t now_ns)
+{
+    attributor_next_round(&capture->pipeline.attributor, LESSER(now_ns, monotonic_ns()));
+    ring_merge_round(&capture->rings.merge, now_ns, pipeline_take, &capture->pipeline);
+}
+
+static void follow_hotplug(struct capture *capture)
+{
+    struct cpus changed = {0};
+    bool returned = cpu_rings_tend(&capture->rings, &changed);
+    for (unsigned cpu = 0; cpu < CPUS_MAX; cpu++)
+        if (cpus_has(&changed, cpu))
+            counters_reopen(&capture->counters, cpu);
+    if (!returned)
+        return;
+    /* A CPU that came back has run for a while without sideband. */
+    pipeline_take(&capture->pipeline, &(struct record){.kind = RECORD_GAP, .sideband = true});
+    tasks_preload(&capture->pipeline.attributor.tasks);
+}
+
+static void tend(struct capture *capture, int64_t now_ns)
+{
+    follow_hotplug(capture);
+    /* The collector has seen every sealed profile and has what it wanted, so their files need not be held. */
+    if (!courier_link_unsettled(capture->link, BATCH_MEASUREMENTS)) {
+        courier_link_receive(capture->link, &capture->shipper);
+        if (!shipper_busy(&capture->shipper))
+            modules_let_go(&capture->pipeline.attributor.modules, capture->sealed_ns);
+    }
+    attributor_tend(&capture->pipeline.attributor, now_ns);
+}
+
+bool capture_worth_reading(struct capture *capture)
+{
+    return cpu_rings_worth_reading(&capture->rings);
+}
+
+int64_t capture_round_ns(const struct capture *capture)
+{
+    return capture->pipeline.attributor.cgroups.polled ? POLLING_ROUND_NS : ROUND_NS;
+}
+
+void capture_read(struct capture *capture, int64_t now_ns, bool sealing)
+{
+    read_rings(capture, now_ns);
+    counters_check(&capture->counters, now_ns);
+    if (sealing || now_ns >= capture->tend_ns) {
+        tend(capture, now_ns);
+        capture->tend_ns = now_ns + TEND_NS;
+    }
+}
+
+void capture_seal(struct capture *capture, int64_t now_ns)
+{
+    counters_seal(&capture->counters);
+    pipeline_seal(&capture->pipeline, now_ns);
+    capture->sealed_ns = now_ns;
+}
+
+uint64_t capture_kernel_bytes(const struct capture *capture)
+{
+    const struct bpf_object *program = capture->counters.cgroups.object;
+    return cpu_rings_mapped_bytes(&capture->rings) + (program ? bpf_loader_map_bytes(program) : 0);
+}
+
+int64_t capture_drain(struct capture *capture)
+{
+    read_rings(capture, monotonic_ns());
+    /* The kernel reports what a full ring lost only with the next sample. */
+    if (cpu_rings_crowded(&capture->rings))
+        usleep(1000 + 2000000 / GREATER(capture->settings->frequency, 4));
+    cpu_rings_enable(&capture->rings, false, false);
+    cpu_rings_enable(&capture->rings, true, false);
+    int64_t now_ns = monotonic_ns();
+    read_rings(capture, INT64_MAX);
+    attributor_tend(&capture->pipeline.attributor, now_ns);
+    return now_ns;
+}
+
+void capture_stop(struct capture *capture)
+{
+    counters_stop(&capture->counters);
+}
+
+void capture_close(struct capture *capture)
+{
+    cpu_rings_close(&capture->rings);
+}
