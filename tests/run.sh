@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Usage: run.sh [WORD]
-# Runs the unit tests in each build, the end-to-end tests and the boards, or only those with WORD in their name.
-# `make test` builds what it needs. The last line counts them all.
+# Runs the unit tests in each build, each fuzzer briefly, the end-to-end tests and the boards, or only those with WORD
+# in their name. `make test` builds what it needs. The last line counts them all.
 set -uo pipefail
 
 cd "$(dirname "$0")/.." || exit 1
@@ -37,6 +37,10 @@ for source in tests/unit/test_*.c tests/unit/collector/test_*.c; do
         fi
     done
 done
+
+[[ fuzz == "$only" ]] && fuzzer= || fuzzer=$only
+tests/fuzz/run.sh short "$fuzzer" | tee "$log"
+passed=$((passed + $(grep -c '^ok fuzz/' "$log"))) failed=$((failed + $(grep -c '^not ok fuzz/' "$log")))
 
 python=/usr/bin/python3
 "$python" -c 'import pytest' 2>/dev/null || python=python3
