@@ -109,16 +109,17 @@ class Daemon:
 
 
 class Collector(Daemon, Source):
-    def __init__(self, data, port=0, program=COLLECTOR, prefix=()):
-        command = [*prefix, program, "serve", "--listen", f"127.0.0.1:{port}", "--data", data]
+    def __init__(self, data, port=0, program=COLLECTOR, prefix=(), host="127.0.0.1", flags=(), query_flags=()):
+        command = [*prefix, program, "serve", "--listen", f"{host}:{port}", "--data", data, *flags]
         Daemon.__init__(self, command, Path(f"{data}.log"))
         self.data = data
+        self.query_flags = query_flags
 
     def await_ready(self):
         super().await_ready()
-        self.url, port = re.search(r"(http://\S+:(\d+))", self.log).groups()
+        self.url, port = re.search(r"ready on (https?://\S+:(\d+))", self.log).groups()
         self.port = int(port)
-        self.flags = ("--url", self.url)
+        self.flags = ("--url", self.url, *self.query_flags)
 
 
 class Agent(Daemon, Source):
