@@ -6,10 +6,11 @@
 HERE := $(abspath $(dir $(lastword $(MAKEFILE_LIST))))
 WORK := $(SYSROOT).work
 GCC := $(CROSS)gcc
-SMALL := -Os -fno-pie -ffunction-sections -fdata-sections -ffile-prefix-map=$(WORK)=.
+NO_TABLES := -fno-asynchronous-unwind-tables -fno-unwind-tables
+SMALL := -Os -fno-pie $(NO_TABLES) -ffunction-sections -fdata-sections -ffile-prefix-map=$(WORK)=.
 COMPILE := $(GCC) $(SMALL) -w -D_GNU_SOURCE -nostdinc -isystem $(SYSROOT)/include \
 	-isystem $(shell $(GCC) -print-file-name=include)
-LIBRARIES := zlib libelf libbpf protobuf-c zstd inih cmocka
+LIBRARIES := zlib libelf libbpf protobuf-c zstd mbedtls inih cmocka
 
 # $(call unpack,NAME)
 unpack = rm -rf $(WORK)/$1 && mkdir -p $(WORK)/$1 && tar -C $(WORK)/$1 --strip-components=1 --no-same-owner \
@@ -40,17 +41,20 @@ $(LIBRARIES): musl
 libelf: zlib
 libbpf: libelf
 
+# libelf and libbpf link it. Of what they call, only libelf's inflating can ever run in the agent.
 zlib:
 	$(call unpack,$@)
-	$(call library,$@,z,-DHAVE_UNISTD_H *.c,zlib.h zconf.h)
+	$(call library,$@,z,-DHAVE_UNISTD_H -DNO_GZIP -DNO_GZCOMPRESS *.c,zlib.h zconf.h)
 
 libelf:
 	$(call unpack,$@)
 	cp $(HERE)/libelf-config.h $(WORK)/$@/config.h
 	$(call library,$@,elf,-DHAVE_CONFIG_H -I. -Ilib -Ilibelf libelf/*.c,libelf/libelf.h libelf/gelf.h)
 
+# The agent never prints libbpf's messages, which are a third of its size. The sanitizer build has them.
 libbpf:
 	$(call unpack,$@)
+	sed -i '/libbpf_print(level, "libbpf: " fmt/d' $(WORK)/$@/src/libbpf_internal.h
 	$(call library,$@,bpf,-Isrc -Iinclude -Iinclude/uapi src/*.c,src/bpf*.h src/btf.h src/libbpf*.h,bpf)
 	cp $(WORK)/$@/include/uapi/linux/bpf.h $(WORK)/$@/include/uapi/linux/perf_event.h $(SYSROOT)/include/linux/
 
@@ -58,10 +62,22 @@ protobuf-c:
 	$(call unpack,$@)
 	$(call library,$@,protobuf-c,-O2 -DNDEBUG protobuf-c/protobuf-c.c,protobuf-c/protobuf-c.h,protobuf-c)
 
+# Of the compressor's strategies only ZSTD_fast is kept. The entry points of the others become traps.
+ZSTD_LEFT_OUT := zstd_double_fast zstd_lazy zstd_opt zstd_compress_superblock
 zstd:
 	$(call unpack,$@)
+	cd $(WORK)/$@/lib/compress && rm $(ZSTD_LEFT_OUT:=.c) && grep -oh '\bZSTD_[A-Za-z0-9_]* \?(' $(ZSTD_LEFT_OUT:=.h) | \
+		sort -u | sed 's/.*/__attribute__((weak)) void &void) { __builtin_trap(); }/' >left_out.c
 	$(call library,$@,zstd,-DZSTD_DISABLE_ASM -DDYNAMIC_BMI2=0 -DZSTD_NO_INLINE -DZSTD_TRACE=0 \
+		-DHUF_FORCE_DECOMPRESS_X1 -DZSTD_FORCE_DECOMPRESS_SEQUENCES_SHORT -DZSTD_STRIP_ERROR_STRINGS \
 		lib/common/*.c lib/compress/*.c lib/decompress/*.c,lib/zstd.h lib/zstd_errors.h)
+
+# Its headers have a folder to themselves, so that the sanitizer build can put them before the system's.
+mbedtls:
+	$(call unpack,$@)
+	cp $(HERE)/mbedtls-config.h $(WORK)/$@/include/mbedtls/mbedtls_config.h
+	$(call library,$@,mbedtls,-Iinclude -Ilibrary library/*.c,include/mbedtls/*.h,tls/mbedtls)
+	cp -R $(WORK)/$@/include/psa $(SYSROOT)/include/tls/
 
 # Indented lines are ordinary lines, and the agent strips trailing comments itself, since it knows quotes.
 inih:

@@ -2,17 +2,17 @@
 
 POOL_SOURCE := agent/linux/library_pool.c
 AGENT_SOURCES := $(filter-out agent/cli/main.c $(POOL_SOURCE),$(call sources,agent))
-AGENT_LIBRARIES := -lbpf -lelf -lz -lzstd -lprotobuf-c -linih
+AGENT_LIBRARIES := -lbpf -lelf -lz -lzstd -lprotobuf-c -lmbedtls -linih
 POOL_WRAPS := $(foreach function,malloc calloc realloc free,-Wl,--wrap=$(function))
 
 # A sysroot's folder is named after its recipe, so a change to cross/ builds a new one.
-RECIPE := $(shell cat cross/sources.txt cross/sysroot.mk cross/libelf-config.h | sha256sum | cut -c 1-12)
+RECIPE := $(shell cat cross/sources.txt cross/sysroot.mk $(sort $(wildcard cross/*.h)) | sha256sum | cut -c 1-12)
 sysroot = $(CACHE)/sysroot-$1-$(RECIPE)
 cross = $(if $(filter $1,$(HOST_ARCH)),,$1-linux-gnu-)
 musl_cc = $(call cross,$1)gcc -fno-pie -nostdinc -isystem $(call sysroot,$1)/include \
-	-isystem $(shell $(call cross,$1)gcc -print-file-name=include)
+	-isystem $(call sysroot,$1)/include/tls -isystem $(shell $(call cross,$1)gcc -print-file-name=include)
 # $(call musl_link,ARCH,OBJECTS AND LIBRARIES)
-musl_link = $(call cross,$1)gcc -static -no-pie -nostdlib -Wl,--gc-sections,--build-id,-z,noexecstack \
+musl_link = $(call cross,$1)gcc -static -no-pie -nostdlib -Wl,--gc-sections,--build-id,-z,noexecstack,-z,norelro \
 	-L$(call sysroot,$1)/lib $(addprefix $(call sysroot,$1)/lib/,crt1.o crti.o) $2 \
 	-Wl,--start-group $(call sysroot,$1)/lib/libc.a -lgcc -Wl,--end-group $(call sysroot,$1)/lib/crtn.o
 agent_objects = $(patsubst %.c,build/$1/obj/%.o,$(AGENT_SOURCES) $(COMMON_SOURCES))
@@ -37,15 +37,22 @@ build/generated/cores.ini: $(sort $(wildcard board/cores/*.ini))
 build/generated/%.bpf.o: agent/bpf/programs/%.bpf.c agent/bpf/%.h $(HOST_SYSROOT)/.built
 	mkdir -p $(@D)
 	clang $(BPF_FLAGS) -c $< -o $@
+	llvm-strip --strip-debug $@
 
 $(foreach flavour,$(ARCHS) sanitize,build/$(flavour)/obj/agent/counters/catalogue.o): build/generated/cores.ini
 $(foreach flavour,$(ARCHS) sanitize,build/$(flavour)/obj/agent/counters/cgroup_counting.o): build/generated/cgroup_charge.bpf.o
 
+# What a sample passes through is compiled for speed, and everything else for size.
+HOT_SOURCES := agent/decode/% agent/attribute/% agent/aggregate/% agent/encode/profile_columns.c agent/encode/sealer.c \
+	agent/linux/ring% agent/sampler/pipeline.c common/intern.c common/lru.c
+AGENT_FLAGS := -fstack-protector-strong -ffunction-sections -fdata-sections -fno-omit-frame-pointer \
+	-fno-asynchronous-unwind-tables -fno-unwind-tables
+
 define agent_rules
 build/$1/obj/%.o: %.c $(call sysroot,$1)/.built | $(WIRE).h
 	mkdir -p $$(@D)
-	$$(call musl_cc,$1) $$(BASE_FLAGS) -O2 -fstack-protector-strong -ffunction-sections -fdata-sections \
-		-fno-omit-frame-pointer -MMD -MP -c $$< -o $$@
+	$$(call musl_cc,$1) $$(BASE_FLAGS) $$(if $$(filter $$(HOT_SOURCES),$$<),-O2,-Os) $$(AGENT_FLAGS) \
+		-MMD -MP -c $$< -o $$@
 
 build/$1/perfmote.debug: $(call agent_objects,$1) build/$1/obj/agent/cli/main.o build/$1/obj/$(POOL_SOURCE:.c=.o)
 	$$(call musl_link,$1,$$^ $$(POOL_WRAPS) $(AGENT_LIBRARIES)) -o $$@
