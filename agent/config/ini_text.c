@@ -5,8 +5,8 @@
 #include <ini.h>
 #include <string.h>
 
-#include "agent/config/text_file.h"
 #include "common/text.h"
+#include "common/text_file.h"
 
 struct reading {
     const char *rest;

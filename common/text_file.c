@@ -1,7 +1,8 @@
-#include "agent/config/text_file.h"
+#include "common/text_file.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "common/cursor.h"
@@ -67,7 +68,7 @@ static char *put_character(char *out, uint32_t point)
     return out;
 }
 
-static bool convert(char *out, const uint8_t *bytes, size_t size)
+bool text_file_decode(char *out, const uint8_t *bytes, size_t size)
 {
     enum encoding encoding = encoding_of(bytes, size);
     struct cursor cursor = cursor_over(bytes, size);
@@ -98,8 +99,11 @@ static ssize_t read_all(const char *path, uint8_t *bytes, size_t capacity)
 
 int text_file_load(const char *path, struct arena *arena, char **text, struct error *error)
 {
-    *arena = (struct arena){0};
-    if (arena_map(arena, 4 * (size_t)TEXT_FILE_BYTES_MAX) < 0)
+    /* Not arena_map: a running agent reads its files again, and only the pages that are used may count. */
+    size_t room = 4 * (size_t)TEXT_FILE_BYTES_MAX;
+    void *block = mmap(NULL, room, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    *arena = (struct arena){.block = block == MAP_FAILED ? NULL : block, .size = room};
+    if (!arena->block)
         return error_set(error, ENOMEM, "no memory to read %s", path);
     uint8_t *bytes = arena_take(arena, TEXT_FILE_BYTES_MAX + 1);
     *text = arena_take(arena, 2 * TEXT_FILE_BYTES_MAX + 1);
@@ -109,7 +113,7 @@ int text_file_load(const char *path, struct arena *arena, char **text, struct er
     if (size > TEXT_FILE_BYTES_MAX)
         return error_set(error, EFBIG, "%s is larger than the limit of %dK; is it the right file?", path,
                          TEXT_FILE_BYTES_MAX / 1024);
-    if (!convert(*text, bytes, (size_t)size))
+    if (!text_file_decode(*text, bytes, (size_t)size))
         return error_set(error, EINVAL, "%s is not text: it has a zero byte; is it the right file?", path);
     return 0;
 }

@@ -12,3 +12,6 @@ enum {
  * any line ending. Odd spaces and typographic quotes become plain ones. The text lies in an arena that the
  * caller unmaps, whatever the result. */
 int text_file_load(const char *path, struct arena *arena, char **text, struct error *error);
+
+/* The same for bytes that are at hand. `out` has 2 * size + 1 zeroed bytes. False if they are not text. */
+bool text_file_decode(char *out, const uint8_t *bytes, size_t size);
