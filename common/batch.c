@@ -6,10 +6,6 @@
 #include "common/cursor.h"
 #include "common/hash.h"
 
-enum {
-    CHECKED_FROM = 8 /* the checksum covers everything after itself */
-};
-
 size_t batch_header_bytes(const struct batch_header *header)
 {
     return BATCH_FIXED_BYTES + strlen(header->device);
@@ -22,7 +18,8 @@ size_t batch_bytes(const struct batch_header *header)
 
 static uint32_t checksum_of(const struct batch_header *header, const uint8_t *batch)
 {
-    return (uint32_t)crc32(0, batch + CHECKED_FROM, (unsigned)(batch_bytes(header) - CHECKED_FROM));
+    return (uint32_t)crc32(0, batch + BATCH_CHECKED_FROM,
+                           (unsigned)(batch_bytes(header) - BATCH_CHECKED_FROM));
 }
 
 void batch_seal(struct batch_header *header, uint8_t *batch)

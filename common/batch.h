@@ -8,6 +8,7 @@
 
 enum {
     BATCH_MAGIC_BYTES = 4,
+    BATCH_CHECKED_FROM = 8, /* the checksum covers everything after itself */
     BATCH_VERSION = 1,
     BATCH_RUN_BYTES = 16,
     BATCH_DEVICE_MAX = 128,

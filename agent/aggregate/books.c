@@ -8,6 +8,8 @@ const char *const drop_reason_names[DROP_REASONS] = {
     [DROP_QUEUE_FULL] = "queue_full",
     [DROP_COLLECTOR_REFUSED] = "collector_refused",
     [DROP_COURIER_RESTART] = "courier_restart",
+    [DROP_SPOOL_FULL] = "spool_full",
+    [DROP_SPOOL_DAMAGED] = "spool_damaged",
 };
 
 uint64_t drops_sum(const struct drops *drops, bool sealed)

@@ -12,6 +12,8 @@ enum drop_reason {
     DROP_QUEUE_FULL,
     DROP_COLLECTOR_REFUSED,
     DROP_COURIER_RESTART,
+    DROP_SPOOL_FULL,
+    DROP_SPOOL_DAMAGED,
     DROP_REASONS,
 };
 
@@ -32,6 +34,11 @@ struct books {
     uint64_t cpu_ns;
     uint32_t rate_divisor; /* by which the CPU limit has lowered the sampling rate */
     uint64_t rate_lowered_ns;
+    uint64_t spool_bytes;
+    uint64_t spool_damaged;
+    uint64_t spool_evicted;
+    struct drops earlier_samples_dropped; /* of those that earlier runs spooled */
+    struct drops earlier_events_dropped;
 };
 
 static inline bool drop_is_sealed(enum drop_reason reason)

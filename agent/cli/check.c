@@ -6,6 +6,8 @@
 #include "agent/cli/planning.h"
 #include "agent/sampler/probe.h"
 #include "agent/sampler/report.h"
+#include "agent/sampler/spool_plan.h"
+#include "common/units.h"
 
 static const char usage[] =
     "Usage: perfmote check [--json] [FLAGS OF run]\n\n"
@@ -32,6 +34,17 @@ static void print_feature(const struct limitation_text *text, bool supported, bo
     fputs(line, stdout);
 }
 
+static void print_spool(const struct settings *settings, bool json)
+{
+    struct spool_plan plan = spool_plan_make(settings);
+    char effect[256];
+    snprintf(effect, sizeof(effect), SPOOL_IN_RAM_EFFECT "; its cap is %s", units_size(plan.cap_bytes).text);
+    if (plan.cap_bytes)
+        print_feature(&(struct limitation_text){"durable_spool", "a state folder that is not on a tmpfs",
+                                                effect, SPOOL_IN_RAM_REMEDY},
+                      !plan.in_ram, json);
+}
+
 int command_check(int argc, char **argv)
 {
     struct settings settings;
@@ -54,5 +67,6 @@ int command_check(int argc, char **argv)
         if (samples || !needs_perf) /* what was not tried is not reported */
             print_feature(&limitation_texts[i], !limitations_has(limitations, i), json);
     }
+    print_spool(&settings, json);
     return samples ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -12,6 +12,7 @@
 
 #include "agent/courier/courier.h"
 #include "agent/courier/output_file.h"
+#include "agent/linux/files.h"
 #include "agent/sampler/sampler.h"
 #include "common/clock.h"
 #include "common/log.h"
@@ -22,6 +23,7 @@
 
 struct supervisor {
     struct courier_setup courier;
+    struct state_dir state;
     sigset_t signals;
     pid_t sampler_pid;
     pid_t courier_pid;
@@ -43,8 +45,11 @@ static void start_courier(struct supervisor *supervisor)
 {
     supervisor->courier_started_ns = monotonic_ns();
     supervisor->courier_pid = fork_child();
-    if (supervisor->courier_pid == 0)
-        _exit(courier_run(&supervisor->courier));
+    if (supervisor->courier_pid != 0)
+        return;
+    file_close(&supervisor->state.listen_fd);
+    file_close(&supervisor->state.folder_fd);
+    _exit(courier_run(&supervisor->courier));
 }
 
 /* Each CPU takes two descriptors, and rings count as locked memory. */
@@ -71,9 +76,19 @@ static int prepare(struct supervisor *supervisor, const struct settings *setting
     int buffer_bytes = (int)(budget->pipeline.batch_bytes / 2 + KIB);
     setsockopt(sockets[0], SOL_SOCKET, SO_SNDBUF, &buffer_bytes, sizeof(buffer_bytes));
 
+    int result = state_dir_claim(&supervisor->state, settings, error);
+    if (result < 0)
+        return result;
     int output_fd = settings->output[0] ? output_file_open(settings->output, error) : -1;
-    supervisor->courier =
-        (struct courier_setup){sockets[1], ledger, &settings->collector, output_fd, budget->queue_bytes};
+    supervisor->courier = (struct courier_setup){.socket = sockets[1],
+                                                 .ledger = ledger,
+                                                 .collector = &settings->collector,
+                                                 .output_fd = output_fd,
+                                                 .queue_bytes = budget->queue_bytes,
+                                                 .spool_fd = supervisor->state.spool_fd,
+                                                 .spool_bytes = supervisor->state.spool.cap_bytes,
+                                                 .device = settings->device,
+                                                 .max_rate = settings->max_rate_bytes};
     if (settings->output[0] && output_fd < 0)
         return output_fd;
 
@@ -122,17 +137,20 @@ static int watch(struct supervisor *supervisor)
 
 int supervisor_run(const struct settings *settings, const struct budget *budget)
 {
-    struct supervisor supervisor = {0};
+    struct supervisor supervisor = {.state = {.folder_fd = -1, .listen_fd = -1, .spool_fd = -1}};
     struct error error;
     int sockets[2] = {-1, -1};
     if (prepare(&supervisor, settings, budget, sockets, &error) < 0) {
         log_error("%s", error.text);
+        state_dir_release(&supervisor.state);
         return EXIT_FAILURE;
     }
     supervisor.sampler_pid = fork_child();
     if (supervisor.sampler_pid == 0) {
         close(sockets[1]);
-        _exit(sampler_run(settings, budget, sockets[0], supervisor.courier.ledger));
+        file_close(&supervisor.state.spool_fd);
+        file_close(&supervisor.state.folder_fd);
+        _exit(sampler_run(settings, budget, sockets[0], supervisor.courier.ledger, &supervisor.state));
     }
     if (supervisor.sampler_pid < 0) {
         log_error("cannot start the sampler: %m");
@@ -147,6 +165,7 @@ int supervisor_run(const struct settings *settings, const struct budget *budget)
              SIGKILL); /* it may be stuck in a name lookup, and has nothing left to do */
         waitpid(supervisor.courier_pid, NULL, 0);
     }
+    state_dir_release(&supervisor.state);
     if (WIFSIGNALED(status))
         log_error("the sampler was killed by signal %d", WTERMSIG(status));
     return WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_FAILURE;

@@ -5,35 +5,39 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "agent/courier/holding.h"
 #include "agent/courier/output_file.h"
-#include "agent/courier/queue.h"
+#include "agent/courier/pace.h"
 #include "agent/courier/uplink.h"
 #include "common/clock.h"
-#include "common/hash.h"
 #include "common/log.h"
 #include "common/text.h"
 #include "common/wire.h"
 
-#define BACKOFF_FIRST_NS (500 * NS_PER_MS)
-#define BACKOFF_LONGEST_NS (30 * NS_PER_S)
-#define BACKOFF_HURRIED_NS (200 * NS_PER_MS)
-#define RETRY_AFTER_LONGEST_S 3600
+/* An answer that took longer than this says too little about the time. */
+#define TIMELY_NS (5 * NS_PER_S)
+
+enum {
+    RECEIVED_MAX = 256 /* at one go, so that a busy sampler cannot keep batches from leaving */
+};
 
 struct courier {
     const struct courier_setup *setup;
     struct ledger *ledger;
-    struct queue queue;
+    struct holding holding;
     struct uplink uplink;
-    int64_t retry_ns;
-    int64_t backoff_ns;
-    bool hurried;
-    bool dropping; /* the log has said that the queue is full */
+    struct pace pace;
+    int64_t began_ns; /* the attempt */
+    int64_t began_uptime_ns;
+    uint64_t unpaid_bytes;
+    bool parked;
 };
 
-static void allocate(struct courier *courier, struct arena *arena, size_t queue_bytes, const struct url *url)
+static void allocate(struct courier *courier, struct arena *arena, size_t queue_bytes,
+                     const struct url *route)
 {
-    queue_init(&courier->queue, arena, queue_bytes);
-    uplink_init(&courier->uplink, arena, url);
+    queue_init(&courier->holding.queue, arena, queue_bytes);
+    uplink_init(&courier->uplink, arena, route);
 }
 
 size_t courier_bytes(size_t queue_bytes)
@@ -44,81 +48,95 @@ size_t courier_bytes(size_t queue_bytes)
     return counter.used;
 }
 
-static void take_batch(struct courier *courier, const struct batch_header *header)
+static void tell_sampler(const struct courier *courier, const void *acknowledgement, size_t size)
 {
-    size_t queued = queue_bytes(&courier->queue);
-    size_t size = batch_bytes(header);
-    uint8_t *place = queue_push(&courier->queue, header, courier->ledger);
-    recv(courier->setup->socket, place, place ? size : 0, 0);
-    courier->ledger->bytes_queued = queue_bytes(&courier->queue);
-    if (queue_bytes(&courier->queue) != queued + size && !courier->dropping) {
-        log_warning(
-            "the queue is full: the oldest samples are being dropped, and counted. More --memory rides out "
-            "a longer outage");
-        courier->dropping = true;
+    send(courier->setup->socket, acknowledgement, size, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+/* An Acknowledgement with an empty list of checksums, as a message cannot be empty. */
+static void wake_sampler(const struct courier *courier)
+{
+    tell_sampler(courier, "\x0a", 2);
+}
+
+static void charge(struct courier *courier)
+{
+    uint64_t bytes = courier->unpaid_bytes;
+    courier->unpaid_bytes = 0;
+    if (bytes)
+        pace_charge(&courier->pace, courier->began_ns, bytes, courier->setup->max_rate);
+}
+
+static void break_off(struct courier *courier)
+{
+    uplink_close(&courier->uplink);
+    charge(courier);
+    holding_end_flight(&courier->holding, FLIGHT_FAILED);
+}
+
+static void obey(struct courier *courier, uint8_t order)
+{
+    if (order == COURIER_HURRY)
+        pace_hurry(&courier->pace);
+    if (order == COURIER_PARK && courier->holding.spool.cap_bytes) {
+        break_off(courier);
+        courier->parked = true;
+        courier->holding.write_retry_ns = 0;
     }
 }
 
 /* Takes what the sampler has sent. False once it has gone. */
 static bool receive(struct courier *courier)
 {
-    for (;;) {
+    int socket = courier->setup->socket;
+    for (int i = 0; i < RECEIVED_MAX; i++) {
         uint8_t start[BATCH_HEADER_MAX];
         struct batch_header header;
         struct error ignored;
-        ssize_t size = recv(courier->setup->socket, start, sizeof(start), MSG_PEEK | MSG_DONTWAIT);
+        ssize_t size = recv(socket, start, sizeof(start), MSG_PEEK | MSG_DONTWAIT);
         if (size <= 0)
-            return size < 0 && errno == EAGAIN;
-        if (batch_peek(&header, start, (size_t)size, &ignored) == 0) {
-            courier->ledger->classes[header.class].items_received += header.items;
-            take_batch(courier, &header);
-            courier->ledger->classes[header.class].batches_received++;
-        } else if (recv(courier->setup->socket, start, 1, 0) == 1 && start[0] == COURIER_HURRY) {
-            courier->hurried = true;
-            courier->retry_ns = 0;
+            return size < 0 && errno != ECONNRESET;
+        if (batch_peek(&header, start, (size_t)size, &ignored) < 0) {
+            obey(courier, recv(socket, start, 1, 0) == 1 ? start[0] : 0);
+            continue;
         }
+        uint8_t *place = holding_admit(&courier->holding, &header);
+        /* The queue has no way to hold a batch that never came, so this is left to the next courier. */
+        if (recv(socket, place, place ? batch_bytes(&header) : 0, 0) < 0)
+            _exit(EXIT_FAILURE);
     }
+    return true;
 }
 
-static void fail(struct courier *courier, const struct error *error, uint32_t retry_after_s)
+static void fail(struct courier *courier, const struct error *error, const struct http_answer *answer)
 {
     struct ledger *ledger = courier->ledger;
     if (strncmp(ledger->trouble, error->text, sizeof(ledger->trouble) - 1) != 0)
-        log_warning("cannot deliver batches: %s. They are kept in memory, and will be sent again",
-                    error->text);
+        log_warning("cannot deliver batches: %s. They are kept %s, and will be sent again", error->text,
+                    courier->holding.spool.cap_bytes ? "in the spool" : "in memory");
     text_copy(ledger->trouble, sizeof(ledger->trouble), error->text);
     ledger->failures++;
-
-    courier->backoff_ns = LESSER(GREATER(2 * courier->backoff_ns, BACKOFF_FIRST_NS), BACKOFF_LONGEST_NS);
-    int64_t now_ns = monotonic_ns();
-    /* Jitter spreads out a fleet that lost its collector all at once. */
-    int64_t half_ns = courier->backoff_ns / 2;
-    int64_t wait_ns = half_ns + (int64_t)(hash_word(0, (uint64_t)now_ns) % (uint64_t)half_ns);
-    wait_ns += LESSER(retry_after_s, RETRY_AFTER_LONGEST_S) * NS_PER_S;
-    courier->retry_ns = now_ns + (courier->hurried ? BACKOFF_HURRIED_NS : wait_ns);
+    pace_fail(&courier->pace, monotonic_ns(), answer ? answer->retry_after_s : 0,
+              answer && answer->status == 429);
+    holding_end_flight(&courier->holding, FLIGHT_FAILED);
 }
 
-static void tell_sampler(const struct courier *courier, const void *acknowledgement, size_t size)
+static void settle(struct courier *courier, const struct batch_header *header, enum flight_end end)
 {
-    send(courier->setup->socket, acknowledgement, size, MSG_DONTWAIT | MSG_NOSIGNAL);
-}
-
-static void settle(struct courier *courier, const struct batch_header *header, bool delivered)
-{
-    queue_pop(&courier->queue);
-    courier->ledger->bytes_queued = queue_bytes(&courier->queue);
-    if (courier->ledger->trouble[0] && delivered)
+    if (courier->ledger->trouble[0] && end == FLIGHT_DELIVERED)
         log_info("batches are being delivered again");
     courier->ledger->trouble[0] = '\0';
-    courier->backoff_ns = 0;
-    courier->dropping &= queue_bytes(&courier->queue) > 0;
-    if (delivered)
-        ledger_deliver(courier->ledger, header);
-    else
-        ledger_drop(courier->ledger, header, DROP_COLLECTOR_REFUSED);
-    /* An Acknowledgement with an empty list of checksums, as a message cannot be empty. */
-    if (header->class == BATCH_SYMBOLS || courier->hurried)
-        tell_sampler(courier, "\x0a", 2);
+    pace_succeed(&courier->pace);
+    holding_end_flight(&courier->holding, end);
+    if (batch_is_table(header) || courier->pace.hurried)
+        wake_sampler(courier);
+}
+
+static void learn_time(const struct courier *courier, int64_t collector_ns)
+{
+    int64_t uptime_ns = clock_ns(CLOCK_BOOTTIME);
+    if (collector_ns > uptime_ns && uptime_ns - courier->began_uptime_ns < TIMELY_NS)
+        courier->ledger->boot_epoch_ns = collector_ns - uptime_ns;
 }
 
 /* Passes on a request for symbols before the batch is settled, so a sampler that is ending cannot miss it. */
@@ -130,6 +148,8 @@ static bool acknowledges(const struct courier *courier, const struct http_answer
     if (!acknowledgement)
         return false;
     bool matches = acknowledgement->n_checksums == 1 && acknowledgement->checksums[0] == header->checksum;
+    if (matches)
+        learn_time(courier, acknowledgement->time_ns);
     if (matches && acknowledgement->n_wanted && answer->body_size <= COURIER_MESSAGE_MAX)
         tell_sampler(courier, answer->body, answer->body_size);
     perfmote__v1__acknowledgement__free_unpacked(acknowledgement, NULL);
@@ -149,16 +169,23 @@ static void take_answer(struct courier *courier, const struct http_answer *answe
     if (answer->status == 400 || answer->status == 413) {
         log_warning("%s refused a batch for good, and it is counted as dropped: %d %.*s", authority,
                     answer->status, quoted, body);
-        settle(courier, header, false);
+        settle(courier, header, FLIGHT_REFUSED);
+    } else if (answer->status == 403 && courier->holding.loan &&
+               strcmp(header->device, courier->setup->device) != 0) {
+        /* The credential may well be right for the present name, whose batches should not wait behind these.
+         */
+        log_warning("%s forbids batches that were spooled under the name %s, so they are left in the spool",
+                    authority, header->device);
+        holding_end_flight(&courier->holding, FLIGHT_POSTPONED);
     } else if (answer->status / 100 != 2) {
         error_write(&error, "%s answered %d %.*s", authority, answer->status, quoted, body);
-        fail(courier, &error, answer->retry_after_s);
+        fail(courier, &error, answer);
     } else if (!acknowledges(courier, answer, header)) {
         error_write(&error, "%s answered %d without an acknowledgement; is it a collector?", authority,
                     answer->status);
-        fail(courier, &error, 0);
+        fail(courier, &error, NULL);
     } else {
-        settle(courier, header, true);
+        settle(courier, header, FLIGHT_DELIVERED);
     }
 }
 
@@ -169,42 +196,86 @@ static void deliver(struct courier *courier, const struct batch_header *header, 
         int result = output_file_append(courier->setup->output_fd, header, batch, &error);
         courier->ledger->output_closed = result == -EPIPE;
         if (result < 0)
-            fail(courier, &error, 0);
+            fail(courier, &error, NULL);
         else
-            settle(courier, header, true);
+            settle(courier, header, FLIGHT_DELIVERED);
         return;
     }
     struct http_answer answer;
     enum uplink_progress progress =
         uplink_post(&courier->uplink, batch, batch_bytes(header), &answer, &error);
-    courier->queue.oldest_in_flight = progress == UPLINK_WAITING;
+    courier->unpaid_bytes = batch_bytes(header) + courier->uplink.head_size;
+    if (progress != UPLINK_WAITING)
+        charge(courier);
     if (progress == UPLINK_FAILED)
-        fail(courier, &error, 0);
+        fail(courier, &error, NULL);
     else if (progress == UPLINK_ANSWERED)
         take_answer(courier, &answer, header);
 }
 
+static bool is_spooling(const struct courier *courier, int64_t now_ns)
+{
+    return courier->holding.spool.cap_bytes && (courier->parked || pace_is_down(&courier->pace, now_ns));
+}
+
+static void publish_spooling(const struct courier *courier, int64_t now_ns)
+{
+    struct spool_ledger *books = &courier->ledger->spool;
+    if (is_spooling(courier, now_ns) != (books->since_ns != 0))
+        books->since_ns = books->since_ns ? 0 : now_ns;
+}
+
+/* One write and one step of the uplink, so that the sampler never waits long. */
+static void work(struct courier *courier)
+{
+    struct holding *holding = &courier->holding;
+    struct batch_header header;
+    bool spooling = is_spooling(courier, monotonic_ns());
+    if (spooling && queue_oldest_idle(&holding->queue, &header) && holding_spill(holding) &&
+        (batch_is_table(&header) || courier->pace.hurried))
+        wake_sampler(courier);
+    if (!holding_in_flight(holding, &header)) {
+        if (courier->uplink.active) /* its batch has been displaced */
+            break_off(courier);
+        courier->began_ns = monotonic_ns();
+        courier->began_uptime_ns = clock_ns(CLOCK_BOOTTIME);
+        if (!courier->parked && courier->began_ns >= pace_next_ns(&courier->pace))
+            holding_take(holding, spooling);
+    }
+    const uint8_t *batch = holding_in_flight(holding, &header);
+    if (batch)
+        deliver(courier, &header, batch);
+}
+
+static int64_t next_work_ns(const struct courier *courier, int64_t now_ns)
+{
+    int64_t spill_ns = holding_spill_ns(&courier->holding);
+    int64_t send_ns = holding_take_ns(&courier->holding);
+    if (!is_spooling(courier, now_ns))
+        spill_ns = courier->pace.outage_ns ? GREATER(spill_ns, courier->pace.outage_ns) : INT64_MAX;
+    if (courier->uplink.active)
+        return LESSER(spill_ns, courier->uplink.deadline_ns);
+    int64_t paced_ns = courier->parked ? INT64_MAX : pace_next_ns(&courier->pace);
+    return LESSER(spill_ns, GREATER(send_ns, paced_ns));
+}
+
 static void serve(struct courier *courier)
 {
+    const struct courier_setup *setup = courier->setup;
     for (;;) {
-        int64_t deadline_ns = courier->uplink.active         ? courier->uplink.deadline_ns
-                              : queue_bytes(&courier->queue) ? courier->retry_ns
-                                                             : INT64_MAX;
-        struct pollfd fds[] = {{.fd = courier->setup->socket, .events = POLLIN},
-                               uplink_poll(&courier->uplink)};
-        poll(fds, COUNT_OF(fds), clock_timeout_ms(deadline_ns, monotonic_ns()));
+        int64_t now_ns = monotonic_ns();
+        publish_spooling(courier, now_ns);
+        struct pollfd fds[] = {{.fd = setup->socket, .events = POLLIN}, uplink_poll(&courier->uplink)};
+        poll(fds, COUNT_OF(fds), clock_timeout_ms(next_work_ns(courier, now_ns), now_ns));
         if (fds[0].revents && !receive(courier))
             return;
-        struct batch_header header;
-        const uint8_t *batch = queue_oldest(&courier->queue, &header);
-        if (batch && monotonic_ns() >= courier->retry_ns)
-            deliver(courier, &header, batch);
+        work(courier);
     }
 }
 
 int courier_run(const struct courier_setup *setup)
 {
-    struct courier courier = {.setup = setup, .ledger = setup->ledger};
+    struct courier courier = {.setup = setup, .ledger = setup->ledger, .holding.ledger = setup->ledger};
     struct arena arena;
     if (arena_map(&arena, courier_bytes(setup->queue_bytes)) < 0) {
         log_error("cannot allocate the queue: %m. Lower --memory");
@@ -213,6 +284,7 @@ int courier_run(const struct courier_setup *setup)
     allocate(&courier, &arena, setup->queue_bytes, setup->collector);
     ledger_write_off(setup->ledger);
     setup->ledger->courier_pid = getpid();
+    spool_start(&courier.holding.spool, setup->spool_fd, setup->spool_bytes, setup->ledger);
     serve(&courier);
     uplink_close(&courier.uplink);
     arena_unmap(&arena);

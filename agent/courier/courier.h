@@ -1,5 +1,5 @@
 /* The courier process: queues the sampler's batches and delivers them, retrying until each is acknowledged.
- */
+ * While the uplink is down it keeps them in the spool. */
 #pragma once
 
 #include "agent/courier/ledger.h"
@@ -11,6 +11,10 @@ struct courier_setup {
     const struct url *collector;
     int output_fd; /* -1 if batches go to the collector */
     size_t queue_bytes;
+    int spool_fd;
+    uint64_t spool_bytes; /* 0 for no spool */
+    const char *device;   /* needed only with a spool */
+    uint64_t max_rate;
 };
 
 /* What the courier allocates for a queue of that size. */

@@ -75,6 +75,17 @@ void encoder_begin_measurements(struct encoder *encoder, const struct books *boo
     health.memory_budget_bytes = books->memory_budget_bytes;
     health.memory_peak_bytes = books->memory_peak_bytes;
     health.cpu_ns = books->cpu_ns;
+    struct wire_drops earlier_samples;
+    struct wire_drops earlier_events;
+    health.spool_bytes = books->spool_bytes;
+    health.spool_damaged = books->spool_damaged;
+    health.spool_evicted = books->spool_evicted;
+    health.n_earlier_samples_dropped = list_drops(&earlier_samples, &books->earlier_samples_dropped);
+    health.earlier_samples_dropped = earlier_samples.pointers;
+    health.n_earlier_events_dropped = list_drops(&earlier_events, &books->earlier_events_dropped);
+    health.earlier_events_dropped = earlier_events.pointers;
+    health.n_batches_sealed = BATCH_CLASSES;
+    health.batches_sealed = encoder->sealer.sequences;
     health.rate_divisor = books->rate_divisor > 1 ? books->rate_divisor : 0;
     health.rate_lowered_ns = books->rate_lowered_ns;
 

@@ -108,6 +108,7 @@ void sealer_begin(struct sealer *sealer, enum batch_class class, int64_t start_n
     clock.boot_id = wire_bytes(sealer->boot_id, sizeof(sealer->boot_id));
     clock.uptime_ns = (uint64_t)(clock_ns(CLOCK_BOOTTIME) - age_ns);
     clock.wall_ns = clock_ns(CLOCK_REALTIME) - age_ns;
+    clock.boot_epoch_ns = sealer->boot_epoch_ns;
     clock.span_ns = (uint64_t)GREATER(end_ns - start_ns, 0);
     WireBatch part = WIRE_INIT(BATCH);
     part.clock = &clock;

@@ -18,6 +18,7 @@ struct sealer {
     uint64_t sequences[BATCH_CLASSES];
     uint64_t totals[BATCH_CLASSES];
     uint8_t boot_id[WIRE_BOOT_ID_BYTES];
+    int64_t boot_epoch_ns; /* see the wire's Clock */
 
     void *workspace;
     struct ZSTD_CCtx_s *compressor;

@@ -1,5 +1,5 @@
-/* The sampler's end of the way to the courier. It never waits: a batch that the courier cannot take is
- * counted. */
+/* The sampler's end of the way to the courier. It never waits long: a batch that the courier cannot take is
+ * counted. Whatever the courier claims is held within what it was given. */
 #pragma once
 
 #include "agent/courier/ledger.h"
@@ -9,21 +9,30 @@ struct courier_link {
     int socket;
     const struct ledger *ledger;
     uint64_t batches_sent[BATCH_CLASSES];
+    uint64_t items_sent[BATCH_CLASSES];
     uint64_t items_refused[BATCH_CLASSES];
     uint64_t batches_refused[BATCH_CLASSES];
+    bool stuck;
 };
 
 void courier_link_send(struct courier_link *link, const struct batch_header *header, const uint8_t *batch);
-void courier_link_hurry(const struct courier_link *link);
+void courier_link_hurry(struct courier_link *link);
+void courier_link_park(struct courier_link *link);
+
+/* Whether the module's symbol table is already on its way, in the spool. */
+bool courier_link_has_spooled(const struct courier_link *link, const struct build_id *id);
 
 /* Passes the collector's requests to the shipper. */
 void courier_link_receive(const struct courier_link *link, struct shipper *shipper);
 
-/* Batches that are neither delivered nor dropped yet. */
+/* Batches that are not yet delivered, dropped or spooled. */
 uint64_t courier_link_unsettled(const struct courier_link *link, enum batch_class class);
+
+/* No measurement batch is waiting, in the queue or in the spool. */
+bool courier_link_answered(const struct courier_link *link);
 
 /* Batches that were dropped after sealing. */
 uint64_t courier_link_lost(const struct courier_link *link, enum batch_class class);
 
-/* Fills in the reasons for which items were dropped after sealing. */
-void courier_link_drops(const struct courier_link *link, enum batch_class class, struct drops *drops);
+/* Fills in the reasons for which items were dropped after sealing, and the state of the spool. */
+void courier_link_update_books(const struct courier_link *link, struct books *books);

@@ -1,4 +1,5 @@
-/* The end of a run: delivers what is queued, the symbol tables that it calls for, and the closing batch. */
+/* The end of a run: delivers what is queued, the symbol tables that it calls for, and the closing batch. What
+ * cannot be delivered in good time is spooled. */
 #pragma once
 
 struct sampler;

@@ -13,6 +13,9 @@
 #include "common/log.h"
 
 #define MEMORY_READING_NS (60 * NS_PER_S)
+/* Whichever is the shorter. */
+#define LONG_OUTAGE_NS (60 * NS_PER_S)
+#define LONG_OUTAGE_INTERVALS 6
 
 enum wake_tag {
     WAKE_CAPTURE, /* 0, as capture.h has it */
@@ -24,8 +27,12 @@ enum wake_tag {
 static void update_books(void *context, struct books *books)
 {
     struct sampler *sampler = context;
-    courier_link_drops(&sampler->link, BATCH_MEASUREMENTS, &books->samples_dropped);
-    courier_link_drops(&sampler->link, BATCH_EVENTS, &books->events_dropped);
+    struct capture *capture = &sampler->capture;
+    courier_link_update_books(&sampler->link, books);
+    capture->pipeline.encoder.sealer.boot_epoch_ns = sampler->link.ledger->boot_epoch_ns;
+    if (sampler->state.spool.cap_bytes)
+        unconfirmed_tables_note(&sampler->unconfirmed, &capture->pipeline.profile, &sampler->link,
+                                &capture->shipper);
     books->cpu_ns = usage_cpu_ns(&sampler->usage, sampler->link.ledger->courier_pid);
 }
 
@@ -50,13 +57,7 @@ static int open_descriptors(struct sampler *sampler, struct error *error)
         return error_set(error, errno,
                          "cannot set up the event loop: %m. It needs CONFIG_EPOLL, CONFIG_SIGNALFD "
                          "and room under RLIMIT_NOFILE");
-    /* Only a folder that the user named is worth refusing to run over. */
-    int result = state_dir_claim(&sampler->state, sampler->settings->state_dir, error);
-    if (result < 0 && sampler->settings->state_dir_given)
-        return result;
-    if (result < 0)
-        log_warning("`perfmote status` will not find this agent: %s", error->text);
-    else
+    if (sampler->state.listen_fd >= 0)
         watch(sampler, sampler->state.listen_fd, WAKE_STATUS);
     return 0;
 }
@@ -82,8 +83,18 @@ static void take_signals(struct sampler *sampler)
     }
 }
 
+static bool in_long_outage(const struct sampler *sampler)
+{
+    int64_t since_ns = sampler->link.ledger->spool.since_ns;
+    int64_t long_ns = LESSER(sampler->settings->interval_ns, LONG_OUTAGE_NS / LONG_OUTAGE_INTERVALS) *
+                      LONG_OUTAGE_INTERVALS;
+    return since_ns && since_ns <= monotonic_ns() - long_ns;
+}
+
 bool sampler_serve(struct sampler *sampler, int64_t deadline_ns)
 {
+    if (!sampler->stopping && in_long_outage(sampler))
+        unconfirmed_tables_spool_next(&sampler->unconfirmed, &sampler->link, &sampler->capture.shipper);
     if (capture_ship(&sampler->capture))
         deadline_ns = 0;
     struct epoll_event events[8];
@@ -147,12 +158,12 @@ static void stop_sampling(struct sampler *sampler)
 }
 
 int sampler_run(const struct settings *settings, const struct budget *budget, int socket,
-                const struct ledger *ledger)
+                const struct ledger *ledger, const struct state_dir *state)
 {
     struct sampler sampler = {.settings = settings,
                               .budget = budget,
                               .link = {.socket = socket, .ledger = ledger},
-                              .state = {-1, -1}};
+                              .state = *state};
     struct arena arena;
     struct error error;
 
@@ -171,7 +182,6 @@ int sampler_run(const struct settings *settings, const struct budget *budget, in
         status = flush_run(&sampler);
     }
     capture_close(&sampler.capture);
-    state_dir_release(&sampler.state);
     arena_unmap(&arena);
     return status;
 }

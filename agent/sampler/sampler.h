@@ -3,6 +3,7 @@
  * them. */
 #pragma once
 
+#include "agent/names/unconfirmed_tables.h"
 #include "agent/sampler/capture.h"
 #include "agent/sampler/state_dir.h"
 #include "agent/sampler/usage.h"
@@ -12,7 +13,8 @@ struct sampler {
     const struct budget *budget;
     struct capture capture;
     struct courier_link link;
-    struct state_dir state;
+    struct unconfirmed_tables unconfirmed;
+    struct state_dir state; /* only the socket is open here */
     struct usage usage;
     struct limitations logged;
     struct books warned; /* the totals at the last warning about losses */
@@ -27,7 +29,7 @@ struct sampler {
 
 /* Returns an exit status. */
 int sampler_run(const struct settings *settings, const struct budget *budget, int socket,
-                const struct ledger *ledger);
+                const struct ledger *ledger, const struct state_dir *state);
 
 /* Does the work that has come: signals, requests for symbols, `status`. Waits for some,
  * but not past the deadline. Returns whether a ring asked to be read. */

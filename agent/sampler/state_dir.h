@@ -1,15 +1,21 @@
-/* The state folder: a lock that keeps a second agent out, and the socket that `status` reads. */
+/* The state folder: a lock that keeps a second agent out, the socket that `status` reads, and the spool. */
 #pragma once
 
-#include "common/error.h"
+#include "agent/sampler/spool_plan.h"
 
+#define STATE_SPOOL_NAME "spool"
+
+/* A descriptor is -1 for what the run has to do without. */
 struct state_dir {
     int folder_fd;
     int listen_fd;
+    int spool_fd;
+    struct spool_plan spool;
 };
 
-/* Makes the folder if need be. On failure both descriptors are -1. */
-int state_dir_claim(struct state_dir *state, const char *path, struct error *error);
+/* Makes the folder if need be. It fails only over a folder that the user named, and not because the disk is
+ * full or read-only; whatever else is missing it logs. */
+int state_dir_claim(struct state_dir *state, const struct settings *settings, struct error *error);
 void state_dir_release(struct state_dir *state);
 
 /* A connection to the agent that has the folder, or a negative errno. */

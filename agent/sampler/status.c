@@ -14,9 +14,14 @@ struct status_totals status_totals(struct sampler *sampler)
 {
     struct status_totals totals = {.seen = pipeline_balance(&sampler->capture.pipeline)};
     const struct drops *drops = &sampler->capture.pipeline.books.samples_dropped;
-    totals.delivered = sampler->link.ledger->classes[BATCH_MEASUREMENTS].items_delivered;
+    const struct class_ledger *claims = &sampler->link.ledger->classes[BATCH_MEASUREMENTS];
+    uint64_t delivered = claims->items_delivered;
+    uint64_t spooled = claims->items_spooled;
     totals.dropped = drops_sum(drops, false) + drops_sum(drops, true);
-    totals.pending = totals.seen - LESSER(totals.delivered + totals.dropped, totals.seen);
+    uint64_t kept = totals.seen - LESSER(totals.dropped, totals.seen);
+    totals.delivered = LESSER(delivered, kept);
+    totals.pending = kept - totals.delivered;
+    totals.spooled = LESSER(spooled, totals.pending);
     return totals;
 }
 
@@ -81,6 +86,7 @@ static void report_books(struct report *report, const struct books *books, struc
     report_number(report, "samples_seen", totals.seen);
     report_number(report, "samples_delivered", totals.delivered);
     report_number(report, "samples_pending", totals.pending);
+    report_number(report, "samples_spooled", totals.spooled);
     report_number(report, "samples_dropped", totals.dropped);
     report_open(report, "dropped");
     for (int reason = 0; reason < DROP_REASONS; reason++)
@@ -96,6 +102,8 @@ static void report_books(struct report *report, const struct books *books, struc
     if (books->memory_peak_bytes)
         report_size(report, "memory_peak_bytes", books->memory_peak_bytes);
     report_number(report, "cpu_ns", books->cpu_ns);
+    report_number(report, "rate_divisor", GREATER(books->rate_divisor, 1));
+    report_number(report, "rate_lowered_ns", books->rate_lowered_ns);
 }
 
 static void report_delivery(struct report *report, const struct ledger *ledger)
@@ -107,6 +115,23 @@ static void report_delivery(struct report *report, const struct ledger *ledger)
     report_truth(report, "delivering", !trouble[0]);
     if (trouble[0])
         report_text(report, "trouble", trouble);
+}
+
+static void report_spool(struct report *report, const struct sampler *sampler)
+{
+    const struct books *books = &sampler->capture.pipeline.books;
+    const struct spool_ledger *spool = &sampler->link.ledger->spool;
+    int failure = spool->failure;
+    report_open(report, "spool");
+    report_size(report, "cap_bytes", sampler->state.spool.cap_bytes);
+    report_truth(report, "in_ram", sampler->state.spool.in_ram);
+    report_size(report, "disk_bytes", spool->disk_bytes);
+    report_size(report, "waiting_bytes", books->spool_bytes);
+    report_number(report, "batches_evicted", books->spool_evicted);
+    report_number(report, "damaged", books->spool_damaged);
+    if (failure)
+        report_text(report, "trouble", strerror(failure));
+    report_close(report);
 }
 
 void status_answer(struct sampler *sampler)
@@ -122,6 +147,7 @@ void status_answer(struct sampler *sampler)
         report_identity(&report, sampler);
         report_books(&report, &sampler->capture.pipeline.books, totals);
         report_delivery(&report, sampler->link.ledger);
+        report_spool(&report, sampler);
         report_end(&report);
         send(fd, text, strlen(text), MSG_NOSIGNAL);
     }

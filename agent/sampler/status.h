@@ -4,15 +4,16 @@
 #include "agent/sampler/sampler.h"
 
 enum {
-    STATUS_BYTES = 3072 /* of each form */
+    STATUS_BYTES = 4096 /* of each form */
 };
 
-/* Of samples. The last three add up to the first. */
+/* Of samples. The next three add up to the first. */
 struct status_totals {
     uint64_t seen;
     uint64_t delivered;
     uint64_t dropped;
     uint64_t pending;
+    uint64_t spooled; /* of those pending */
 };
 
 struct status_totals status_totals(struct sampler *sampler);

@@ -10,12 +10,15 @@
 #include "common/clock.h"
 #include "common/log.h"
 
+#define SPOOL_ENDING ".pfm1"
+#define SPOOL_FOLDER "spool" /* within a state folder */
 #define BATCH_BYTES_MAX ((size_t)BATCH_HEADER_MAX + BATCH_BODY_MAX)
 #define WINDOW_BYTES (8 * BATCH_BYTES_MAX) /* also what one transaction holds */
 
 struct import {
     struct store *store;
     const char *path;
+    bool spooled;
     struct import_totals *totals;
     struct unpacker unpacker;
     size_t whole;       /* batches found in this file */
@@ -42,7 +45,7 @@ static ssize_t take_batch(struct import *import, const uint8_t *bytes, size_t si
 {
     struct batch_header header;
     struct submission submission = {0};
-    struct clock_reading reading = {.arrival_ns = clock_ns(CLOCK_REALTIME)};
+    struct clock_reading reading = {.spooled = import->spooled, .arrival_ns = clock_ns(CLOCK_REALTIME)};
     int result = batch_check(&header, bytes, size, error);
     if (result == 0)
         result =
@@ -84,6 +87,12 @@ static int take_stream(struct import *import, FILE *file, uint8_t *window, struc
         result = store_end_write(import->store, (int)LESSER(result, 0), error);
         if (result < 0)
             return (int)result;
+        /* A spool's file that a power cut left empty, or with nothing whole, is damage like any other. */
+        if (import->spooled && ended && !import->whole) {
+            log_warning("%s: %s", import->path, import->in_damage ? import->first.text : "it is empty");
+            import->totals->damaged += !import->in_damage;
+            return 0;
+        }
         /* A file of something else is refused without reading all of it. */
         if (import->in_damage && !import->whole)
             return error_set(error, EBADMSG, "%s: %.400s. Give a file that `perfmote run --output` wrote",
@@ -101,7 +110,11 @@ static int import_file(struct store *store, const char *path, struct import_tota
     FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "rbe");
     if (!file)
         return error_set(error, errno, "cannot read %s: %m", path);
-    struct import import = {.store = store, .path = path, .totals = totals};
+    const char *ending = strrchr(path, '.');
+    struct import import = {.store = store,
+                            .path = path,
+                            .spooled = ending && strcmp(ending, SPOOL_ENDING) == 0,
+                            .totals = totals};
     uint8_t *window = must_allocate(WINDOW_BYTES, 1);
     int result = take_stream(&import, file, window, error);
     free(window);
@@ -111,12 +124,13 @@ static int import_file(struct store *store, const char *path, struct import_tota
     return result;
 }
 
-int import_path(struct store *store, const char *path, struct import_totals *totals, struct error *error)
+static int import_folder(struct store *store, const char *path, struct import_totals *totals,
+                         struct error *error)
 {
     struct dirent **entries;
-    int count = strcmp(path, "-") == 0 ? -1 : scandir(path, &entries, NULL, alphasort);
+    int count = scandir(path, &entries, NULL, alphasort);
     if (count < 0)
-        return import_file(store, path, totals, error);
+        return error_set(error, errno, "cannot read %s: %m", path);
     int result = 0;
     for (int i = 0; i < count; i++) {
         struct buffer inner = {0};
@@ -124,13 +138,32 @@ int import_path(struct store *store, const char *path, struct import_totals *tot
         buffer_print(&inner, "%s/%s", path, entries[i]->d_name);
         if (result == 0 && stat(buffer_text(&inner), &status) == 0 && S_ISREG(status.st_mode))
             result = import_file(store, buffer_text(&inner), totals, error);
-        if (result == -EBADMSG) { /* one stray file should not keep the rest out */
+        if (result == -EBADMSG) /* one stray file should not keep the rest out */
             log_warning("%s", error->text);
+        if (result == -EBADMSG || result == -ENOENT) /* a running agent removes what it has sent */
             result = 0;
-        }
         buffer_free(&inner);
         free(entries[i]);
     }
     free(entries);
+    return result;
+}
+
+static bool is_folder(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+int import_path(struct store *store, const char *path, struct import_totals *totals, struct error *error)
+{
+    if (strcmp(path, "-") == 0 || !is_folder(path))
+        return import_file(store, path, totals, error);
+    struct buffer spool = {0};
+    buffer_print(&spool, "%s/" SPOOL_FOLDER, path);
+    int result = import_folder(store, path, totals, error);
+    if (result == 0 && is_folder(buffer_text(&spool)))
+        result = import_folder(store, buffer_text(&spool), totals, error);
+    buffer_free(&spool);
     return result;
 }

@@ -9,6 +9,6 @@ struct import_totals {
     size_t damaged; /* stretches of a file, not batches: what is damaged cannot be counted */
 };
 
-/* The path is a file, a folder of files, or "-" for standard input. Fails if it cannot be read, holds no
- * batch at all, or cannot be stored. */
+/* The path is a file, a folder of files such as a spool, a state folder, or "-" for standard input. Fails if
+ * it cannot be read, holds no batch at all, or cannot be stored. */
 int import_path(struct store *store, const char *path, struct import_totals *totals, struct error *error);

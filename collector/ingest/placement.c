@@ -28,14 +28,29 @@ struct clock_reading clock_reading_parse(const char *header, int64_t arrival_ns)
     return reading;
 }
 
+static bool is_believable(int64_t wall_ns, const struct clock_reading *reading)
+{
+    return wall_ns >= YEAR_2024_NS && wall_ns <= reading->arrival_ns + FUTURE_NS;
+}
+
+/* A box with no battery often starts from the time at which it last shut down. That looks believable, so a
+ * batch that has waited out a reboot is trusted only if its run had the time from a collector. */
+static struct placement place_without_age(const WireClock *clock, const struct clock_reading *reading)
+{
+    int64_t learnt_ns = clamp_wall(clock->boot_epoch_ns) + (int64_t)clock->uptime_ns;
+    int64_t wall_ns = clamp_wall(clock->wall_ns);
+    if (clock->boot_epoch_ns > 0 && is_believable(learnt_ns, reading))
+        return (struct placement){llabs(wall_ns - learnt_ns) < AGREEMENT_NS ? wall_ns : learnt_ns, false};
+    return (struct placement){wall_ns,
+                              reading->present || reading->spooled || !is_believable(wall_ns, reading)};
+}
+
 struct placement placement_of(const WireClock *clock, const struct clock_reading *reading)
 {
-    int64_t wall_ns = clamp_wall(clock->wall_ns);
     int64_t age_ns = reading->uptime_ns - (int64_t)clock->uptime_ns;
     if (!reading->present || age_ns < 0 ||
         memcmp(clock->boot_id.data, reading->boot_id, WIRE_BOOT_ID_BYTES) != 0)
-        return (struct placement){wall_ns,
-                                  wall_ns < YEAR_2024_NS || wall_ns > reading->arrival_ns + FUTURE_NS};
+        return place_without_age(clock, reading);
     int64_t now_ns =
         llabs(reading->wall_ns - reading->arrival_ns) < AGREEMENT_NS ? reading->wall_ns : reading->arrival_ns;
     return (struct placement){now_ns - age_ns, false};

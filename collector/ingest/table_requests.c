@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "common/clock.h"
 #include "common/hash.h"
 
 /* A box that has sent nothing of a table for this long loses its turn. */
@@ -84,6 +85,7 @@ void table_requests_acknowledge(struct table_requests *requests, struct store *s
     WireBytes wanted[WIRE_WANTED_MAX];
     WireAcknowledgement answer = WIRE_INIT(ACKNOWLEDGEMENT);
     answer.wanted = wanted;
+    answer.time_ns = clock_ns(CLOCK_REALTIME);
     for (size_t i = 0;
          i < BUFFER_COUNT(&submission->offers, struct offer) && answer.n_wanted < WIRE_WANTED_MAX; i++) {
         const struct offer *offer = &BUFFER_ITEMS(&submission->offers, struct offer)[i];

@@ -10,6 +10,11 @@
 
 /* A run that has been silent for this long, and three of its intervals, is taken to have ended. */
 #define SILENCE_NS (60 * NS_PER_S)
+#define COUNT_MAX (UINT64_C(1) << 48)
+
+enum {
+    REASONS_MAX = 64 /* and bytes in each */
+};
 
 /* Of samples, or of events. */
 struct flow {
@@ -17,6 +22,7 @@ struct flow {
     int64_t sealed;
     json_t *unsealed_drops; /* reason to count */
     json_t *sealed_drops;
+    json_t *earlier_drops; /* from the spools of earlier runs */
 };
 
 struct totals {
@@ -24,6 +30,7 @@ struct totals {
     struct flow samples;
     struct flow events;
     WireHealth numbers; /* without its lists */
+    int64_t batches_sealed[BATCH_CLASSES];
 };
 
 struct reconciliation {
@@ -42,10 +49,15 @@ static void add_to(json_t *object, const char *key, int64_t amount)
     json_object_set_new(object, key, json_integer((json_int_t)sum));
 }
 
-static struct flow read_flow(uint64_t seen, WireDrop *const *drops, size_t count)
+static struct flow read_flow(uint64_t seen, WireDrop *const *drops, size_t count, WireDrop *const *earlier,
+                             size_t earlier_count)
 {
-    struct flow flow = {(int64_t)seen, (int64_t)seen, json_object(), json_object()};
+    struct flow flow = {(int64_t)seen, (int64_t)seen, json_object(), json_object(), json_object()};
     struct buffer reason = {0};
+    for (size_t i = 0; i < LESSER(earlier_count, REASONS_MAX); i++) {
+        WireBytes name = wire_bytes(earlier[i]->reason.data, LESSER(earlier[i]->reason.len, REASONS_MAX));
+        add_to(flow.earlier_drops, box_text(&reason, name), (int64_t)LESSER(earlier[i]->count, COUNT_MAX));
+    }
     for (size_t i = 0; i < count; i++) {
         add_to(drops[i]->sealed ? flow.sealed_drops : flow.unsealed_drops,
                box_text(&reason, drops[i]->reason), (int64_t)drops[i]->count);
@@ -61,9 +73,13 @@ static bool read_totals(void *context, const struct stored_batch *stored)
     const WireBatch *body = query_unpack(totals->query, stored);
     if (body) {
         const WireHealth *health = body->health;
-        totals->samples = read_flow(health->samples_seen, health->samples_dropped, health->n_samples_dropped);
-        totals->events = read_flow(health->events_seen, health->events_dropped, health->n_events_dropped);
+        totals->samples = read_flow(health->samples_seen, health->samples_dropped, health->n_samples_dropped,
+                                    health->earlier_samples_dropped, health->n_earlier_samples_dropped);
+        totals->events = read_flow(health->events_seen, health->events_dropped, health->n_events_dropped,
+                                   health->earlier_events_dropped, health->n_earlier_events_dropped);
         totals->numbers = *health;
+        for (size_t i = 0; i < LESSER(health->n_batches_sealed, BATCH_CLASSES); i++)
+            totals->batches_sealed[i] = (int64_t)LESSER(health->batches_sealed[i], COUNT_MAX);
     }
     return false;
 }
@@ -72,6 +88,8 @@ static void free_totals(struct totals *totals)
 {
     json_decref(totals->samples.unsealed_drops);
     json_decref(totals->samples.sealed_drops);
+    json_decref(totals->samples.earlier_drops);
+    json_decref(totals->events.earlier_drops);
     json_decref(totals->events.unsealed_drops);
     json_decref(totals->events.sealed_drops);
 }
@@ -101,6 +119,62 @@ static int64_t reconcile(json_t *reasons, const struct flow *last, const struct 
     return missing + enter_drops(reasons, last->unsealed_drops, before->unsealed_drops, INT64_MAX);
 }
 
+/* Batches of other classes that were sealed after the last that is stored. They are put at the run's end. */
+static int64_t missing_tails(struct query *query, const struct store_run *run, const struct totals *last)
+{
+    const struct store_selection whole = {.from_ns = run->first_ns, .to_ns = run->last_ns + 1};
+    int64_t missing = 0;
+    if (query->request->selection.to_ns <= run->last_ns)
+        return 0;
+    for (int class = 0; class < BATCH_CLASSES; class ++) {
+        if (class == BATCH_MEASUREMENTS || !last->batches_sealed[class])
+            continue;
+        struct store_tally tally = store_tally(query->querier->store, run, class, &whole);
+        missing += GREATER(last->batches_sealed[class] - (tally.batches ? tally.last + 1 : 0), 0);
+    }
+    return missing;
+}
+
+static void set_number(json_t *row, const char *key, uint64_t value)
+{
+    json_object_set_new(row, key, json_integer((json_int_t)value));
+}
+
+/* A replay measures none of these, and they then stay null. */
+static void enter_costs(json_t *row, const WireHealth *last, const WireHealth *before)
+{
+    if (last->cpu_ns)
+        add_to(row, "cpu_ns", (int64_t)(last->cpu_ns - before->cpu_ns));
+    if (last->memory_budget_bytes)
+        set_number(row, "memory_budget_bytes", last->memory_budget_bytes);
+    if ((int64_t)last->memory_peak_bytes > number_at(row, "memory_peak_bytes"))
+        set_number(row, "memory_peak_bytes", last->memory_peak_bytes);
+    set_number(row, "rate_divisor", GREATER(last->rate_divisor, 1));
+    add_to(row, "rate_lowered_ns", (int64_t)(last->rate_lowered_ns - before->rate_lowered_ns));
+}
+
+static void enter_spool(json_t *row, const struct totals *last, const struct totals *before)
+{
+    set_number(row, "spool_bytes", LESSER(last->numbers.spool_bytes, COUNT_MAX));
+    add_to(row, "spool_damaged", (int64_t)(last->numbers.spool_damaged - before->numbers.spool_damaged));
+    add_to(row, "spool_evicted", (int64_t)(last->numbers.spool_evicted - before->numbers.spool_evicted));
+    enter_drops(json_object_get(row, "earlier_samples_dropped"), last->samples.earlier_drops,
+                before->samples.earlier_drops, INT64_MAX);
+    enter_drops(json_object_get(row, "earlier_events_dropped"), last->events.earlier_drops,
+                before->events.earlier_drops, INT64_MAX);
+}
+
+/* A run cannot know what became of its spool after it ended, so later runs give the reasons for its gaps. */
+static void explain_gaps(json_t *reasons, json_t *earlier_drops)
+{
+    int64_t missing = number_at(reasons, "batch_missing");
+    missing -= enter_drops(reasons, earlier_drops, NULL, missing);
+    if (missing)
+        set_number(reasons, "batch_missing", (uint64_t)missing);
+    else
+        json_object_del(reasons, "batch_missing");
+}
+
 static void enter_totals(json_t *row, struct query *query, const struct store_run *run,
                          const struct store_tally *tally)
 {
@@ -124,12 +198,9 @@ static void enter_totals(json_t *row, struct query *query, const struct store_ru
            (int64_t)(last.numbers.samples_unattributed - before.numbers.samples_unattributed));
     add_to(row, "sideband_lost", (int64_t)(last.numbers.sideband_lost - before.numbers.sideband_lost));
     add_to(row, "throttles", (int64_t)(last.numbers.throttles - before.numbers.throttles));
-    add_to(row, "cpu_ns", (int64_t)(last.numbers.cpu_ns - before.numbers.cpu_ns));
-    json_object_set_new(row, "memory_budget_bytes",
-                        json_integer((json_int_t)last.numbers.memory_budget_bytes));
-    if ((int64_t)last.numbers.memory_peak_bytes > number_at(row, "memory_peak_bytes"))
-        json_object_set_new(row, "memory_peak_bytes",
-                            json_integer((json_int_t)last.numbers.memory_peak_bytes));
+    add_to(row, "batches_missing", missing_tails(query, run, &last));
+    enter_costs(row, &last.numbers, &before.numbers);
+    enter_spool(row, &last, &before);
     free_totals(&last);
     free_totals(&before);
 }
@@ -145,6 +216,9 @@ static json_t *row_for(json_t *rows, const char *device)
                     "memory_peak_bytes", "cpu_ns", "samples_unattributed", 0, "sideband_lost", 0, "throttles",
                     0, "events_seen", 0, "events_stored", 0, "events_dropped", 0, "events_dropped_by", "runs",
                     0, "runs_live", 0, "runs_unclean", 0);
+    json_object_update_new(row, json_pack("{si si si si si s{} s{}}", "rate_divisor", 1, "rate_lowered_ns", 0,
+                                          "spool_bytes", 0, "spool_damaged", 0, "spool_evicted", 0,
+                                          "earlier_samples_dropped", "earlier_events_dropped"));
     json_array_append_new(rows, row);
     return row;
 }
@@ -161,7 +235,8 @@ static bool add_run(void *context, const struct store_run *run)
         add_to(row, "batches", tally.batches);
         add_to(row, "batches_missing", tally.last - tally.previous - tally.batches);
         add_to(row, "bytes", tally.bytes);
-        add_to(row, "symbol_bytes", class == BATCH_SYMBOLS ? tally.bytes : 0);
+        bool table = batch_is_table(&(struct batch_header){.class = (uint8_t) class});
+        add_to(row, "symbol_bytes", table ? tally.bytes : 0);
         if (class == BATCH_MEASUREMENTS)
             enter_totals(row, query, run, &tally);
     }
@@ -176,6 +251,12 @@ static json_t *health_rows(struct query *query)
 {
     struct reconciliation reconciliation = {query, json_array()};
     store_runs(query->querier->store, &query->request->selection, add_run, &reconciliation);
+    for (size_t i = 0; i < json_array_size(reconciliation.rows); i++) {
+        json_t *row = json_array_get(reconciliation.rows, i);
+        explain_gaps(json_object_get(row, "dropped"), json_object_get(row, "earlier_samples_dropped"));
+        explain_gaps(json_object_get(row, "events_dropped_by"),
+                     json_object_get(row, "earlier_events_dropped"));
+    }
     return reconciliation.rows;
 }
 
@@ -202,6 +283,9 @@ void query_health(struct query *query)
         {"MEMORY", "memory_peak_bytes"},
         {"BUDGET", "memory_budget_bytes"},
         {"CPU", "cpu_ns"},
+        {"SLOWED", "rate_lowered_ns"},
+        {"SPOOL", "spool_bytes"},
+        {"DAMAGED", "spool_damaged"},
         {"RUNS", "runs"},
         {"UNCLEAN", "runs_unclean"},
         {"WHY DROPPED", "dropped"},

@@ -66,8 +66,9 @@ def middlebox(lab):
 
 
 def test_an_outage_that_fits_the_queue_loses_nothing(lab, closed_port):
-    agent = lab.agent("--collector", f"http://localhost:{closed_port}", "--interval", "200ms")
+    agent = lab.agent("--collector", f"http://localhost:{closed_port}", "--interval", "200ms", "--spool-size", "0")
     run(WORKLOADS / "split", 1)
+    eventually(lambda: not agent.status()["delivering"])
     status = agent.status()
     assert (status["delivering"], status["samples_delivered"]) == (False, 0)
     assert status["samples_pending"] == status["samples_seen"] > 0 and "refused" in status["trouble"]
@@ -80,7 +81,8 @@ def test_an_outage_that_fits_the_queue_loses_nothing(lab, closed_port):
 
 
 def test_what_overflows_the_queue_is_counted_and_the_newest_is_kept(lab, closed_port):
-    agent = lab.agent("--collector", f"http://127.0.0.1:{closed_port}", "--interval", "200ms", "--frequency", "5000", "--memory", "3M")
+    agent = lab.agent("--collector", f"http://127.0.0.1:{closed_port}", "--interval", "200ms", "--frequency", "5000", "--memory", "3M",
+                      "--spool-size", "0")
     maze = lab.start(WORKLOADS / "tasks", "maze", 100)
     eventually(lambda: agent.status()["dropped"].get("queue_full"), 90)
     maze.kill()
@@ -94,8 +96,9 @@ def test_what_overflows_the_queue_is_counted_and_the_newest_is_kept(lab, closed_
     assert samples(collector.profile(), through("run_round")) > 500
 
 
-def test_stopping_without_a_collector_says_what_is_lost(lab, closed_port):
-    result = run(AGENT, "run", "--collector", f"http://127.0.0.1:{closed_port}", "--duration", "300ms", "--state-dir", lab.folder)
+def test_stopping_with_neither_a_collector_nor_a_spool_says_what_is_lost(lab, closed_port):
+    result = run(AGENT, "run", "--collector", f"http://127.0.0.1:{closed_port}", "--duration", "300ms", "--state-dir", lab.folder,
+                 "--spool-size", "0")
     seen, lost = re.search(r"(\d+) samples seen, 0 delivered, 0 dropped, and (\d+) lost now", result.stderr).groups()
     assert seen == lost
 
@@ -108,7 +111,8 @@ def test_a_collector_that_hangs_stalls_neither_sampling_nor_the_exit(lab):
     status = agent.status()
     assert status["samples_seen"] > 2000 and status["samples_dropped"] == 0
     agent.stop()
-    assert "stopped before everything was delivered" in agent.log
+    seen, spooled = re.search(r"(\d+) samples seen, 0 delivered, 0 dropped, and (\d+) spooled", agent.log).groups()
+    assert seen == spooled
 
 
 def test_only_an_acknowledgement_counts_and_a_lost_one_stores_nothing_twice(lab, middlebox):
@@ -136,7 +140,7 @@ def test_a_batch_that_is_refused_for_good_is_counted_and_the_rest_go_on(lab, mid
 
 
 def test_a_courier_that_dies_is_replaced_and_its_queue_counted(lab, closed_port):
-    agent = lab.agent("--collector", f"http://127.0.0.1:{closed_port}", "--interval", "100ms")
+    agent = lab.agent("--collector", f"http://127.0.0.1:{closed_port}", "--interval", "100ms", "--spool-size", "0")
     run(WORKLOADS / "split", 0.4)
     courier = agent.pids()[2]
     os.kill(courier, signal.SIGKILL)

@@ -60,7 +60,7 @@ TEST(a_full_queue_drops_old_samples_first_and_never_the_batch_in_flight)
     assert_true(push(&queue, &ledger, header));
 
     static const uint64_t kept[] = {0, 100, 3, 4, 5};
-    for (size_t i = 0; i < COUNT_OF(kept); i++, queue_pop(&queue)) {
+    for (size_t i = 0; i < COUNT_OF(kept); i++, queue_remove(&queue, queue_oldest(&queue, &header))) {
         assert_non_null(queue_oldest(&queue, &header));
         assert_int_equal(header.sequence, kept[i]);
     }
@@ -87,7 +87,7 @@ TEST(whatever_enters_the_queue_leaves_whole_or_is_counted)
         if (!batch)
             continue;
         assert_int_equal(batch_check(&header, batch, queue_bytes(&queue), &error), 0);
-        queue_pop(&queue);
+        queue_remove(&queue, batch);
         if (draining)
             held[header.class] += header.items;
         else
