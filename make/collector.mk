@@ -1,7 +1,7 @@
 # The collector, against the system's libraries.
 
 COLLECTOR_SOURCES := $(filter-out collector/cli/main.c,$(call sources,collector)) $(PPROF).c
-COLLECTOR_LIBRARIES := -lmicrohttpd -lsqlite3 -ljansson -lcurl -lcapstone -lprotobuf-c -lzstd -lz -pthread
+COLLECTOR_LIBRARIES := -lmicrohttpd -lgnutls -lsqlite3 -ljansson -lcurl -lcapstone -lprotobuf-c -lelf -lzstd -lz -pthread
 COLLECTOR_OBJECTS := $(patsubst %.c,build/host/obj/%.o,$(COLLECTOR_SOURCES) $(COMMON_SOURCES))
 
 build/host/obj/%.o: %.c | $(WIRE).h $(PPROF).h

@@ -22,7 +22,7 @@ static const char usage[] =
 struct source {
     struct buffer files; /* of const char * */
     const char *data;
-    const char *url;
+    struct remote remote;
     struct buffer parameters; /* the request, as a query string */
 };
 
@@ -34,7 +34,14 @@ static int add_file(void *field, const char *value, struct error *error)
 static const struct flag source_flags[] = {
     {"file", "FILE", "Read a file of batches; repeatable", add_file, offsetof(struct source, files), true},
     {"data", "DIR", "Read a store's folder", flag_set_text, offsetof(struct source, data), false},
-    {"url", "URL", "Ask a running collector", flag_set_text, offsetof(struct source, url), false},
+    {"url", "URL", "Ask a running collector", flag_set_text, offsetof(struct source, remote.url), false},
+    {"token-file", "FILE", "With --url: a file that holds a reader's token", flag_set_text,
+     offsetof(struct source, remote.token_file), false},
+    {"ca", "FILE", "With --url: the authority of the collector's certificate (the system's)", flag_set_text,
+     offsetof(struct source, remote.ca), false},
+    {"cert", "FILE", "With --url: a reader's certificate", flag_set_text,
+     offsetof(struct source, remote.cert), false},
+    {"key", "FILE", "The certificate's key", flag_set_text, offsetof(struct source, remote.key), false},
     {0},
 };
 
@@ -66,13 +73,16 @@ static int answer(const struct command_line *line, struct source *source, const 
     const struct query_kind *kind = query_find(line->operands[0], request, error);
     if (!kind)
         return -EINVAL;
-    if ((source->files.size > 0) + (source->data != NULL) + (source->url != NULL) != 1)
+    const struct remote *remote = &source->remote;
+    if ((source->files.size > 0) + (source->data != NULL) + (remote->url != NULL) != 1)
         return error_set(error, EINVAL,
                          "say where to read from, with one of --file FILE, --data DIR and --url URL");
+    if (!remote->url && (remote->token_file || remote->ca || remote->cert || remote->key))
+        return error_set(error, EINVAL, "--token-file, --ca, --cert and --key are for --url; leave them out");
     if (request->format == FORMAT_PPROF && isatty(STDOUT_FILENO))
         return error_set(error, EINVAL,
                          "pprof is binary, and standard output is a terminal; add > profile.pb.gz");
-    return source->url ? remote_query(source->url, kind->name, buffer_text(&source->parameters), out, error)
+    return remote->url ? remote_query(remote, kind->name, buffer_text(&source->parameters), out, error)
                        : query_locally(source, kind, request, out, error);
 }
 

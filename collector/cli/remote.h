@@ -4,9 +4,18 @@
 #include "collector/base/buffer.h"
 #include "common/error.h"
 
+/* All but the URL are paths, or NULL. */
+struct remote {
+    const char *url;
+    const char *token_file;
+    const char *ca;
+    const char *cert;
+    const char *key;
+};
+
 /* Adds a parameter to a query string. */
 void remote_add_parameter(struct buffer *parameters, const char *name, const char *value);
 
-/* Fails with -EINVAL if the URL or the query is wrong. */
-int remote_query(const char *url, const char *kind, const char *parameters, struct buffer *out,
+/* Fails with -EINVAL if the URL, a file or the query is wrong. */
+int remote_query(const struct remote *remote, const char *kind, const char *parameters, struct buffer *out,
                  struct error *error);

@@ -1,69 +1,68 @@
 #include <errno.h>
 #include <netdb.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "collector/cli/commands.h"
+#include "collector/cli/serve_options.h"
 #include "collector/web/server.h"
 #include "common/log.h"
-#include "common/text.h"
-#include "common/units.h"
 
-struct address {
-    char host[256]; /* "" for every interface */
-    char port[8];
-};
+#define DEADLINE_CHECK_NS (250 * NS_PER_MS)
 
-struct serve_options {
-    struct address listen;
-    const char *data;
-};
-
-static int set_address(void *field, const char *value, struct error *error)
+static bool is_loopback(const struct addrinfo *address)
 {
-    struct address *address = field;
-    const char *colon = strrchr(value, ':');
-    uint64_t port;
-    if (!colon || units_parse_count(colon + 1, 0, UINT16_MAX, &port, error) < 0)
-        return error_set(error, EINVAL, "'%s' is not HOST:PORT; write one like 127.0.0.1:7650 or [::]:7650",
-                         value);
-    int brackets = *value == '[' && colon[-1] == ']';
-    snprintf(address->host, sizeof(address->host), "%.*s", (int)(colon - value) - 2 * brackets,
-             value + brackets);
-    snprintf(address->port, sizeof(address->port), "%u", (uint16_t)port);
+    if (address->ai_family == AF_INET)
+        return ntohl(((const struct sockaddr_in *)address->ai_addr)->sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+    const struct in6_addr *six = &((const struct sockaddr_in6 *)address->ai_addr)->sin6_addr;
+    return IN6_IS_ADDR_LOOPBACK(six) || (IN6_IS_ADDR_V4MAPPED(six) && six->s6_addr[12] == IN_LOOPBACKNET);
+}
+
+static int check_exposure(const struct serve_options *options, struct error *error)
+{
+    if (access_is_open(&options->files) && !options->no_auth)
+        return error_set(error, EPERM,
+                         "--listen is beyond loopback, where anyone could send and read profiles. Give "
+                         "--token-file FILE or --client-ca FILE, or --no-auth if the network is trusted");
+    if (options->no_auth)
+        log_warning("there is no authentication: whoever can reach this address can send and read profiles");
+    else if (!options->files.cert)
+        log_warning("tokens cross the network in the clear; give --cert and --key, unless a proxy adds TLS");
     return 0;
 }
 
-static const struct flag flags[] = {
-    {"listen", "HOST:PORT", "Address to serve on; port 0 picks a free one (127.0.0.1:7650)", set_address,
-     offsetof(struct serve_options, listen), false},
-    {"data", "DIR", "Folder of the store; it is made if need be", flag_set_text,
-     offsetof(struct serve_options, data), false},
-    {0},
-};
-
-static int listen_on(const struct address *address, struct error *error)
+static int bind_to(const struct addrinfo *found, const struct address *address, struct error *error)
 {
+    int fd = socket(found->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) == 0 &&
+        bind(fd, found->ai_addr, found->ai_addrlen) == 0 && listen(fd, SOMAXCONN) == 0)
+        return fd;
+    error_write(error, "cannot listen on %s:%s: %m. Choose another address with --listen", address->host,
+                address->port);
+    if (fd >= 0)
+        close(fd);
+    return -EIO;
+}
+
+/* Fails with -EPERM for an address that the flags do not allow. */
+static int listen_on(const struct serve_options *options, struct error *error)
+{
+    const struct address *address = &options->listen;
     struct addrinfo *found;
     int result = getaddrinfo(address->host[0] ? address->host : NULL, address->port,
                              &(struct addrinfo){.ai_socktype = SOCK_STREAM, .ai_flags = AI_PASSIVE}, &found);
     if (result != 0)
         return error_set(error, EINVAL, "cannot resolve %s: %s", address->host, gai_strerror(result));
-    int fd = socket(found->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0 ||
-        bind(fd, found->ai_addr, found->ai_addrlen) < 0 || listen(fd, SOMAXCONN) < 0) {
-        result = error_set(error, errno, "cannot listen on %s:%s: %m. Choose another address with --listen",
-                           address->host, address->port);
-        if (fd >= 0)
-            close(fd);
-    }
+    if (!is_loopback(found))
+        result = check_exposure(options, error);
+    if (result == 0)
+        result = bind_to(found, address, error);
     freeaddrinfo(found);
-    return result < 0 ? result : fd;
+    return result;
 }
 
-static void announce(int fd, const char *data)
+static void announce(int fd, const struct serve_options *options)
 {
     struct sockaddr_storage bound = {0};
     socklen_t size = sizeof(bound);
@@ -71,46 +70,68 @@ static void announce(int fd, const char *data)
     getsockname(fd, (struct sockaddr *)&bound, &size);
     getnameinfo((struct sockaddr *)&bound, size, address.host, sizeof(address.host), address.port,
                 sizeof(address.port), NI_NUMERICHOST | NI_NUMERICSERV);
-    if (!text_after(address.host, "127.") && strcmp(address.host, "::1") != 0)
-        log_warning("there is no authentication: whoever can reach this address can send and read profiles");
     bool ipv6 = strchr(address.host, ':');
-    log_info("storing in %s; ready on http://%s%s%s:%s", data, ipv6 ? "[" : "", address.host, ipv6 ? "]" : "",
-             address.port);
+    log_info("storing in %s; ready on %s://%s%s%s:%s", options->data, options->files.cert ? "https" : "http",
+             ipv6 ? "[" : "", address.host, ipv6 ? "]" : "", address.port);
+}
+
+static void reload(struct access *access)
+{
+    struct error error;
+    if (access_load(access, &error) < 0)
+        log_error("the old tokens and certificates stay in use: %s", error.text);
+    else
+        log_info("reloaded the tokens and certificates");
+}
+
+static void tend_until_stopped(struct server *server, const sigset_t *signals)
+{
+    for (int number = 0; number != SIGTERM && number != SIGINT;) {
+        number = sigtimedwait(signals, NULL, &(struct timespec){.tv_nsec = DEADLINE_CHECK_NS});
+        if (number == SIGHUP)
+            reload(server->access);
+        peers_cut_late(&server->peers);
+    }
+}
+
+/* Returns the exit status. */
+static int serve(const struct serve_options *options, struct access *access, struct error *error)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGHUP);
+    pthread_sigmask(SIG_BLOCK, &signals, NULL);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+
+    if (access_load(access, error) < 0)
+        return EXIT_USAGE;
+    int fd = listen_on(options, error);
+    if (fd < 0)
+        return fd == -EPERM ? EXIT_USAGE : EXIT_FAILURE;
+    struct server server;
+    if (server_start(&server, fd, options->data, access, &options->limits, error) < 0)
+        return EXIT_FAILURE;
+    announce(fd, options);
+    tend_until_stopped(&server, &signals);
+    server_stop(&server);
+    return EXIT_SUCCESS;
 }
 
 int command_serve(int argc, char **argv)
 {
-    struct serve_options options = {.listen = {"127.0.0.1", "7650"}};
-    struct command_line line = {
-        .usage = "Usage: perfmote-collector serve --data DIR [--listen HOST:PORT]\n\nServes until SIGTERM or "
-                 "SIGINT.",
-        .sets = &(struct flag_set){.flags = flags, .target = &options},
-        .set_count = 1,
-    };
+    struct serve_options options;
     int status;
-    if (!flags_parse(&line, argc, argv, &status))
+    if (!serve_options_read(&options, argc, argv, &status))
         return status;
-    if (!options.data) {
-        log_error("the store needs a folder: give --data DIR");
-        return EXIT_USAGE;
-    }
-    sigset_t stops;
-    sigemptyset(&stops);
-    sigaddset(&stops, SIGTERM);
-    sigaddset(&stops, SIGINT);
-    pthread_sigmask(SIG_BLOCK, &stops, NULL);
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN);
-
-    struct server server;
+    struct access access;
     struct error error;
-    int fd = listen_on(&options.listen, &error);
-    if (fd < 0 || server_start(&server, fd, options.data, &error) < 0) {
+    access_init(&access, &options.files);
+    status = serve(&options, &access, &error);
+    if (status != EXIT_SUCCESS)
         log_error("%s", error.text);
-        return EXIT_FAILURE;
-    }
-    announce(fd, options.data);
-    sigwait(&stops, &status);
-    server_stop(&server);
-    return EXIT_SUCCESS;
+    access_free(&access);
+    return status;
 }

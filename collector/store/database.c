@@ -5,8 +5,12 @@
 
 static void fail(struct store *store)
 {
+    int code = sqlite3_errcode(store->db);
     if (!store->failed)
-        error_write(&store->error, "the database failed: %s", sqlite3_errmsg(store->db));
+        error_write(&store->error, "the database failed: %s%s", sqlite3_errmsg(store->db),
+                    code == SQLITE_FULL || code == SQLITE_IOERR
+                        ? "; see that the disk has room and can be written"
+                        : "");
     store->failed = true;
 }
 

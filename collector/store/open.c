@@ -100,11 +100,13 @@ static int connect_to(struct store *store, const char *path, enum store_mode mod
     if (mode == STORE_READ && access(path, R_OK) < 0)
         return error_set(error, errno,
                          "cannot read %s: %m. Give --data the folder that `serve` or `import` used", path);
-    /* A reader opens for writing too where it may, so that it can tidy up the log's files as it leaves. */
+    /* A reader opens for writing too where it may, so that it can empty the log as it leaves. */
     int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX | (mode == STORE_READ ? 0 : SQLITE_OPEN_CREATE);
     if (sqlite3_open_v2(path, &store->db, flags, NULL) != SQLITE_OK)
         return error_set(error, EIO, "cannot open %s: %s. Give --data a folder that can be written", path,
                          strerror(sqlite3_system_errno(store->db)));
+    /* The log's index keeps its blocks, so that the store still opens once the disk is full. */
+    sqlite3_file_control(store->db, NULL, SQLITE_FCNTL_PERSIST_WAL, &(int){1});
     sqlite3_busy_timeout(store->db, BUSY_TIMEOUT_MS);
     int version = version_of(store, path, error);
     if (version < 0)

@@ -5,6 +5,7 @@
 
 #include "common/clock.h"
 #include "common/log.h"
+#include "common/units.h"
 
 /* Of all requests' bodies together. Half is kept for small ones, so that slow uploads cannot shut agents out.
  */
@@ -12,9 +13,15 @@
 #define SMALL_BODY_BYTES (128 * KIB)
 #define TOO_LARGE "the request is too large: the limit is 16M. Send fewer batches at a time, or use `import`"
 
-enum {
-    WAITING_MAX = 4096
-};
+/* A full disk fails every write of a whole fleet, and may hold the log too. */
+static void log_outcome(struct batches_route *route, int result, const struct error *error)
+{
+    int64_t now_ns = monotonic_ns();
+    if (result < 0 && (!route->complained_ns || now_ns - route->complained_ns > 60 * NS_PER_S)) {
+        log_error("cannot store batches, so boxes are told to keep them: %s", error->text);
+        route->complained_ns = now_ns;
+    }
+}
 
 static void write_group(struct batches_route *route, struct exchange *group)
 {
@@ -28,8 +35,7 @@ static void write_group(struct batches_route *route, struct exchange *group)
         }
     }
     result = store_end_write(route->store, result, &error);
-    if (result < 0)
-        log_error("cannot store batches, so boxes are told to keep them: %s", error.text);
+    log_outcome(route, result, &error);
 
     store_begin_read(route->store);
     for (struct exchange *exchange = group; exchange; exchange = exchange->next) {
@@ -62,13 +68,15 @@ static void free_unpacker(void *unpacker)
     free(unpacker);
 }
 
-int batches_route_start(struct batches_route *route, const char *folder, struct error *error)
+int batches_route_start(struct batches_route *route, const char *folder, const struct server_limits *limits,
+                        struct error *error)
 {
     int result = store_open(&route->store, folder, STORE_WRITE, error);
     if (result < 0)
         return result;
     table_requests_init(&route->requests);
-    work_queue_init(&route->queue, WAITING_MAX);
+    allowances_init(&route->allowances, limits->device_rate_bytes);
+    work_queue_init(&route->queue, limits->waiting);
     pthread_key_create(&route->unpacker, free_unpacker);
     result = pthread_create(&route->writer, NULL, write_groups, route);
     if (result == 0)
@@ -81,17 +89,20 @@ void batches_route_stop(struct batches_route *route)
 {
     work_queue_close(&route->queue);
     pthread_join(route->writer, NULL);
+}
+
+void batches_route_free(struct batches_route *route)
+{
+    allowances_free(&route->allowances);
     table_requests_free(&route->requests);
     store_close(route->store);
 }
 
 void batches_route_begin(struct exchange *exchange)
 {
-    const char *clock = MHD_lookup_connection_value(exchange->connection, MHD_HEADER_KIND, "Perfmote-Clock");
-    const char *length =
-        MHD_lookup_connection_value(exchange->connection, MHD_HEADER_KIND, MHD_HTTP_HEADER_CONTENT_LENGTH);
-    exchange->clock = clock_reading_parse(clock, clock_ns(CLOCK_REALTIME));
-    if (length && strtoull(length, NULL, 10) > SUBMISSION_BYTES_MAX)
+    exchange->clock =
+        clock_reading_parse(exchange_header(exchange, "Perfmote-Clock"), clock_ns(CLOCK_REALTIME));
+    if (exchange_stated_bytes(exchange) > SUBMISSION_BYTES_MAX)
         exchange_refuse(exchange, MHD_HTTP_CONTENT_TOO_LARGE, TOO_LARGE);
 }
 
@@ -112,8 +123,55 @@ void batches_route_receive(struct batches_route *route, struct exchange *exchang
     }
 }
 
+/* Moves on through the body's headers. Whatever is wrong with one is left for submission_prepare to say. */
+static bool next_header(const struct buffer *body, size_t *offset, struct batch_header *header)
+{
+    struct error ignored;
+    if (*offset >= body->size ||
+        batch_peek(header, body->bytes + *offset, body->size - *offset, &ignored) < 0)
+        return false;
+    *offset += batch_bytes(header);
+    return *offset <= body->size;
+}
+
+static void check_sender(struct batches_route *route, struct exchange *exchange, const char *device,
+                         int64_t now_ns)
+{
+    struct error error;
+    const char *bound = exchange->credential.device;
+    int64_t wait_ns = allowances_wait_ns(&route->allowances, device, now_ns);
+    if (*bound && strcmp(bound, device) != 0) {
+        error_write(
+            &error,
+            "this credential is for the device '%s', and the batch is from '%s'; set --device to match",
+            bound, device);
+        exchange_refuse(exchange, MHD_HTTP_FORBIDDEN, error.text);
+    } else if (wait_ns) {
+        error_write(&error, "this device sends more than the collector's --device-rate of %s a second",
+                    units_size(route->allowances.rate_bytes).text);
+        exchange_refuse(exchange, MHD_HTTP_TOO_MANY_REQUESTS, error.text);
+        exchange->retry_after_s = (unsigned)((wait_ns + NS_PER_S - 1) / NS_PER_S);
+    }
+}
+
+/* From the headers alone, so that a refusal costs no inflating. */
+static bool admit(struct batches_route *route, struct exchange *exchange)
+{
+    struct batch_header header;
+    int64_t now_ns = monotonic_ns();
+    for (size_t offset = 0; !exchange->status && next_header(&exchange->body, &offset, &header);)
+        check_sender(route, exchange, header.device, now_ns);
+    if (exchange->status || !work_queue_has_room(&route->queue, exchange))
+        return false;
+    for (size_t offset = 0; next_header(&exchange->body, &offset, &header);)
+        allowances_charge(&route->allowances, &header, now_ns);
+    return true;
+}
+
 bool batches_route_submit(struct batches_route *route, struct exchange *exchange)
 {
+    if (!admit(route, exchange))
+        return false;
     struct unpacker *unpacker = pthread_getspecific(route->unpacker);
     if (!unpacker)
         pthread_setspecific(route->unpacker, unpacker = must_allocate(1, sizeof(*unpacker)));

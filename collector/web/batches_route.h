@@ -3,21 +3,29 @@
 #pragma once
 
 #include "collector/ingest/table_requests.h"
+#include "collector/web/allowances.h"
+#include "collector/web/server_limits.h"
 #include "collector/web/work_queue.h"
 
 struct batches_route {
     struct store *store;
     struct table_requests requests;
+    struct allowances allowances;
     struct work_queue queue;
     pthread_t writer;
     pthread_key_t unpacker; /* each server thread's own */
     _Atomic size_t held_bytes;
+    int64_t complained_ns; /* when the log last said that writes fail, or 0 */
 };
 
-int batches_route_start(struct batches_route *route, const char *folder, struct error *error);
+int batches_route_start(struct batches_route *route, const char *folder, const struct server_limits *limits,
+                        struct error *error);
 
 /* Finishes what is queued, and refuses what comes later. */
 void batches_route_stop(struct batches_route *route);
+
+/* Once no request can come. */
+void batches_route_free(struct batches_route *route);
 
 /* The steps of a request. Each may give the exchange an answer. */
 void batches_route_begin(struct exchange *exchange);

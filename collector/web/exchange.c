@@ -1,6 +1,11 @@
 #include "collector/web/exchange.h"
 
+#include <stdio.h>
 #include <stdlib.h>
+
+enum {
+    RETRY_AFTER_S = 2
+};
 
 void exchange_refuse(struct exchange *exchange, unsigned status, const char *text)
 {
@@ -9,6 +14,17 @@ void exchange_refuse(struct exchange *exchange, unsigned status, const char *tex
     exchange->answer.size = 0;
     buffer_escape(&exchange->answer, text, strlen(text), "");
     buffer_append(&exchange->answer, "\n", 1);
+}
+
+const char *exchange_header(const struct exchange *exchange, const char *name)
+{
+    return MHD_lookup_connection_value(exchange->connection, MHD_HEADER_KIND, name);
+}
+
+uint64_t exchange_stated_bytes(const struct exchange *exchange)
+{
+    const char *length = exchange_header(exchange, MHD_HTTP_HEADER_CONTENT_LENGTH);
+    return length ? strtoull(length, NULL, 10) : 0;
 }
 
 enum MHD_Result exchange_send(struct exchange *exchange)
@@ -22,8 +38,16 @@ enum MHD_Result exchange_send(struct exchange *exchange)
                             exchange->content_type ? exchange->content_type : "text/plain; charset=utf-8");
     if (!exchange->submission.batches.size) /* a box on a metered link has no use for it */
         MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
-    if (exchange->status == MHD_HTTP_SERVICE_UNAVAILABLE || exchange->status == MHD_HTTP_TOO_MANY_REQUESTS)
-        MHD_add_response_header(response, MHD_HTTP_HEADER_RETRY_AFTER, "2");
+    if (exchange->status == MHD_HTTP_SERVICE_UNAVAILABLE || exchange->status == MHD_HTTP_TOO_MANY_REQUESTS) {
+        char seconds[16];
+        snprintf(seconds, sizeof(seconds), "%u",
+                 exchange->retry_after_s ? exchange->retry_after_s : RETRY_AFTER_S);
+        MHD_add_response_header(response, MHD_HTTP_HEADER_RETRY_AFTER, seconds);
+    }
+    if (exchange->status == MHD_HTTP_UNAUTHORIZED)
+        MHD_add_response_header(response, MHD_HTTP_HEADER_WWW_AUTHENTICATE, "Bearer realm=\"perfmote\"");
+    if (exchange->closes)
+        MHD_add_response_header(response, MHD_HTTP_HEADER_CONNECTION, "close");
     enum MHD_Result result = MHD_queue_response(exchange->connection, exchange->status, response);
     MHD_destroy_response(response);
     return result;

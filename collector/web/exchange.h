@@ -4,12 +4,14 @@
 
 #include <microhttpd.h>
 
+#include "collector/access/credential.h"
 #include "collector/ingest/submission.h"
 #include "collector/query/query.h"
 
 struct exchange {
     struct MHD_Connection *connection;
     struct exchange *next; /* in a work queue */
+    struct credential credential;
 
     struct buffer body;
     size_t body_received; /* more than the body's size, if that was refused while it came */
@@ -21,8 +23,16 @@ struct exchange {
 
     unsigned status; /* 0 until there is an answer */
     const char *content_type;
+    unsigned retry_after_s; /* with 429 and 503; 0 for the usual wait */
+    bool closes;            /* the connection, after the answer */
     struct buffer answer;
 };
+
+/* NULL if the request lacks it. */
+const char *exchange_header(const struct exchange *exchange, const char *name);
+
+/* Content-Length, or 0. */
+uint64_t exchange_stated_bytes(const struct exchange *exchange);
 
 /* Makes the answer one line of plain text. */
 void exchange_refuse(struct exchange *exchange, unsigned status, const char *text);

@@ -1,37 +1,124 @@
 #include "collector/web/server.h"
 
 #include <errno.h>
+#include <netdb.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "common/clock.h"
+#include "common/log.h"
 #include "common/text.h"
 
 #define BATCHES_PATH "/v1/batches"
 #define ROUTES "the routes are POST " BATCHES_PATH ", GET /api/v1/KIND and GET /healthz"
+#define TLS_VERSIONS "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2:-RSA"
+#define REFUSAL_LOG_NS (10 * NS_PER_S)
+#define REFUSED_BODY_BYTES_MAX (BATCH_HEADER_MAX + BATCH_BODY_MAX)
 
 enum {
-    CONNECTIONS_MAX = 65536,
     SPARE_DESCRIPTORS = 64,
-    IDLE_TIMEOUT_S = 75,
     CONNECTION_BYTES = 16 * 1024,
     THREADS_MAX = 4,
 };
+
+static struct peer *peer_of(struct MHD_Connection *connection)
+{
+    return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+}
+
+/* NULL without TLS. */
+static gnutls_session_t session_of(struct MHD_Connection *connection)
+{
+    const union MHD_ConnectionInfo *info =
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_GNUTLS_SESSION);
+    return info ? info->tls_session : NULL;
+}
+
+static void follow_connection(void *context, struct MHD_Connection *connection, void **peer,
+                              enum MHD_ConnectionNotificationCode code)
+{
+    struct server *server = context;
+    if (code == MHD_CONNECTION_NOTIFY_CLOSED) {
+        peers_remove(&server->peers, *peer);
+        return;
+    }
+    *peer = peers_add(&server->peers,
+                      MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd);
+    if (session_of(connection))
+        access_prepare_session(server->access, session_of(connection));
+}
 
 static bool is_get(const char *method)
 {
     return strcmp(method, MHD_HTTP_METHOD_GET) == 0 || strcmp(method, MHD_HTTP_METHOD_HEAD) == 0;
 }
 
-/* Whatever can be refused from the request's head is refused before its body is read. */
-static void begin(struct exchange *exchange, const char *path, const char *method)
+static bool authorise(struct server *server, struct exchange *exchange, enum right needed)
+{
+    struct error error;
+    exchange->credential =
+        access_judge(server->access, exchange_header(exchange, MHD_HTTP_HEADER_AUTHORIZATION),
+                     session_of(exchange->connection), &peer_of(exchange->connection)->memo, &error);
+    if (!exchange->credential.rights)
+        exchange_refuse(exchange, MHD_HTTP_UNAUTHORIZED, error.text);
+    else if (!(exchange->credential.rights & needed))
+        exchange_refuse(exchange, MHD_HTTP_FORBIDDEN,
+                        needed == RIGHT_READ ? "a box's credential cannot read; use a reader's"
+                                             : "a reader's credential cannot send batches; use a box's");
+    return !exchange->status;
+}
+
+/* Whatever can be refused from the request's head is refused before its body is kept. */
+static void begin(struct server *server, struct exchange *exchange, const char *path, const char *method)
 {
     bool takes_post = strcmp(path, BATCHES_PATH) == 0;
-    if (!takes_post && !text_after(path, "/api/v1/") && strcmp(path, "/healthz") != 0)
+    bool is_public = strcmp(path, "/healthz") == 0;
+    if (!takes_post && !is_public && !text_after(path, "/api/v1/"))
         exchange_refuse(exchange, MHD_HTTP_NOT_FOUND, "there is nothing here; " ROUTES);
     else if (takes_post ? strcmp(method, MHD_HTTP_METHOD_POST) != 0 : !is_get(method))
         exchange_refuse(exchange, MHD_HTTP_METHOD_NOT_ALLOWED, "wrong method; " ROUTES);
-    else if (takes_post)
+    else if (!takes_post && (exchange_stated_bytes(exchange) ||
+                             exchange_header(exchange, MHD_HTTP_HEADER_TRANSFER_ENCODING)))
+        exchange_refuse(exchange, MHD_HTTP_BAD_REQUEST,
+                        "this route takes no body; put parameters in the URL");
+    else if (!is_public && authorise(server, exchange, takes_post ? RIGHT_SEND : RIGHT_READ) && takes_post)
         batches_route_begin(exchange);
+}
+
+/* Not every one, or a stranger could fill the log. */
+static void log_refusal(struct server *server, struct exchange *exchange)
+{
+    int64_t now_ns = monotonic_ns();
+    int64_t last_ns = server->refusal_logged_ns;
+    if (last_ns && now_ns - last_ns < REFUSAL_LOG_NS)
+        return;
+    server->refusal_logged_ns = now_ns;
+    char host[NI_MAXHOST] = "?";
+    getnameinfo(
+        MHD_get_connection_info(exchange->connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr,
+        sizeof(struct sockaddr_in6), host, sizeof(host), NULL, 0, NI_NUMERICHOST);
+    log_warning("refused a request from %s: %.*s", host, (int)exchange->answer.size - 1,
+                buffer_text(&exchange->answer));
+}
+
+static enum MHD_Result answer(struct server *server, struct exchange *exchange)
+{
+    if (exchange->status == MHD_HTTP_UNAUTHORIZED || exchange->status == MHD_HTTP_FORBIDDEN)
+        log_refusal(server, exchange);
+    /* Only a client that is known may hold a connection between requests. */
+    bool known = exchange->credential.rights || access_is_open(&server->access->files);
+    exchange->closes = !known || peers_crowded(&server->peers);
+    peers_expect(&server->peers, peer_of(exchange->connection), PEER_READS_ANSWER, exchange->answer.size);
+    return exchange_send(exchange);
+}
+
+/* Closing on a client that is still sending resets the connection, and it would never learn why it was
+ * refused. */
+static bool lets_body_pass(const struct exchange *exchange)
+{
+    uint64_t size = exchange_stated_bytes(exchange);
+    return size && size <= REFUSED_BODY_BYTES_MAX && !exchange_header(exchange, MHD_HTTP_HEADER_EXPECT) &&
+           !exchange_header(exchange, MHD_HTTP_HEADER_TRANSFER_ENCODING);
 }
 
 /* Returns whether a worker now has the exchange. */
@@ -59,8 +146,12 @@ static enum MHD_Result handle(void *context, struct MHD_Connection *connection, 
     if (!exchange) {
         *state = exchange = must_allocate(1, sizeof(*exchange));
         exchange->connection = connection;
-        begin(exchange, path, method);
-        return exchange->status ? exchange_send(exchange) : MHD_YES;
+        begin(server, exchange, path, method);
+        if (exchange->status && !lets_body_pass(exchange))
+            return answer(server, exchange);
+        peers_expect(&server->peers, peer_of(connection),
+                     exchange->status ? PEER_SENDS_REFUSED_BODY : PEER_SENDS_BODY, 0);
+        return MHD_YES;
     }
     if (*size) {
         batches_route_receive(&server->batches, exchange, bytes, *size);
@@ -68,46 +159,77 @@ static enum MHD_Result handle(void *context, struct MHD_Connection *connection, 
         /* libmicrohttpd cannot answer in the middle of a body, so one without end is cut off. */
         return exchange->body_received <= 4 * SUBMISSION_BYTES_MAX ? MHD_YES : MHD_NO;
     }
-    return !exchange->status && dispatch(server, exchange, path) ? MHD_YES : exchange_send(exchange);
+    peers_expect(&server->peers, peer_of(connection), PEER_WAITS_FOR_WORKER, 0);
+    return !exchange->status && dispatch(server, exchange, path) ? MHD_YES : answer(server, exchange);
 }
 
 static void complete(void *context, struct MHD_Connection *connection, void **state,
                      enum MHD_RequestTerminationCode code)
 {
-    (void)connection;
     (void)code;
     struct server *server = context;
     if (!*state)
         return;
+    peers_expect(&server->peers, peer_of(connection), PEER_IDLES, 0);
     batches_route_forget(&server->batches, *state);
     exchange_free(*state);
     *state = NULL;
 }
 
-static unsigned connection_limit(void)
+static unsigned connections_within_descriptors(unsigned wanted)
 {
     struct rlimit limit;
     getrlimit(RLIMIT_NOFILE, &limit);
-    limit.rlim_cur = LESSER(limit.rlim_max, CONNECTIONS_MAX + SPARE_DESCRIPTORS);
+    limit.rlim_cur = GREATER(limit.rlim_cur, LESSER(limit.rlim_max, wanted + SPARE_DESCRIPTORS));
     setrlimit(RLIMIT_NOFILE, &limit);
-    return (unsigned)GREATER(limit.rlim_cur, (rlim_t)2 * SPARE_DESCRIPTORS) - SPARE_DESCRIPTORS;
+    rlim_t room = GREATER(limit.rlim_cur, SPARE_DESCRIPTORS + THREADS_MAX) - SPARE_DESCRIPTORS;
+    if (room < wanted)
+        log_warning(
+            "there are descriptors for only %u connections; raise the limit with `ulimit -n` or LimitNOFILE=",
+            (unsigned)room);
+    return (unsigned)LESSER(room, wanted);
 }
 
-int server_start(struct server *server, int socket, const char *folder, struct error *error)
+/* libmicrohttpd insists on a source of certificates, though follow_connection gives each session its own. */
+static int no_certificate(void)
 {
-    *server = (struct server){0};
-    int result = batches_route_start(&server->batches, folder, error);
+    return -1;
+}
+
+static struct MHD_Daemon *start_daemon(struct server *server, int socket)
+{
+    bool tls = server->access->files.cert;
+    long cpus = sysconf(_SC_NPROCESSORS_ONLN);
+    struct MHD_OptionItem options[] = {
+        {MHD_OPTION_LISTEN_SOCKET, socket, NULL},
+        {MHD_OPTION_THREAD_POOL_SIZE, LESSER(GREATER(cpus, 2), THREADS_MAX), NULL},
+        {MHD_OPTION_CONNECTION_LIMIT, server->limits.connections, NULL},
+        {MHD_OPTION_PER_IP_CONNECTION_LIMIT, server->limits.connections_per_address, NULL},
+        {MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_BYTES, NULL},
+        {MHD_OPTION_NOTIFY_CONNECTION, (intptr_t)follow_connection, server},
+        {MHD_OPTION_NOTIFY_COMPLETED, (intptr_t)complete, server},
+        {tls ? MHD_OPTION_HTTPS_PRIORITIES : MHD_OPTION_END, 0, TLS_VERSIONS},
+        {MHD_OPTION_HTTPS_CERT_CALLBACK, 0, no_certificate},
+        {MHD_OPTION_END, 0, NULL},
+    };
+    /* With epoll, libmicrohttpd 0.9.75 spins for as long as any handshake waits for its client. */
+    unsigned mode = tls ? MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_TLS : MHD_USE_EPOLL_INTERNAL_THREAD;
+    return MHD_start_daemon(mode | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL, handle, server, MHD_OPTION_ARRAY,
+                            options, MHD_OPTION_END);
+}
+
+int server_start(struct server *server, int socket, const char *folder, struct access *access,
+                 const struct server_limits *limits, struct error *error)
+{
+    *server = (struct server){.access = access, .limits = *limits};
+    server->limits.connections = connections_within_descriptors(limits->connections);
+    peers_init(&server->peers, &server->limits);
+    int result = batches_route_start(&server->batches, folder, limits, error);
     if (result < 0)
         return result;
     result = query_route_start(&server->queries, folder, error);
-    long cpus = sysconf(_SC_NPROCESSORS_ONLN);
     if (result == 0)
-        server->daemon = MHD_start_daemon(
-            MHD_USE_EPOLL_INTERNAL_THREAD | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL, handle, server,
-            MHD_OPTION_LISTEN_SOCKET, socket, MHD_OPTION_THREAD_POOL_SIZE,
-            (unsigned)LESSER(GREATER(cpus, 2), THREADS_MAX), MHD_OPTION_CONNECTION_LIMIT, connection_limit(),
-            MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_TIMEOUT_S, MHD_OPTION_CONNECTION_MEMORY_LIMIT,
-            (size_t)CONNECTION_BYTES, MHD_OPTION_NOTIFY_COMPLETED, complete, server, MHD_OPTION_END);
+        server->daemon = start_daemon(server, socket);
     if (result == 0 && !server->daemon)
         result = error_set(error, errno, "cannot start the HTTP server: %m");
     if (result < 0)
@@ -121,4 +243,5 @@ void server_stop(struct server *server)
     batches_route_stop(&server->batches);
     if (server->daemon)
         MHD_stop_daemon(server->daemon);
+    batches_route_free(&server->batches);
 }

@@ -1,17 +1,23 @@
-/* The collector's HTTP server: routes each request. */
+/* The collector's HTTP server: checks who asks, and routes each request. */
 #pragma once
 
 #include "collector/web/batches_route.h"
+#include "collector/web/peers.h"
 #include "collector/web/query_route.h"
 
 struct server {
     struct MHD_Daemon *daemon;
+    struct access *access;
+    struct server_limits limits;
+    struct peers peers;
+    _Atomic int64_t refusal_logged_ns;
     struct batches_route batches;
     struct query_route queries;
 };
 
-/* Takes over a socket that is listening. */
-int server_start(struct server *server, int socket, const char *folder, struct error *error);
+/* Takes over a socket that is listening. While it runs, call peers_cut_late a few times a second. */
+int server_start(struct server *server, int socket, const char *folder, struct access *access,
+                 const struct server_limits *limits, struct error *error);
 
 /* Answers what has been accepted, then stops. */
 void server_stop(struct server *server);

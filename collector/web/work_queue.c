@@ -6,22 +6,35 @@ void work_queue_init(struct work_queue *queue, size_t capacity)
         .lock = PTHREAD_MUTEX_INITIALIZER, .filled = PTHREAD_COND_INITIALIZER, .capacity = capacity};
 }
 
+static bool has_room(const struct work_queue *queue, struct exchange *exchange)
+{
+    if (queue->closed)
+        exchange_refuse(exchange, MHD_HTTP_SERVICE_UNAVAILABLE,
+                        "the collector is stopping; try again shortly");
+    else if (queue->length >= queue->capacity)
+        exchange_refuse(exchange, MHD_HTTP_TOO_MANY_REQUESTS,
+                        "the collector is overloaded; try again shortly");
+    return !exchange->status;
+}
+
+bool work_queue_has_room(struct work_queue *queue, struct exchange *exchange)
+{
+    pthread_mutex_lock(&queue->lock);
+    bool room = has_room(queue, exchange);
+    pthread_mutex_unlock(&queue->lock);
+    return room;
+}
+
 bool work_queue_offer(struct work_queue *queue, struct exchange *exchange)
 {
     pthread_mutex_lock(&queue->lock);
-    bool taken = !queue->closed && queue->length < queue->capacity;
+    bool taken = has_room(queue, exchange);
     if (taken) {
         MHD_suspend_connection(exchange->connection);
         *(queue->first ? &queue->last->next : &queue->first) = exchange;
         queue->last = exchange;
         queue->length++;
         pthread_cond_signal(&queue->filled);
-    } else if (queue->closed) {
-        exchange_refuse(exchange, MHD_HTTP_SERVICE_UNAVAILABLE,
-                        "the collector is stopping; try again shortly");
-    } else {
-        exchange_refuse(exchange, MHD_HTTP_TOO_MANY_REQUESTS,
-                        "the collector is overloaded; try again shortly");
     }
     pthread_mutex_unlock(&queue->lock);
     return taken;

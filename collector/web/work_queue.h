@@ -17,8 +17,10 @@ struct work_queue {
 
 void work_queue_init(struct work_queue *queue, size_t capacity);
 
-/* Suspends the exchange's connection and queues it. If the queue is full or closed, it returns false and
- * gives the exchange a refusal that asks for a retry. */
+/* If the queue is full or closed, it returns false and gives the exchange a refusal that asks for a retry. */
+bool work_queue_has_room(struct work_queue *queue, struct exchange *exchange);
+
+/* Suspends the exchange's connection and queues it, or refuses in the same way. */
 bool work_queue_offer(struct work_queue *queue, struct exchange *exchange);
 
 /* Waits for an exchange, or for a list of all that are there. NULL once the queue is closed and empty. */

@@ -1,5 +1,6 @@
 """Starts the shipped programs, and reads what they report. The benchmark uses it too."""
 
+import contextlib
 import json
 import os
 import platform
@@ -93,7 +94,7 @@ class Daemon:
     def __init__(self, command, log_path, **options):
         self.log_path = log_path
         with open(log_path, "wb") as log:
-            self.process = subprocess.Popen([str(part) for part in command], stderr=log, **options)
+            self.process = subprocess.Popen([str(part) for part in command], stderr=log, process_group=0, **options)
 
     @property
     def log(self):
@@ -132,6 +133,8 @@ class Agent(Daemon, Source):
         self.output = folder / "batches.pfm"
         if "--collector" not in flags and "--output" not in flags:
             flags += ("--output", self.output)
+        if "--cpu-limit" not in flags and "--config" not in flags:  # or the rate of samples would depend on the load
+            flags += ("--cpu-limit", "off")
         Source.__init__(self, "--file", self.output)
         Daemon.__init__(self, [*prefix, program, "run", "--state-dir", self.state, *flags], folder / "log")
 
@@ -176,6 +179,27 @@ class Cgroups:
             os.rmdir(folder)
 
 
+def group_runs(group):
+    for path in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if os.getpgid(int(path.name)) == group and (path / "stat").read_bytes().rsplit(b")", 1)[1].split()[0] != b"Z":
+                return True
+    return False
+
+
+def end_group(process):
+    """Kills a process that leads a group, with its descendants, so that none of them runs into the next test."""
+    if process.returncode is not None and Path(f"/proc/{process.pid}").exists():
+        return  # its group has ended, and the number is now another's
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+        os.killpg(process.pid, 0)
+        eventually(lambda: not group_runs(process.pid))
+    process.kill()
+    process.wait()
+
+
 class Lab:
     """Whatever it starts, it ends."""
 
@@ -195,13 +219,14 @@ class Lab:
         return self._ready(Collector(self.folder / name, **options))
 
     def start(self, *command, **options):
-        options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, **options}
+        options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "process_group": 0, **options}
         self.processes.append(subprocess.Popen([str(part) for part in command], **options))
         return self.processes[-1]
 
     def close(self):
         for process in self.processes:
+            end_group(process)
+        for process in self.processes:
             if process.stdin:
-                process.stdin.close()
-            process.kill()
-            process.wait()
+                with contextlib.suppress(BrokenPipeError):
+                    process.stdin.close()

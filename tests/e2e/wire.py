@@ -66,8 +66,15 @@ def split(data):
     return batches
 
 
-def request(collector, method, path, body=None, headers={}):
-    connection = http.client.HTTPConnection("127.0.0.1", collector.port, timeout=30)
+def connect(collector, tls=None, **options):
+    """`tls` is an ssl.SSLContext."""
+    if tls:
+        return http.client.HTTPSConnection("127.0.0.1", collector.port, timeout=30, context=tls, **options)
+    return http.client.HTTPConnection("127.0.0.1", collector.port, timeout=30, **options)
+
+
+def request(collector, method, path, body=None, headers={}, tls=None):
+    connection = connect(collector, tls)
     try:
         connection.request(method, path, body, headers)
         answer = connection.getresponse()

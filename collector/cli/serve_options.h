@@ -1,0 +1,21 @@
+/* The flags of `serve`. */
+#pragma once
+
+#include "collector/access/access.h"
+#include "collector/web/server_limits.h"
+
+struct address {
+    char host[256]; /* "" for every interface */
+    char port[8];
+};
+
+struct serve_options {
+    struct address listen;
+    const char *data;
+    struct access_files files;
+    bool no_auth;
+    struct server_limits limits;
+};
+
+/* Fills in the defaults, and returns as flags_parse does. */
+bool serve_options_read(struct serve_options *options, int argc, char **argv, int *status);

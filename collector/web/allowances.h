@@ -1,0 +1,28 @@
+/* How much each device may send. A device earns its rate all the time, and can save up ALLOWANCE_BURST_S of
+ * it. It may send whenever it is not in debt, so no request is too large ever to pass. Any thread may call.
+ */
+#pragma once
+
+#include <pthread.h>
+
+#include "collector/base/dictionary.h"
+#include "common/batch.h"
+
+enum {
+    ALLOWANCE_BURST_S = 30
+};
+
+struct allowances {
+    pthread_mutex_t lock;
+    uint64_t rate_bytes;
+    struct dictionary by_device; /* of int64_t: when its savings will be full again */
+    uint32_t prune_at;
+};
+
+/* A rate of 0 allows everything. */
+void allowances_init(struct allowances *allowances, uint64_t rate_bytes);
+void allowances_free(struct allowances *allowances);
+
+/* How long the device must wait; 0 if it may send. */
+int64_t allowances_wait_ns(struct allowances *allowances, const char *device, int64_t now_ns);
+void allowances_charge(struct allowances *allowances, const struct batch_header *header, int64_t now_ns);

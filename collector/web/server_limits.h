@@ -1,0 +1,13 @@
+/* The limits of `serve` that flags can change. */
+#pragma once
+
+#include "common/base.h"
+
+struct server_limits {
+    uint64_t device_rate_bytes; /* a second; 0 for no limit */
+    unsigned connections;
+    unsigned connections_per_address;
+    unsigned waiting; /* requests that the writer has yet to take */
+    int64_t request_ns;
+    int64_t idle_ns;
+};
