@@ -103,6 +103,17 @@ void lru_remove(struct lru *table, void *entry)
     table->count--;
 }
 
+void lru_demote(struct lru *table, void *entry)
+{
+    struct lru_entry *head = entry;
+    uint16_t link = *link_to(table, head->key);
+    order_out(table, head);
+    head->older = 0;
+    head->newer = table->oldest;
+    *(table->oldest ? &entry_at(table, table->oldest)->older : &table->newest) = link;
+    table->oldest = link;
+}
+
 void *lru_oldest(const struct lru *table)
 {
     return table->oldest ? entry_at(table, table->oldest) : NULL;

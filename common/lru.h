@@ -38,6 +38,9 @@ void *lru_use(struct lru *table, uint64_t key);
 void *lru_add(struct lru *table, uint64_t key);
 void lru_remove(struct lru *table, void *entry);
 
+/* Makes the entry the oldest. */
+void lru_demote(struct lru *table, void *entry);
+
 /* Walks from the oldest entry to the newest; NULL ends the walk. */
 void *lru_oldest(const struct lru *table);
 void *lru_newer(const struct lru *table, const void *entry);

@@ -39,7 +39,9 @@ typedef Perfmote__V1__Task WireTask;
 
 enum {
     WIRE_BOOT_ID_BYTES = 16,
+    WIRE_BRANCH_EVENTS_MAX = 8,
     WIRE_BUILD_ID_MAX = 32,
+    WIRE_CPU_UNKNOWN = 65535,
     WIRE_READS_MAX = 6, /* events that samples read */
     WIRE_STACK_MAX = 1024,
     WIRE_WANTED_MAX = 256, /* build ids in one acknowledgement */

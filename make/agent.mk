@@ -43,7 +43,8 @@ $(foreach flavour,$(ARCHS) sanitize,build/$(flavour)/obj/agent/counters/catalogu
 $(foreach flavour,$(ARCHS) sanitize,build/$(flavour)/obj/agent/counters/cgroup_counting.o): build/generated/cgroup_charge.bpf.o
 
 # What a sample passes through is compiled for speed, and everything else for size.
-HOT_SOURCES := agent/decode/% agent/attribute/% agent/aggregate/% agent/encode/profile_columns.c agent/encode/sealer.c \
+HOT_SOURCES := agent/decode/% agent/attribute/% agent/aggregate/% agent/encode/%_columns.c agent/replay/order.c agent/replay/feed.c agent/replay/input.c \
+	agent/encode/column_writer.c agent/encode/sealer.c \
 	agent/linux/ring% agent/sampler/pipeline.c common/intern.c common/lru.c
 AGENT_FLAGS := -fstack-protector-strong -ffunction-sections -fdata-sections -fno-omit-frame-pointer \
 	-fno-asynchronous-unwind-tables -fno-unwind-tables

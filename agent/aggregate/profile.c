@@ -1,5 +1,6 @@
 #include "agent/aggregate/profile.h"
 
+#include "common/hash.h"
 #include "common/text.h"
 
 enum {
@@ -31,10 +32,18 @@ void profile_clear(struct profile *profile)
     intern_clear(&profile->tasks);
     intern_clear(&profile->stacks);
     intern_clear(&profile->rows);
+    branch_table_clear(&profile->branches);
+    profile_forget_memo(profile);
     profile->total = 0;
 }
 
-static uint32_t add_module(struct profile *profile, const struct code *code)
+void profile_forget_memo(struct profile *profile)
+{
+    if (profile->memo)
+        *profile->memo = (struct profile_memo){0};
+}
+
+static uint32_t intern_module(struct profile *profile, const struct code *code)
 {
     struct profile_module key;
     key.kind = code->kind;
@@ -44,13 +53,48 @@ static uint32_t add_module(struct profile *profile, const struct code *code)
     return intern_add(&profile->modules, &key, offsetof(struct profile_module, name) + strlen(key.name) + 1);
 }
 
-static uint32_t add_task(struct profile *profile, const struct attributed_sample *sample)
+static inline uint32_t add_module(struct profile *profile, const struct code *code)
 {
+    _Static_assert(MODULES <= UINT8_MAX + 1, "the memo keeps a module's number in a byte");
+    struct profile_memo *memo = profile->memo;
+    size_t slot = hash_word(0, (uintptr_t)code) % PROFILE_CODES;
+    if (memo && memo->codes[slot] == code)
+        return memo->modules[slot];
+    uint32_t module = intern_module(profile, code);
+    if (memo && module != INTERN_FULL) {
+        memo->codes[slot] = code;
+        memo->modules[slot] = (uint8_t)module;
+    }
+    return module;
+}
+
+bool profile_add_frame(struct profile *profile, struct frame frame, profile_frame *added)
+{
+    uint32_t module = add_module(profile, frame.code);
+    *added = (uint64_t)module << PROFILE_OFFSET_BITS | (uint64_t)profile_frame_offset(frame.offset);
+    return module != INTERN_FULL;
+}
+
+bool profile_add_task(struct profile *profile, const struct attributed_sample *sample, uint16_t event,
+                      uint32_t *task)
+{
+    struct profile_memo *memo = profile->memo;
+    if (memo && memo->cgroup == sample->cgroup) {
+        const struct profile_task *last = intern_key(&profile->tasks, *task = memo->task);
+        if (last->event == event && strcmp(last->comm, sample->comm) == 0)
+            return true;
+    }
     struct profile_task key;
     memset(key.comm, 0, sizeof(key.comm));
     text_copy(key.comm, sizeof(key.comm), sample->comm);
+    key.event = event;
     text_copy(key.cgroup, sizeof(key.cgroup), sample->cgroup);
-    return intern_add(&profile->tasks, &key, sizeof(key.comm) + strlen(key.cgroup) + 1);
+    *task = intern_add(&profile->tasks, &key, offsetof(struct profile_task, cgroup) + strlen(key.cgroup) + 1);
+    if (memo && *task != INTERN_FULL) {
+        memo->cgroup = sample->cgroup;
+        memo->task = *task;
+    }
+    return *task != INTERN_FULL;
 }
 
 static bool add_stack(struct profile *profile, const struct frames *frames, uint16_t *stack)
@@ -62,7 +106,7 @@ static bool add_stack(struct profile *profile, const struct frames *frames, uint
         const struct frame *frame = &frames->at[count];
         if (!count || frame->code != frame[-1].code)
             module = add_module(profile, frame->code);
-        if (module == INTERN_FULL && profile->total)
+        if (module == INTERN_FULL && (profile->total || profile->branches.keys.count))
             return false;
         if (module ==
             INTERN_FULL) /* one sample with more long names than the table holds: keep its leaf end */
@@ -78,11 +122,12 @@ static bool add_stack(struct profile *profile, const struct frames *frames, uint
     return number != INTERN_FULL;
 }
 
-bool profile_add(struct profile *profile, const struct attributed_sample *sample)
+bool profile_add(struct profile *profile, const struct attributed_sample *sample, uint16_t event)
 {
-    uint32_t task = add_task(profile, sample);
+    uint32_t task;
+    bool has_task = profile_add_task(profile, sample, event, &task);
     struct profile_row key = {.task = (uint16_t)task, .cpu = (uint16_t)sample->cpu};
-    if (profile->total == SAMPLES_MAX || task == INTERN_FULL ||
+    if (profile->total == SAMPLES_MAX || !has_task ||
         !add_stack(profile, &sample->kernel, &key.kernel_stack) ||
         !add_stack(profile, &sample->user, &key.user_stack))
         return false;

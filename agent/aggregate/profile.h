@@ -4,8 +4,8 @@
  * places in user code. The profile copies what it needs, so attribution is free to evict. */
 #pragma once
 
+#include "agent/aggregate/branch_table.h"
 #include "agent/attribute/attributed.h"
-#include "common/intern.h"
 
 /* The keys of the tables. A key is only as long as its text, with the zero. */
 struct profile_module {
@@ -17,6 +17,7 @@ struct profile_module {
 
 struct profile_task {
     char comm[COMM_BYTES];
+    uint16_t event; /* a capture may have several */
     char cgroup[4096];
 };
 
@@ -33,6 +34,15 @@ typedef uint64_t profile_frame;
 enum {
     PROFILE_OFFSET_BITS = 48,
     PROFILE_ROWS_MAX = 60000,
+    PROFILE_CODES = 64,
+};
+
+/* Spares looking up the same names again, while what they point at cannot have changed. */
+struct profile_memo {
+    const struct code *codes[PROFILE_CODES];
+    uint8_t modules[PROFILE_CODES];
+    const char *cgroup; /* of `task`, or NULL */
+    uint32_t task;
 };
 
 struct profile {
@@ -45,14 +55,29 @@ struct profile {
     uint64_t *reads; /* read_count for each row */
     uint32_t read_count;
     uint32_t total;
-    uint64_t period; /* that all samples had, or 0 */
+    uint64_t period;              /* that all samples had, or 0 */
+    struct branch_table branches; /* it has no room until it is given some */
+    struct profile_memo *memo;    /* NULL unless the owner can tell when attribution changes */
 };
 
 void profile_init(struct profile *profile, struct arena *arena, uint32_t rows, uint32_t read_count);
 void profile_clear(struct profile *profile);
 
 /* False if a table is full. An empty profile has room for any sample. */
-bool profile_add(struct profile *profile, const struct attributed_sample *sample);
+bool profile_add(struct profile *profile, const struct attributed_sample *sample, uint16_t event);
+
+/* For the keys of branches. Both are false if a table is full. */
+bool profile_add_task(struct profile *profile, const struct attributed_sample *sample, uint16_t event,
+                      uint32_t *task);
+bool profile_add_frame(struct profile *profile, struct frame frame, profile_frame *added);
+
+/* Call it when a code or a cgroup's path may have changed in place. */
+void profile_forget_memo(struct profile *profile);
+
+static inline uint16_t profile_task_event(const struct profile *profile, uint32_t task)
+{
+    return ((const struct profile_task *)intern_key(&profile->tasks, task))->event;
+}
 
 static inline uint32_t profile_frame_module(profile_frame frame)
 {

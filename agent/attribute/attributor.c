@@ -13,7 +13,8 @@ void attributor_init(struct attributor *attributor, struct arena *arena, struct 
                      struct look_ahead look_ahead, struct event_sink sink)
 {
     modules_init(&attributor->modules, arena, capacity.modules);
-    tasks_init(&attributor->tasks, arena, capacity.processes, &attributor->modules, look_ahead);
+    tasks_init(&attributor->tasks, arena, capacity.processes, capacity.offline, &attributor->modules,
+               look_ahead);
     kernel_code_init(&attributor->kernel, arena, capacity.kernel_pieces);
     cgroups_init(&attributor->cgroups, arena, capacity.cgroups, sink);
     attributor->unattributed = 0;
@@ -31,7 +32,8 @@ void attributor_probe(struct limitations *limitations)
 
 bool attributor_overflowed(const struct attributor *attributor)
 {
-    return attributor->tasks.overflowed || attributor->kernel.overflowed;
+    return attributor->tasks.overflowed || attributor->kernel.overflowed ||
+           (attributor->cgroups.offline && attributor->cgroups.table.overflowed);
 }
 
 void attributor_start(struct attributor *attributor, struct limitations limitations, int64_t now_ns)
@@ -40,6 +42,13 @@ void attributor_start(struct attributor *attributor, struct limitations limitati
     kernel_code_start(&attributor->kernel, !limitations_has(limitations, LACKS_KSYMBOL_RECORDS));
     cgroups_start(&attributor->cgroups, !limitations_has(limitations, LACKS_CGROUP_SAMPLES), now_ns);
     tasks_preload(&attributor->tasks);
+}
+
+void attributor_start_offline(struct attributor *attributor, struct module_watcher watcher)
+{
+    attributor->modules.offline = watcher;
+    attributor->cgroups.offline = true;
+    kernel_code_start_offline(&attributor->kernel);
 }
 
 void attributor_next_round(struct attributor *attributor, int64_t now_ns)
@@ -87,7 +96,6 @@ void attributor_follow(struct attributor *attributor, const struct record *recor
     case RECORD_LOST:
     case RECORD_MALFORMED:
         tasks_forget(&attributor->tasks);
-
         attributor->cgroups.must_sweep = true;
         break;
     default:
@@ -95,58 +103,83 @@ void attributor_follow(struct attributor *attributor, const struct record *recor
     }
 }
 
+static inline struct frame place_in(struct attributor *attributor, const struct record *record,
+                                    const struct mapping *mapping, uint64_t address)
+{
+    struct module *module = mapping->module;
+    if (!module)
+        return (struct frame){&jit, 0};
+    if (module->state == MODULE_UNREAD ||
+        (!attributor->tasks.offline && (module->user.tid != record->tid || module->remapped))) {
+        struct file_user user = {.tid = record->tid};
+        tasks_ancestors(&attributor->tasks, record->pid, &user);
+        modules_sampled(&attributor->modules, module, &user, (int64_t)record->time_ns);
+    }
+    return (struct frame){&module->code, mapping_file_offset(mapping, address)};
+}
+
 /* Code without frame pointers leads the kernel's walk astray, so the chain ends at the first address that
  * is not code. */
-static void resolve_user(struct attributor *attributor, const struct record *record, mapping_list mappings,
-                         struct frames *frames)
+static void resolve_user(struct attributor *attributor, const struct record *record, struct frames *frames)
 {
-    struct tasks *tasks = &attributor->tasks;
     for (size_t i = 0; i < record->sample.user.count; i++) {
         uint64_t address = call_chain_at(record->sample.user, i);
         if (!address && i) /* the end of a thread's chain */
             return;
-        const struct mapping *mapping = mappings_find(&tasks->mappings, mappings, address);
-        struct frame *frame = &frames->at[frames->count++];
-        *frame = (struct frame){mapping ? &jit : &unknown, 0};
+        const struct mapping *mapping =
+            mappings_find(&attributor->tasks.mappings, attributor->sampled_mappings, address);
+        frames->at[frames->count++] =
+            mapping ? place_in(attributor, record, mapping, address) : (struct frame){&unknown, 0};
         if (!mapping)
             return;
-        struct module *module = mapping->module;
-        if (!module)
-            continue;
-        if (module->user.tid != record->tid || module->remapped || module->state == MODULE_UNREAD) {
-            struct file_user user = {.tid = record->tid};
-            tasks_ancestors(tasks, record->pid, &user);
-            modules_sampled(&attributor->modules, module, &user, (int64_t)record->time_ns);
-        }
-        *frame = (struct frame){&module->code, mapping_file_offset(mapping, address)};
     }
+}
+
+/* A 32-bit kernel has no half of the addresses to itself, so a capture's kernel is asked about any. */
+struct frame attributor_place(struct attributor *attributor, const struct record *record, uint64_t address)
+{
+    bool upper_half = address >> 63;
+    const struct mapping *mapping =
+        upper_half ? NULL : mappings_find(&attributor->tasks.mappings, attributor->sampled_mappings, address);
+    if (mapping)
+        return place_in(attributor, record, mapping, address);
+    if (upper_half || attributor->tasks.offline) {
+        struct frames frames;
+        kernel_code_resolve(&attributor->kernel, (struct call_chain){(const uint8_t *)&address, 1},
+                            (int64_t)record->time_ns, &frames);
+        if (upper_half || frames.at[0].code->kind != WIRE_MODULE(KERNEL_PLACEHOLDER))
+            return frames.at[0];
+    }
+    return (struct frame){&unknown, 0};
 }
 
 void attributor_explain(struct attributor *attributor, const struct record *record,
                         struct attributed_sample *sample)
 {
+    bool offline = attributor->tasks.offline;
     sample->cpu = record->cpu;
     sample->period = record->sample.period;
     sample->reads = record->sample.reads;
     sample->user.count = 0;
+    attributor->sampled_mappings = 0;
     kernel_code_resolve(&attributor->kernel, record->sample.kernel, (int64_t)record->time_ns,
                         &sample->kernel);
 
     const struct thread *thread = NULL;
-    if (record->tid == UINT32_MAX || record->pid == UINT32_MAX) {
+    if (!offline && (record->tid == UINT32_MAX || record->pid == UINT32_MAX)) {
         sample->comm = "[exiting]"; /* the kernel has already given up its id */
     } else if (!record->tid) {
         sample->comm = attributor->host_pids ? "swapper" : "[outside]";
-        if (record->sample.user.count)
-            sample->user.at[sample->user.count++] = (struct frame){&unknown, 0};
+        resolve_user(attributor, record, &sample->user);
     } else {
-        const struct process *process =
-            record->sample.user.count ? tasks_process(&attributor->tasks, record->pid, record->tid) : NULL;
-        if (process)
-            resolve_user(attributor, record, process->mappings, &sample->user);
+        const struct process *process = record->sample.user.count || record->sample.branches.count
+                                            ? tasks_process(&attributor->tasks, record->pid, record->tid)
+                                            : NULL;
+        attributor->sampled_mappings = process ? process->mappings : 0;
+        resolve_user(attributor, record, &sample->user);
         thread = thread_with_cgroup(attributor, record->pid, record->tid, record->time_ns);
-        sample->comm = thread->named ? thread->comm : "[unknown]";
-        attributor->unattributed += !thread->named || (process && !process->known);
+        sample->comm = thread->named || offline ? thread->comm : "[unknown]";
+        attributor->unattributed += !thread->named || (record->sample.user.count && !process->known);
     }
     sample->cgroup = cgroups_path(&attributor->cgroups, record, thread);
 }

@@ -10,6 +10,7 @@ struct attributor_capacity {
     uint32_t modules;
     uint32_t kernel_pieces;
     uint32_t cgroups;
+    bool offline; /* for a capture, which nothing on this machine may explain */
 };
 
 struct attributor {
@@ -17,6 +18,7 @@ struct attributor {
     struct tasks tasks;
     struct kernel_code kernel;
     struct cgroups cgroups;
+    mapping_list sampled_mappings; /* of the sample that was last explained */
     bool host_pids;
     uint64_t unattributed;
 };
@@ -27,6 +29,9 @@ void attributor_init(struct attributor *attributor, struct arena *arena, struct 
 /* Reads what was there before the agent. Sideband must be on already, so that nothing falls in between. */
 void attributor_start(struct attributor *attributor, struct limitations limitations, int64_t now_ns);
 
+/* In its place, for a capture. */
+void attributor_start_offline(struct attributor *attributor, struct module_watcher watcher);
+
 /* A round is one reading of the rings. */
 void attributor_next_round(struct attributor *attributor, int64_t now_ns);
 
@@ -36,6 +41,9 @@ void attributor_tend(struct attributor *attributor, int64_t now_ns);
 void attributor_follow(struct attributor *attributor, const struct record *record);
 void attributor_explain(struct attributor *attributor, const struct record *record,
                         struct attributed_sample *sample);
+
+/* Where one end of a branch in that sample lies. Its code is valid until the next call. */
+struct frame attributor_place(struct attributor *attributor, const struct record *record, uint64_t address);
 
 /* Adds what this box keeps attribution from doing. */
 void attributor_probe(struct limitations *limitations);

@@ -65,7 +65,9 @@ void cgroups_start(struct cgroups *cgroups, bool has_stamps, int64_t now_ns)
 
 void cgroups_follow(struct cgroups *cgroups, const struct record *record)
 {
-    if (!cgroups->has_stamps)
+    if (cgroups->offline) /* perf makes up records without a time for the cgroups that were there before */
+        cgroups->stamped.swept_ns = (int64_t)record->time_ns;
+    else if (!cgroups->has_stamps)
         return;
     cgroups->stamps_proven = true;
     cgroup_table_note(&cgroups->table, &cgroups->stamped, record->cgroup.id, record->cgroup.path,
@@ -129,7 +131,10 @@ static const char *look_up(struct cgroups *cgroups, const struct record *sample)
 const char *cgroups_path(struct cgroups *cgroups, const struct record *sample, const struct thread *thread)
 {
     const char *path;
-    if (sample->sample.cgroup_id > CGROUP_ROOT_ID) {
+    if (cgroups->offline) {
+        path = cgroup_table_path(&cgroups->table, sample->sample.cgroup_id);
+        path = !path && sample->sample.cgroup_id == CGROUP_ROOT_ID ? "/" : path;
+    } else if (sample->sample.cgroup_id > CGROUP_ROOT_ID) {
         cgroups->stamps_proven = true;
         path = cgroup_table_path(&cgroups->table, sample->sample.cgroup_id);
         path = path ? path : look_up(cgroups, sample);

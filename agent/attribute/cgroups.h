@@ -17,6 +17,7 @@ struct cgroups {
     struct cgroup_tree stamped;
     struct cgroup_tree other; /* its mount point is "" until one is chosen */
     struct cgroup_mount candidates[CGROUP_HIERARCHIES];
+    bool offline; /* of a capture: only its records tell paths */
     bool has_stamps;
     bool stamps_proven; /* some kernels stamp "/" on everything until a controller is enabled */
     bool any_mounted;

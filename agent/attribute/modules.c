@@ -55,6 +55,9 @@ static struct module *add(struct modules *modules, uint64_t key, const struct ma
     struct module *module = lru_add(&modules->table, key);
     module->key = (struct file_key){path, makedev(mapping->major, mapping->minor), mapping->inode};
     module->code = (struct code){.name = slash ? slash + 1 : path, .kind = WIRE_MODULE(USER)};
+    module->code.id.size = mapping->build_id_size;
+    if (mapping->build_id_size)
+        memcpy(module->code.id.bytes, mapping->build_id, mapping->build_id_size);
     return module;
 }
 
@@ -74,11 +77,14 @@ struct module *modules_acquire(struct modules *modules, const struct mapping_rec
     /* A 32-bit process has a vDSO of its own kind. */
     bool low_vdso = !mapping->inode && mapping->start <= UINT32_MAX;
     uint64_t key = hash_word(mapping->inode, makedev(mapping->major, mapping->minor) + low_vdso);
-    key = hash_bytes(key, mapping->path, size);
+    key = hash_bytes(hash_bytes(key, mapping->path, size), mapping->build_id, mapping->build_id_size);
 
     struct module *module = lru_use(&modules->table, key);
     if (!module && !(module = add(modules, key, mapping, size)))
         return NULL;
+    module->references++;
+    if (modules->offline.sampled)
+        return module;
     if (mapping->generation && module->generation && module->generation != (uint32_t)mapping->generation)
         forget_content(module); /* its inode number has been reused */
     module->remapped = mapping->inode;
@@ -86,7 +92,6 @@ struct module *modules_acquire(struct modules *modules, const struct mapping_rec
         module->state = MODULE_NOT_ELF;
     if (mapping->generation)
         module->generation = (uint32_t)mapping->generation;
-    module->references++;
     return module;
 }
 
@@ -103,21 +108,24 @@ static void drop_held(struct modules *modules, size_t position)
             (modules->held_count - position) * sizeof(*modules->held));
 }
 
-/* A file on another file system is held only if nothing else leads to it: the hold would block an unmount. */
-static void hold_or_close(struct modules *modules, const struct mapped_file *file, const struct code *code)
+void modules_hold(struct modules *modules, const struct build_id *id, int fd, bool by_path)
 {
-    if (!code->offer || (file->by_path && !file->on_root_fs)) {
-        close(file->fd);
-        return;
-    }
     if (modules->held_count == HELD_FILES_MAX) {
         size_t position = 0;
         while (position < HELD_FILES_MAX && !modules->held[position].by_path)
             position++;
         drop_held(modules, position % HELD_FILES_MAX);
     }
-    modules->held[modules->held_count++] =
-        (struct held_file){code->id, file->fd, file->by_path, monotonic_ns()};
+    modules->held[modules->held_count++] = (struct held_file){*id, fd, by_path, monotonic_ns()};
+}
+
+/* A file on another file system is held only if nothing else leads to it: the hold would block an unmount. */
+static void hold_or_close(struct modules *modules, const struct mapped_file *file, const struct code *code)
+{
+    if (!code->offer || (file->by_path && !file->on_root_fs))
+        close(file->fd);
+    else
+        modules_hold(modules, &code->id, file->fd, file->by_path);
 }
 
 static bool open_file(const struct module *module, struct mapped_file *file, int64_t used_wall_ns)
@@ -131,6 +139,11 @@ static bool open_file(const struct module *module, struct mapped_file *file, int
 void modules_sampled(struct modules *modules, struct module *module, const struct file_user *user,
                      int64_t time_ns)
 {
+    if (modules->offline.sampled) {
+        module->state = MODULE_IDENTIFIED;
+        modules->offline.sampled(modules->offline.context, module);
+        return;
+    }
     if (module->remapped && module->state != MODULE_UNREAD && module->round != modules->round) {
         module->round = modules->round;
         if (mapped_file_changed(&module->key, user, module->version))
@@ -162,7 +175,7 @@ int modules_open(struct modules *modules, const struct build_id *id)
         if (build_id_equal(&module->code.id, id) && (!richest || module->code.offer > richest->code.offer))
             richest = module;
     struct mapped_file file;
-    if (richest && open_file(richest, &file, INT64_MAX)) {
+    if (richest && !modules->offline.sampled && open_file(richest, &file, INT64_MAX)) {
         if (memcmp(&file.version, &richest->version, sizeof(file.version)) == 0)
             return file.fd;
         close(file.fd);

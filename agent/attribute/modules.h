@@ -37,7 +37,14 @@ enum {
     HELD_FILES_MAX = 32
 };
 
+/* For a capture, whose records give the build ids. It hears of each module's first sample. */
+struct module_watcher {
+    void (*sampled)(void *context, const struct module *module);
+    void *context;
+};
+
 struct modules {
+    struct module_watcher offline; /* if it is set, no file is opened here */
     struct lru table;
     struct heap paths;
     uint32_t round;
@@ -58,6 +65,9 @@ void module_release(struct module *module);
  */
 void modules_sampled(struct modules *modules, struct module *module, const struct file_user *user,
                      int64_t time_ns);
+
+/* Takes over a descriptor, for modules_open to find. */
+void modules_hold(struct modules *modules, const struct build_id *id, int fd, bool by_path);
 
 /* A descriptor of the caller's own for a sampled file with this build id, or -1. */
 int modules_open(struct modules *modules, const struct build_id *id);

@@ -6,15 +6,21 @@
 enum {
     THREADS_PER_PROCESS = 2,
     MAPPINGS_PER_PROCESS = 8,
+    MAPPINGS_MAX = 4096, /* of one process */
+    /* What cannot be read again needs more room. */
+    OFFLINE_ROOM = 3,
+    OFFLINE_MAPPINGS_MAX = 32768,
+    OFFLINE_EXEC_KEEPS = 512,
 };
 
-void tasks_init(struct tasks *tasks, struct arena *arena, uint32_t processes, struct modules *modules,
-                struct look_ahead look_ahead)
+void tasks_init(struct tasks *tasks, struct arena *arena, uint32_t processes, bool offline,
+                struct modules *modules, struct look_ahead look_ahead)
 {
-    *tasks = (struct tasks){.modules = modules, .look_ahead = look_ahead};
-    lru_init(&tasks->threads, arena, processes * THREADS_PER_PROCESS, sizeof(struct thread));
+    uint32_t room = offline ? OFFLINE_ROOM * processes : processes;
+    *tasks = (struct tasks){.modules = modules, .look_ahead = look_ahead, .offline = offline};
+    lru_init(&tasks->threads, arena, room * THREADS_PER_PROCESS, sizeof(struct thread));
     lru_init(&tasks->processes, arena, processes, sizeof(struct process));
-    mappings_init(&tasks->mappings, arena, processes * MAPPINGS_PER_PROCESS);
+    mappings_init(&tasks->mappings, arena, room * MAPPINGS_PER_PROCESS);
 }
 
 static unsigned fates_of(const struct tasks *tasks, uint32_t pid, uint32_t tid)
@@ -39,17 +45,12 @@ static void forget_process(struct tasks *tasks, struct process *process)
 static struct thread *fresh_thread(struct tasks *tasks, uint32_t tid)
 {
     forget_thread(tasks, lru_find(&tasks->threads, tid));
-    if (lru_full(&tasks->threads))
-        forget_thread(tasks, lru_oldest(&tasks->threads));
+    if (lru_full(&tasks->threads)) {
+        struct thread *oldest = lru_oldest(&tasks->threads);
+        tasks->overflowed |= tasks->offline && oldest->named && !oldest->exited;
+        forget_thread(tasks, oldest);
+    }
     return lru_add(&tasks->threads, tid);
-}
-
-static struct process *fresh_process(struct tasks *tasks, uint32_t pid)
-{
-    forget_process(tasks, lru_find(&tasks->processes, pid));
-    if (lru_full(&tasks->processes))
-        forget_process(tasks, lru_oldest(&tasks->processes));
-    return lru_add(&tasks->processes, pid);
 }
 
 static bool evict_other(struct tasks *tasks, const struct process *kept)
@@ -57,25 +58,36 @@ static bool evict_other(struct tasks *tasks, const struct process *kept)
     struct process *oldest = lru_oldest(&tasks->processes);
     if (oldest == kept)
         return false;
+    tasks->overflowed |= tasks->offline && oldest->mappings && !oldest->exited;
     forget_process(tasks, oldest);
     return true;
 }
 
-static bool is_backed(const struct mapping_record *mapping)
+static struct process *fresh_process(struct tasks *tasks, uint32_t pid)
 {
-    return mapping->inode ? mapping->path[0] == '/' : strcmp(mapping->path, "[vdso]") == 0;
+    forget_process(tasks, lru_find(&tasks->processes, pid));
+    if (lru_full(&tasks->processes))
+        evict_other(tasks, NULL);
+    return lru_add(&tasks->processes, pid);
+}
+
+static bool is_backed(const struct tasks *tasks, const struct mapping_record *mapping)
+{
+    const char *kernel_pages = tasks->offline ? "[vdso] [vsyscall] [vectors] [sigpage] [uprobes]" : "[vdso]";
+    return mapping->inode ? mapping->path[0] == '/' : text_list_has(kernel_pages, ' ', mapping->path);
 }
 
 /* False if the process has all that it may. It must be the newest, so that others make room for it. */
 static bool add_mapping(struct tasks *tasks, struct process *process, const struct mapping_record *mapping)
 {
-    if (mappings_length(&tasks->mappings, process->mappings) >= LESSER(tasks->mappings.capacity / 2, 4096))
+    uint32_t most = tasks->offline ? OFFLINE_MAPPINGS_MAX : MAPPINGS_MAX;
+    if (mappings_length(&tasks->mappings, process->mappings) >= LESSER(tasks->mappings.capacity / 2, most))
         return false;
     while (mappings_full(&tasks->mappings))
         if (!evict_other(tasks, process))
             return false;
     struct module *module = NULL;
-    while (is_backed(mapping) && !(module = modules_acquire(tasks->modules, mapping)))
+    while (is_backed(tasks, mapping) && !(module = modules_acquire(tasks->modules, mapping)))
         if (!evict_other(tasks, process))
             return false;
     process->mappings = mappings_add(&tasks->mappings, process->mappings, mapping, module);
@@ -88,6 +100,10 @@ struct thread *tasks_thread(struct tasks *tasks, uint32_t pid, uint32_t tid)
     if (thread)
         return thread;
     thread = fresh_thread(tasks, tid);
+    if (tasks->offline) {
+        text_append(thread->comm, sizeof(thread->comm), ":%d", (int)tid); /* as perf calls it */
+        return thread;
+    }
     /* /proc first: whatever changed before that read has its record in a ring by the time of the look ahead.
      */
     thread->named = procfs_comm(pid, tid, thread->comm) && !(fates_of(tasks, pid, tid) & ~TASK_EXITS);
@@ -111,11 +127,14 @@ struct process *tasks_process(struct tasks *tasks, uint32_t pid, uint32_t tid)
 {
     uint32_t round = tasks->modules->round;
     struct process *process = lru_use(&tasks->processes, pid);
-    if (process && (process->known || (process->tried_tid == tid && process->tried_round == round))) {
+    if (process &&
+        (process->known || tasks->offline || (process->tried_tid == tid && process->tried_round == round))) {
         process->exited &= tid == pid; /* it has outlived its main thread */
         return process;
     }
     process = fresh_process(tasks, pid);
+    if (tasks->offline)
+        return process;
     procfs_mappings(pid, tid, load_mapping, &(struct loading){tasks, process});
     if (!process->mappings && tid != pid) /* the thread has ended, and its process may not have */
         procfs_mappings(pid, pid, load_mapping, &(struct loading){tasks, process});
@@ -163,7 +182,12 @@ static void follow_comm(struct tasks *tasks, const struct record *record)
     thread->exited = false;
     if (record->kind != RECORD_EXEC)
         return;
-    const struct process *old = lru_find(&tasks->processes, record->pid);
+    struct process *old = lru_use(&tasks->processes, record->pid);
+    /* Like perf, keep the old program for the stacks and branch stacks that still reach into it. */
+    if (tasks->offline && old && mappings_length(&tasks->mappings, old->mappings) < OFFLINE_EXEC_KEEPS) {
+        old->exited = false;
+        return;
+    }
     uint32_t parent = old ? old->parent : 0;
     struct process *process = fresh_process(tasks, record->pid);
     process->parent = parent;
@@ -185,7 +209,7 @@ static void follow_fork(struct tasks *tasks, const struct record *record)
 
     const struct process *origin = tasks_process(tasks, record->parent.pid, record->parent.tid);
     bool known = origin->known;
-    mapping_list mappings = mappings_share(&tasks->mappings, origin->mappings);
+    mapping_list mappings = mappings_share(&tasks->mappings, record->parent.made_up ? 0 : origin->mappings);
     struct process *process = fresh_process(tasks, record->pid);
     process->mappings = mappings;
     process->parent = record->parent.pid;
@@ -199,10 +223,14 @@ static void follow_exit(struct tasks *tasks, const struct record *record)
     uint32_t *slot = &tasks->exited[tasks->exits++ % COUNT_OF(tasks->exited)];
     struct thread *thread = lru_find(&tasks->threads, *slot);
     struct process *process = lru_find(&tasks->processes, *slot);
+    void (*retire)(struct lru *, void *) = tasks->offline ? lru_demote : lru_remove;
     if (thread && thread->exited)
-        forget_thread(tasks, thread);
-    if (process && process->exited)
-        forget_process(tasks, process);
+        retire(&tasks->threads, thread);
+    if (process && process->exited) {
+        if (!tasks->offline)
+            mappings_release(&tasks->mappings, process->mappings);
+        retire(&tasks->processes, process);
+    }
 
     *slot = record->tid;
     if ((thread = lru_find(&tasks->threads, record->tid)))
@@ -214,9 +242,13 @@ static void follow_exit(struct tasks *tasks, const struct record *record)
 /* A list that has grown too long is mostly dead mappings: /proc has the ones that are left. */
 static void follow_mapping(struct tasks *tasks, const struct record *record)
 {
+    if (tasks->offline)
+        tasks_process(tasks, record->pid, record->tid)->known = true;
     struct process *process = lru_use(&tasks->processes, record->pid);
-    if (process && process->known && !add_mapping(tasks, process, &record->mapping))
-        forget_process(tasks, process);
+    if (!process || !process->known || add_mapping(tasks, process, &record->mapping))
+        return;
+    tasks->overflowed |= tasks->offline;
+    forget_process(tasks, process);
 }
 
 void tasks_follow(struct tasks *tasks, const struct record *record)

@@ -1,7 +1,8 @@
 /* Threads' names and processes' mappings, as they were at the time of the record in hand.
  *
  * Both are caches. Sideband records keep them current; what is not in them is read from /proc, unless unread
- * records show that /proc already describes a successor. */
+ * records show that /proc already describes a successor. For a capture there is no /proc: its records are all
+ * there is, so what has exited is kept until its room is needed. */
 #pragma once
 
 #include "agent/attribute/mappings.h"
@@ -41,11 +42,13 @@ struct tasks {
     /* A task is still sampled for a while after its exit record, so it is forgotten this many exits later. */
     uint32_t exited[64];
     size_t exits;
-    bool overflowed; /* one process had more mappings than it may keep */
+    bool offline;
+    bool
+        overflowed; /* one process had more mappings than it may keep; or, offline, a live task was evicted */
 };
 
-void tasks_init(struct tasks *tasks, struct arena *arena, uint32_t processes, struct modules *modules,
-                struct look_ahead look_ahead);
+void tasks_init(struct tasks *tasks, struct arena *arena, uint32_t processes, bool offline,
+                struct modules *modules, struct look_ahead look_ahead);
 
 /* Reads running processes until the caches are half full, so that those which end soon are still known. */
 void tasks_preload(struct tasks *tasks);

@@ -1,13 +1,16 @@
 #include "agent/decode/record.h"
 
-#include "common/cursor.h"
-
 static size_t words_for(uint64_t sample_type, uint64_t fields)
 {
     size_t count = 0;
     for (uint64_t bits = sample_type & fields; bits; bits &= bits - 1)
         count++;
     return count * sizeof(uint64_t);
+}
+
+size_t record_words_for(uint64_t sample_type, uint64_t fields)
+{
+    return words_for(sample_type, fields);
 }
 
 size_t record_time_offset(const struct record_layout *layout, struct perf_event_header header)
@@ -17,13 +20,6 @@ size_t record_time_offset(const struct record_layout *layout, struct perf_event_
         return sizeof(header) + words_for(type, PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID);
     return header.size - words_for(type, PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID |
                                              PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER);
-}
-
-uint64_t call_chain_at(struct call_chain chain, size_t position)
-{
-    uint64_t address;
-    memcpy(&address, chain.words + position * sizeof(address), sizeof(address));
-    return address;
 }
 
 /* Markers divide the chain into parts. Those of a hypervisor or a guest mean nothing on this box. */
@@ -44,14 +40,80 @@ static void decode_chain(struct sample_record *sample, struct cursor *cursor)
     }
 }
 
+static const uint8_t *take_array(struct cursor *cursor, uint64_t count, size_t item_bytes)
+{
+    return cursor_take(cursor, LESSER(count, UINT16_MAX) * item_bytes);
+}
+
+/* In a group the times come once, before the members. Otherwise they lie between the value and its id. */
 static void decode_reads(struct sample_record *sample, const struct record_layout *layout,
                          struct cursor *cursor)
 {
-    for (uint64_t member = 0, count = cursor_u64(cursor); member < count && !cursor->failed; member++) {
-        uint64_t value = cursor_u64(cursor);
-        for (size_t i = 0; i < layout->read_count; i++)
-            sample->reads[i] = layout->reads[i] == member ? value : sample->reads[i];
+    uint64_t format = layout->captured ? layout->read_format : PERF_FORMAT_GROUP;
+    size_t times = words_for(format, PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING);
+    uint64_t count = 1;
+    size_t id_offset = sizeof(uint64_t) + times;
+    if (format & PERF_FORMAT_GROUP) {
+        count = cursor_u64(cursor);
+        cursor_take(cursor, times);
+        id_offset = sizeof(uint64_t);
     }
+    size_t stride = id_offset + words_for(format, PERF_FORMAT_ID | PERF_FORMAT_LOST);
+    const uint8_t *bytes = take_array(cursor, count, stride);
+    if (!bytes)
+        return;
+    sample->values = (struct read_values){bytes, (uint16_t)count, (uint8_t)stride,
+                                          format & PERF_FORMAT_ID ? (uint8_t)id_offset : 0};
+    for (size_t i = 0; i < layout->read_count; i++)
+        sample->reads[i] = record_word(bytes, count * stride, layout->reads[i] * stride);
+}
+
+/* The fields that lie between the branch stack and the cgroup. */
+#define MACHINE_STATE                                                                                        \
+    (PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER | PERF_SAMPLE_WEIGHT_TYPE | PERF_SAMPLE_DATA_SRC |       \
+     PERF_SAMPLE_TRANSACTION | PERF_SAMPLE_REGS_INTR | PERF_SAMPLE_PHYS_ADDR)
+
+/* Registers are absent if their ABI is 0, and a stack's used size if it has no room at all. */
+static void skip_machine_state(const struct record_layout *layout, struct cursor *cursor)
+{
+    uint64_t type = layout->sample_type;
+    if (type & PERF_SAMPLE_REGS_USER && cursor_u64(cursor))
+        take_array(cursor, layout->user_registers, sizeof(uint64_t));
+    uint64_t stack_bytes = type & PERF_SAMPLE_STACK_USER ? cursor_u64(cursor) : 0;
+    if (stack_bytes && take_array(cursor, stack_bytes, 1))
+        cursor_u64(cursor);
+    if (type & PERF_SAMPLE_WEIGHT_TYPE)
+        cursor_u64(cursor);
+    cursor_take(cursor, words_for(type, PERF_SAMPLE_DATA_SRC | PERF_SAMPLE_TRANSACTION));
+    if (type & PERF_SAMPLE_REGS_INTR && cursor_u64(cursor))
+        take_array(cursor, layout->interrupt_registers, sizeof(uint64_t));
+    cursor_take(cursor, words_for(type, PERF_SAMPLE_PHYS_ADDR));
+}
+
+/* Whether the rest of the record is exactly the fields that follow a branch stack. */
+static bool is_after_branches(const struct record_layout *layout, struct cursor cursor)
+{
+    uint64_t type = layout->sample_type;
+    skip_machine_state(layout, &cursor);
+    cursor_take(&cursor, words_for(type, PERF_SAMPLE_CGROUP | PERF_SAMPLE_DATA_PAGE_SIZE |
+                                             PERF_SAMPLE_CODE_PAGE_SIZE));
+    if (type & PERF_SAMPLE_AUX)
+        take_array(&cursor, cursor_u64(&cursor), 1);
+    return !cursor.failed && !cursor.left;
+}
+
+/* An empty stack has its hw_idx, and a missing one has not. Only the record's size tells the two apart. */
+static void decode_branches(struct branch_stack *stack, const struct record_layout *layout,
+                            struct cursor *cursor)
+{
+    uint64_t type = layout->branches.sample_type;
+    uint64_t count = cursor_u64(cursor);
+    if (type & PERF_SAMPLE_BRANCH_HW_INDEX && (count || !is_after_branches(layout, *cursor)))
+        cursor_u64(cursor);
+    stack->layout = &layout->branches;
+    stack->entries = take_array(cursor, count, BRANCH_ENTRY_BYTES);
+    stack->counters = type & BRANCH_SAMPLE_COUNTERS ? take_array(cursor, count, sizeof(uint64_t)) : NULL;
+    stack->count = cursor->failed ? 0 : count;
 }
 
 static void decode_sample(struct record *record, const struct record_layout *layout, uint16_t misc,
@@ -66,16 +128,25 @@ static void decode_sample(struct record *record, const struct record_layout *lay
         record->tid = cursor_u32(cursor);
     }
     cursor_take(cursor, words_for(type, PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR | PERF_SAMPLE_ID |
-                                            PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU));
+                                            PERF_SAMPLE_STREAM_ID));
+    if (type & PERF_SAMPLE_CPU)
+        record->cpu = (uint32_t)cursor_u64(cursor);
     sample->period = type & PERF_SAMPLE_PERIOD ? cursor_u64(cursor) : layout->period;
     if (type & PERF_SAMPLE_READ)
         decode_reads(sample, layout, cursor);
     if (type & PERF_SAMPLE_CALLCHAIN)
         decode_chain(sample, cursor);
+    if (type & PERF_SAMPLE_RAW)
+        cursor_take(cursor, cursor_u32(cursor));
+    if (type & PERF_SAMPLE_BRANCH_STACK)
+        decode_branches(&sample->branches, layout, cursor);
+    if (type & MACHINE_STATE)
+        skip_machine_state(layout, cursor);
     sample->cgroup_id = type & PERF_SAMPLE_CGROUP ? cursor_u64(cursor) : 0;
+    sample->leaf = leaf;
 
     /* A kernel that cannot walk stacks still says where the CPU was. */
-    unsigned mode = misc & PERF_RECORD_MISC_CPUMODE_MASK;
+    unsigned mode = sample->mode = misc & PERF_RECORD_MISC_CPUMODE_MASK;
     struct call_chain *part = mode == PERF_RECORD_MISC_KERNEL ? &sample->kernel
                               : mode == PERF_RECORD_MISC_USER ? &sample->user
                                                               : NULL;
@@ -83,23 +154,40 @@ static void decode_sample(struct record *record, const struct record_layout *lay
         *part = (struct call_chain){.words = leaf, .count = 1};
 }
 
-/* PERF_RECORD_MISC_MMAP_BUILD_ID is ignored: the agent does not ask for build ids, and the kernel leaks the
- * flag from profilers that do. */
-static void decode_mapping(struct mapping_record *mapping, struct cursor *cursor)
+/* The kernel leaks PERF_RECORD_MISC_MMAP_BUILD_ID from other profilers, so the flag alone is not believed.
+ * `perf inject` adds ids that no event asked for; their size is no disk's major number. */
+static void decode_file(struct mapping_record *mapping, const struct record_layout *layout, uint16_t misc,
+                        struct cursor *cursor)
+{
+    mapping->major = cursor_u32(cursor);
+    if (misc & PERF_RECORD_MISC_MMAP_BUILD_ID &&
+        (layout->build_ids || (layout->captured && mapping->major == RECORD_BUILD_ID_MAX))) {
+        mapping->build_id = cursor_take(cursor, RECORD_BUILD_ID_MAX);
+        mapping->build_id_size = LESSER((uint8_t)mapping->major, RECORD_BUILD_ID_MAX);
+        mapping->major = 0;
+    } else {
+        mapping->minor = cursor_u32(cursor);
+        mapping->inode = cursor_u64(cursor);
+        mapping->generation = cursor_u64(cursor);
+    }
+    cursor_take(cursor, 2 * sizeof(uint32_t)); /* protection and flags */
+}
+
+static void decode_mapping(struct mapping_record *mapping, const struct record_layout *layout,
+                           struct perf_event_header header, struct cursor *cursor)
 {
     mapping->start = cursor_u64(cursor);
     mapping->size = cursor_u64(cursor);
     mapping->offset = cursor_u64(cursor);
-    mapping->major = cursor_u32(cursor);
-    mapping->minor = cursor_u32(cursor);
-    mapping->inode = cursor_u64(cursor);
-    mapping->generation = cursor_u64(cursor);
-    cursor_take(cursor, 2 * sizeof(uint32_t)); /* protection and flags */
+    if (header.type == PERF_RECORD_MMAP2)
+        decode_file(mapping, layout, header.misc, cursor);
     mapping->path = cursor_string(cursor);
+    mapping->mode = header.misc & PERF_RECORD_MISC_CPUMODE_MASK;
+    mapping->is_data = header.misc & PERF_RECORD_MISC_MMAP_DATA;
 }
 
-static enum record_kind decode_sideband(struct record *record, struct perf_event_header header,
-                                        struct cursor *cursor)
+static enum record_kind decode_sideband(struct record *record, const struct record_layout *layout,
+                                        struct perf_event_header header, struct cursor *cursor)
 {
     switch (header.type) {
     case PERF_RECORD_COMM:
@@ -113,11 +201,13 @@ static enum record_kind decode_sideband(struct record *record, struct perf_event
         record->parent.pid = cursor_u32(cursor);
         record->tid = cursor_u32(cursor);
         record->parent.tid = cursor_u32(cursor);
+        record->parent.made_up = header.misc & PERF_RECORD_MISC_FORK_EXEC;
         return header.type == PERF_RECORD_FORK ? RECORD_FORK : RECORD_EXIT;
+    case PERF_RECORD_MMAP:
     case PERF_RECORD_MMAP2:
         record->pid = cursor_u32(cursor);
         record->tid = cursor_u32(cursor);
-        decode_mapping(&record->mapping, cursor);
+        decode_mapping(&record->mapping, layout, header, cursor);
         return RECORD_MAPPING;
     case PERF_RECORD_KSYMBOL:
         record->ksymbol.start = cursor_u64(cursor);
@@ -154,7 +244,7 @@ static enum record_kind decode_sideband(struct record *record, struct perf_event
 static void decode_actor(struct record *record, const struct record_layout *layout,
                          struct perf_event_header header, const uint8_t *bytes, size_t size)
 {
-    if (!(layout->sample_type & PERF_SAMPLE_TID))
+    if (!(layout->sample_type & PERF_SAMPLE_TID) || layout->no_sample_id)
         return;
     struct cursor cursor = cursor_over(bytes, size);
     cursor_take(&cursor, record_time_offset(layout, header) - sizeof(uint64_t));
@@ -170,13 +260,17 @@ void record_decode(struct record *record, const struct record_layout *layout, co
     cursor_read(&cursor, &header, sizeof(header));
 
     struct cursor time = cursor_over(bytes, size);
-    cursor_take(&time, record_time_offset(layout, header));
-    *record = (struct record){.kind = RECORD_SAMPLE, .time_ns = cursor_u64(&time), .sample = {0}};
+    *record = (struct record){.kind = RECORD_SAMPLE, .sample = {0}};
+    if (layout->sample_type & PERF_SAMPLE_TIME &&
+        (header.type == PERF_RECORD_SAMPLE || !layout->no_sample_id)) {
+        cursor_take(&time, record_time_offset(layout, header));
+        record->time_ns = cursor_u64(&time);
+    }
 
     if (header.type == PERF_RECORD_SAMPLE)
         decode_sample(record, layout, header.misc, &cursor);
     else
-        record->kind = decode_sideband(record, header, &cursor);
+        record->kind = decode_sideband(record, layout, header, &cursor);
     if (record->kind == RECORD_KSYMBOL || record->kind == RECORD_BPF)
         decode_actor(record, layout, header, bytes, size);
     if (cursor.failed || time.failed)

@@ -1,22 +1,30 @@
 /* Turns the bytes of one perf record into a struct. Pointers in the result point into those bytes. */
 #pragma once
 
-#include <linux/perf_event.h>
-
-#include "common/base.h"
+#include "agent/decode/branch_stack.h"
 
 enum {
     COMM_BYTES = 16,
     SAMPLE_READS_MAX = 6,    /* counters that a sample reads for a metric */
     RECORD_FRAMES_MAX = 127, /* the kernel's default depth of a call chain */
+    RECORD_BUILD_ID_MAX = 20,
 };
 
-/* The parts of an event's attributes that decide where its records' fields lie. sample_id_all is set. */
+/* The parts of an event's attributes that decide where its records' fields lie. */
 struct record_layout {
     uint64_t sample_type;
     uint64_t period;                 /* for samples that do not state theirs */
-    uint8_t reads[SAMPLE_READS_MAX]; /* which members of the group to keep; its read_format is GROUP alone */
+    uint8_t reads[SAMPLE_READS_MAX]; /* which members of the group to keep */
     uint8_t read_count;
+    struct branch_layout branches;
+
+    /* The agent's own events leave the rest 0: their read_format is GROUP alone, and sample_id_all is set. */
+    bool captured;
+    bool no_sample_id;
+    bool build_ids;         /* it asked for them in mappings' records */
+    uint8_t user_registers; /* how many */
+    uint8_t interrupt_registers;
+    uint64_t read_format;
 };
 
 enum record_kind {
@@ -42,12 +50,24 @@ struct call_chain {
     size_t count;
 };
 
+/* The counters that a sample read. Each takes `stride` bytes, and starts with its value. */
+struct read_values {
+    const uint8_t *bytes;
+    uint16_t count;
+    uint8_t stride;
+    uint8_t id_offset; /* 0 if they have no ids */
+};
+
 struct sample_record {
     uint64_t period;
     uint64_t cgroup_id; /* 0 if the kernel does not give it */
     uint64_t reads[SAMPLE_READS_MAX];
     struct call_chain kernel;
     struct call_chain user;
+    struct branch_stack branches;
+    struct read_values values;
+    const uint8_t *leaf; /* the sampled address, as a word of a chain, or NULL */
+    uint8_t mode;        /* its PERF_RECORD_MISC_CPUMODE */
 };
 
 struct mapping_record {
@@ -59,6 +79,11 @@ struct mapping_record {
     uint64_t inode;
     uint64_t generation; /* 0 if unknown */
     const char *path;
+    /* Only captures have these. */
+    const uint8_t *build_id;
+    uint8_t build_id_size;
+    uint8_t mode;
+    bool is_data;
 };
 
 struct ksymbol_record {
@@ -76,7 +101,8 @@ struct bpf_record {
 
 struct record {
     enum record_kind kind;
-    bool sideband; /* it came from a ring without samples */
+    bool sideband;  /* it came from a ring without samples */
+    uint16_t event; /* which of a capture's events a sample is of */
     unsigned cpu;
     uint32_t pid;
     uint32_t tid;
@@ -91,6 +117,7 @@ struct record {
         struct {
             uint32_t pid;
             uint32_t tid;
+            bool made_up; /* by perf, for a process that was there before it */
         } parent;
         struct {
             uint64_t id;
@@ -102,10 +129,26 @@ struct record {
 void record_decode(struct record *record, const struct record_layout *layout, const uint8_t *bytes,
                    size_t size);
 
-/* Where in a record its time lies. */
+/* Where in a record its time lies, if it has one. */
 size_t record_time_offset(const struct record_layout *layout, struct perf_event_header header);
 
-uint64_t call_chain_at(struct call_chain chain, size_t position);
+static inline uint64_t call_chain_at(struct call_chain chain, size_t position)
+{
+    uint64_t address;
+    memcpy(&address, chain.words + position * sizeof(address), sizeof(address));
+    return address;
+}
+
+/* The word at that offset, or 0 if the record ends before it does. */
+static inline uint64_t record_word(const uint8_t *bytes, size_t size, size_t offset)
+{
+    struct cursor cursor = cursor_over(bytes, size);
+    cursor_take(&cursor, offset);
+    return cursor_u64(&cursor);
+}
+
+/* The bytes that those fields take in a record, if each is one word. */
+size_t record_words_for(uint64_t sample_type, uint64_t fields);
 
 enum task_fate {
     TASK_REPLACED = 1, /* its process execs, or its id is given to another */

@@ -5,6 +5,7 @@
 void encoder_init(struct encoder *encoder, struct arena *arena, const struct profile *profile,
                   size_t batch_bytes)
 {
+    encoder->events = (struct event_describer){0};
     sealer_init(&encoder->sealer, arena, batch_bytes);
     profile_columns_init(&encoder->columns, arena, profile);
 }
@@ -96,25 +97,80 @@ void encoder_begin_measurements(struct encoder *encoder, const struct books *boo
     sealer_append(&encoder->sealer, &part.base);
 }
 
-/* Rows that do not fit are halved until they do. One row always fits the smallest batch. */
-void encoder_seal_profile(struct encoder *encoder, const struct profile *profile, const struct books *books,
-                          int64_t start_ns, int64_t end_ns)
+struct sealing {
+    struct encoder *encoder;
+    const struct profile *profile;
+    const struct books *books;
+    int64_t start_ns;
+    int64_t end_ns;
+    bool branches; /* in place of rows */
+};
+
+/* False if it did not fit. */
+static bool seal_slice(const struct sealing *sealing, struct profile_slice slice)
 {
-    uint32_t step = profile->rows.count;
+    struct encoder *encoder = sealing->encoder;
+    struct column_writer writer = {&encoder->columns, &encoder->sealer, sealing->profile, NULL};
+    uint32_t samples = sealing->branches ? 0 : profile_columns_samples(sealing->profile, slice);
+    if (sealing->branches ? !branch_columns_count(sealing->profile, slice)
+                          : !samples && encoder->events.describe)
+        return true;
+    encoder_begin_measurements(encoder, sealing->books, samples, sealing->start_ns, sealing->end_ns);
+    if (sealing->branches)
+        branch_columns_write(&writer, slice, encoder->device.sampling.event, &encoder->device.logged);
+    else
+        profile_columns_write(&writer, slice, &encoder->device.sampling);
+    return sealer_finish(&encoder->sealer, samples, 0, 0);
+}
+
+/* Items that do not fit are halved until they do. One always fits the smallest batch. */
+static void seal_event(const struct sealing *sealing, uint16_t event)
+{
+    uint32_t count = sealing->branches ? sealing->profile->branches.keys.count : sealing->profile->rows.count;
+    uint32_t step = count;
     uint32_t first = 0;
     do {
-        uint32_t end = LESSER(first + step, profile->rows.count);
-        uint32_t samples = 0;
-        for (uint32_t row = first; row < end; row++)
-            samples += profile->samples[row];
-        encoder_begin_measurements(encoder, books, samples, start_ns, end_ns);
-        profile_columns_write(&encoder->columns, &encoder->sealer, profile, &encoder->device.sampling, first,
-                              end);
-        if (sealer_finish(&encoder->sealer, samples, 0, 0) || step <= 1)
+        uint32_t end = LESSER(first + step, count);
+        if (seal_slice(sealing, (struct profile_slice){first, end, event}) || step <= 1)
             first = end;
         else
             step = (step + 1) / 2;
-    } while (first < profile->rows.count);
+    } while (first < count);
+}
+
+/* The lowest from `least` on that the profile has, or UINT32_MAX. */
+static uint32_t next_event(const struct profile *profile, uint32_t least)
+{
+    uint32_t next = UINT32_MAX;
+    for (uint32_t task = 0; task < profile->tasks.count; task++)
+        if (profile_task_event(profile, task) >= least)
+            next = LESSER(next, profile_task_event(profile, task));
+    return next;
+}
+
+static void seal_each_event(const struct sealing *sealing)
+{
+    struct encoder *encoder = sealing->encoder;
+    if (!encoder->events.describe) {
+        seal_event(sealing, 0);
+        return;
+    }
+    for (uint32_t event = 0; (event = next_event(sealing->profile, event)) != UINT32_MAX; event++) {
+        encoder->events.describe(encoder->events.context, (uint16_t)event, &encoder->device);
+        seal_event(sealing, (uint16_t)event);
+    }
+}
+
+void encoder_seal_branches(struct encoder *encoder, const struct profile *profile, const struct books *books,
+                           int64_t start_ns, int64_t end_ns)
+{
+    seal_each_event(&(struct sealing){encoder, profile, books, start_ns, end_ns, true});
+}
+
+void encoder_seal_profile(struct encoder *encoder, const struct profile *profile, const struct books *books,
+                          int64_t start_ns, int64_t end_ns)
+{
+    seal_each_event(&(struct sealing){encoder, profile, books, start_ns, end_ns, false});
 }
 
 void encoder_seal_closing(struct encoder *encoder, const struct books *books, int64_t end_ns)

@@ -3,6 +3,7 @@
 
 #include "agent/aggregate/books.h"
 #include "agent/aggregate/event_log.h"
+#include "agent/encode/branch_columns.h"
 #include "agent/encode/profile_columns.h"
 #include "agent/linux/limitations.h"
 
@@ -23,11 +24,19 @@ struct device_facts {
     const char *arch;
     const char *kernel;
     struct sampling_facts sampling;
+    struct logged_events logged;
     const struct labels *labels;
     struct limitations limitations;
 };
 
+/* For a capture: fills in `sampling` and `logged` for one of its events. */
+struct event_describer {
+    void (*describe)(const void *context, uint16_t event, struct device_facts *facts);
+    const void *context;
+};
+
 struct encoder {
+    struct event_describer events;
     struct sealer sealer;
     struct profile_columns columns;
     struct device_facts device;
@@ -40,7 +49,10 @@ void encoder_init(struct encoder *encoder, struct arena *arena, const struct pro
 void encoder_begin_measurements(struct encoder *encoder, const struct books *books, uint32_t samples,
                                 int64_t start_ns, int64_t end_ns);
 
-/* Seals one batch, or several if the profile does not fit one. */
+/* Each seals one batch for each event, or several if what it has does not fit one. A box's empty profile is
+ * sealed too, for its totals. */
+void encoder_seal_branches(struct encoder *encoder, const struct profile *profile, const struct books *books,
+                           int64_t start_ns, int64_t end_ns);
 void encoder_seal_profile(struct encoder *encoder, const struct profile *profile, const struct books *books,
                           int64_t start_ns, int64_t end_ns);
 void encoder_seal_events(struct encoder *encoder, const struct event_log *log, int64_t end_ns);

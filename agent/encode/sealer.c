@@ -74,12 +74,10 @@ static void draw_run_id(struct sealer *sealer)
     memcpy(sealer->header.run, halves, sizeof(sealer->header.run));
 }
 
-int sealer_start(struct sealer *sealer, const char *device, struct batch_outlet outlet)
+static int start(struct sealer *sealer, const char *device, struct batch_outlet outlet)
 {
     sealer->outlet = outlet;
     text_copy(sealer->header.device, sizeof(sealer->header.device), device);
-    file_boot_id(sealer->boot_id);
-    draw_run_id(sealer);
     sealer->compressor = ZSTD_initStaticCCtx(sealer->workspace, workspace_bytes());
     if (!sealer->compressor)
         return -ENOMEM;
@@ -94,6 +92,44 @@ int sealer_start(struct sealer *sealer, const char *device, struct batch_outlet 
     return 0;
 }
 
+int sealer_start(struct sealer *sealer, const char *device, struct batch_outlet outlet)
+{
+    file_boot_id(sealer->boot_id);
+    draw_run_id(sealer);
+    return start(sealer, device, outlet);
+}
+
+int sealer_start_offline(struct sealer *sealer, const char *device, struct batch_outlet outlet,
+                         const uint8_t run[BATCH_RUN_BYTES], const struct capture_clock *clock)
+{
+    sealer->clock = clock;
+    memcpy(sealer->header.run, run, BATCH_RUN_BYTES);
+    memcpy(sealer->boot_id, run, sizeof(sealer->boot_id));
+    return start(sealer, device, outlet);
+}
+
+int64_t sealer_now_ns(const struct sealer *sealer)
+{
+    return sealer->clock ? sealer->clock->now_ns : monotonic_ns();
+}
+
+static void read_box_clock(WireClock *clock, int64_t end_ns)
+{
+    int64_t age_ns = monotonic_ns() - end_ns;
+    clock->uptime_ns = (uint64_t)(clock_ns(CLOCK_BOOTTIME) - age_ns);
+    clock->wall_ns = clock_ns(CLOCK_REALTIME) - age_ns;
+}
+
+/* A capture's clock need not count from its boot, so the capture's start stands in for that. */
+static void read_capture_clock(WireClock *clock, const struct capture_clock *capture, int64_t end_ns)
+{
+    clock->uptime_ns = (uint64_t)GREATER(end_ns - capture->first_ns, 0);
+    clock->replayed = true;
+    if (capture->dated)
+        clock->wall_ns = (int64_t)((uint64_t)end_ns + capture->wall_offset_ns);
+    clock->remaining_ns = (uint64_t)GREATER(capture->last_ns - end_ns, 0);
+}
+
 void sealer_begin(struct sealer *sealer, enum batch_class class, int64_t start_ns, int64_t end_ns)
 {
     ZSTD_CCtx_reset(sealer->compressor, ZSTD_reset_session_only);
@@ -103,12 +139,16 @@ void sealer_begin(struct sealer *sealer, enum batch_class class, int64_t start_n
     sealer->staged = sealer->block_start = 0;
     sealer->overflowed = false;
 
-    int64_t age_ns = monotonic_ns() - end_ns;
+    /* When a replay sends a table depends on this machine's files, so that must not show. */
+    if (sealer->clock && batch_is_table(&sealer->header))
+        start_ns = end_ns = sealer->clock->first_ns;
     WireClock clock = WIRE_INIT(CLOCK);
     clock.boot_id = wire_bytes(sealer->boot_id, sizeof(sealer->boot_id));
-    clock.uptime_ns = (uint64_t)(clock_ns(CLOCK_BOOTTIME) - age_ns);
-    clock.wall_ns = clock_ns(CLOCK_REALTIME) - age_ns;
     clock.boot_epoch_ns = sealer->boot_epoch_ns;
+    if (sealer->clock)
+        read_capture_clock(&clock, sealer->clock, end_ns);
+    else
+        read_box_clock(&clock, end_ns);
     clock.span_ns = (uint64_t)GREATER(end_ns - start_ns, 0);
     WireBatch part = WIRE_INIT(BATCH);
     part.clock = &clock;

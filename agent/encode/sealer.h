@@ -11,6 +11,15 @@ struct batch_outlet {
     void *context;
 };
 
+/* Stands in for this machine's clocks while a capture is replayed. Times are the capture's own. */
+struct capture_clock {
+    int64_t first_ns;
+    int64_t now_ns;
+    int64_t last_ns; /* 0 if the capture does not say when it ends */
+    bool dated;
+    uint64_t wall_offset_ns; /* if it is: what to add for the time of day */
+};
+
 struct sealer {
     ProtobufCBuffer sink; /* first: protobuf-c hands this pointer back */
     struct batch_outlet outlet;
@@ -18,7 +27,8 @@ struct sealer {
     uint64_t sequences[BATCH_CLASSES];
     uint64_t totals[BATCH_CLASSES];
     uint8_t boot_id[WIRE_BOOT_ID_BYTES];
-    int64_t boot_epoch_ns; /* see the wire's Clock */
+    int64_t boot_epoch_ns;             /* see the wire's Clock */
+    const struct capture_clock *clock; /* NULL on a box */
 
     void *workspace;
     struct ZSTD_CCtx_s *compressor;
@@ -35,6 +45,13 @@ void sealer_init(struct sealer *sealer, struct arena *arena, size_t batch_bytes)
 
 /* Draws the run's id. Returns a negative errno if the compressor does not fit its workspace. */
 int sealer_start(struct sealer *sealer, const char *device, struct batch_outlet outlet);
+
+/* The same for a capture, whose batches say nothing of this machine or this moment. */
+int sealer_start_offline(struct sealer *sealer, const char *device, struct batch_outlet outlet,
+                         const uint8_t run[BATCH_RUN_BYTES], const struct capture_clock *clock);
+
+/* The monotonic clock, or how far a capture has come. */
+int64_t sealer_now_ns(const struct sealer *sealer);
 
 /* Begins a batch, with its clock. Its content is from start_ns to end_ns on the monotonic clock. */
 void sealer_begin(struct sealer *sealer, enum batch_class class, int64_t start_ns, int64_t end_ns);

@@ -7,7 +7,9 @@
 struct pipeline_capacity {
     struct attributor_capacity attributor;
     uint32_t rows;
-    uint32_t reads; /* in each sample */
+    uint32_t reads;        /* in each sample */
+    uint32_t branches;     /* edges and runs; with 0, branch stacks are not looked at */
+    uint32_t branch_slots; /* events that are logged with each branch */
     size_t batch_bytes;
 };
 

@@ -6,6 +6,7 @@
 
 /* A box this close to the collector knows the time better than a request's delay can tell. */
 #define AGREEMENT_NS (2 * NS_PER_S)
+#define YEAR_2010_NS (1262304000 * NS_PER_S)
 #define YEAR_2024_NS (1704067200 * NS_PER_S)
 #define YEAR_2150_NS (5680281600 * NS_PER_S)
 #define FUTURE_NS (86400 * NS_PER_S)
@@ -45,8 +46,18 @@ static struct placement place_without_age(const WireClock *clock, const struct c
                               reading->present || reading->spooled || !is_believable(wall_ns, reading)};
 }
 
+/* A capture may be of any age. One without a time of day is taken to have ended as it arrived. */
+static struct placement place_replayed(const WireClock *clock, const struct clock_reading *reading)
+{
+    if (clock->wall_ns < YEAR_2010_NS || clock->wall_ns > reading->arrival_ns + FUTURE_NS)
+        return (struct placement){GREATER(reading->arrival_ns - (int64_t)clock->remaining_ns, 0), true};
+    return (struct placement){clock->wall_ns, false};
+}
+
 struct placement placement_of(const WireClock *clock, const struct clock_reading *reading)
 {
+    if (clock->replayed)
+        return place_replayed(clock, reading);
     int64_t age_ns = reading->uptime_ns - (int64_t)clock->uptime_ns;
     if (!reading->present || age_ns < 0 ||
         memcmp(clock->boot_id.data, reading->boot_id, WIRE_BOOT_ID_BYTES) != 0)

@@ -162,6 +162,38 @@ static const char *check_rows(const struct batch_header *header, const WireProfi
     return samples == header->items ? NULL : "its rows do not add up to the samples that its header states";
 }
 
+static const char *check_branches(const WireProfile *profile)
+{
+    size_t items = profile->n_branch_count;
+    size_t events = profile->n_branch_events;
+    const size_t lengths[] = {
+        profile->n_branch_is_run,      profile->n_branch_task,       profile->n_branch_cpu,
+        profile->n_branch_from_module, profile->n_branch_from_delta, profile->n_branch_to_module,
+        profile->n_branch_to_delta,    profile->n_branch_unjudged,   profile->n_branch_mispredicted,
+        profile->n_branch_untimed,     profile->n_branch_cycles,
+    };
+    for (size_t i = 0; i < COUNT_OF(lengths); i++)
+        if (lengths[i] != items)
+            return "its branch columns differ in length";
+    if (events > WIRE_BRANCH_EVENTS_MAX || profile->n_branch_counters != events * items ||
+        profile->n_branch_saturated != events * items)
+        return "its branches log too many events, or not all of them";
+    for (size_t i = 0; i < events; i++)
+        if (profile->branch_events[i].len > NAME_MAX_BYTES)
+            return "an event's name is too long";
+    for (size_t i = 0; i < items; i++) {
+        if (profile->branch_task[i] >= profile->n_tasks ||
+            profile->branch_from_module[i] >= profile->n_modules ||
+            profile->branch_to_module[i] >= profile->n_modules)
+            return "a branch refers to a module or a task that is not listed";
+        uint32_t count = profile->branch_count[i];
+        if (!count || (uint64_t)profile->branch_unjudged[i] + profile->branch_mispredicted[i] > count ||
+            profile->branch_untimed[i] > count)
+            return "a branch's counts cannot be true";
+    }
+    return NULL;
+}
+
 static const char *check_measurements(const struct batch_header *header, const WireBatch *body)
 {
     const char *fault = check_health(header, body->health);
@@ -171,6 +203,7 @@ static const char *check_measurements(const struct batch_header *header, const W
     fault = check_tables(body->profile);
     fault = fault ? fault : check_reads(body->profile);
     fault = fault ? fault : check_stacks(body->profile);
+    fault = fault ? fault : check_branches(body->profile);
     return fault ? fault : check_rows(header, body->profile);
 }
 
@@ -209,7 +242,7 @@ const char *validate_batch(const struct batch_header *header, const WireBatch *b
 {
     const WireClock *clock = body->clock;
     if (!clock || clock->boot_id.len != WIRE_BOOT_ID_BYTES || clock->uptime_ns > TIME_MAX ||
-        clock->span_ns > TIME_MAX)
+        clock->span_ns > TIME_MAX || clock->remaining_ns > TIME_MAX)
         return "its clock is missing or cannot be true";
     const char *fault = validate_bpf(body);
     if (fault || batch_is_table(header))

@@ -134,13 +134,13 @@ TEST(generated_code_has_the_name_of_its_own_time)
 {
     start();
     attributor.kernel.image = (struct kernel_piece){0x1000, 0x1000, {.name = "image"}};
-    kernel_code_follow(&attributor.kernel, &(struct ksymbol_record){0x9000, 0x100, false, "first"});
+    kernel_code_follow(&attributor.kernel, &(struct record){.ksymbol = {0x9000, 0x100, false, "first"}});
     assert_string_equal(kernel_name_at(0x90ff), "first");
     assert_string_equal(kernel_name_at(0x9100), "[kernel]");
-    kernel_code_follow(&attributor.kernel, &(struct ksymbol_record){0x9000, 0x100, true, "first"});
+    kernel_code_follow(&attributor.kernel, &(struct record){.ksymbol = {0x9000, 0x100, true, "first"}});
     assert_string_equal(kernel_name_at(0x9000), "[kernel]");
     assert_int_equal(sample.kernel.at[0].offset, 0);
-    kernel_code_follow(&attributor.kernel, &(struct ksymbol_record){0x8ff0, 0x100, false, "second"});
+    kernel_code_follow(&attributor.kernel, &(struct record){.ksymbol = {0x8ff0, 0x100, false, "second"}});
     assert_string_equal(kernel_name_at(0x9000), "second");
     assert_string_equal(kernel_name_at(0x1fff), "image");
 }

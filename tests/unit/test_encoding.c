@@ -97,18 +97,19 @@ static uint64_t round_trip(uint64_t seed, uint32_t variety, uint32_t periods, si
     profile_init(&profile, &arena, 768, 0);
     encoder_init(&encoder, &arena, &profile, batch_bytes);
     assert_int_equal(sealer_start(&encoder.sealer, "box", (struct batch_outlet){receive, &received}), 0);
-    encoder.device = (struct device_facts){"arch", "kernel", {"cycles", NULL}, &(struct labels){0}, {0}};
+    encoder.device = (struct device_facts){
+        .arch = "arch", .kernel = "kernel", .sampling.event = "cycles", .labels = &(struct labels){0}};
     for (int i = 0; i < 3000; i++) {
         sample = (struct attributed_sample){
             &"abcd"[draw(&seed, 4)], "/", draw(&seed, 3), 1000 + draw(&seed, periods), {0}, {0}, NULL};
         uint64_t user = draw_frames(&sample.user, &seed, variety);
         enter(&sent, user, draw_frames(&sample.kernel, &seed, variety), wire_text(sample.comm), sample.cpu, 1,
               sample.period);
-        if (profile_add(&profile, &sample))
+        if (profile_add(&profile, &sample, 0))
             continue;
         encoder_seal_profile(&encoder, &profile, &(struct books){0}, 0, 0);
         profile_clear(&profile);
-        assert_true(profile_add(&profile, &sample));
+        assert_true(profile_add(&profile, &sample, 0));
     }
     encoder_seal_profile(&encoder, &profile, &(struct books){0}, 0, 0);
     assert_memory_equal(&sent, &received, offsetof(struct fingerprint, batches));
