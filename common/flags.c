@@ -14,11 +14,18 @@ static bool asks_for_help(const char *argument)
     return strcmp(argument, "--help") == 0 || strcmp(argument, "-h") == 0;
 }
 
+static bool is_withheld(const struct flag_set *set, const struct flag *flag)
+{
+    return set->withheld >> (flag - set->flags) & 1;
+}
+
 static void print_help(const struct command_line *line)
 {
     printf("%s\n\nFlags:\n", line->usage);
     for (size_t i = 0; i < line->set_count; i++) {
         for (const struct flag *flag = line->sets[i].flags; flag->name; flag++) {
+            if (is_withheld(&line->sets[i], flag))
+                continue;
             char form[64];
             snprintf(form, sizeof(form), "--%s %s", flag->name, flag->value ? flag->value : "");
             printf("  %-26s %s\n", form, flag->help);
@@ -32,6 +39,8 @@ const struct flag *flags_find(const struct flag_set *sets, size_t count, const c
     struct nearest search = {.word = name};
     for (size_t i = 0; i < count; i++) {
         for (const struct flag *flag = sets[i].flags; flag->name; flag++) {
+            if (is_withheld(&sets[i], flag))
+                continue;
             if (strcmp(flag->name, name) == 0)
                 return flag;
             nearest_offer(&search, flag->name);
@@ -73,8 +82,8 @@ static int parse_flag(struct command_line *line, const char *argument, const cha
     struct flag_set *set = line->sets;
     const struct flag *flag = flags_find(line->sets, line->set_count, name, &nearest);
     if (!flag || start != argument + 2)
-        return error_set(error, EINVAL, "unknown flag '%s'; did you mean --%s? --help lists the flags",
-                         argument, nearest);
+        return error_set(error, EINVAL, "unknown flag '%.*s'; did you mean --%s? --help lists the flags",
+                         (int)strcspn(argument, "="), argument, nearest);
     while (!flags_find(set, 1, name, &nearest))
         set++;
 

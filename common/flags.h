@@ -16,7 +16,8 @@ struct flag {
 struct flag_set {
     const struct flag *flags;
     void *target;
-    uint64_t given; /* one bit for each flag that has been set */
+    uint64_t given;    /* one bit for each flag that has been set */
+    uint64_t withheld; /* and for each that this command does not have */
     /* If not NULL, it hears of each value as it was typed. */
     void (*observe)(void *observer, const struct flag *flag, const char *value);
     void *observer;

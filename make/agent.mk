@@ -3,7 +3,7 @@
 POOL_SOURCE := agent/linux/library_pool.c
 AGENT_SOURCES := $(filter-out agent/cli/main.c $(POOL_SOURCE),$(call sources,agent))
 AGENT_LIBRARIES := -lbpf -lelf -lz -lzstd -lprotobuf-c -lmbedtls -linih
-POOL_WRAPS := $(foreach function,malloc calloc realloc free,-Wl,--wrap=$(function))
+POOL_WRAPS := $(foreach function,malloc calloc realloc free socket,-Wl,--wrap=$(function))
 
 # A sysroot's folder is named after its recipe, so a change to cross/ builds a new one.
 RECIPE := $(shell cat cross/sources.txt cross/sysroot.mk $(sort $(wildcard cross/*.h)) | sha256sum | cut -c 1-12)

@@ -15,3 +15,12 @@ enum option_extras {
  * does. */
 bool options_read(struct settings *settings, enum option_extras extras, bool *json, const char *usage,
                   int argc, char **argv, int *status);
+
+/* The same for `replay`: the flags that say where batches go and whose they are, its own, and one file. It
+ * learns nothing of this box, and leaves the device "" if none is given. */
+bool options_read_replay(struct settings *settings, struct flag_set own, const char **file, const char *usage,
+                         int argc, char **argv, int *status);
+
+/* Names the keys that differ, and that only a restart can change. */
+void options_list_fixed_changes(const struct settings *running, const struct settings *fresh, char *list,
+                                size_t capacity);

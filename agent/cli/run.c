@@ -17,10 +17,13 @@ int command_run(int argc, char **argv)
     int status;
     if (!options_read(&settings, NO_EXTRAS, NULL, usage, argc, argv, &status))
         return status;
+    if (settings.syslog)
+        log_use_syslog();
     if (!settings.collector.host[0] && !settings.output[0]) {
         log_error("batches need somewhere to go: give --collector URL or --output FILE");
         return EXIT_USAGE;
     }
-    return planning_make(&settings, &counters, &budget, &status) ? supervisor_run(&settings, &budget)
-                                                                 : status;
+    return planning_make(&settings, &counters, &budget, &status)
+               ? supervisor_run(&settings, &budget, argc, argv)
+               : status;
 }

@@ -1,6 +1,7 @@
 #include "agent/cli/supervisor.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -10,6 +11,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "agent/cli/reload.h"
+#include "agent/confine/policy.h"
 #include "agent/courier/courier.h"
 #include "agent/courier/output_file.h"
 #include "agent/linux/files.h"
@@ -20,39 +23,78 @@
 #define RESTART_GAP_NS NS_PER_S
 /* One Ctrl-C, or one `timeout`, can arrive twice. Only a signal this much later means "do not wait". */
 #define IMPATIENCE_NS NS_PER_S
+/* For a courier to put away what it holds, once the sampler has been killed. */
+#define LAST_WORDS_NS (3 * NS_PER_S)
 
 struct supervisor {
+    const struct settings *settings;
+    struct reload reload; /* a replay has no arguments there */
     struct courier_setup courier;
     struct state_dir state;
+    struct user user;
     sigset_t signals;
+    int sampler_socket; /* this and the next are its ends, until it has been started */
+    int sampler_changes_fd;
     pid_t sampler_pid;
-    pid_t courier_pid;
-    int64_t courier_started_ns;
+    pid_t courier_pid; /* -1 until another has been started */
+    int64_t restart_ns;
     int64_t signalled_ns;
 };
 
-static pid_t fork_child(void)
+static void die_with(pid_t parent)
 {
-    pid_t parent = getpid();
-    pid_t pid = fork();
-    if (pid == 0 && (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent))
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent)
         _exit(EXIT_FAILURE);
-    return pid;
+}
+
+static int be_courier(struct supervisor *supervisor, pid_t parent)
+{
+    struct error error;
+    file_close(&supervisor->reload.orders);
+    file_close(&supervisor->reload.changes_fd);
+    file_close(&supervisor->state.listen_fd);
+    file_close(&supervisor->state.folder_fd);
+    if (user_become(supervisor->user) < 0 || privileges_keep(0, &error) < 0) {
+        log_error("the courier cannot give up its privileges: %m");
+        return EXIT_FAILURE;
+    }
+    die_with(parent); /* a change of user would undo it */
+    policy_filter_courier(supervisor->settings);
+    supervisor->courier.route = supervisor->reload.route;
+    return courier_run(&supervisor->courier);
 }
 
 /* The parent keeps the courier's end of the socket, so batches in transit outlive a courier. */
 static void start_courier(struct supervisor *supervisor)
 {
-    supervisor->courier_started_ns = monotonic_ns();
-    supervisor->courier_pid = fork_child();
-    if (supervisor->courier_pid != 0)
+    int orders[2];
+    pid_t parent = getpid();
+    supervisor->restart_ns = monotonic_ns() + RESTART_GAP_NS;
+    supervisor->courier_pid = -1;
+    file_close(&supervisor->reload.orders);
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, orders) < 0)
         return;
-    file_close(&supervisor->state.listen_fd);
-    file_close(&supervisor->state.folder_fd);
-    _exit(courier_run(&supervisor->courier));
+    supervisor->reload.orders = orders[0];
+    supervisor->courier.orders = orders[1];
+    supervisor->courier_pid = fork();
+    if (supervisor->courier_pid == 0)
+        _exit(be_courier(supervisor, parent));
+    close(orders[1]);
 }
 
-/* Each CPU takes two descriptors, and rings count as locked memory. */
+/* The sampler has no use for the uplink's secrets, and only reads the ledger. */
+static int be_producer(struct supervisor *supervisor, struct producer producer, pid_t parent)
+{
+    die_with(parent);
+    route_free(supervisor->reload.route);
+    file_close(&supervisor->reload.changes_fd);
+    file_close(&supervisor->courier.socket);
+    file_close(&supervisor->state.spool_fd);
+    file_close(&supervisor->state.folder_fd);
+    mprotect(supervisor->courier.ledger, sizeof(struct ledger), PROT_READ);
+    return producer.run(producer.context, supervisor->sampler_socket, supervisor->courier.ledger);
+}
+
 static void raise_limit(int resource)
 {
     struct rlimit limit;
@@ -62,12 +104,33 @@ static void raise_limit(int resource)
     setrlimit(resource, &limit);
 }
 
-static int prepare(struct supervisor *supervisor, const struct settings *settings,
-                   const struct budget *budget, int sockets[2], struct error *error)
+/* The children inherit all of this. */
+static void adjust_process(void)
 {
-    raise_limit(RLIMIT_NOFILE);
-    raise_limit(RLIMIT_MEMLOCK);
+    raise_limit(RLIMIT_NOFILE); /* each CPU takes two descriptors */
+    /* Rings count as locked memory, and so do BPF maps before Linux 5.11. */
+    if (setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY}) < 0)
+        raise_limit(RLIMIT_MEMLOCK);
     prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0); /* one huge page would be most of the budget */
+}
+
+static void volunteer_for_oom_killer(void)
+{
+    /* A program with file capabilities finds its own files in /proc owned by root, unless it may dump core.
+     */
+    int dumpable = prctl(PR_GET_DUMPABLE, 0, 0, 0, 0);
+    prctl(PR_SET_DUMPABLE, 1, 0, 0, 0);
+    int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+    if (fd < 0 || write(fd, "1000", 4) < 0)
+        log_warning("cannot ask the OOM killer to take the agent first: %m");
+    file_close(&fd);
+    prctl(PR_SET_DUMPABLE, dumpable == 1, 0, 0, 0);
+}
+
+static int connect_children(struct supervisor *supervisor, const struct budget *budget, struct error *error)
+{
+    const struct settings *settings = supervisor->settings;
+    int sockets[2];
     struct ledger *ledger =
         mmap(NULL, sizeof(*ledger), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (ledger == MAP_FAILED || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets) < 0)
@@ -76,32 +139,68 @@ static int prepare(struct supervisor *supervisor, const struct settings *setting
     int buffer_bytes = (int)(budget->pipeline.batch_bytes / 2 + KIB);
     setsockopt(sockets[0], SOL_SOCKET, SO_SNDBUF, &buffer_bytes, sizeof(buffer_bytes));
 
-    int result = state_dir_claim(&supervisor->state, settings, error);
-    if (result < 0)
-        return result;
     int output_fd = settings->output[0] ? output_file_open(settings->output, error) : -1;
+    supervisor->sampler_socket = sockets[0];
     supervisor->courier = (struct courier_setup){.socket = sockets[1],
                                                  .ledger = ledger,
-                                                 .collector = &settings->collector,
                                                  .output_fd = output_fd,
                                                  .queue_bytes = budget->queue_bytes,
                                                  .spool_fd = supervisor->state.spool_fd,
                                                  .spool_bytes = supervisor->state.spool.cap_bytes,
-                                                 .device = settings->device,
-                                                 .max_rate = settings->max_rate_bytes};
-    if (settings->output[0] && output_fd < 0)
-        return output_fd;
+                                                 .device = settings->device};
+    return settings->output[0] ? LESSER(output_fd, 0) : 0;
+}
 
+static void block_signals(struct supervisor *supervisor)
+{
     /* A failed write should be an error, and the children inherit what is blocked here. */
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
-    signal(SIGHUP, SIG_IGN);
     signal(SIGCHLD, SIG_DFL);
     sigemptyset(&supervisor->signals);
-    const int blocked[] = {SIGTERM, SIGINT, SIGUSR1, SIGCHLD};
+    const int blocked[] = {SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGCHLD};
     for (size_t i = 0; i < COUNT_OF(blocked); i++)
         sigaddset(&supervisor->signals, blocked[i]);
-    return sigprocmask(SIG_BLOCK, &supervisor->signals, NULL);
+    sigprocmask(SIG_BLOCK, &supervisor->signals, NULL);
+}
+
+static int claim_state(struct supervisor *supervisor, struct error *error)
+{
+    int changes[2];
+    int result = state_dir_claim(&supervisor->state, supervisor->settings, error);
+    if (result < 0)
+        return result;
+    int spool_fd = supervisor->state.spool_fd;
+    /* A disk that is read-only has been reported already. */
+    if (spool_fd >= 0 && fchown(spool_fd, supervisor->user.uid, supervisor->user.gid) < 0 && errno == EPERM)
+        log_warning(
+            "cannot give the spool to the courier's user: %m. Grant CAP_CHOWN, or chown %s/" STATE_SPOOL_NAME,
+            supervisor->settings->state_dir);
+    if (pipe2(changes, O_NONBLOCK | O_CLOEXEC) < 0)
+        return error_set(error, errno, "cannot connect to the sampler: %m");
+    supervisor->sampler_changes_fd = changes[0];
+    supervisor->reload.changes_fd = changes[1];
+    return 0;
+}
+
+/* Returns an exit status. */
+static int prepare(struct supervisor *supervisor, const struct budget *budget)
+{
+    struct error error;
+    supervisor->state = (struct state_dir){.folder_fd = -1, .listen_fd = -1, .spool_fd = -1};
+    supervisor->sampler_changes_fd = -1;
+    block_signals(supervisor);
+    adjust_process();
+    int result = reload_begin(&supervisor->reload, supervisor->settings, &error);
+    if (result == 0)
+        result = user_choose(&supervisor->user, supervisor->settings->user, &error);
+    int status = result == -EINVAL ? EXIT_USAGE : EXIT_FAILURE;
+    if (result == 0 && supervisor->reload.argv)
+        result = claim_state(supervisor, &error);
+    if (result == 0 && connect_children(supervisor, budget, &error) == 0)
+        return EXIT_SUCCESS;
+    log_error("%s", error.text);
+    return status;
 }
 
 static void pass_on_stop(struct supervisor *supervisor)
@@ -112,61 +211,104 @@ static void pass_on_stop(struct supervisor *supervisor)
     kill(supervisor->sampler_pid, now_ns - supervisor->signalled_ns < IMPATIENCE_NS ? SIGTERM : SIGUSR1);
 }
 
+static void tend_courier(struct supervisor *supervisor)
+{
+    int status;
+    if (supervisor->courier_pid > 0 && waitpid(supervisor->courier_pid, &status, WNOHANG) > 0) {
+        supervisor->courier_pid = -1;
+        /* It ends by itself once the sampler has, which may be a moment before that can be seen. */
+        if (WIFEXITED(status) && WEXITSTATUS(status) == EXIT_SUCCESS)
+            supervisor->restart_ns = monotonic_ns() + RESTART_GAP_NS;
+        else
+            log_warning("the courier has died (%s %d), and what it had in memory is counted as dropped. "
+                        "Starting another",
+                        WIFSIGNALED(status) ? "signal" : "status",
+                        WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status));
+    }
+    if (supervisor->courier_pid < 0 && monotonic_ns() >= supervisor->restart_ns)
+        start_courier(supervisor);
+}
+
 /* Returns the sampler's wait status. */
 static int watch(struct supervisor *supervisor)
 {
     for (int status;;) {
         if (waitpid(supervisor->sampler_pid, &status, WNOHANG) > 0)
             return status;
-        if (supervisor->courier_pid > 0 && waitpid(supervisor->courier_pid, &status, WNOHANG) > 0) {
-            /* It ends by itself only once the sampler has, which may be a moment before that can be seen. */
-            bool finished = WIFEXITED(status) && WEXITSTATUS(status) == EXIT_SUCCESS;
-            if (!finished)
-                log_warning(
-                    "the courier has died, and what it had queued is counted as dropped. Starting another");
-            supervisor->courier_pid = finished ? 0 : -1;
-        }
-        if (supervisor->courier_pid < 0 && monotonic_ns() - supervisor->courier_started_ns >= RESTART_GAP_NS)
-            start_courier(supervisor);
+        tend_courier(supervisor);
         const struct timespec pause = {.tv_nsec = RESTART_GAP_NS / 4};
         int number = sigtimedwait(&supervisor->signals, NULL, supervisor->courier_pid < 0 ? &pause : NULL);
-        if (number == SIGTERM || number == SIGINT)
+        if (number == SIGHUP && supervisor->reload.argv)
+            reload_run(&supervisor->reload, supervisor->settings);
+        else if (number == SIGTERM || number == SIGINT)
             pass_on_stop(supervisor);
     }
 }
 
-int supervisor_run(const struct settings *settings, const struct budget *budget)
+static void end_courier(const struct supervisor *supervisor, int64_t grace_ns)
 {
-    struct supervisor supervisor = {.state = {.folder_fd = -1, .listen_fd = -1, .spool_fd = -1}};
+    if (supervisor->courier_pid < 0)
+        return;
+    for (int64_t end_ns = monotonic_ns() + grace_ns; monotonic_ns() < end_ns; usleep(10000))
+        if (waitpid(supervisor->courier_pid, NULL, WNOHANG) != 0)
+            return;
+    /* Without CAP_KILL the signal may be refused. The courier then ends when it finds the sampler gone. */
+    if (kill(supervisor->courier_pid, SIGKILL) == 0)
+        waitpid(supervisor->courier_pid, NULL, 0);
+}
+
+static int supervise(struct supervisor *supervisor, struct producer producer)
+{
     struct error error;
-    int sockets[2] = {-1, -1};
-    if (prepare(&supervisor, settings, budget, sockets, &error) < 0) {
-        log_error("%s", error.text);
-        state_dir_release(&supervisor.state);
-        return EXIT_FAILURE;
-    }
-    supervisor.sampler_pid = fork_child();
-    if (supervisor.sampler_pid == 0) {
-        close(sockets[1]);
-        file_close(&supervisor.state.spool_fd);
-        file_close(&supervisor.state.folder_fd);
-        _exit(sampler_run(settings, budget, sockets[0], supervisor.courier.ledger, &supervisor.state));
-    }
-    if (supervisor.sampler_pid < 0) {
+    pid_t parent = getpid();
+    supervisor->sampler_pid = fork();
+    if (supervisor->sampler_pid == 0)
+        _exit(be_producer(supervisor, producer, parent));
+    if (supervisor->sampler_pid < 0) {
         log_error("cannot start the sampler: %m");
         return EXIT_FAILURE;
     }
-    close(sockets[0]);
-    start_courier(&supervisor);
-
-    int status = watch(&supervisor);
-    if (supervisor.courier_pid > 0) {
-        kill(supervisor.courier_pid,
-             SIGKILL); /* it may be stuck in a name lookup, and has nothing left to do */
-        waitpid(supervisor.courier_pid, NULL, 0);
+    file_close(&supervisor->sampler_socket);
+    file_close(&supervisor->sampler_changes_fd);
+    if (privileges_keep(policy_supervisor_capabilities(), &error) < 0) {
+        log_error("%s", error.text);
+        return EXIT_FAILURE;
     }
-    state_dir_release(&supervisor.state);
+    start_courier(supervisor);
+    int status = watch(supervisor);
+    end_courier(supervisor, WIFSIGNALED(status) ? LAST_WORDS_NS : 0);
     if (WIFSIGNALED(status))
         log_error("the sampler was killed by signal %d", WTERMSIG(status));
     return WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_FAILURE;
+}
+
+static int run_sampler(void *context, int socket, const struct ledger *ledger)
+{
+    struct sampler_setup *setup = context;
+    setup->socket = socket;
+    setup->ledger = ledger;
+    return sampler_run(setup);
+}
+
+int supervisor_run(struct settings *settings, const struct budget *budget, int argc, char **argv)
+{
+    struct supervisor supervisor = {.settings = settings, .reload = {.argc = argc, .argv = argv}};
+    volunteer_for_oom_killer();
+    int status = prepare(&supervisor, budget);
+    struct sampler_setup setup = {.settings = settings,
+                                  .budget = budget,
+                                  .state = &supervisor.state,
+                                  .changes_fd = supervisor.sampler_changes_fd};
+    if (status == EXIT_SUCCESS)
+        status = supervise(&supervisor, (struct producer){run_sampler, &setup});
+    state_dir_release(&supervisor.state);
+    return status;
+}
+
+int supervisor_run_with(const struct settings *settings, const struct budget *budget,
+                        struct producer producer)
+{
+    struct supervisor supervisor = {.settings = settings};
+    int status = prepare(&supervisor, budget);
+    return status == EXIT_SUCCESS ? supervise(&supervisor, producer) : status;
 }

@@ -29,12 +29,12 @@ struct courier {
     struct pace pace;
     int64_t began_ns; /* the attempt */
     int64_t began_uptime_ns;
-    uint64_t unpaid_bytes;
+    uint64_t charged_bytes;
     bool parked;
 };
 
 static void allocate(struct courier *courier, struct arena *arena, size_t queue_bytes,
-                     const struct url *route)
+                     const struct route *route)
 {
     queue_init(&courier->holding.queue, arena, queue_bytes);
     uplink_init(&courier->uplink, arena, route);
@@ -61,10 +61,10 @@ static void wake_sampler(const struct courier *courier)
 
 static void charge(struct courier *courier)
 {
-    uint64_t bytes = courier->unpaid_bytes;
-    courier->unpaid_bytes = 0;
+    uint64_t bytes = courier->uplink.wire_bytes - courier->charged_bytes;
+    courier->charged_bytes += bytes;
     if (bytes)
-        pace_charge(&courier->pace, courier->began_ns, bytes, courier->setup->max_rate);
+        pace_charge(&courier->pace, courier->began_ns, bytes, courier->setup->route->max_rate);
 }
 
 static void break_off(struct courier *courier)
@@ -160,7 +160,7 @@ static void take_answer(struct courier *courier, const struct http_answer *answe
                         const struct batch_header *header)
 {
     struct error error;
-    const char *authority = courier->setup->collector->authority;
+    const char *authority = courier->setup->route->collector.authority;
     const char *body = (const char *)answer->body;
     int quoted = 0;
     while (quoted < 200 && (size_t)quoted < answer->body_size && body[quoted] != '\n')
@@ -178,7 +178,8 @@ static void take_answer(struct courier *courier, const struct http_answer *answe
                     authority, header->device);
         holding_end_flight(&courier->holding, FLIGHT_POSTPONED);
     } else if (answer->status / 100 != 2) {
-        error_write(&error, "%s answered %d %.*s", authority, answer->status, quoted, body);
+        error_write(&error, "%s answered %d %.*s%s", authority, answer->status, quoted, body,
+                    uplink_advice(&courier->uplink, answer->status));
         fail(courier, &error, answer);
     } else if (!acknowledges(courier, answer, header)) {
         error_write(&error, "%s answered %d without an acknowledgement; is it a collector?", authority,
@@ -204,7 +205,6 @@ static void deliver(struct courier *courier, const struct batch_header *header, 
     struct http_answer answer;
     enum uplink_progress progress =
         uplink_post(&courier->uplink, batch, batch_bytes(header), &answer, &error);
-    courier->unpaid_bytes = batch_bytes(header) + courier->uplink.head_size;
     if (progress != UPLINK_WAITING)
         charge(courier);
     if (progress == UPLINK_FAILED)
@@ -265,10 +265,16 @@ static void serve(struct courier *courier)
     for (;;) {
         int64_t now_ns = monotonic_ns();
         publish_spooling(courier, now_ns);
-        struct pollfd fds[] = {{.fd = setup->socket, .events = POLLIN}, uplink_poll(&courier->uplink)};
+        struct pollfd fds[] = {{.fd = setup->socket, .events = POLLIN},
+                               {.fd = setup->orders, .events = POLLIN},
+                               uplink_poll(&courier->uplink)};
         poll(fds, COUNT_OF(fds), clock_timeout_ms(next_work_ns(courier, now_ns), now_ns));
         if (fds[0].revents && !receive(courier))
             return;
+        if (fds[1].revents && route_receive(setup->route, setup->orders)) {
+            break_off(courier);
+            pace_forgive(&courier->pace);
+        }
         work(courier);
     }
 }
@@ -281,7 +287,7 @@ int courier_run(const struct courier_setup *setup)
         log_error("cannot allocate the queue: %m. Lower --memory");
         return EXIT_FAILURE;
     }
-    allocate(&courier, &arena, setup->queue_bytes, setup->collector);
+    allocate(&courier, &arena, setup->queue_bytes, setup->route);
     ledger_write_off(setup->ledger);
     setup->ledger->courier_pid = getpid();
     spool_start(&courier.holding.spool, setup->spool_fd, setup->spool_bytes, setup->ledger);

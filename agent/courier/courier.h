@@ -3,18 +3,18 @@
 #pragma once
 
 #include "agent/courier/ledger.h"
-#include "agent/courier/url.h"
+#include "agent/courier/route.h"
 
 struct courier_setup {
     int socket;
     struct ledger *ledger;
-    const struct url *collector;
+    struct route *route;
+    int orders;    /* brings a new route on SIGHUP; may be -1 */
     int output_fd; /* -1 if batches go to the collector */
     size_t queue_bytes;
     int spool_fd;
     uint64_t spool_bytes; /* 0 for no spool */
     const char *device;   /* needed only with a spool */
-    uint64_t max_rate;
 };
 
 /* What the courier allocates for a queue of that size. */

@@ -58,6 +58,26 @@ static enum http_progress read_head(struct http_answer *answer, struct framing *
     return line ? HTTP_COMPLETE : HTTP_INCOMPLETE;
 }
 
+static enum http_progress read_final_head(struct http_answer *answer, struct framing *framing,
+                                          struct cursor *cursor)
+{
+    enum http_progress progress;
+    do
+        progress = read_head(answer, framing, cursor);
+    while (progress == HTTP_COMPLETE && answer->status < 200);
+    return progress;
+}
+
+enum http_progress http_answer_status(int *status, const uint8_t *bytes, size_t size)
+{
+    struct cursor cursor = cursor_over(bytes, size);
+    struct http_answer answer = {0};
+    struct framing framing;
+    enum http_progress progress = read_final_head(&answer, &framing, &cursor);
+    *status = answer.status;
+    return progress;
+}
+
 /* Returns whether the last chunk is there. With a target, it also joins the chunks' bytes there. */
 static bool read_chunks(struct cursor cursor, uint8_t *target, size_t *size)
 {
@@ -85,11 +105,9 @@ enum http_progress http_answer_parse(struct http_answer *answer, uint8_t *bytes,
 {
     struct cursor cursor = cursor_over(bytes, size);
     struct framing framing;
-    do {
-        enum http_progress progress = read_head(answer, &framing, &cursor);
-        if (progress != HTTP_COMPLETE)
-            return ended ? HTTP_MALFORMED : progress;
-    } while (answer->status < 200);
+    enum http_progress progress = read_final_head(answer, &framing, &cursor);
+    if (progress != HTTP_COMPLETE)
+        return ended ? HTTP_MALFORMED : progress;
 
     uint8_t *body = bytes + size - cursor.left;
     bool whole =

@@ -20,3 +20,6 @@ enum http_progress {
 /* `ended` says that no more will come; a body that is cut short then counts as far as it goes. A complete
  * chunked body is joined in place. */
 enum http_progress http_answer_parse(struct http_answer *answer, uint8_t *bytes, size_t size, bool ended);
+
+/* Reads no further than the head, as the answer to CONNECT has no body when it succeeds. */
+enum http_progress http_answer_status(int *status, const uint8_t *bytes, size_t size);

@@ -2,10 +2,8 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <netdb.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/socket.h>
 
 #include "agent/linux/files.h"
 #include "common/clock.h"
@@ -14,12 +12,17 @@
 #define STALL_NS (20 * NS_PER_S)
 
 enum {
-    ANSWER_BYTES = 14 * 1024
+    ANSWER_BYTES = 14 * 1024,
+    HEAD_BYTES = 768 + ROUTE_TOKEN_BYTES,
+    /* A server may quote only a part of the token. */
+    TELLING_BYTES = 8,
 };
 
-void uplink_init(struct uplink *uplink, struct arena *arena, const struct url *url)
+void uplink_init(struct uplink *uplink, struct arena *arena, const struct route *route)
 {
-    *uplink = (struct uplink){.url = url, .fd = -1, .received = arena_take(arena, ANSWER_BYTES)};
+    *uplink = (struct uplink){.route = route, .received = arena_take(arena, ANSWER_BYTES)};
+    uplink->head = arena_take(arena, HEAD_BYTES);
+    connection_init(&uplink->connection, route);
     uint8_t boot_id[16];
     file_boot_id(boot_id);
     text_to_hex(uplink->boot_id, boot_id, sizeof(boot_id));
@@ -27,128 +30,187 @@ void uplink_init(struct uplink *uplink, struct arena *arena, const struct url *u
 
 void uplink_close(struct uplink *uplink)
 {
-    file_close(&uplink->fd);
+    connection_close(&uplink->connection);
+    uplink->wire_bytes = uplink->connection.wire_bytes;
     uplink->active = uplink->reused = false;
 }
 
 struct pollfd uplink_poll(const struct uplink *uplink)
 {
-    bool sending = uplink->sent < uplink->head_size + uplink->body_size;
-    return (struct pollfd){.fd = uplink->active ? uplink->fd : -1,
-                           .events = POLLIN | (sending ? POLLOUT : 0)};
+    return uplink->active ? connection_poll(&uplink->connection) : (struct pollfd){.fd = -1};
 }
 
-static int resolve(struct uplink *uplink, struct error *error)
+const char *uplink_advice(const struct uplink *uplink, int status)
 {
-    struct addrinfo *list;
-    int result = getaddrinfo(uplink->url->host, uplink->url->port,
-                             &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &list);
-    if (result != 0)
-        return error_set(error, EHOSTUNREACH, "cannot resolve %s: %s", uplink->url->host,
-                         gai_strerror(result));
-    uplink->address_count = uplink->next_address = 0;
-    for (const struct addrinfo *at = list; at && uplink->address_count < COUNT_OF(uplink->addresses);
-         at = at->ai_next)
-        memcpy(&uplink->addresses[uplink->address_count++], at->ai_addr, at->ai_addrlen);
-    freeaddrinfo(list);
-    return 0;
-}
-
-static int connect_next(struct uplink *uplink)
-{
-    const struct sockaddr_in6 *address = &uplink->addresses[uplink->next_address++];
-    socklen_t size = address->sin6_family == AF_INET6 ? sizeof(*address) : sizeof(struct sockaddr_in);
-    uplink->fd = socket(address->sin6_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (uplink->fd < 0 ||
-        (connect(uplink->fd, (const struct sockaddr *)address, size) < 0 && errno != EINPROGRESS))
-        return -errno;
-    return 0;
+    if (status == 401 && uplink->route->token[0])
+        return ". Put a token that it knows in --token-file, and send SIGHUP";
+    if (status == 401)
+        return ". Give --token-file, or --cert and --key, with a credential that it knows";
+    if (status == 403)
+        return ". Check that this box's credential may send as its --device";
+    if (status / 100 == 3 || status == 404)
+        return ". Check --collector; redirections are not followed";
+    return "";
 }
 
 /* The clock is read as late as can be, since the collector takes it for the time of arrival. */
-static void write_head(struct uplink *uplink)
+static void write_head(struct uplink *uplink, size_t body_size)
 {
-    const struct url *url = uplink->url;
-    uplink->head_size = (size_t)snprintf(uplink->head, sizeof(uplink->head),
-                                         "POST %s/v1/batches HTTP/1.1\r\nHost: %s\r\nContent-Length: %zu\r\n"
-                                         "Perfmote-Clock: %s %" PRId64 " %" PRId64 "\r\n\r\n",
-                                         url->prefix, url->authority, uplink->body_size, uplink->boot_id,
-                                         clock_ns(CLOCK_BOOTTIME), clock_ns(CLOCK_REALTIME));
+    const struct url *url = &uplink->route->collector;
+    const char *token = uplink->route->token;
+    uplink->head_size = (size_t)snprintf(
+        uplink->head, HEAD_BYTES,
+        "POST %s/v1/batches HTTP/1.1\r\nHost: %s\r\nContent-Length: %zu\r\n%s%s%s"
+        "Perfmote-Clock: %s %" PRId64 " %" PRId64 "\r\n\r\n",
+        url->prefix, url->authority, body_size, *token ? "Authorization: Bearer " : "", token,
+        *token ? "\r\n" : "", uplink->boot_id, clock_ns(CLOCK_BOOTTIME), clock_ns(CLOCK_REALTIME));
 }
 
-static int send_more(struct uplink *uplink, const uint8_t *batch)
+static void renew_deadline(struct uplink *uplink)
 {
-    if (!uplink->sent)
-        write_head(uplink);
-    size_t of_head = LESSER(uplink->sent, uplink->head_size);
-    size_t of_body = uplink->sent - of_head;
-    if (of_body == uplink->body_size)
-        return 0;
-    struct iovec parts[] = {{uplink->head + of_head, uplink->head_size - of_head},
-                            {(void *)(batch + of_body), uplink->body_size - of_body}};
-    ssize_t size = sendmsg(uplink->fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, MSG_NOSIGNAL);
-    if (size < 0)
-        return errno == EAGAIN ? 0 : -errno;
-    uplink->sent += (size_t)size;
     uplink->deadline_ns = monotonic_ns() + STALL_NS;
-    return 0;
+    uplink->unsent = connection_unsent_bytes(&uplink->connection);
 }
 
-/* Returns 1 for a whole answer, 0 to wait, or a negative errno. A server may answer, and close, before it
- * has read the whole request. */
-static int exchange(struct uplink *uplink, const uint8_t *batch, struct http_answer *answer)
+/* Over a slow link, a batch can take longer to leave the kernel than an answer may take to come. */
+static bool has_stalled(struct uplink *uplink)
 {
-    int failure = send_more(uplink, batch);
-    ssize_t size =
-        recv(uplink->fd, uplink->received + uplink->received_size, ANSWER_BYTES - uplink->received_size, 0);
-    if (size <= 0 && !failure)
-        failure = size == 0 ? -ECONNRESET : errno == EAGAIN ? 0 : -errno;
-    uplink->received_size += (size_t)GREATER(size, 0);
-    if (uplink->received_size) {
-        bool ended = failure || uplink->received_size == ANSWER_BYTES;
-        enum http_progress progress =
-            http_answer_parse(answer, uplink->received, uplink->received_size, ended);
-        if (progress != HTTP_INCOMPLETE)
-            return progress == HTTP_COMPLETE ? 1 : -EPROTO;
+    if (monotonic_ns() < uplink->deadline_ns)
+        return false;
+    int before = uplink->unsent;
+    renew_deadline(uplink);
+    return !uplink->unsent || uplink->unsent >= before;
+}
+
+static int send_more(struct uplink *uplink, const uint8_t *batch, size_t size, struct error *error)
+{
+    size_t before = uplink->sent;
+    ssize_t result = 0;
+    while (result >= 0 && uplink->sent < uplink->head_size + size) {
+        bool in_head = uplink->sent < uplink->head_size;
+        const void *rest =
+            in_head ? (const void *)(uplink->head + uplink->sent) : batch + uplink->sent - uplink->head_size;
+        result = connection_send(&uplink->connection, rest,
+                                 uplink->head_size + (in_head ? 0 : size) - uplink->sent, error);
+        uplink->sent += (size_t)GREATER(result, 0);
     }
-    return failure ? failure : monotonic_ns() >= uplink->deadline_ns ? -ETIMEDOUT : 0;
+    if (uplink->sent != before)
+        renew_deadline(uplink);
+    return (int)LESSER(result, 0);
 }
 
-static int begin(struct uplink *uplink, size_t size)
+/* Reads until there is no more, since what TLS has buffered would wake no one. */
+static int receive_more(struct uplink *uplink, struct error *error)
 {
+    while (uplink->received_size < ANSWER_BYTES) {
+        ssize_t size = connection_receive(&uplink->connection, uplink->received + uplink->received_size,
+                                          ANSWER_BYTES - uplink->received_size, error);
+        if (size < 0)
+            return (int)size;
+        uplink->received_size += (size_t)size;
+    }
+    return -EMSGSIZE;
+}
+
+/* Returns 0 for a whole answer. A server may answer, and close, before it has read the whole request. */
+static int exchange(struct uplink *uplink, const uint8_t *batch, size_t size, struct http_answer *answer,
+                    struct error *error)
+{
+    if (!uplink->head_size) {
+        write_head(uplink, size);
+        uplink->deadline_ns = monotonic_ns() + STALL_NS;
+    }
+    int sending = send_more(uplink, batch, size, error);
+    int result = receive_more(uplink, error);
+    if (result == -EAGAIN && sending < 0)
+        result = sending;
+    if (uplink->received_size) {
+        enum http_progress progress =
+            http_answer_parse(answer, uplink->received, uplink->received_size, result != -EAGAIN);
+        if (progress != HTTP_INCOMPLETE)
+            return progress == HTTP_COMPLETE ? 0 : error_set(error, EPROTO, "its answer is not HTTP");
+    }
+    if (result == -EAGAIN && has_stalled(uplink))
+        return error_set(error, ETIMEDOUT, "%s", strerror(ETIMEDOUT));
+    return result;
+}
+
+static void mask_token(const char *token, uint8_t *text, size_t size)
+{
+    size_t token_size = strlen(token);
+    size_t least = LESSER(token_size, TELLING_BYTES);
+    for (size_t at = 0; least && at + least <= size; at++) {
+        size_t run = least;
+        while (at + run <= size && memmem(token, token_size, text + at, run))
+            run++;
+        if (run > least)
+            memset(text + at, '*', run - 1);
+    }
+}
+
+/* Cuts a web page down to its title. Returns whether it was one. */
+static bool take_title(struct http_answer *answer)
+{
+    if (!answer->body_size || answer->body[0] != '<')
+        return false;
+    const uint8_t *end = answer->body + answer->body_size;
+    const uint8_t *title = memmem(answer->body, answer->body_size, "<title>", strlen("<title>"));
+    answer->body = title ? title + strlen("<title>") : end;
+    const uint8_t *tag = memchr(answer->body, '<', (size_t)(end - answer->body));
+    answer->body_size = (size_t)((tag ? tag : end) - answer->body);
+    return true;
+}
+
+/* A collector's 400 condemns the batch. A front end's is about the connection: nginx answers so to a missing
+ * or bad client certificate, and to plain HTTP on a TLS port. */
+static int screen_refusal(const struct uplink *uplink, struct http_answer *answer, struct error *error)
+{
+    bool is_page = take_title(answer);
+    answer->body_size = LESSER(answer->body_size, 512);
+    mask_token(uplink->route->token, (uint8_t *)answer->body, answer->body_size);
+    if (answer->status != 400 ||
+        !(is_page || memmem(answer->body, answer->body_size, "HTTPS", strlen("HTTPS"))))
+        return 0;
+    return error_set(error, EACCES, "a server in front of the collector answered \"%.*s\". Check %s",
+                     (int)LESSER(answer->body_size, 100), (const char *)answer->body,
+                     uplink->route->collector.secure ? "--cert and --key"
+                                                     : "whether the URL should start with https://");
+}
+
+static int attempt(struct uplink *uplink, const uint8_t *batch, size_t size, struct http_answer *answer,
+                   struct error *error)
+{
+    if (!uplink->active)
+        uplink->head_size = uplink->sent = uplink->received_size = 0;
     uplink->active = true;
-    uplink->body_size = size;
-    uplink->sent = uplink->received_size = 0;
-    uplink->deadline_ns = monotonic_ns() + STALL_NS;
-    return uplink->fd < 0 ? connect_next(uplink) : 0;
+    int result = connection_open(&uplink->connection, uplink->received, ANSWER_BYTES, error);
+    if (result == 0)
+        result = exchange(uplink, batch, size, answer, error);
+    else
+        uplink->deadline_ns = uplink->connection.deadline_ns;
+    uplink->wire_bytes = uplink->connection.wire_bytes;
+    return result == 0 && answer->status / 100 != 2 ? screen_refusal(uplink, answer, error) : result;
 }
 
 enum uplink_progress uplink_post(struct uplink *uplink, const uint8_t *batch, size_t size,
                                  struct http_answer *answer, struct error *error)
 {
-    for (bool needs_address = uplink->fd < 0;;) {
-        if (needs_address && resolve(uplink, error) < 0)
-            return UPLINK_FAILED;
-        int result = uplink->active ? 0 : begin(uplink, size);
-        if (result == 0)
-            result = exchange(uplink, batch, answer);
-        if (result == 0)
-            return UPLINK_WAITING;
-        if (result > 0) {
-            uplink->active = false;
-            uplink->reused = true;
-            if (!answer->keep_alive || uplink->sent < uplink->head_size + size)
-                uplink_close(uplink);
-            return UPLINK_ANSWERED;
-        }
-        /* A kept connection may have been closed long ago, and a name may have another address. */
-        needs_address = uplink->reused && !uplink->received_size;
-        bool has_another = !uplink->sent && uplink->next_address < uplink->address_count;
+    int result = attempt(uplink, batch, size, answer, error);
+    /* A kept connection may have been closed long ago. */
+    if (result < 0 && result != -EAGAIN && uplink->reused && !uplink->received_size) {
         uplink_close(uplink);
-        if (!needs_address && !has_another) {
-            error_write(error, "%s: %s", uplink->url->authority,
-                        result == -EPROTO ? "its answer is not HTTP" : strerror(-result));
-            return UPLINK_FAILED;
-        }
+        result = attempt(uplink, batch, size, answer, error);
     }
+    if (result == -EAGAIN)
+        return UPLINK_WAITING;
+    uplink->active = false;
+    uplink->reused = true;
+    if (result < 0 || !answer->keep_alive || uplink->sent < uplink->head_size + size)
+        uplink_close(uplink);
+    if (result == 0)
+        return UPLINK_ANSWERED;
+    const char *proxy = uplink->route->proxy.url.authority;
+    error_prefix(error, "%s%s%s: ", uplink->route->collector.authority, *proxy ? " through the proxy " : "",
+                 proxy);
+    return UPLINK_FAILED;
 }

@@ -35,8 +35,6 @@ enum {
     /* The deepest stacks of the three processes and their pages of data, as measured, with room to spare. */
     STACK_BYTES = 160 * 1024,
     DATA_PAGES = 20,
-    /* The courier's part of the library pool holds one acknowledgement or one name lookup. */
-    COURIER_POOL_BYTES = 24 * 1024,
     QUEUE_BYTES_MAX = 16 << 20,
 };
 
@@ -72,7 +70,7 @@ static size_t plan_scale(struct budget *budget, const struct settings *settings,
     budget->sampler_arena_bytes = round_up(capture_measure(settings, budget), page);
     parts[BUDGET_CODE] = round_up((size_t)(_edata - __executable_start), page);
     parts[BUDGET_PROCESSES] = STACK_BYTES + DATA_PAGES * page;
-    parts[BUDGET_LIBRARIES] = LIBRARY_POOL_BYTES + COURIER_POOL_BYTES;
+    parts[BUDGET_LIBRARIES] = LIBRARY_POOL_BYTES + route_budget_bytes(&settings->collector);
     parts[BUDGET_RINGS] += cpu_rings_bytes(&settings->present, &settings->sampled, budget->rings);
     parts[BUDGET_COUNTERS] += budget->counters->arena.size;
     parts[BUDGET_BPF] = settings->counters.by_cgroup

@@ -7,6 +7,7 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include "agent/confine/policy.h"
 #include "agent/sampler/flush.h"
 #include "agent/sampler/status.h"
 #include "common/clock.h"
@@ -22,6 +23,7 @@ enum wake_tag {
     WAKE_SIGNAL,
     WAKE_COURIER,
     WAKE_STATUS,
+    WAKE_CHANGES,
 };
 
 static void update_books(void *context, struct books *books)
@@ -53,6 +55,7 @@ static int open_descriptors(struct sampler *sampler, struct error *error)
     sampler->signal_fd = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
     if (sampler->epoll_fd < 0 || sampler->signal_fd < 0 ||
         watch(sampler, sampler->signal_fd, WAKE_SIGNAL) < 0 ||
+        watch(sampler, sampler->setup->changes_fd, WAKE_CHANGES) < 0 ||
         watch(sampler, sampler->link.socket, WAKE_COURIER) < 0)
         return error_set(error, errno,
                          "cannot set up the event loop: %m. It needs CONFIG_EPOLL, CONFIG_SIGNALFD "
@@ -67,8 +70,10 @@ static int start(struct sampler *sampler, struct error *error)
     struct capture *capture = &sampler->capture;
     int result;
     if ((result = open_descriptors(sampler, error)) < 0 ||
+        (result = privileges_keep(policy_sampler_capabilities(sampler->settings), error)) < 0 ||
         (result = capture_start(capture, &sampler->link, sampler->epoll_fd, error)) < 0)
         return result;
+    policy_filter_sampler(sampler->settings);
     sampler->started_ns = capture->sealed_ns;
     limitations_log(capture->pipeline.encoder.device.limitations, &sampler->logged);
     capture_announce(capture);
@@ -80,6 +85,14 @@ static void take_signals(struct sampler *sampler)
     for (struct signalfd_siginfo info; read(sampler->signal_fd, &info, sizeof(info)) > 0;) {
         sampler->stopping = true;
         sampler->abandoning |= info.ssi_signo == SIGUSR1;
+    }
+}
+
+static void take_changes(const struct sampler_setup *setup)
+{
+    for (struct live_settings live; read(setup->changes_fd, &live, sizeof(live)) == sizeof(live);) {
+        setup->settings->labels = live.labels;
+        setup->settings->interval_ns = live.interval_ns;
     }
 }
 
@@ -108,6 +121,8 @@ bool sampler_serve(struct sampler *sampler, int64_t deadline_ns)
             courier_link_receive(&sampler->link, &sampler->capture.shipper);
         else if (events[i].data.u32 == WAKE_STATUS)
             status_answer(sampler);
+        else if (events[i].data.u32 == WAKE_CHANGES)
+            take_changes(sampler->setup);
         else
             ring_woke = true;
     }
@@ -126,9 +141,9 @@ static void sample(struct sampler *sampler)
     int64_t now_ns = sampler->started_ns;
     int64_t end_ns = settings->duration_ns ? now_ns + settings->duration_ns : INT64_MAX;
     int64_t seal_ns = now_ns + settings->interval_ns;
-
     int64_t memory_ns = now_ns;
     while (!sampler->link.ledger->output_closed) {
+        seal_ns = LESSER(seal_ns, now_ns + settings->interval_ns); /* a reload may have shortened it */
         int64_t round_ns = now_ns + capture_round_ns(&sampler->capture);
         int64_t deadline_ns = LESSER(round_ns, LESSER(seal_ns, end_ns));
         while (!sampler_serve(sampler, deadline_ns) && !sampler->stopping && monotonic_ns() < deadline_ns)
@@ -157,13 +172,15 @@ static void stop_sampling(struct sampler *sampler)
     capture_stop(&sampler->capture);
 }
 
-int sampler_run(const struct settings *settings, const struct budget *budget, int socket,
-                const struct ledger *ledger, const struct state_dir *state)
+int sampler_run(const struct sampler_setup *setup)
 {
-    struct sampler sampler = {.settings = settings,
+    const struct settings *settings = setup->settings;
+    const struct budget *budget = setup->budget;
+    struct sampler sampler = {.setup = setup,
+                              .settings = settings,
                               .budget = budget,
-                              .link = {.socket = socket, .ledger = ledger},
-                              .state = *state};
+                              .link = {.socket = setup->socket, .ledger = setup->ledger},
+                              .state = *setup->state};
     struct arena arena;
     struct error error;
 

@@ -8,7 +8,17 @@
 #include "agent/sampler/state_dir.h"
 #include "agent/sampler/usage.h"
 
+struct sampler_setup {
+    struct settings *settings;
+    const struct budget *budget;
+    int socket;
+    const struct ledger *ledger;
+    const struct state_dir *state;
+    int changes_fd; /* brings a struct live_settings on SIGHUP */
+};
+
 struct sampler {
+    const struct sampler_setup *setup;
     const struct settings *settings;
     const struct budget *budget;
     struct capture capture;
@@ -22,14 +32,12 @@ struct sampler {
     int epoll_fd;
     int signal_fd;
     int64_t started_ns;
-
     bool stopping;
     bool abandoning;
 };
 
 /* Returns an exit status. */
-int sampler_run(const struct settings *settings, const struct budget *budget, int socket,
-                const struct ledger *ledger, const struct state_dir *state);
+int sampler_run(const struct sampler_setup *setup);
 
 /* Does the work that has come: signals, requests for symbols, `status`. Waits for some,
  * but not past the deadline. Returns whether a ring asked to be read. */

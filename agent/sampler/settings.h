@@ -1,13 +1,13 @@
 /* What the user asked of a run, by flags and the config file. */
 #pragma once
 
-#include "agent/courier/url.h"
+#include "agent/courier/route.h"
 #include "agent/encode/encoder.h"
 #include "agent/linux/cpus.h"
 #include "agent/linux/perf_event.h"
 
 enum {
-    SETTING_PATH_BYTES = 512
+    SETTING_PATH_BYTES = CREDENTIALS_PATH_BYTES
 };
 
 enum unwind_mode {
@@ -37,4 +37,15 @@ struct settings {
     uint64_t spool_bytes;
     bool spool_bytes_given;
     uint64_t max_rate_bytes; /* a second; 0 for no limit */
+    struct route_request route;
+    char user[64]; /* the courier's; "" for the default */
+    bool seccomp;
+    bool syslog;
+    uint32_t spellings[64]; /* for each flag of `run`, a hash of the values that it was given */
+};
+
+/* What a running sampler takes over on SIGHUP. */
+struct live_settings {
+    struct labels labels;
+    int64_t interval_ns;
 };

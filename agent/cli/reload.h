@@ -1,0 +1,19 @@
+/* The supervisor's hold on what can change during a run: it loads that at the start and on SIGHUP, and hands
+ * it to the children. A reload is applied whole, or not at all. */
+#pragma once
+
+#include "agent/sampler/settings.h"
+
+struct reload {
+    int argc;
+    char **argv;
+    struct route *route; /* the one in force */
+    int orders;          /* to the courier */
+    int changes_fd;      /* to the sampler */
+};
+
+/* Loads the first route. The descriptors are left at -1, for the caller to set. */
+int reload_begin(struct reload *reload, const struct settings *settings, struct error *error);
+
+/* Logs the outcome. `running` is what the run was started with. */
+void reload_run(struct reload *reload, const struct settings *running);

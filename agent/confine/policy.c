@@ -1,0 +1,138 @@
+#include "agent/confine/policy.h"
+
+#include <fcntl.h>
+#include <linux/bpf.h>
+#include <sched.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+
+#include "agent/confine/filter.h"
+#include "common/log.h"
+
+/* clang-format off */
+#define ALLOW(name) {SYS_##name, 0, false, 0, 0}
+#define ALLOW_MASKED(name, argument, mask, value) {SYS_##name, argument, false, mask, value}
+#define ALLOW_WITH(name, argument, value) ALLOW_MASKED(name, argument, UINT32_MAX, value)
+#define ALLOW_WITHOUT(name, argument, bits) ALLOW_MASKED(name, argument, bits, 0)
+#define REFUSE_WITH(name, argument, value) {SYS_##name, argument, true, UINT32_MAX, value}
+#define RULES_IF(applies, table) {table, (applies) ? COUNT_OF(table) : 0}
+
+#define WRITING (O_WRONLY | O_RDWR | O_CREAT | O_TRUNC)
+
+static const struct filter_rule shared_rules[] = {
+    ALLOW(read), ALLOW(pread64), ALLOW(readv), ALLOW(write), ALLOW(writev), ALLOW(lseek), ALLOW(close),
+    ALLOW(recvfrom), ALLOW(recvmsg), ALLOW(sendto), ALLOW(sendmsg), ALLOW(getsockopt), ALLOW(ppoll),
+    ALLOW(fstat), ALLOW(newfstatat), ALLOW(statx), ALLOW(fstatfs), ALLOW(getdents64),
+    ALLOW_WITHOUT(openat, 2, WRITING),
+    /* Not F_SETOWN, which could aim a signal at another process. */
+    ALLOW_WITH(fcntl, 1, F_GETFD), ALLOW_WITH(fcntl, 1, F_SETFD), ALLOW_WITH(fcntl, 1, F_GETFL),
+    ALLOW_WITH(fcntl, 1, F_SETFL), ALLOW_WITH(fcntl, 1, F_DUPFD_CLOEXEC),
+    ALLOW_WITHOUT(mmap, 2, PROT_EXEC), ALLOW_WITHOUT(mprotect, 2, PROT_EXEC), ALLOW(munmap),
+    ALLOW_WITH(madvise, 2, MADV_DONTNEED), ALLOW_WITH(madvise, 2, MADV_NORMAL),
+    ALLOW(clock_gettime), ALLOW(clock_getres), ALLOW(gettimeofday), ALLOW(nanosleep), ALLOW(clock_nanosleep),
+    ALLOW(sched_yield), ALLOW(getpid), ALLOW(getppid), ALLOW(gettid), ALLOW(getuid), ALLOW(geteuid),
+    ALLOW(getrandom), ALLOW(uname),
+    ALLOW(rt_sigprocmask), ALLOW(rt_sigreturn), ALLOW(restart_syscall), ALLOW(exit), ALLOW(exit_group),
+#ifdef __x86_64__
+    ALLOW(poll), ALLOW(stat), ALLOW(lstat), ALLOW_WITHOUT(open, 1, WRITING),
+#endif
+};
+
+static const struct filter_rule sampler_rules[] = {
+    ALLOW(epoll_pwait), ALLOW(epoll_ctl), ALLOW(accept), ALLOW(accept4),
+    ALLOW(statfs), ALLOW(readlinkat), ALLOW(faccessat), ALLOW(name_to_handle_at), ALLOW(inotify_add_watch),
+    ALLOW(inotify_rm_watch), ALLOW(sched_getaffinity),
+    ALLOW(perf_event_open), ALLOW(bpf),
+    ALLOW_MASKED(ioctl, 1, 0xff00, '$' << 8), /* perf's */
+    ALLOW_WITH(ioctl, 1, SIOCGIFNAME),
+#ifdef __x86_64__
+    ALLOW(epoll_wait), ALLOW(readlink), ALLOW(access),
+#endif
+};
+
+/* What would change the way that the box runs, or outlast the agent. */
+static const struct filter_rule bpf_change_rules[] = {
+    REFUSE_WITH(bpf, 0, BPF_PROG_ATTACH), REFUSE_WITH(bpf, 0, BPF_PROG_DETACH), REFUSE_WITH(bpf, 0, BPF_LINK_UPDATE),
+    REFUSE_WITH(bpf, 0, BPF_LINK_DETACH), REFUSE_WITH(bpf, 0, BPF_OBJ_PIN), REFUSE_WITH(bpf, 0, BPF_OBJ_GET),
+    REFUSE_WITH(bpf, 0, BPF_MAP_GET_FD_BY_ID),
+};
+
+static const struct filter_rule bpf_load_rules[] = {
+    REFUSE_WITH(bpf, 0, BPF_PROG_LOAD), REFUSE_WITH(bpf, 0, BPF_LINK_CREATE),
+    REFUSE_WITH(bpf, 0, BPF_RAW_TRACEPOINT_OPEN),
+};
+
+static const struct filter_rule libbpf_rules[] = {
+    ALLOW(memfd_create), ALLOW(dup), ALLOW(dup3), ALLOW_WITH(prlimit64, 0, 0),
+#ifdef __x86_64__
+    ALLOW(dup2),
+#endif
+};
+
+static const struct filter_rule file_rules[] = {
+    ALLOW(pwrite64), ALLOW(ftruncate), ALLOW(fsync), ALLOW(fdatasync),
+};
+
+static const struct filter_rule spool_rules[] = {
+    ALLOW(openat), ALLOW(unlinkat), ALLOW(renameat),
+};
+
+static const struct filter_rule network_rules[] = {
+    ALLOW_WITH(socket, 0, AF_INET), ALLOW_WITH(socket, 0, AF_INET6), ALLOW(connect), ALLOW(setsockopt),
+    ALLOW_WITH(ioctl, 1, TIOCOUTQ),
+    /* The name lookup, and its thread. */
+    ALLOW(bind), ALLOW(getsockname), ALLOW(eventfd2), ALLOW(futex), ALLOW(membarrier),
+    ALLOW_MASKED(clone, 0, CLONE_THREAD, CLONE_THREAD),
+};
+/* clang-format on */
+
+uint64_t policy_supervisor_capabilities(void)
+{
+    return CAPABILITY(SETUID) | CAPABILITY(SETGID) | CAPABILITY(KILL) | CAPABILITY(DAC_OVERRIDE);
+}
+
+uint64_t policy_sampler_capabilities(const struct settings *settings)
+{
+    bool loads_programs = settings->counters.by_cgroup || settings->counters.programs[0];
+    return CAPABILITY(PERFMON) | CAPABILITY(IPC_LOCK) | CAPABILITY(SYSLOG) | CAPABILITY(SYS_PTRACE) |
+           CAPABILITY(DAC_READ_SEARCH) | CAPABILITY(FOWNER) | CAPABILITY(SYS_ADMIN) |
+           (loads_programs ? CAPABILITY(BPF) : 0);
+}
+
+static void install(const struct settings *settings, const char *process, const struct filter_rules *lists,
+                    size_t count)
+{
+#ifdef __SANITIZE_ADDRESS__
+    count = 0; /* glibc and the sanitizer make calls of their own, most of all to report a fault */
+#endif
+    /* A kernel without filters is among the box's limitations, and is logged with those. */
+    int result = count && settings->seccomp && filter_available() ? filter_install(process, lists, count) : 0;
+    if (result < 0)
+        log_warning("the %s runs without its seccomp filter: %s", process, strerror(-result));
+}
+
+void policy_filter_sampler(const struct settings *settings)
+{
+    bool loads_later = settings->counters.programs[0];
+    const struct filter_rules lists[] = {
+        RULES_IF(true, bpf_change_rules),    RULES_IF(!loads_later, bpf_load_rules),
+        RULES_IF(true, sampler_rules),       RULES_IF(true, shared_rules),
+        RULES_IF(loads_later, libbpf_rules),
+    };
+    install(settings, "sampler", lists, COUNT_OF(lists));
+}
+
+void policy_filter_courier(const struct settings *settings)
+{
+    bool sends = settings->collector.host[0];
+    const struct filter_rules lists[] = {
+        RULES_IF(true, shared_rules),
+        RULES_IF(true, file_rules),
+        RULES_IF(sends, spool_rules),
+        RULES_IF(sends, network_rules),
+    };
+    install(settings, "courier", lists, COUNT_OF(lists));
+}

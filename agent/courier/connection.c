@@ -1,0 +1,234 @@
+#include "agent/courier/connection.h"
+
+#include <errno.h>
+#include <netinet/tcp.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+
+#include "agent/courier/http_answer.h"
+#include "agent/linux/files.h"
+#include "common/clock.h"
+
+#define STAGE_NS (20 * NS_PER_S)
+/* For an address that is not the name's last. */
+#define IMPATIENT_NS (4 * NS_PER_S)
+
+void connection_init(struct connection *connection, const struct route *route)
+{
+    *connection = (struct connection){.route = route, .fd = -1};
+}
+
+void connection_close(struct connection *connection)
+{
+    tls_close(connection->tls);
+    connection->tls = NULL;
+    file_close(&connection->fd);
+    connection->stage = CONNECTION_CLOSED;
+    connection->full = false;
+}
+
+struct pollfd connection_poll(const struct connection *connection)
+{
+    if (connection->stage == CONNECTION_RESOLVING)
+        return (struct pollfd){.fd = connection->lookup.done_fd, .events = POLLIN};
+    /* A handshake that waits to write reads nothing meanwhile. */
+    bool writes = connection->stage == CONNECTION_CONNECTING || connection->full;
+    bool reads = connection->stage == CONNECTION_OPEN || !writes;
+    return (struct pollfd){.fd = connection->fd,
+                           .events = (short)((reads ? POLLIN : 0) | (writes ? POLLOUT : 0))};
+}
+
+int connection_unsent_bytes(const struct connection *connection)
+{
+    int bytes = 0;
+    ioctl(connection->fd, TIOCOUTQ, &bytes);
+    return bytes;
+}
+
+static ssize_t send_plain(void *context, const void *bytes, size_t size)
+{
+    struct connection *connection = context;
+    ssize_t sent = send(connection->fd, bytes, size, MSG_NOSIGNAL);
+    connection->full = sent < 0 && errno == EAGAIN;
+    connection->wire_bytes += (uint64_t)GREATER(sent, 0);
+    return sent < 0 ? -errno : sent;
+}
+
+static ssize_t receive_plain(void *context, void *bytes, size_t capacity)
+{
+    struct connection *connection = context;
+    ssize_t size = recv(connection->fd, bytes, capacity, 0);
+    connection->wire_bytes += (uint64_t)GREATER(size, 0);
+    return size < 0 ? -errno : size;
+}
+
+/* Puts the socket's own failures into words; TLS has done so for its own. */
+static ssize_t worded(ssize_t result, struct error *error)
+{
+    if (result < 0 && result != -EAGAIN && result != -EPROTO)
+        error_write(error, "%s", strerror((int)-result));
+    return result;
+}
+
+ssize_t connection_send(struct connection *connection, const void *bytes, size_t size, struct error *error)
+{
+    return worded(connection->tls ? tls_send(connection->tls, bytes, size, error)
+                                  : send_plain(connection, bytes, size),
+                  error);
+}
+
+ssize_t connection_receive(struct connection *connection, void *bytes, size_t capacity, struct error *error)
+{
+    ssize_t size = connection->tls ? tls_receive(connection->tls, bytes, capacity, error)
+                                   : receive_plain(connection, bytes, capacity);
+    return worded(size ? size : -ECONNRESET, error);
+}
+
+static void enter(struct connection *connection, enum connection_stage stage, int64_t time_ns)
+{
+    connection->stage = stage;
+    connection->deadline_ns = monotonic_ns() + time_ns;
+}
+
+static bool is_late(const struct connection *connection)
+{
+    return monotonic_ns() >= connection->deadline_ns;
+}
+
+static int dial(struct connection *connection, const struct sockaddr_in6 *address, struct error *error)
+{
+    int family = address->sin6_family;
+    connection->fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (connection->fd < 0)
+        return (int)worded(-errno, error);
+    /* A request is two writes, and the second must not wait for an acknowledgement of the first. */
+    setsockopt(connection->fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    int result = lookup_mark_socket(connection->fd, family, &connection->route->marks, error);
+    socklen_t size = family == AF_INET6 ? sizeof(*address) : sizeof(struct sockaddr_in);
+    if (result == 0 && connect(connection->fd, (const struct sockaddr *)address, size) < 0 &&
+        errno != EINPROGRESS)
+        return (int)worded(errno == EAGAIN ? -EADDRNOTAVAIL : -errno, error);
+    return result;
+}
+
+/* Leaves the last failure standing if no address is left. */
+static int dial_next(struct connection *connection, int failure, struct error *error)
+{
+    while (failure < 0 && connection->next_address < connection->addresses.count) {
+        file_close(&connection->fd);
+        failure = dial(connection, &connection->addresses.at[connection->next_address++], error);
+    }
+    enter(connection, CONNECTION_CONNECTING,
+          connection->next_address < connection->addresses.count ? IMPATIENT_NS : STAGE_NS);
+    return failure;
+}
+
+static int resolve(struct connection *connection, struct error *error)
+{
+    int result = lookup_advance(&connection->lookup, connection->route, &connection->addresses, error);
+    if (result == -EAGAIN && is_late(connection))
+        return connection->lookup.lacks_entropy
+                   ? error_set(error, ETIMEDOUT, "TLS is waiting for the kernel to gather entropy")
+                   : error_set(error, ETIMEDOUT, "cannot resolve %s: no answer in time",
+                               connection->lookup.host);
+    connection->next_address = 0;
+    return result < 0 ? result : dial_next(connection, -EHOSTUNREACH, error);
+}
+
+static int begin_session(struct connection *connection, struct error *error)
+{
+    bool secure = connection->route->collector.secure;
+    enter(connection, secure ? CONNECTION_SHAKING_HANDS : CONNECTION_OPEN, STAGE_NS);
+    struct tls_transport transport = {send_plain, receive_plain, connection};
+    return secure ? (int)worded(tls_open(&connection->tls, connection->route, transport, error), error) : 0;
+}
+
+/* A new socket has room for the whole request. */
+static int ask_for_tunnel(struct connection *connection, char *text, size_t capacity, struct error *error)
+{
+    const struct url *url = &connection->route->collector;
+    const char *credentials = connection->route->proxy.credentials;
+    char target[sizeof(url->host) + 16];
+    snprintf(target, sizeof(target), strchr(url->host, ':') ? "[%s]:%s" : "%s:%s", url->host, url->port);
+    int size =
+        snprintf(text, capacity, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n%s%s%s\r\n", target, target,
+                 *credentials ? "Proxy-Authorization: Basic " : "", credentials, *credentials ? "\r\n" : "");
+    enter(connection, CONNECTION_TUNNELLING, STAGE_NS);
+    connection->scratch_used = 0;
+    return send_plain(connection, text, (size_t)size) == size ? 0 : (int)worded(-ECONNRESET, error);
+}
+
+static int finish_dialling(struct connection *connection, uint8_t *scratch, size_t capacity,
+                           struct error *error)
+{
+    int failure = ETIMEDOUT;
+    struct pollfd ready = connection_poll(connection);
+    if (poll(&ready, 1, 0) > 0)
+        getsockopt(connection->fd, SOL_SOCKET, SO_ERROR, &failure, &(socklen_t){sizeof(failure)});
+    else if (!is_late(connection))
+        return -EAGAIN;
+    if (failure)
+        return dial_next(connection, (int)worded(-failure, error), error);
+    return connection->route->proxy.url.host[0] ? ask_for_tunnel(connection, (char *)scratch, capacity, error)
+                                                : begin_session(connection, error);
+}
+
+/* The far end says nothing until it is spoken to, so all that comes is the proxy's. */
+static int await_tunnel(struct connection *connection, uint8_t *scratch, size_t capacity, struct error *error)
+{
+    ssize_t size = connection_receive(connection, scratch + connection->scratch_used,
+                                      capacity - connection->scratch_used, error);
+    if (size < 0)
+        return (int)size;
+    connection->scratch_used += (size_t)size;
+    int status;
+    enum http_progress progress = http_answer_status(&status, scratch, connection->scratch_used);
+    if (progress == HTTP_INCOMPLETE && connection->scratch_used < capacity)
+        return 0;
+    if (progress != HTTP_COMPLETE)
+        return error_set(error, EPROTO, "the proxy's answer is not HTTP");
+    if (status == 407)
+        return error_set(
+            error, EACCES,
+            "the proxy answered 407: it wants %s. Write USER:PASSWORD@ in its URL, in the config file or "
+            "https_proxy",
+            connection->route->proxy.credentials[0] ? "another password" : "a password");
+    if (status / 100 != 2)
+        return error_set(error, ECONNREFUSED,
+                         "the proxy answered %d. It must reach the collector, and allow CONNECT to port %s",
+                         status, connection->route->collector.port);
+    return begin_session(connection, error);
+}
+
+static int shake_hands(struct connection *connection, struct error *error)
+{
+    int result = (int)worded(tls_shake_hands(connection->tls, error), error);
+    if (result == 0)
+        connection->stage = CONNECTION_OPEN;
+    if (result == -ECONNRESET)
+        error_write(
+            error, "it hung up during the TLS handshake. It may want a client certificate, or not speak TLS");
+    return result;
+}
+
+int connection_open(struct connection *connection, uint8_t *scratch, size_t capacity, struct error *error)
+{
+    if (connection->stage == CONNECTION_CLOSED)
+        enter(connection, CONNECTION_RESOLVING, STAGE_NS);
+    int result = 0;
+    while (result == 0 && connection->stage != CONNECTION_OPEN) {
+        if (connection->stage == CONNECTION_RESOLVING)
+            result = resolve(connection, error);
+        else if (connection->stage == CONNECTION_CONNECTING)
+            result = finish_dialling(connection, scratch, capacity, error);
+        else if (is_late(connection))
+            result = error_set(error, ETIMEDOUT, "%s timed out",
+                               connection->tls ? "the TLS handshake" : "the request for a tunnel");
+        else if (connection->stage == CONNECTION_TUNNELLING)
+            result = await_tunnel(connection, scratch, capacity, error);
+        else
+            result = shake_hands(connection, error);
+    }
+    return result;
+}

@@ -1,0 +1,20 @@
+/* Judges a server's certificate chain for mbedTLS: finds its authority, checks its dates against a clock that
+ * may never have been set, and puts a refusal into words. */
+#pragma once
+
+#include <mbedtls/ssl.h>
+
+#include "agent/courier/route.h"
+
+struct trust {
+    const struct route *route;
+    bool clock_unset;
+    int64_t now;                    /* this and the next are dates in the form YYYYMMDDhhmmss */
+    int64_t offending;              /* the limit of validity that was passed */
+    const mbedtls_x509_crt *pinned; /* one of the server's that signed itself, and is in --ca byte for byte */
+};
+
+/* For one handshake. */
+void trust_begin(struct trust *trust, const struct route *route, mbedtls_ssl_config *config);
+
+void trust_explain(const struct trust *trust, uint32_t flags, struct error *error);
