@@ -2,14 +2,13 @@
 #include <netdb.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/signalfd.h>
 #include <unistd.h>
 
 #include "collector/cli/commands.h"
 #include "collector/cli/serve_options.h"
 #include "collector/web/server.h"
 #include "common/log.h"
-
-#define DEADLINE_CHECK_NS (250 * NS_PER_MS)
 
 static bool is_loopback(const struct addrinfo *address)
 {
@@ -84,18 +83,18 @@ static void reload(struct access *access)
         log_info("reloaded the tokens and certificates");
 }
 
-static void tend_until_stopped(struct server *server, const sigset_t *signals)
+static void run_until_stopped(struct server *server, int signal_fd)
 {
-    for (int number = 0; number != SIGTERM && number != SIGINT;) {
-        number = sigtimedwait(signals, NULL, &(struct timespec){.tv_nsec = DEADLINE_CHECK_NS});
-        if (number == SIGHUP)
-            reload(server->access);
-        peers_cut_late(&server->peers);
+    for (;;) {
+        struct signalfd_siginfo received;
+        server_run_until(server, signal_fd);
+        if (read(signal_fd, &received, sizeof(received)) != sizeof(received) || received.ssi_signo != SIGHUP)
+            return;
+        reload(server->access);
     }
 }
 
-/* Returns the exit status. */
-static int serve(const struct serve_options *options, struct access *access, struct error *error)
+static int catch_signals(struct error *error)
 {
     sigset_t signals;
     sigemptyset(&signals);
@@ -105,7 +104,16 @@ static int serve(const struct serve_options *options, struct access *access, str
     pthread_sigmask(SIG_BLOCK, &signals, NULL);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
+    int fd = signalfd(-1, &signals, SFD_CLOEXEC);
+    return fd < 0 ? error_set(error, errno, "cannot wait for signals: %m") : fd;
+}
 
+/* Returns the exit status. */
+static int serve(const struct serve_options *options, struct access *access, struct error *error)
+{
+    int signal_fd = catch_signals(error);
+    if (signal_fd < 0)
+        return EXIT_FAILURE;
     if (access_load(access, error) < 0)
         return EXIT_USAGE;
     int fd = listen_on(options, error);
@@ -115,7 +123,7 @@ static int serve(const struct serve_options *options, struct access *access, str
     if (server_start(&server, fd, options->data, access, &options->limits, error) < 0)
         return EXIT_FAILURE;
     announce(fd, options);
-    tend_until_stopped(&server, &signals);
+    run_until_stopped(&server, signal_fd);
     server_stop(&server);
     return EXIT_SUCCESS;
 }

@@ -80,13 +80,21 @@ static void extend_or_cut(struct peer *peer, int64_t request_ns, int64_t now_ns)
     }
 }
 
-void peers_cut_late(struct peers *peers)
+void peers_cut_late(struct peers *peers, int64_t now_ns)
 {
-    int64_t now_ns = monotonic_ns();
     pthread_mutex_lock(&peers->lock);
     for (struct peer *peer = peers->first; peer; peer = peer->next)
         if (peer->deadline_ns < now_ns)
             extend_or_cut(peer, peers->limits->request_ns, now_ns);
+    pthread_mutex_unlock(&peers->lock);
+}
+
+void peers_cut_handshakes(struct peers *peers)
+{
+    pthread_mutex_lock(&peers->lock);
+    for (const struct peer *peer = peers->first; peer; peer = peer->next)
+        if (peer->handshake.suspended)
+            shutdown(peer->fd, SHUT_RDWR);
     pthread_mutex_unlock(&peers->lock);
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "collector/access/access.h"
+#include "collector/web/handshakes.h"
 #include "collector/web/server_limits.h"
 
 struct peer {
@@ -13,6 +14,7 @@ struct peer {
     int64_t last_deadline_ns; /* until which a body that keeps coming moves the deadline */
     uint64_t received_bytes;  /* when the deadline was set */
     struct access_memo memo;
+    struct handshake handshake;
 };
 
 struct peers {
@@ -39,8 +41,11 @@ void peers_remove(struct peers *peers, struct peer *peer);
 /* Sets the deadline for a step. `answer_bytes` counts only for PEER_READS_ANSWER. */
 void peers_expect(struct peers *peers, struct peer *peer, enum peer_step step, size_t answer_bytes);
 
-/* Shuts down the sockets of those that are late. */
-void peers_cut_late(struct peers *peers);
+/* Shuts down the sockets of those that are late by then. */
+void peers_cut_late(struct peers *peers, int64_t now_ns);
+
+/* Shuts down the sockets of those whose handshake is suspended. */
+void peers_cut_handshakes(struct peers *peers);
 
 /* Whether connections should be closed after their answers, to give others a turn. */
 bool peers_crowded(const struct peers *peers);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <netdb.h>
+#include <poll.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -12,6 +13,7 @@
 #define BATCHES_PATH "/v1/batches"
 #define ROUTES "the routes are POST " BATCHES_PATH ", GET /api/v1/KIND and GET /healthz"
 #define TLS_VERSIONS "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2:-RSA"
+#define DEADLINE_CHECK_NS (250 * NS_PER_MS)
 #define REFUSAL_LOG_NS (10 * NS_PER_S)
 #define REFUSED_BODY_BYTES_MAX (BATCH_HEADER_MAX + BATCH_BODY_MAX)
 
@@ -44,8 +46,11 @@ static void follow_connection(void *context, struct MHD_Connection *connection, 
     }
     *peer = peers_add(&server->peers,
                       MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd);
-    if (session_of(connection))
-        access_prepare_session(server->access, session_of(connection));
+    gnutls_session_t session = session_of(connection);
+    if (session) {
+        access_prepare_session(server->access, session);
+        handshakes_follow(&server->handshakes, &((struct peer *)*peer)->handshake, connection, session);
+    }
 }
 
 static bool is_get(const char *method)
@@ -212,10 +217,9 @@ static struct MHD_Daemon *start_daemon(struct server *server, int socket)
         {MHD_OPTION_HTTPS_CERT_CALLBACK, 0, no_certificate},
         {MHD_OPTION_END, 0, NULL},
     };
-    /* With epoll, libmicrohttpd 0.9.75 spins for as long as any handshake waits for its client. */
-    unsigned mode = tls ? MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_TLS : MHD_USE_EPOLL_INTERNAL_THREAD;
-    return MHD_start_daemon(mode | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL, handle, server, MHD_OPTION_ARRAY,
-                            options, MHD_OPTION_END);
+    return MHD_start_daemon(MHD_USE_EPOLL_INTERNAL_THREAD | MHD_ALLOW_SUSPEND_RESUME |
+                                (tls ? MHD_USE_TLS : 0),
+                            0, NULL, NULL, handle, server, MHD_OPTION_ARRAY, options, MHD_OPTION_END);
 }
 
 int server_start(struct server *server, int socket, const char *folder, struct access *access,
@@ -224,7 +228,9 @@ int server_start(struct server *server, int socket, const char *folder, struct a
     *server = (struct server){.access = access, .limits = *limits};
     server->limits.connections = connections_within_descriptors(limits->connections);
     peers_init(&server->peers, &server->limits);
-    int result = batches_route_start(&server->batches, folder, limits, error);
+    int result = handshakes_open(&server->handshakes, error);
+    if (result == 0)
+        result = batches_route_start(&server->batches, folder, limits, error);
     if (result < 0)
         return result;
     result = query_route_start(&server->queries, folder, error);
@@ -237,11 +243,31 @@ int server_start(struct server *server, int socket, const char *folder, struct a
     return result;
 }
 
+void server_run_until(struct server *server, int fd)
+{
+    struct pollfd fds[] = {{.fd = fd, .events = POLLIN},
+                           {.fd = server->handshakes.epoll_fd, .events = POLLIN}};
+    for (int64_t check_ns = 0; !fds[0].revents;) {
+        int64_t now_ns = monotonic_ns();
+        if (now_ns >= check_ns) {
+            peers_cut_late(&server->peers, now_ns);
+            check_ns = now_ns + DEADLINE_CHECK_NS;
+        }
+        poll(fds, COUNT_OF(fds), clock_timeout_ms(check_ns, now_ns));
+        handshakes_resume(&server->handshakes);
+    }
+}
+
 void server_stop(struct server *server)
 {
+    while (handshakes_wind_down(&server->handshakes)) {
+        peers_cut_handshakes(&server->peers);
+        handshakes_resume(&server->handshakes);
+    }
     query_route_stop(&server->queries);
     batches_route_stop(&server->batches);
     if (server->daemon)
         MHD_stop_daemon(server->daemon);
     batches_route_free(&server->batches);
+    close(server->handshakes.epoll_fd);
 }

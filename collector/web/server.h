@@ -10,14 +10,18 @@ struct server {
     struct access *access;
     struct server_limits limits;
     struct peers peers;
+    struct handshakes handshakes;
     _Atomic int64_t refusal_logged_ns;
     struct batches_route batches;
     struct query_route queries;
 };
 
-/* Takes over a socket that is listening. While it runs, call peers_cut_late a few times a second. */
+/* Takes over a socket that is listening. */
 int server_start(struct server *server, int socket, const char *folder, struct access *access,
                  const struct server_limits *limits, struct error *error);
+
+/* Keeps the deadlines and the handshakes going, until the descriptor is readable. */
+void server_run_until(struct server *server, int fd);
 
 /* Answers what has been accepted, then stops. */
 void server_stop(struct server *server);

@@ -217,6 +217,21 @@ def test_a_handshake_that_waits_for_its_client_costs_no_cpu(lab):
         assert ticks() - before < 15
 
 
+def test_boxes_get_through_a_crowd_of_handshakes_that_never_end_and_the_collector_still_stops(lab, small):
+    authority = Authority(lab.folder)
+    collector = lab.collector(program=SANITIZED / "perfmote-collector", flags=authority.issue("127.0.0.1").flags)
+    crowd = [dial(collector) for _ in range(600)]
+    for connection in crowd:
+        connection.sendall(b"\x16\x03\x01\x30\x00")
+    for connection in crowd[::2]:
+        connection.close()
+    contexts = [ssl.create_default_context(cafile=authority.cert) for _ in range(2)]
+    contexts[0].maximum_version = ssl.TLSVersion.TLSv1_2
+    with ThreadPoolExecutor(16) as pool:
+        assert set(pool.map(lambda i: wire.post(collector, another(small, i), tls=contexts[i % 2])[0], range(100))) == {200}
+    collector.stop()
+
+
 def test_a_reader_that_does_not_read_is_cut_off(lab):
     """Small buffers and many requests at once make the collector wait for room to answer."""
     collector = lab.collector(flags=("--request-timeout", "500ms", "--idle-timeout", "1h"))
