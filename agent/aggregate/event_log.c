@@ -9,7 +9,7 @@ enum {
 void event_log_init(struct event_log *log, struct arena *arena)
 {
     *log = (struct event_log){.capacity = EVENTS, .text_capacity = TEXT_BYTES};
-    log->events = ARENA_ARRAY(arena, struct audit_event, EVENTS);
+    log->events = ARENA_ARRAY(arena, struct logged_event, EVENTS);
     log->text = arena_take(arena, TEXT_BYTES);
 }
 
@@ -21,11 +21,18 @@ void event_log_clear(struct event_log *log)
 
 bool event_log_add(struct event_log *log, const struct audit_event *event)
 {
-    size_t size = strlen(event->path) + 1;
+    WireCgroupEvent cgroup = WIRE_INIT(CGROUP_EVENT);
+    cgroup.id = event->id;
+    cgroup.path = wire_text(event->bpf ? "" : event->path);
+    WireEvent subject = WIRE_INIT(EVENT);
+    subject.bpf = (WireBpfEvent *)event->bpf;
+    subject.cgroup = event->bpf ? NULL : &cgroup;
+    size_t size = protobuf_c_message_get_packed_size(&subject.base);
     if (log->count == log->capacity || size > log->text_capacity - log->text_used)
         return false;
-    log->events[log->count] = *event;
-    log->events[log->count++].path = memcpy(log->text + log->text_used, event->path, size);
-    log->text_used += size;
+    uint8_t *place = log->text + log->text_used;
+    log->text_used += protobuf_c_message_pack(&subject.base, place);
+    log->events[log->count++] =
+        (struct logged_event){event->kind, event->time_ns, event->window_ns, wire_bytes(place, size)};
     return true;
 }

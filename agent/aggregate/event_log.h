@@ -4,11 +4,18 @@
 #include "agent/attribute/attributed.h"
 #include "common/arena.h"
 
+struct logged_event {
+    uint8_t kind;
+    int64_t time_ns;
+    int64_t window_ns;
+    WireBytes subject; /* a packed Event, with only its cgroup or its program */
+};
+
 struct event_log {
-    struct audit_event *events;
+    struct logged_event *events;
     uint32_t count;
     uint32_t capacity;
-    char *text;
+    uint8_t *text;
     size_t text_used;
     size_t text_capacity;
 };

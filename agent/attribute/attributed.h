@@ -38,8 +38,9 @@ struct audit_event {
     uint8_t kind; /* a WIRE_EVENT */
     int64_t time_ns;
     int64_t window_ns;
-    uint64_t id;
+    uint64_t id; /* of a cgroup */
     const char *path;
+    const WireBpfEvent *bpf; /* NULL for a cgroup's event */
 };
 
 struct event_sink {

@@ -77,7 +77,7 @@ static void report_removal(struct cgroup_table *table, struct cgroup_tree *tree,
     tree->alive--;
     table->sink.emit(table->sink.context,
                      &(struct audit_event){WIRE_EVENT(CGROUP_REMOVE), time_ns, window_ns,
-                                           cgroup->entry.key & ~CGROUP_TAG_BIT, cgroup->path});
+                                           cgroup->entry.key & ~CGROUP_TAG_BIT, cgroup->path, NULL});
 }
 
 static void report_creation(struct cgroup_table *table, struct cgroup_tree *tree,
@@ -114,7 +114,7 @@ static struct cgroup *note(struct cgroup_table *table, struct cgroup_tree *tree,
         report_creation(table, tree,
                         &(struct audit_event){WIRE_EVENT(CGROUP_CREATE), time_ns,
                                               witness == BY_RECORD ? 0 : GREATER(time_ns - tree->swept_ns, 1),
-                                              id, path});
+                                              id, path, NULL});
     tree->highest_id = GREATER(tree->highest_id, id);
     cgroup = add(table, id | tree->tag, path, is_new || witness != BY_SWEEP);
     if (cgroup)

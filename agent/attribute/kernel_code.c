@@ -1,11 +1,13 @@
 #include "agent/attribute/kernel_code.h"
 
-#include "agent/bpf/programs.h"
+#include <unistd.h>
+
+#include "agent/linux/files.h"
 #include "common/clock.h"
 #include "common/text.h"
 
 enum {
-    MEAN_NAME_BYTES = 48
+    MEAN_NAME_BYTES = 56
 };
 
 /* How often an address that nothing explains may cause the lists to be read. */
@@ -41,21 +43,30 @@ static void remove_at(struct kernel_code *kernel, uint32_t position)
     memmove(piece, piece + 1, (--kernel->count - position) * sizeof(*piece));
 }
 
-static void remove_starting_at(struct kernel_code *kernel, uint64_t start)
+struct kernel_piece *kernel_code_starting_at(const struct kernel_code *kernel, uint64_t start)
 {
     uint32_t position = count_up_to(kernel, start);
-    if (position && kernel->pieces[position - 1].start == start)
-        remove_at(kernel, position - 1);
+    return position && kernel->pieces[position - 1].start == start ? &kernel->pieces[position - 1] : NULL;
 }
 
-static void remove_kind(struct kernel_code *kernel, uint8_t kind, const char *prefix)
+static void remove_starting_at(struct kernel_code *kernel, uint64_t start)
+{
+    const struct kernel_piece *piece = kernel_code_starting_at(kernel, start);
+    if (piece)
+        remove_at(kernel, (uint32_t)(piece - kernel->pieces));
+}
+
+void kernel_code_remove_generated(struct kernel_code *kernel, uint32_t program)
 {
     for (uint32_t i = kernel->count; i-- > 0;)
-        if (kernel->pieces[i].code.kind == kind && text_after(kernel->pieces[i].code.name, prefix))
+        if (kernel->pieces[i].code.kind == WIRE_MODULE(KERNEL_FUNCTION) &&
+            kernel->pieces[i].program == program)
             remove_at(kernel, i);
+    kernel->trampolines_listed &= program != 0;
 }
 
-static struct kernel_piece *add(struct kernel_code *kernel, const struct kernel_range *range, uint8_t kind)
+struct kernel_piece *kernel_code_add(struct kernel_code *kernel, const struct kernel_range *range,
+                                     uint8_t kind)
 {
     remove_starting_at(kernel, range->start);
     const char *name =
@@ -67,36 +78,53 @@ static struct kernel_piece *add(struct kernel_code *kernel, const struct kernel_
     uint32_t position = count_up_to(kernel, range->start);
     struct kernel_piece *piece = &kernel->pieces[position];
     memmove(piece + 1, piece, (kernel->count++ - position) * sizeof(*piece));
-    *piece = (struct kernel_piece){range->start, range->size, {.name = name, .kind = kind}};
+    *piece = (struct kernel_piece){
+        .start = range->start, .size = range->size, .code = {.name = name, .kind = kind}};
     return piece;
 }
 
 static void add_module(void *kernel, const struct kernel_range *range)
 {
-    add(kernel, range, WIRE_MODULE(KERNEL_MODULE));
+    const struct kernel_piece *old = kernel_code_starting_at(kernel, range->start);
+    bool sampled = old && old->sampled && strcmp(old->code.name, range->name) == 0;
+    struct kernel_piece *piece = kernel_code_add(kernel, range, WIRE_MODULE(KERNEL_MODULE));
+    if (piece) {
+        piece->sampled = sampled;
+        piece->listed = true;
+    }
 }
 
-static void add_function(void *kernel, const struct kernel_range *range)
+/* Only kallsyms has those that were made before the agent started, and one pass over it costs as much as
+ * minutes of sampling. It has no sizes: they take at most a page. */
+static void list_trampolines(struct kernel_code *kernel)
 {
-    add(kernel, range, WIRE_MODULE(KERNEL_FUNCTION));
-}
-
-void kernel_code_reload_bpf(struct kernel_code *kernel)
-{
-    if (kernel->offline)
-        return;
-    remove_kind(kernel, WIRE_MODULE(KERNEL_FUNCTION), "bpf_prog_"); /* trampolines cannot be listed again */
-    bpf_programs_list(add_function, kernel);
+    struct lines lines;
+    lines_open(&lines, "/proc/kallsyms");
+    for (char *line; (line = lines_next(&lines));) {
+        if (!strstr(line, "[bpf]"))
+            continue;
+        struct kallsyms_entry entry = kallsyms_parse(line);
+        if (!text_after(entry.name, "bpf_prog_") && !kernel_code_starting_at(kernel, entry.address))
+            kernel_code_add(kernel,
+                            &(struct kernel_range){entry.address, (uint64_t)getpagesize(), entry.name},
+                            WIRE_MODULE(KERNEL_FUNCTION));
+    }
+    lines_close(&lines);
+    kernel->trampolines_listed = true;
 }
 
 static void refresh(struct kernel_code *kernel, int64_t now_ns)
 {
     if (kernel->offline)
         return;
-    remove_kind(kernel, WIRE_MODULE(KERNEL_MODULE), "");
+    for (uint32_t i = 0; i < kernel->count; i++)
+        kernel->pieces[i].listed = false;
     kernel_modules_list(add_module, kernel);
-    if (kernel->polls_bpf)
-        kernel_code_reload_bpf(kernel);
+    for (uint32_t i = kernel->count; i-- > 0;)
+        if (kernel->pieces[i].code.kind == WIRE_MODULE(KERNEL_MODULE) && !kernel->pieces[i].listed)
+            remove_at(kernel, i);
+    if (kernel->poll.list)
+        kernel->poll.list(kernel->poll.context);
     kernel->refreshed_ns = now_ns;
     kernel->sampled_pieces = false;
 }
@@ -105,13 +133,12 @@ void kernel_code_start(struct kernel_code *kernel, bool has_ksymbol_records)
 {
     struct kernel_range range = kernel_image_range();
     kernel->image = (struct kernel_piece){
-        range.start,
-        range.size,
-        {.name = range.name, .kind = WIRE_MODULE(KERNEL), .offer = WIRE_SOURCE(KALLSYMS)}};
+        .start = range.start,
+        .size = range.size,
+        .code = {.name = range.name, .kind = WIRE_MODULE(KERNEL), .offer = WIRE_SOURCE(KALLSYMS)}};
     kernel_image_id(&kernel->image.code.id);
-    kernel->polls_bpf = !has_ksymbol_records;
+    kernel->trampolines_listed = !has_ksymbol_records; /* such a kernel has none */
     kernel_modules_list(add_module, kernel);
-    kernel_code_reload_bpf(kernel);
 }
 
 void kernel_code_start_offline(struct kernel_code *kernel)
@@ -123,8 +150,9 @@ void kernel_code_place(struct kernel_code *kernel, uint64_t start, uint64_t size
 {
     struct kernel_piece *piece = &kernel->image;
     if (code->kind == WIRE_MODULE(KERNEL))
-        *piece = (struct kernel_piece){start, size, {.name = "[kernel]", .kind = code->kind}};
-    else if (!(piece = add(kernel, &(struct kernel_range){start, size, code->name}, code->kind)))
+        *piece = (struct kernel_piece){
+            .start = start, .size = size, .code = {.name = "[kernel]", .kind = code->kind}};
+    else if (!(piece = kernel_code_add(kernel, &(struct kernel_range){start, size, code->name}, code->kind)))
         return;
     piece->code.id = code->id;
     piece->code.offer = code->offer;
@@ -135,8 +163,9 @@ void kernel_code_follow(struct kernel_code *kernel, const struct record *ksymbol
     const struct ksymbol_record *record = &ksymbol->ksymbol;
     if (record->removed)
         remove_starting_at(kernel, record->start);
-    else
-        add_function(kernel, &(struct kernel_range){record->start, record->size, record->name});
+    else if (record->size && *record->name) /* an interpreted program has neither */
+        kernel_code_add(kernel, &(struct kernel_range){record->start, record->size, record->name},
+                        WIRE_MODULE(KERNEL_FUNCTION));
 }
 
 void kernel_code_tend(struct kernel_code *kernel, int64_t now_ns)
@@ -145,12 +174,12 @@ void kernel_code_tend(struct kernel_code *kernel, int64_t now_ns)
         refresh(kernel, now_ns);
 }
 
-static struct kernel_piece *piece_at(struct kernel_code *kernel, uint64_t address)
+static struct kernel_piece *piece_at(struct kernel_code *kernel, uint64_t address, int64_t time_ns)
 {
     uint32_t position = count_up_to(kernel, address);
     struct kernel_piece *piece = position ? &kernel->pieces[position - 1] : NULL;
     if (piece && address - piece->start < piece->size)
-        return piece;
+        return time_ns >= piece->since_ns ? piece : NULL;
     return address - kernel->image.start < kernel->image.size ? &kernel->image : NULL;
 }
 
@@ -161,20 +190,24 @@ static void identify_module(struct kernel_piece *piece)
 }
 
 /* False if an address could not be placed. */
-static bool resolve(struct kernel_code *kernel, struct call_chain chain, struct frames *frames)
+static bool resolve(struct kernel_code *kernel, struct call_chain chain, int64_t time_ns,
+                    struct frames *frames)
 {
     bool whole = true;
     frames->count = 0;
     for (size_t i = 0; i < chain.count; i++) {
         uint64_t address = call_chain_at(chain, i);
-        struct kernel_piece *piece = piece_at(kernel, address);
+        struct kernel_piece *piece = piece_at(kernel, address, time_ns);
         whole &= piece != NULL;
         if (piece && piece->code.kind == WIRE_MODULE(KERNEL_MODULE) && !piece->code.id.size &&
             !kernel->offline)
             identify_module(piece);
-        kernel->sampled_pieces |= piece && piece != &kernel->image;
+        if (piece && piece != &kernel->image) {
+            kernel->sampled_pieces = piece->sampled = true;
+            kernel->sampled_unsent |= piece->unsent;
+        }
         if (piece)
-            frames->at[frames->count++] = (struct frame){&piece->code, address - piece->start};
+            frames->at[frames->count++] = (struct frame){&piece->code, address - piece->start + piece->base};
         else if (!frames->count || frames->at[frames->count - 1].code != &unplaced)
             frames->at[frames->count++] = (struct frame){&unplaced, 0};
     }
@@ -187,9 +220,12 @@ void kernel_code_resolve(struct kernel_code *kernel, struct call_chain chain, in
     if (!kernel->image.start && !kernel->offline) {
         frames->at[0] = (struct frame){&unplaced, 0};
         frames->count = chain.count > 0;
-    } else if (!resolve(kernel, chain, frames) && time_ns > kernel->refreshed_ns) {
+    } else if (!resolve(kernel, chain, time_ns, frames) && time_ns > kernel->refreshed_ns) {
         refresh(kernel, GREATER(monotonic_ns(), time_ns + REFRESH_GAP_NS));
-        resolve(kernel, chain, frames);
+        if (resolve(kernel, chain, time_ns, frames) || kernel->trampolines_listed || kernel->offline)
+            return;
+        list_trampolines(kernel);
+        resolve(kernel, chain, time_ns, frames);
     }
 }
 
@@ -200,7 +236,7 @@ const struct kernel_piece *kernel_code_find(const struct kernel_code *kernel, co
     if (kernel->image.start && build_id_equal(&kernel->image.code.id, id))
         return &kernel->image;
     for (struct kernel_piece *piece = kernel->pieces; piece < kernel->pieces + kernel->count; piece++) {
-        if (piece->code.kind != WIRE_MODULE(KERNEL_MODULE))
+        if (piece->code.kind != WIRE_MODULE(KERNEL_MODULE) || !piece->sampled)
             continue;
         if (!piece->code.id.size) /* a refresh has come between the sample and the request */
             identify_module(piece);

@@ -9,6 +9,19 @@ struct kernel_piece {
     uint64_t start;
     uint64_t size;
     struct code code;
+    bool sampled;
+    bool listed;      /* of a module: in the listing that is under way */
+                      /* Of a BPF program's function. */
+    bool unsent;      /* the program's table */
+    uint32_t program; /* its id; 0 if only a ksymbol record has told of it */
+    uint32_t base;    /* the offset of its start */
+    int64_t since_ns; /* samples from before may be of what was here then */
+};
+
+/* Where the kernel sends no ksymbol records, this is asked to place the programs that are loaded now. */
+struct program_poll {
+    void (*list)(void *context);
+    void *context;
 };
 
 struct kernel_code {
@@ -18,7 +31,9 @@ struct kernel_code {
     uint32_t capacity;
     struct heap names;
     bool offline;
-    bool polls_bpf;      /* the kernel sends no ksymbol records */
+    struct program_poll poll;
+    bool trampolines_listed;
+    bool sampled_unsent;
     bool sampled_pieces; /* since the last refresh */
     bool overflowed;
     int64_t refreshed_ns;
@@ -33,8 +48,14 @@ void kernel_code_follow(struct kernel_code *kernel, const struct record *record)
 void kernel_code_start_offline(struct kernel_code *kernel);
 void kernel_code_place(struct kernel_code *kernel, uint64_t start, uint64_t size, const struct code *code);
 
-/* Lists BPF programs again, after lost sideband. */
-void kernel_code_reload_bpf(struct kernel_code *kernel);
+/* In place of any that starts there. NULL if there is no room. A piece lasts until the next change. */
+struct kernel_piece *kernel_code_add(struct kernel_code *kernel, const struct kernel_range *range,
+                                     uint8_t kind);
+struct kernel_piece *kernel_code_starting_at(const struct kernel_code *kernel, uint64_t start);
+
+/* Removes a program's functions; or with 0, after lost records, all generated code that is no known
+ * program's. */
+void kernel_code_remove_generated(struct kernel_code *kernel, uint32_t program);
 
 /* No record tells of a module, so the list is read again now and then while samples land in any. */
 void kernel_code_tend(struct kernel_code *kernel, int64_t now_ns);
@@ -42,5 +63,5 @@ void kernel_code_tend(struct kernel_code *kernel, int64_t now_ns);
 void kernel_code_resolve(struct kernel_code *kernel, struct call_chain chain, int64_t time_ns,
                          struct frames *frames);
 
-/* The image, or a module, with this build id; else NULL. */
+/* The image, or a module that has been sampled, with this build id; else NULL. */
 const struct kernel_piece *kernel_code_find(const struct kernel_code *kernel, const struct build_id *id);

@@ -25,7 +25,7 @@ struct charge_totals {
     struct charge_count slots[CHARGE_SLOTS];
 };
 
-/* The argument of the program `flush`, which the agent runs on each CPU. */
+/* The argument of the program `perfmote_flush`, which the agent runs on each CPU. */
 struct charge_order {
     __u64 generation;
     __u64 core;

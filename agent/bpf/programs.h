@@ -1,9 +1,11 @@
-/* Lists the JIT code of the BPF programs that are loaded now. */
+/* Whether the kernel lets the agent list BPF programs, and look at them. */
 #pragma once
 
-#include "agent/linux/kernel_image.h"
+#include <bpf/bpf.h>
+#include <errno.h>
 
-/* Visits each function under the name that a ksymbol record would give its program. Returns false if the
- * kernel will not list programs. */
-bool bpf_programs_list(kernel_range_visitor *visit, void *context);
-bool bpf_programs_listable(void);
+static inline bool bpf_programs_listable(void)
+{
+    uint32_t id;
+    return bpf_prog_get_next_id(0, &id) == 0 || errno == ENOENT;
+}

@@ -6,6 +6,7 @@
 #include "agent/cli/planning.h"
 #include "agent/sampler/budget.h"
 #include "agent/sampler/report.h"
+#include "agent/sampler/spool_plan.h"
 #include "common/units.h"
 
 static const char usage[] =
@@ -27,6 +28,11 @@ static void report_settings(struct report *report, const struct settings *settin
     report_list(report, "labels", labels, settings->labels.count);
     report_text(report, "destination", settings->output[0] ? settings->output : settings->collector.text);
     report_text(report, "state_dir", settings->state_dir);
+    struct spool_plan spool = spool_plan_make(settings);
+    report_size(report, "spool_bytes", spool.cap_bytes);
+    report_truth(report, "spool_in_ram", spool.in_ram);
+    if (spool.in_ram)
+        report_text(report, "spool_note", SPOOL_IN_RAM_EFFECT ". " SPOOL_IN_RAM_REMEDY);
     report_text(report, "cpus", cpus);
     report_number(report, "frequency", settings->frequency);
     report_text(report, "interval", units_duration(settings->interval_ns).text);
@@ -44,6 +50,8 @@ static void report_budget(struct report *report, const struct settings *settings
     report_open(report, "capacity");
     report_size(report, "sample_ring_bytes", budget->rings.samples_bytes);
     report_size(report, "sideband_ring_bytes", budget->rings.sideband_bytes);
+    report_size(report, "audit_ring_bytes", budget->rings.audit_bytes);
+    report_number(report, "bpf_programs", budget->bpf.programs);
     report_number(report, "processes", budget->pipeline.attributor.processes);
     report_number(report, "files", budget->pipeline.attributor.modules);
     report_number(report, "kernel_pieces", budget->pipeline.attributor.kernel_pieces);

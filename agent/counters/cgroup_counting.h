@@ -1,7 +1,7 @@
 /* Splits the CPUs' counters by cgroup, with the BPF program in agent/bpf/programs. It adds no perf event. */
 #pragma once
 
-#include "agent/counters/counting.h"
+#include "agent/counters/counter_map.h"
 
 struct cgroup_counting {
     struct bpf_object *object; /* NULL while it is off */
@@ -34,6 +34,3 @@ void cgroup_counting_turn(struct cgroup_counting *cgroups, const struct counting
 /* Visits the interval that has ended, and frees its slots. */
 void cgroup_counting_report(struct cgroup_counting *cgroups, const struct counter_plan *plan,
                             cgroup_namer *name, reading_visitor *visit, void *context);
-
-/* How many of a core's groups fit the program's slots. */
-size_t cgroup_counting_groups(const struct core_plan *plan, size_t *slots);

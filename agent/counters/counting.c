@@ -137,8 +137,12 @@ void counting_report(struct counting *counting, reading_visitor *visit, void *co
         for (size_t group = 0, slot = 0; group < plan->group_count; slot += plan->groups[group++].size) {
             struct group_times *times = &cpu->groups[group].pending;
             if (times->enabled_ns)
-                visit(context, &(struct counter_reading){cpu->core, group, cpu->cpu, NULL, times->enabled_ns,
-                                                         times->running_ns, &cpu->pending[slot]});
+                visit(context, &(struct counter_reading){.core = cpu->core,
+                                                         .group = group,
+                                                         .cpu = cpu->cpu,
+                                                         .enabled_ns = times->enabled_ns,
+                                                         .running_ns = times->running_ns,
+                                                         .values = &cpu->pending[slot]});
             *times = (struct group_times){0};
             memset(&cpu->pending[slot], 0, plan->groups[group].size * sizeof(*cpu->pending));
         }

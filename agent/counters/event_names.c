@@ -84,3 +84,14 @@ void event_names_offer(struct shortlist *list)
         shortlist_offer(list, candidate);
     }
 }
+
+bool event_names_spell(uint32_t type, uint64_t config, char name[48])
+{
+    for (size_t i = 0; i < COUNT_OF(generics); i++)
+        if (generics[i].type == type && generics[i].config == config)
+            return text_copy(name, 48, generics[i].name);
+    for (size_t i = 0; type == PERF_TYPE_HW_CACHE && i < CACHE_EVENTS; i++)
+        if (cache_event(i, name) == config)
+            return true;
+    return false;
+}

@@ -14,7 +14,8 @@ struct maker {
     const struct catalogue *catalogue;
     struct error *error;
     struct metric *metric; /* room for one */
-    uint32_t misspelt;     /* wants that are events which this core has never heard of */
+    bool has_programs;
+    uint32_t misspelt; /* wants that are events which this core has never heard of */
 };
 
 /* The event's position among the core's, where it is added with its leader if it is new. */
@@ -90,6 +91,9 @@ static int add_wants(struct maker *maker, const char *names, bool are_metrics, i
     for (char *rest = list, *name; result == 0 && (name = event_list_next(&rest));) {
         const char *members =
             are_metrics && depth < 3 ? metric_members(name, &maker->plan->core, maker->catalogue) : NULL;
+        if (!are_metrics && maker->has_programs &&
+            (strcasecmp(name, "runs") == 0 || strcasecmp(name, "run-time") == 0))
+            continue; /* these are always counted for programs */
         result = members ? add_wants(maker, members, true, depth + 1) : add_want(maker, name, are_metrics);
     }
     return result;
@@ -157,7 +161,10 @@ static int fill_core(struct maker *maker, const struct counter_request *request)
         request->watchdog || (core_is_real(&plan->core) && file_number("/proc/sys/kernel/nmi_watchdog", 0));
     if (watchdog && event_resolve(&cycles, "cycles", &plan->core, maker->catalogue, maker->error) == 0)
         plan->watchdog_counters = cycles.counters;
-    int result = add_wants(maker, request->events, false, 0);
+    const char *events = request->events;
+    if (maker->has_programs && !*events && !request->metrics[0])
+        events = plan->core.general_counters ? "cycles,instructions" : "cpu-clock";
+    int result = add_wants(maker, events, false, 0);
     result = result < 0 ? result : add_wants(maker, request->metrics, true, 0);
     if (result == 0 && request->sample_metric[0])
         result = add_sample_metric(maker, request->sample_metric);
@@ -171,8 +178,12 @@ static int fill_cores(struct counter_plan *plan, const struct counter_request *r
     struct metric metric;
     struct maker makers[CORES_MAX];
     for (size_t i = 0; i < COUNT_OF(makers); i++)
-        makers[i] =
-            (struct maker){i < plan->core_count ? &plan->cores[i] : NULL, catalogue, error, &metric, 0};
+        makers[i] = (struct maker){i < plan->core_count ? &plan->cores[i] : NULL,
+                                   catalogue,
+                                   error,
+                                   &metric,
+                                   request->programs[0] != 0,
+                                   0};
     int result = choose_sample_event(makers, plan->core_count, request->sample_event);
     uint32_t misspelt = UINT32_MAX;
     for (size_t i = 0; result == 0 && i < plan->core_count; i++) {

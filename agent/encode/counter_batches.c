@@ -44,6 +44,20 @@ static void append_group(const struct counter_batches *batches, size_t core, siz
     sealer_append(&batches->encoder->sealer, &part.base);
 }
 
+static void append_statistics_group(const struct counter_batches *batches)
+{
+    WireCountedEvent events[] = {WIRE_INIT(COUNTED_EVENT), WIRE_INIT(COUNTED_EVENT)};
+    events[0].name = wire_text("runs");
+    events[1].name = wire_text("run-time");
+    WireCounterGroup wire = WIRE_INIT(COUNTER_GROUP);
+    wire.n_events = COUNT_OF(events);
+    wire.events = (WireCountedEvent *[]){&events[0], &events[1]};
+    WireBatch part = WIRE_INIT(BATCH);
+    part.n_counter_groups = 1;
+    part.counter_groups = (WireCounterGroup *[]){&wire};
+    sealer_append(&batches->encoder->sealer, &part.base);
+}
+
 static void begin(struct counter_batches *batches)
 {
     const struct counter_plan *plan = batches->counting->plan;
@@ -56,6 +70,8 @@ static void begin(struct counter_batches *batches)
         for (size_t group = 0; group < plan->cores[core].group_count; group++)
             append_group(batches, core, group, &reported);
     }
+    if (batches->has_programs)
+        append_statistics_group(batches);
     batches->room = batches->encoder->sealer.capacity / 2; /* so that it fits even if it does not compress */
 }
 
@@ -73,15 +89,21 @@ void counter_batches_add(void *batches, const struct counter_reading *reading)
     const struct core_plan *cores = self->counting->plan->cores;
     WireReading wire = WIRE_INIT(READING);
     wire.group = (uint32_t)reading->group;
-    for (size_t core = 0; core < reading->core; core++)
+    for (size_t core = 0; core < LESSER(reading->core, self->counting->plan->core_count); core++)
         wire.group += (uint32_t)cores[core].group_count;
-    wire.scope = reading->cgroup ? WIRE_SCOPE(CGROUP) : WIRE_SCOPE(SYSTEM);
+    wire.scope = reading->program  ? WIRE_SCOPE(BPF)
+                 : reading->cgroup ? WIRE_SCOPE(CGROUP)
+                                   : WIRE_SCOPE(SYSTEM);
     wire.cpu = reading->cpu;
-    wire.subject = wire_text(reading->cgroup ? reading->cgroup : "");
+    wire.subject = wire_text(reading->program ? reading->program : reading->cgroup ? reading->cgroup : "");
     wire.enabled_ns = reading->enabled_ns;
     wire.running_ns = reading->running_ns;
-    wire.n_values = cores[reading->core].groups[reading->group].size;
+    wire.n_values =
+        reading->core == READING_STATISTICS ? 2 : cores[reading->core].groups[reading->group].size;
     wire.values = (uint64_t *)reading->values;
+    wire.runs = reading->runs;
+    wire.n_overheads = reading->overheads ? wire.n_values : 0;
+    wire.overheads = (double *)reading->overheads;
     WireBatch part = WIRE_INIT(BATCH);
     part.n_readings = 1;
     part.readings = (WireReading *[]){&wire};

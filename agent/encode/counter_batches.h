@@ -11,6 +11,7 @@ struct counter_batches {
     uint64_t interval;
     int64_t start_ns;
     int64_t end_ns;
+    bool has_programs;
     size_t room; /* for more readings in the open batch; 0 if none is open */
 };
 

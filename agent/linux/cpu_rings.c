@@ -17,11 +17,12 @@ void cpu_rings_init(struct cpu_rings *rings, struct arena *arena, const struct c
                     const struct cpus *sampled, struct ring_sizes sizes)
 {
     rings->sizes = sizes;
-    ring_merge_init(&rings->merge, arena, cpus_count(present) + cpus_count(sampled));
+    rings->divisor = 1;
+    ring_merge_init(&rings->merge, arena, 2 * cpus_count(present) + cpus_count(sampled));
     struct ring_source *source = rings->merge.sources;
     for (unsigned cpu = 0; source && cpu < CPUS_MAX; cpu++) {
-        if (cpus_has(present, cpu))
-            *source++ = (struct ring_source){.cpu = cpu, .sideband = true};
+        for (int audit = 0; audit < 2 && cpus_has(present, cpu); audit++)
+            *source++ = (struct ring_source){.cpu = cpu, .sideband = true, .audit = audit};
         if (cpus_has(sampled, cpu))
             *source++ = (struct ring_source){.cpu = cpu};
     }
@@ -30,7 +31,7 @@ void cpu_rings_init(struct cpu_rings *rings, struct arena *arena, const struct c
 size_t cpu_rings_bytes(const struct cpus *present, const struct cpus *sampled, struct ring_sizes sizes)
 {
     size_t page = (size_t)getpagesize();
-    return cpus_count(present) * (sizes.sideband_bytes + page) +
+    return cpus_count(present) * (sizes.sideband_bytes + sizes.audit_bytes + 2 * page) +
            cpus_count(sampled) * (sizes.samples_bytes + page);
 }
 
@@ -47,7 +48,7 @@ static void close_source(struct ring_source *source)
     while (source->member_count)
         close(source->member_fds[--source->member_count]);
     ring_close(&source->ring);
-    *source = (struct ring_source){.cpu = source->cpu, .sideband = source->sideband};
+    *source = (struct ring_source){.cpu = source->cpu, .sideband = source->sideband, .audit = source->audit};
 }
 
 /* NULL for a core that lacks the event to sample on. */
@@ -60,13 +61,14 @@ static const struct sample_group *group_for(const struct cpu_rings *rings, unsig
 }
 
 static void apply_group(struct perf_event_attr *attr, struct record_layout *layout,
-                        const struct sample_group *group)
+                        const struct sample_group *group, uint32_t divisor)
 {
     perf_apply_code(attr, &group->codes[0]);
+    attr->sample_freq /= divisor;
     attr->pinned = group->pinned;
     if (group->period) { /* a software event that is asked for its period samples every occurrence */
         attr->freq = 0;
-        attr->sample_period = layout->period = group->period;
+        attr->sample_period = layout->period = group->period * divisor;
         attr->sample_type &= ~(uint64_t)PERF_SAMPLE_PERIOD;
     }
     if (group->read_count) {
@@ -92,15 +94,19 @@ static int open_members(struct ring_source *source, const struct sample_group *g
 
 static int open_source(struct cpu_rings *rings, struct ring_source *source, struct error *error)
 {
-    struct perf_event_attr attr = source->sideband ? rings->setup.sideband : rings->setup.samples;
+    struct perf_event_attr attr = source->audit      ? rings->setup.audit
+                                  : source->sideband ? rings->setup.sideband
+                                                     : rings->setup.samples;
     const struct sample_group *group = source->sideband ? NULL : group_for(rings, source->cpu);
-    if (!group && !source->sideband)
+    if (source->sideband ? source->audit && !attr.ksymbol : !group)
         return 0;
     if (group)
-        apply_group(&attr, &source->layout, group);
+        apply_group(&attr, &source->layout, group, rings->divisor);
     source->layout.sample_type = attr.sample_type;
-    size_t size = source->sideband ? rings->sizes.sideband_bytes : rings->sizes.samples_bytes;
-    attr.wakeup_watermark = (uint32_t)(size / 2);
+    size_t size = source->audit      ? rings->sizes.audit_bytes
+                  : source->sideband ? rings->sizes.sideband_bytes
+                                     : rings->sizes.samples_bytes;
+    attr.wakeup_watermark = source->audit ? 1 : (uint32_t)(size / 2);
     int fd = perf_open(&attr, source->cpu, -1);
     if (fd < 0)
         return perf_explain(fd, group ? group->name : "dummy", source->cpu, error);
@@ -158,6 +164,14 @@ static void reopen(struct cpu_rings *rings, struct ring_source *source, bool onl
         ioctl(source->ring.fd, PERF_EVENT_IOC_ENABLE, 0);
 }
 
+void cpu_rings_divide(struct cpu_rings *rings, uint32_t divisor)
+{
+    rings->divisor = divisor;
+    FOR_EACH_SOURCE (source, rings)
+        if (source->ring.control && !source->sideband)
+            reopen(rings, source, true);
+}
+
 bool cpu_rings_tend(struct cpu_rings *rings, struct cpus *changed)
 {
     struct cpus online = cpus_read("online");
@@ -169,7 +183,7 @@ bool cpu_rings_tend(struct cpu_rings *rings, struct cpus *changed)
         bool is_online = !listed || cpus_has(&online, cpu);
         bool was_open = source->ring.control;
         const struct sample_group *group = group_for(rings, cpu);
-        if (source->sideband) {
+        if (source->sideband && !source->audit) {
             bool spared = was_open && !group && cpus_has(&isolated, cpu); /* a read would interrupt it */
             if (is_online ? spared || is_alive(source) : !was_open)
                 continue;
@@ -179,7 +193,7 @@ bool cpu_rings_tend(struct cpu_rings *rings, struct cpus *changed)
                 cpus_add(changed, cpu);
         } else if (cpus_has(changed, cpu)) {
             reopen(rings, source, is_online);
-        } else if (was_open && group && group->pinned && !is_alive(source)) {
+        } else if (was_open && !source->audit && group && group->pinned && !is_alive(source)) {
             log_warning("CPU %u is not being sampled, since other programs have pinned all its counters",
                         cpu);
             reopen(rings, source, is_online);

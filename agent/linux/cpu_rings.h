@@ -8,13 +8,15 @@
 struct ring_sizes {
     size_t samples_bytes;
     size_t sideband_bytes;
+    size_t audit_bytes;
 };
 
 struct cpu_rings {
-    struct ring_merge merge; /* for each present CPU: its sideband, then its samples if it is sampled */
+    struct ring_merge merge; /* for each present CPU: its sideband, its audit ring, and any samples */
     struct ring_sizes sizes;
     struct perf_setup setup;
     int epoll_fd;
+    uint32_t divisor; /* of the sampling rate */
 };
 
 void cpu_rings_init(struct cpu_rings *rings, struct arena *arena, const struct cpus *present,
@@ -24,12 +26,17 @@ void cpu_rings_init(struct cpu_rings *rings, struct arena *arena, const struct c
 size_t cpu_rings_bytes(const struct cpus *present, const struct cpus *sampled, struct ring_sizes sizes);
 size_t cpu_rings_mapped_bytes(const struct cpu_rings *rings);
 
-/* Opens the online CPUs' rings. Each wakes the epoll set, with a tag of 0, when it is half full. */
+/* Opens the online CPUs' rings. Each wakes the epoll set, with a tag of 0, when it is half full; an audit
+ * ring, with each record. */
 int cpu_rings_open(struct cpu_rings *rings, const struct perf_setup *setup, int epoll_fd,
                    struct error *error);
 
 /* Starts or stops the sideband events, or the sampling events. */
 void cpu_rings_enable(struct cpu_rings *rings, bool sideband, bool enable);
+
+/* Opens the sampling events again at a fraction of their rate. Stop them and read the rings first. Changing
+ * an open cpu-clock's period would leave the old one in its samples. */
+void cpu_rings_divide(struct cpu_rings *rings, uint32_t divisor);
 
 /* Follows CPUs that have gone or come back: the kernel leaves an event dead once its CPU has been offline.
  * Call it after a round. It adds each CPU whose rings it has closed or opened to `changed`, and returns

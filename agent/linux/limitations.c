@@ -6,16 +6,27 @@ const struct limitation_text limitation_texts[LIMITATIONS] = {
     [LACKS_PMU] = {"pmu", "sampling on hardware cycles",
                    "cpu-clock drives sampling, and cannot see code that runs with interrupts off",
                    "Enable the PMU and its interrupt in the kernel, the device tree or the hypervisor"},
-    [LACKS_KERNEL_ADDRESSES] = {"kernel_addresses", "kernel addresses in /proc/kallsyms",
-                                "kernel time is kept under one [kernel] frame",
-                                "Grant CAP_SYSLOG, set the sysctl kernel.kptr_restrict to 0 or 1, and build "
-                                "with CONFIG_KALLSYMS"},
+    [LACKS_KERNEL_ADDRESSES] =
+        {"kernel_addresses", "kernel addresses in /proc/kallsyms",
+         "kernel time is kept under one [kernel] frame, and BPF programs have no lines",
+         "Grant CAP_SYSLOG, set the sysctl kernel.kptr_restrict to 0 or 1, and build "
+         "with CONFIG_KALLSYMS"},
     [LACKS_KSYMBOL_RECORDS] = {"ksymbol_records", "records of code that the kernel generates",
                                "BPF programs are found by polling, and short-lived ones show as [kernel]",
                                "Use Linux 5.1 or later"},
-    [LACKS_BPF_LISTING] = {"bpf_listing", "the list of loaded BPF programs",
-                           "programs loaded before the agent show as [kernel]",
-                           "Grant CAP_SYS_ADMIN, and build with CONFIG_BPF_SYSCALL"},
+    [LACKS_BPF_LISTING] =
+        {"bpf_listing", "the list of loaded BPF programs",
+         "programs have no type, size or lines, and those loaded before the agent show as [kernel]",
+         "Grant CAP_SYS_ADMIN, and build with CONFIG_BPF_SYSCALL"},
+    [LACKS_BPF_JIT] = {"bpf_jit", "the BPF JIT compiler",
+                       "programs' time shows under the kernel's interpreter, without names or lines",
+                       "Set the sysctl net.core.bpf_jit_enable to 1"},
+    [LACKS_BPF_KALLSYMS] =
+        {"bpf_kallsyms", "generated code in /proc/kallsyms",
+         "trampolines and dispatchers that were made before the agent show as [kernel]",
+         "Set the sysctls net.core.bpf_jit_harden to 0 and net.core.bpf_jit_kallsyms to 1"},
+    [LACKS_NETLINK] = {"netlink", "rtnetlink", "XDP and tc attachments are not reported",
+                       "Let the agent open AF_NETLINK sockets"},
     [LACKS_CGROUP_SAMPLES] = {"cgroup_samples", "cgroup ids in samples",
                               "cgroups are read from /proc, and a very short process gets its parent's",
                               "Use Linux 5.7 or later, built with CONFIG_CGROUP_PERF"},
@@ -28,13 +39,24 @@ const struct limitation_text limitation_texts[LIMITATIONS] = {
     [LACKS_HOST_PIDS] = {"host_pids", "the host's PID namespace",
                          "processes outside this namespace show as [outside], without user frames",
                          "Run the agent in the host's PID namespace"},
-    [LACKS_TABLE_ROOM] = {"table_room", "room for every mapping and piece of kernel code",
-                          "frames in those that do not fit show as [unknown] or [kernel]", "Raise --memory"},
+    [LACKS_SECCOMP] = {"seccomp", "seccomp filters", "the sampler and the courier may make any system call",
+                       "Build with CONFIG_SECCOMP_FILTER"},
+    [LACKS_TABLE_ROOM] = {"table_room", "room for every mapping, BPF program and attachment",
+                          "frames in those that do not fit show as [unknown] or [kernel], and events and "
+                          "counters are left out",
+                          "Raise --memory"},
     [LACKS_COUNTERS] = {"counters", "some of the counters that were asked for",
                         "their events and metrics are absent", "`perfmote plan` gives the reason for each"},
     [LACKS_CGROUP_COUNTERS] = {"cgroup_counters", "the BPF program that counts by cgroup",
                                "counters are reported for the box alone",
                                "Grant CAP_BPF, and use Linux 5.10 or later, built with CONFIG_BPF_EVENTS"},
+    [LACKS_BPF_COUNTERS] =
+        {"bpf_counters", "the kernel's statistics of BPF programs", "nothing is counted for programs",
+         "Grant CAP_SYS_ADMIN, and use Linux 5.8 or later or set the sysctl kernel.bpf_stats_enabled to 1"},
+    [LACKS_BPF_FENTRY] =
+        {"bpf_fentry", "fentry on some or all BPF programs",
+         "those have their runs and run time counted, and no events",
+         "Load them with BTF, on a kernel that allows fentry (Linux 5.10 on x86-64, 6.0 on ARM64)"},
 };
 
 void limitations_log(struct limitations set, struct limitations *logged)

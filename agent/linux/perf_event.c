@@ -105,19 +105,24 @@ static struct perf_event_attr software_attr(uint64_t config, uint64_t sample_typ
 }
 
 /* attr.build_id stays off: the kernel leaks its flag into the records of every other profiler on the box. */
-static int probe_sideband(struct perf_event_attr *attr, unsigned cpu, struct limitations *limitations)
+static int probe_sideband(struct perf_event_attr *attr, unsigned cpu)
 {
     *attr = software_attr(PERF_COUNT_SW_DUMMY, PERF_SAMPLE_TID | PERF_SAMPLE_TIME);
     attr->comm = attr->comm_exec = attr->task = attr->mmap = attr->mmap2 = 1;
     int result = perf_try_open(attr, cpu);
     if (result < 0)
         return result;
-    attr->ksymbol = 1;
-    attr->ksymbol = perf_try_open(attr, cpu) == 0;
+
     attr->cgroup = 1;
     attr->cgroup = perf_try_open(attr, cpu) == 0;
-    limitations_add(limitations, LACKS_KSYMBOL_RECORDS, !attr->ksymbol);
     return 0;
+}
+
+static void probe_audit(struct perf_event_attr *attr, unsigned cpu)
+{
+    *attr = software_attr(PERF_COUNT_SW_DUMMY, PERF_SAMPLE_TID | PERF_SAMPLE_TIME);
+    attr->ksymbol = attr->bpf_event = 1;
+    attr->ksymbol = perf_try_open(attr, cpu) == 0;
 }
 
 /* exclude_idle stays off: it would drop the interrupts and softirqs that land on an idle CPU. */
@@ -137,9 +142,11 @@ static void probe_samples(struct perf_event_attr *attr, unsigned frequency, unsi
 int perf_setup_probe(struct perf_setup *setup, unsigned frequency, unsigned cpu,
                      struct limitations *limitations, struct error *error)
 {
-    int result = probe_sideband(&setup->sideband, cpu, limitations);
+    int result = probe_sideband(&setup->sideband, cpu);
     if (result < 0)
         return perf_explain(result, "dummy", cpu, error);
+    probe_audit(&setup->audit, cpu);
+    limitations_add(limitations, LACKS_KSYMBOL_RECORDS, !setup->audit.ksymbol);
     long most = file_number("/proc/sys/kernel/perf_event_max_sample_rate", frequency);
     if (frequency > most)
         return error_set(error, EINVAL,

@@ -1,7 +1,8 @@
-/* Opens the two perf events that each CPU gets, and finds by trying which of their features this kernel has.
+/* Opens the perf events that each CPU gets, and finds by trying which of their features this kernel has.
  *
  * Samples and sideband have a ring each. The kernel counts a ring's lost records without saying what they
- * were, so only this way is the number of lost samples exact. */
+ * were, so only this way is the number of lost samples exact. Records of BPF programs have a third, which
+ * wakes the agent at once. */
 #pragma once
 
 #include <linux/perf_event.h>
@@ -38,11 +39,12 @@ struct sample_group {
 struct perf_setup {
     struct perf_event_attr samples; /* but for what a group adds */
     struct perf_event_attr sideband;
+    struct perf_event_attr audit; /* `ksymbol` is 0 if the kernel has no such records */
     struct sample_group groups[SAMPLE_GROUPS_MAX];
     size_t group_count;
 };
 
-/* Settles the two attributes by opening events on one CPU. An error names the permission or option that is
+/* Settles the attributes by opening events on one CPU. An error names the permission or option that is
  * needed. */
 int perf_setup_probe(struct perf_setup *setup, unsigned frequency, unsigned cpu,
                      struct limitations *limitations, struct error *error);

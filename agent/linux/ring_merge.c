@@ -3,7 +3,7 @@
 enum {
     SCRATCH_BYTES = 8192, /* past the longest record that the agent asks for: a mapping of a PATH_MAX path */
     SAMPLE_ROOM = 1200,   /* a ring with less room than this may have refused a record */
-    SIDEBAND_ROOM = 512,
+    SIDEBAND_ROOM = 576,
 };
 
 void ring_merge_init(struct ring_merge *merge, struct arena *arena, size_t count)
@@ -62,6 +62,7 @@ static void consume(struct ring_merge *merge, struct ring_source *source, record
     record.cpu = source->cpu;
     record.sideband = source->sideband;
     ring->tail += size;
+    merge->current = source;
     handle(context, &record);
     ring_release(ring);
     if (source->sideband && source->crowded && ring->tail == source->head)
@@ -97,7 +98,7 @@ unsigned ring_merge_look_ahead(const struct ring_merge *merge, uint32_t pid, uin
     for (const struct ring_source *source = merge->sources; source < merge->sources + merge->count;
          source++) {
         const struct ring *ring = &source->ring;
-        if (!source->sideband || !ring->control)
+        if (!source->sideband || source->audit || !ring->control)
             continue;
         struct perf_event_header header;
         for (uint64_t at = ring->tail, head = ring_head(ring); at < head; at += GREATER(header.size, 8)) {
@@ -106,4 +107,24 @@ unsigned ring_merge_look_ahead(const struct ring_merge *merge, uint32_t pid, uin
         }
     }
     return fates;
+}
+
+bool ring_merge_peek_loads(struct ring_merge *merge, void (*visit)(void *context, uint32_t id), void *context)
+{
+    bool unread = false;
+    for (struct ring_source *source = merge->sources; source < merge->sources + merge->count; source++) {
+        const struct ring *ring = &source->ring;
+        if (!source->audit || !ring->control)
+            continue;
+        uint64_t at = GREATER(source->peeked, ring->tail);
+        source->peeked = ring_head(ring);
+        unread |= source->peeked != ring->tail;
+        for (struct perf_event_header header; at < source->peeked; at += GREATER(header.size, 8)) {
+            header = ring_header(ring, at);
+            uint64_t word = ring_word(ring, at + 8); /* what happened, flags, and the id */
+            if (header.type == PERF_RECORD_BPF_EVENT && (uint16_t)word == PERF_BPF_EVENT_PROG_LOAD)
+                visit(context, (uint32_t)(word >> 32));
+        }
+    }
+    return unread;
 }

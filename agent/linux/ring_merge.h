@@ -14,6 +14,7 @@ struct ring_source {
     struct record_layout layout;
     unsigned cpu;
     bool sideband;
+    bool audit;   /* sideband of its own for BPF programs */
     bool crowded; /* the ring was so full at the last round that the kernel may have lost records */
     bool missed;  /* samples have been lost since the last one */
     uint64_t reads[SAMPLE_READS_MAX]; /* as the last sample gave them */
@@ -22,6 +23,7 @@ struct ring_source {
     uint64_t head;
     uint64_t previous_head;
     uint64_t next_ns;
+    uint64_t peeked;
 };
 
 struct ring_merge {
@@ -29,6 +31,7 @@ struct ring_merge {
     size_t count;
     struct ring_source **heap;
     uint8_t *scratch;
+    const struct ring_source *current; /* of the record that is being handed on */
 };
 
 typedef void record_handler(void *context, const struct record *record);
@@ -43,3 +46,8 @@ void ring_merge_round(struct ring_merge *merge, int64_t now_ns, record_handler *
 
 /* What the unread records say will happen to a thread: a set of enum task_fate. */
 unsigned ring_merge_look_ahead(const struct ring_merge *merge, uint32_t pid, uint32_t tid);
+
+/* Visits the id of each program whose load has been recorded since the last call. Returns whether the audit
+ * rings have anything unread. */
+bool ring_merge_peek_loads(struct ring_merge *merge, void (*visit)(void *context, uint32_t id),
+                           void *context);

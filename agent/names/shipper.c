@@ -98,6 +98,11 @@ static void seal_chunk(struct shipper *shipper, bool last)
 
 void shipper_step(struct shipper *shipper)
 {
+    if (!shipper->reader->source && shipper->programs &&
+        program_tables_send_wanted(shipper->programs, shipper->wanted)) {
+        shipper_skip(shipper);
+        return;
+    }
     enum symbol_result result =
         shipper->reader->source || begin_table(shipper) ? SYMBOL_SKIPPED : SYMBOLS_FAILED;
     bool has_room = true;

@@ -4,12 +4,14 @@
 
 #include "agent/attribute/attributor.h"
 #include "agent/encode/sealer.h"
+#include "agent/names/program_tables.h"
 #include "agent/names/symbol_reader.h"
 
 struct shipper {
     struct attributor *attributor;
     struct sealer *sealer;
-    struct build_id *wanted; /* the first is being sent, if the reader is open */
+    struct program_tables *programs; /* or NULL */
+    struct build_id *wanted;         /* the first is being sent, if the reader is open */
     size_t wanted_count;
     struct symbol_reader *reader;
     WireSymbolChunk chunk;

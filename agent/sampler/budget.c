@@ -25,6 +25,7 @@ const char *const budget_part_names[BUDGET_PARTS] = {
     [BUDGET_SYMBOLS] = "symbols",
     [BUDGET_COUNTERS] = "counters",
     [BUDGET_BPF] = "bpf",
+    [BUDGET_SCRATCH] = "scratch",
     [BUDGET_SOCKET] = "socket",
     [BUDGET_QUEUE] = "queue",
     [BUDGET_UNUSED] = "unused",
@@ -35,6 +36,7 @@ enum {
     /* The deepest stacks of the three processes and their pages of data, as measured, with room to spare. */
     STACK_BYTES = 160 * 1024,
     DATA_PAGES = 20,
+
     QUEUE_BYTES_MAX = 16 << 20,
 };
 
@@ -46,15 +48,47 @@ static size_t ring_bytes(size_t wanted, size_t least, size_t most)
     return size;
 }
 
+/* It holds one BPF program's line information. What the smallest budgets cannot spare, the default one can:
+ * enough for 100,000 instructions that each have a line. */
+static size_t scratch_bytes(const struct settings *settings)
+{
+    size_t beyond = settings->memory_bytes - LESSER(3 * MIB - 128 * KIB, settings->memory_bytes);
+    return round_up(LESSER(48 * KIB + beyond * 2 / 5, 32 * MIB), (size_t)getpagesize());
+}
+
+/* Together they stay within the 516K a CPU that the kernel lets an unprivileged user lock. */
+static struct ring_sizes plan_rings(const struct settings *settings, uint32_t scale)
+{
+    size_t share = (size_t)scale * 64 * KIB / cpus_count(&settings->present);
+    bool dense = settings->frequency > 500 || settings->period || settings->counters.branches;
+    return (struct ring_sizes){ring_bytes(share, 32 * KIB, dense ? 256 * KIB : 128 * KIB),
+                               ring_bytes(share, 32 * KIB, 128 * KIB),
+                               ring_bytes(share / 2, 8 * KIB, dense ? 64 * KIB : 128 * KIB)};
+}
+
+size_t budget_plan_overhead(struct budget *budget, const struct settings *settings)
+{
+
+    size_t page = (size_t)getpagesize();
+    size_t *parts = budget->parts;
+    parts[BUDGET_CODE] = round_up((size_t)(_edata - __executable_start), page);
+    parts[BUDGET_PROCESSES] = STACK_BYTES + DATA_PAGES * page;
+    parts[BUDGET_LIBRARIES] = LIBRARY_POOL_BYTES + route_budget_bytes(&settings->collector);
+    parts[BUDGET_SOCKET] = 2 * budget->pipeline.batch_bytes;
+    parts[BUDGET_QUEUE] = round_up(courier_bytes(budget->queue_bytes), page);
+    return parts[BUDGET_CODE] + parts[BUDGET_PROCESSES] + parts[BUDGET_LIBRARIES] + parts[BUDGET_SOCKET] +
+           parts[BUDGET_QUEUE];
+}
+
 /* Every capacity grows with one scale. Returns the total, with the smallest queue that suits that scale. */
 static size_t plan_scale(struct budget *budget, const struct settings *settings, uint32_t scale)
 {
-    size_t page = (size_t)getpagesize();
     const struct core_plan *reading = probe_reading_core(budget->counters);
-    size_t share = (size_t)scale * 96 * KIB / cpus_count(&settings->present);
-    /* Together they stay within the 516K a CPU that the kernel lets an unprivileged user lock. */
-    budget->rings = (struct ring_sizes){ring_bytes(share * 2 / 3, 32 * KIB, 256 * KIB),
-                                        ring_bytes(share * 2 / 3, 32 * KIB, 128 * KIB)};
+    bool by_program = settings->counters.programs[0];
+    budget->rings = plan_rings(settings, scale);
+    budget->bpf.programs = 32 + 64 * scale;
+    budget->bpf.counted =
+        (struct program_capacity){by_program ? 32 * scale : 0, LESSER(2 + scale, RUN_METERS_MAX)};
     budget->pipeline = (struct pipeline_capacity){
         .attributor = {.processes = 128 * scale,
                        .modules = 128 + 64 * scale,
@@ -67,17 +101,15 @@ static size_t plan_scale(struct budget *budget, const struct settings *settings,
     budget->queue_bytes = QUEUE_CLOSING_RESERVE + 2 * budget->pipeline.batch_bytes + (scale - 1) * 64 * KIB;
 
     size_t *parts = budget->parts;
-    budget->sampler_arena_bytes = round_up(capture_measure(settings, budget), page);
-    parts[BUDGET_CODE] = round_up((size_t)(_edata - __executable_start), page);
-    parts[BUDGET_PROCESSES] = STACK_BYTES + DATA_PAGES * page;
-    parts[BUDGET_LIBRARIES] = LIBRARY_POOL_BYTES + route_budget_bytes(&settings->collector);
+    budget->sampler_arena_bytes = round_up(capture_measure(settings, budget), (size_t)getpagesize());
+    budget_plan_overhead(budget, settings);
     parts[BUDGET_RINGS] += cpu_rings_bytes(&settings->present, &settings->sampled, budget->rings);
     parts[BUDGET_COUNTERS] += budget->counters->arena.size;
-    parts[BUDGET_BPF] = settings->counters.by_cgroup
-                            ? cgroup_counting_bytes(budget->pipeline.attributor.cgroups, &settings->present)
-                            : 0;
-    parts[BUDGET_SOCKET] = 2 * budget->pipeline.batch_bytes;
-    parts[BUDGET_QUEUE] = round_up(courier_bytes(budget->queue_bytes), page);
+    if (settings->counters.by_cgroup)
+        parts[BUDGET_BPF] += cgroup_counting_bytes(budget->pipeline.attributor.cgroups, &settings->present);
+    if (by_program)
+        parts[BUDGET_BPF] += run_meters_bytes(budget->bpf.counted.meters, &settings->present);
+    parts[BUDGET_SCRATCH] = scratch_bytes(settings);
     parts[BUDGET_UNUSED] = 0;
     size_t total = 0;
     for (int part = 0; part < BUDGET_PARTS; part++)
@@ -89,7 +121,11 @@ int budget_plan(struct budget *budget, const struct settings *settings, struct c
                 struct error *error)
 {
     budget->counters = counters;
-    budget->least_bytes = round_up(plan_scale(budget, settings, 1), 4 * KIB);
+    /* The scratch space grows with the budget, and so with the least one too. */
+    struct settings least = *settings;
+    for (least.memory_bytes = 0;
+         (budget->least_bytes = round_up(plan_scale(budget, &least, 1), 4 * KIB)) > least.memory_bytes;)
+        least.memory_bytes = budget->least_bytes;
     if (settings->memory_bytes < budget->least_bytes)
         return error_set(error, EINVAL,
                          "--memory %s is too small for %u CPUs; the least that works is --memory %s",

@@ -1,6 +1,7 @@
 /* Divides --memory among everything that the agent uses. */
 #pragma once
 
+#include "agent/counters/program_counting.h"
 #include "agent/linux/cpu_rings.h"
 #include "agent/sampler/pipeline.h"
 #include "agent/sampler/settings.h"
@@ -16,6 +17,7 @@ enum budget_part {
     BUDGET_SYMBOLS,
     BUDGET_COUNTERS,
     BUDGET_BPF,
+    BUDGET_SCRATCH,
     BUDGET_SOCKET,
     BUDGET_QUEUE,
     BUDGET_UNUSED,
@@ -30,6 +32,10 @@ struct budget {
     size_t least_bytes;         /* the smallest --memory that these settings allow */
     struct pipeline_capacity pipeline;
     struct ring_sizes rings;
+    struct {
+        uint32_t programs; /* that are loaded at one time */
+        struct program_capacity counted;
+    } bpf;
     size_t sampler_arena_bytes;
     size_t queue_bytes;
 };
@@ -37,3 +43,7 @@ struct budget {
 /* Fails, naming the least that works, if the budget is too small. */
 int budget_plan(struct budget *budget, const struct settings *settings, struct counter_plan *counters,
                 struct error *error);
+
+/* Enters the parts that do not depend on sampling, for the batch and the queue that the budget has. Returns
+ * their sum. */
+size_t budget_plan_overhead(struct budget *budget, const struct settings *settings);

@@ -16,6 +16,7 @@
 #define ROUND_NS NS_PER_S
 #define POLLING_ROUND_NS (250 * NS_PER_MS)
 #define TEND_NS (10 * NS_PER_S)
+#define DIVISOR_MAX 1024U
 
 static unsigned look_ahead(void *context, uint32_t pid, uint32_t tid)
 {
@@ -27,15 +28,28 @@ static void before_seal(void *context, struct books *books, const struct profile
 {
     struct capture *capture = context;
     capture->hooks.update_books(capture->hooks.context, books);
+    books->rate_divisor = capture->governor.divisor;
+    books->rate_lowered_ns = (uint64_t)capture->governor.lowered_ns;
     if (capture->settings->output[0])
         written_tables_request(&capture->written, profile, &capture->shipper);
+}
+
+static bool program_table_is_whole(struct capture *capture, const struct batch_header *header)
+{
+    uint64_t lost = courier_link_lost(capture->link, BATCH_PROGRAMS);
+    bool whole = lost == capture->program_batches_lost;
+    if (header->flags & BATCH_TABLE_END)
+        capture->program_batches_lost = lost;
+    return whole;
 }
 
 static void send_batch(void *context, const struct batch_header *header, const uint8_t *batch)
 {
     struct capture *capture = context;
     courier_link_send(capture->link, header, batch);
-    if (courier_link_lost(capture->link, BATCH_SYMBOLS) == capture->symbol_batches_lost)
+    if (header->class == BATCH_PROGRAMS
+            ? program_table_is_whole(capture, header)
+            : courier_link_lost(capture->link, BATCH_SYMBOLS) == capture->symbol_batches_lost)
         written_tables_note(&capture->written, header);
 }
 
@@ -56,8 +70,12 @@ static void allocate(struct capture *capture, struct arena *arena, const struct 
                         settings->output[0] ? 2 * budget->pipeline.attributor.modules : 1);
     parts[BUDGET_SYMBOLS] = arena->used - before;
     before = arena->used;
-    counters_init(&capture->counters, arena, budget->counters, &capture->pipeline);
+    counters_init(&capture->counters, arena, budget->counters, budget->bpf.counted, &capture->pipeline);
     parts[BUDGET_COUNTERS] = arena->used - before;
+    before = arena->used;
+    bpf_watch_init(&capture->bpf, arena, budget, &capture->pipeline, &capture->counters);
+    capture->shipper.programs = &capture->bpf.tables;
+    parts[BUDGET_BPF] = arena->used - before;
 }
 
 void capture_init(struct capture *capture, struct arena *arena, const struct settings *settings,
@@ -108,6 +126,9 @@ int capture_start(struct capture *capture, struct courier_link *link, int epoll_
     if (settings->counters.by_cgroup)
         counters_prepare_cgroups(&capture->counters, capture->budget->pipeline.attributor.cgroups,
                                  &settings->present);
+    if (settings->counters.programs[0])
+        counters_prepare_programs(&capture->counters, settings->counters.programs, &settings->interval_ns,
+                                  &settings->present);
     if ((result = cpu_rings_open(&capture->rings, &setup, epoll_fd, error)) < 0)
         return result;
     if (sealer_start(&pipeline->encoder.sealer, settings->device,
@@ -119,6 +140,10 @@ int capture_start(struct capture *capture, struct courier_link *link, int epoll_
 
     cpu_rings_enable(&capture->rings, true, true);
     attributor_start(&pipeline->attributor, device->limitations, monotonic_ns());
+    if ((result = bpf_watch_start(&capture->bpf, link, settings->bpf_code, epoll_fd, error)) < 0)
+        return result;
+    governor_start(&capture->governor, settings->cpu_limit_ppm,
+                   setup.groups[0].period ? DIVISOR_MAX : LESSER(settings->frequency, DIVISOR_MAX));
     capture->sealed_ns = pipeline->profile_start_ns = monotonic_ns();
     capture->tend_ns = capture->sealed_ns + TEND_NS;
     cpu_rings_enable(&capture->rings, false, true);
@@ -142,28 +167,37 @@ static bool may_ship(struct capture *capture)
 bool capture_ship(struct capture *capture)
 {
     bool ships = may_ship(capture);
+    capture->governor.excused |= ships;
     if (ships)
         shipper_step(&capture->shipper);
     return ships;
 }
 
+static void take_record(void *context, const struct record *record)
+{
+    struct capture *capture = context;
+    pipeline_take(&capture->pipeline, record);
+    if (record->sideband && capture->rings.merge.current->audit)
+        audit_follow(&capture->bpf.audit, record);
+}
+
 static void read_rings(struct capture *capture, int64_t now_ns)
 {
     attributor_next_round(&capture->pipeline.attributor, LESSER(now_ns, monotonic_ns()));
-    ring_merge_round(&capture->rings.merge, now_ns, pipeline_take, &capture->pipeline);
+    ring_merge_round(&capture->rings.merge, now_ns, take_record, capture);
 }
 
 static void follow_hotplug(struct capture *capture)
 {
     struct cpus changed = {0};
     bool returned = cpu_rings_tend(&capture->rings, &changed);
-    for (unsigned cpu = 0; cpu < CPUS_MAX; cpu++)
-        if (cpus_has(&changed, cpu))
-            counters_reopen(&capture->counters, cpu);
+    counters_reopen(&capture->counters, &changed);
     if (!returned)
         return;
     /* A CPU that came back has run for a while without sideband. */
-    pipeline_take(&capture->pipeline, &(struct record){.kind = RECORD_GAP, .sideband = true});
+    const struct record gap = {.kind = RECORD_GAP, .sideband = true};
+    pipeline_take(&capture->pipeline, &gap);
+    audit_follow(&capture->bpf.audit, &gap);
     tasks_preload(&capture->pipeline.attributor.tasks);
 }
 
@@ -171,7 +205,7 @@ static void tend(struct capture *capture, int64_t now_ns)
 {
     follow_hotplug(capture);
     /* The collector has seen every sealed profile and has what it wanted, so their files need not be held. */
-    if (!courier_link_unsettled(capture->link, BATCH_MEASUREMENTS)) {
+    if (courier_link_answered(capture->link)) {
         courier_link_receive(capture->link, &capture->shipper);
         if (!shipper_busy(&capture->shipper))
             modules_let_go(&capture->pipeline.attributor.modules, capture->sealed_ns);
@@ -181,22 +215,55 @@ static void tend(struct capture *capture, int64_t now_ns)
 
 bool capture_worth_reading(struct capture *capture)
 {
-    return cpu_rings_worth_reading(&capture->rings);
+    return bpf_watch_catch(&capture->bpf, &capture->rings.merge) || cpu_rings_worth_reading(&capture->rings);
 }
 
 int64_t capture_round_ns(const struct capture *capture)
 {
-    return capture->pipeline.attributor.cgroups.polled ? POLLING_ROUND_NS : ROUND_NS;
+    int64_t round_ns = capture->pipeline.attributor.cgroups.polled ? POLLING_ROUND_NS : ROUND_NS;
+    return LESSER(round_ns, program_counting_period_ns(&capture->counters.programs));
+}
+
+/* The kernel reports what a full ring lost only with the next sample. */
+static void stop_samples(struct capture *capture)
+{
+    read_rings(capture, monotonic_ns());
+    if (cpu_rings_crowded(&capture->rings))
+        usleep(1000 + 2000000 / GREATER(capture->settings->frequency, 4));
+    cpu_rings_enable(&capture->rings, false, false);
+}
+
+static void govern(struct capture *capture, int64_t now_ns)
+{
+    struct governor *governor = &capture->governor;
+    struct books *books = &capture->pipeline.books;
+    uint32_t before = governor->divisor;
+    capture->hooks.update_books(capture->hooks.context, books);
+    if (!governor_judge(governor, now_ns, books->cpu_ns))
+        return;
+    stop_samples(capture);
+    read_rings(capture, monotonic_ns());
+    cpu_rings_divide(&capture->rings, governor->divisor);
+    if (before == 1)
+        log_warning("the agent has cost more than --cpu-limit, and now samples at 1/%u of the rate. Weights "
+                    "stay right",
+                    governor->divisor);
+    else if (governor->divisor == 1)
+        log_info("sampling at the whole rate again");
 }
 
 void capture_read(struct capture *capture, int64_t now_ns, bool sealing)
 {
     read_rings(capture, now_ns);
     counters_check(&capture->counters, now_ns);
-    if (sealing || now_ns >= capture->tend_ns) {
+    bool thorough = sealing || now_ns >= capture->tend_ns;
+    bpf_watch_end_round(&capture->bpf, thorough);
+    if (thorough) {
         tend(capture, now_ns);
         capture->tend_ns = now_ns + TEND_NS;
     }
+    if (governor_due(&capture->governor, now_ns))
+        govern(capture, now_ns);
 }
 
 void capture_seal(struct capture *capture, int64_t now_ns)
@@ -208,20 +275,23 @@ void capture_seal(struct capture *capture, int64_t now_ns)
 
 uint64_t capture_kernel_bytes(const struct capture *capture)
 {
-    const struct bpf_object *program = capture->counters.cgroups.object;
-    return cpu_rings_mapped_bytes(&capture->rings) + (program ? bpf_loader_map_bytes(program) : 0);
+    const struct bpf_object *objects[] = {capture->counters.cgroups.object,
+                                          capture->counters.programs.meters.object};
+    uint64_t bytes = cpu_rings_mapped_bytes(&capture->rings);
+    for (size_t i = 0; i < COUNT_OF(objects); i++)
+        bytes += objects[i] ? bpf_loader_map_bytes(objects[i]) : 0;
+    return bytes;
 }
 
 int64_t capture_drain(struct capture *capture)
 {
-    read_rings(capture, monotonic_ns());
-    /* The kernel reports what a full ring lost only with the next sample. */
-    if (cpu_rings_crowded(&capture->rings))
-        usleep(1000 + 2000000 / GREATER(capture->settings->frequency, 4));
-    cpu_rings_enable(&capture->rings, false, false);
+    stop_samples(capture);
+    program_counting_finish(&capture->counters.programs);
     cpu_rings_enable(&capture->rings, true, false);
     int64_t now_ns = monotonic_ns();
     read_rings(capture, INT64_MAX);
+    capture->bpf.interfaces.rested_ns = 0;
+    bpf_watch_end_round(&capture->bpf, true);
     attributor_tend(&capture->pipeline.attributor, now_ns);
     return now_ns;
 }
@@ -229,9 +299,11 @@ int64_t capture_drain(struct capture *capture)
 void capture_stop(struct capture *capture)
 {
     counters_stop(&capture->counters);
+    interfaces_stop(&capture->bpf.interfaces);
 }
 
 void capture_close(struct capture *capture)
 {
     cpu_rings_close(&capture->rings);
+    bpf_watch_stop(&capture->bpf);
 }

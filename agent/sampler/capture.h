@@ -5,9 +5,8 @@
 #include <sys/utsname.h>
 
 #include "agent/names/written_tables.h"
-#include "agent/sampler/budget.h"
-#include "agent/sampler/counters.h"
-#include "agent/sampler/courier_link.h"
+#include "agent/sampler/bpf_watch.h"
+#include "agent/sampler/governor.h"
 
 struct capture_hooks {
     /* The owner brings its part of the books up to date. */
@@ -23,12 +22,15 @@ struct capture {
     struct cpu_rings rings;
     struct pipeline pipeline;
     struct counters counters;
+    struct bpf_watch bpf;
+    struct governor governor;
     struct shipper shipper;
     struct written_tables written;
     struct utsname names;
     int64_t sealed_ns;
     int64_t tend_ns;
     uint64_t symbol_batches_lost;
+    uint64_t program_batches_lost;
 };
 
 void capture_init(struct capture *capture, struct arena *arena, const struct settings *settings,

@@ -11,10 +11,11 @@
 #define FIRST_CHECK_NS (900 * NS_PER_MS)
 
 void counters_init(struct counters *counters, struct arena *arena, struct counter_plan *plan,
-                   struct pipeline *pipeline)
+                   struct program_capacity programs, struct pipeline *pipeline)
 {
     *counters = (struct counters){.pipeline = pipeline};
     counting_init(&counters->counting, arena, plan);
+    program_counting_init(&counters->programs, arena, programs);
 }
 
 static void lack(struct counters *counters, enum limitation limitation, bool applies)
@@ -37,6 +38,18 @@ void counters_prepare_cgroups(struct counters *counters, uint32_t capacity, cons
         give_up_cgroups(counters, &error);
 }
 
+void counters_prepare_programs(struct counters *counters, const char *wanted, const int64_t *interval_ns,
+                               const struct cpus *present)
+{
+    struct error error;
+    if (program_counting_start(&counters->programs, wanted, interval_ns, &counters->counting, present,
+                               &error) < 0) {
+        log_warning("--bpf-counters: %s", error.text);
+        lack(counters, LACKS_BPF_COUNTERS, true);
+    }
+    lack(counters, LACKS_BPF_FENTRY, counters->programs.unmetered);
+}
+
 static void open_cpu(struct counters *counters, struct cpu_counters *cpu)
 {
     struct error error;
@@ -44,6 +57,11 @@ static void open_cpu(struct counters *counters, struct cpu_counters *cpu)
     if (counters->cgroups.object &&
         cgroup_counting_adopt(&counters->cgroups, &counters->counting, cpu, &error) < 0)
         give_up_cgroups(counters, &error);
+    if (run_meters_work(&counters->programs.meters) &&
+        run_meters_adopt(&counters->programs.meters, cpu, &error) < 0) {
+        log_warning("--bpf-counters: %s", error.text);
+        counters->programs.unmetered = true;
+    }
     counters->check_ns = monotonic_ns() + FIRST_CHECK_NS;
 }
 
@@ -53,10 +71,11 @@ static void open_core(struct counters *counters, size_t core)
     const struct core_plan *plan = &counting->plan->cores[core];
     lack(counters, LACKS_COUNTERS, grouping_log_left_out(plan));
     size_t slots;
-    size_t split = cgroup_counting_groups(plan, &slots);
-    if (counters->cgroups.object && split < plan->group_count) {
-        log_warning("--cgroup-counters: only the first %zu groups of `plan` fit; the rest are counted for "
-                    "the box alone",
+    size_t split = counter_map_groups(plan, &slots);
+    if ((counters->cgroups.object || run_meters_work(&counters->programs.meters)) &&
+        split < plan->group_count) {
+        log_warning("only the first %zu groups of `plan` can be read from BPF; the rest are counted for the "
+                    "box alone",
                     split);
         lack(counters, LACKS_COUNTERS, true);
     }
@@ -72,11 +91,12 @@ void counters_start(struct counters *counters)
         open_core(counters, core);
 }
 
-void counters_reopen(struct counters *counters, unsigned cpu)
+void counters_reopen(struct counters *counters, const struct cpus *changed)
 {
-    counting_read(&counters->counting);
+    if (cpus_count(changed))
+        counting_read(&counters->counting);
     for (size_t i = 0; i < counters->counting.cpu_count; i++)
-        if (counters->counting.cpus[i].cpu == cpu)
+        if (cpus_has(changed, counters->counting.cpus[i].cpu))
             open_cpu(counters, &counters->counting.cpus[i]);
 }
 
@@ -115,7 +135,7 @@ static void report(struct counters *counters, size_t changing)
     int64_t now_ns = monotonic_ns();
     struct report_context context = {
         .batches = {&pipeline->encoder, &pipeline->books, &counters->counting, counters->interval++,
-                    counters->start_ns, now_ns, 0},
+                    counters->start_ns, now_ns, counters->programs.wanted != NULL, 0},
         .cgroups = &pipeline->attributor.cgroups,
     };
     counters->start_ns = now_ns;
@@ -123,7 +143,11 @@ static void report(struct counters *counters, size_t changing)
     if (counters->cgroups.object)
         cgroup_counting_report(&counters->cgroups, counters->counting.plan, name_cgroup, counter_batches_add,
                                &context);
+    program_counting_report(&counters->programs, now_ns - context.batches.start_ns, changing,
+                            counter_batches_add, &context);
     counter_batches_finish(&context.batches);
+    lack(counters, LACKS_BPF_FENTRY, counters->programs.unmetered);
+    lack(counters, LACKS_TABLE_ROOM, counters->programs.overflowed);
     for (size_t core = 0; core < counters->counting.plan->core_count; core++)
         log_silent(counters, core);
 }
@@ -132,6 +156,7 @@ static void report(struct counters *counters, size_t changing)
 void counters_check(struct counters *counters, int64_t now_ns)
 {
     struct counting *counting = &counters->counting;
+    program_counting_check(&counters->programs, now_ns);
     if (counters->check_ns && now_ns >= counters->check_ns) {
         counters->check_ns = 0;
         counting_read(counting);
@@ -147,12 +172,13 @@ void counters_check(struct counters *counters, int64_t now_ns)
 
 void counters_seal(struct counters *counters)
 {
-    if (counters->counting.cpu_count)
+    if (counters->counting.cpu_count || counters->programs.wanted)
         report(counters, CORES_MAX);
 }
 
 void counters_stop(struct counters *counters)
 {
+    program_counting_stop(&counters->programs);
     cgroup_counting_stop(&counters->cgroups);
     for (size_t i = 0; i < counters->counting.cpu_count; i++)
         counting_close(&counters->counting.cpus[i]);

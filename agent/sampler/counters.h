@@ -3,11 +3,13 @@
 #pragma once
 
 #include "agent/counters/cgroup_counting.h"
+#include "agent/counters/program_counting.h"
 #include "agent/sampler/pipeline.h"
 
 struct counters {
     struct counting counting;
     struct cgroup_counting cgroups;
+    struct program_counting programs;
     struct pipeline *pipeline;
     uint32_t logged_silent[CORES_MAX];
     uint64_t interval;
@@ -16,9 +18,11 @@ struct counters {
 };
 
 void counters_init(struct counters *counters, struct arena *arena, struct counter_plan *plan,
-                   struct pipeline *pipeline);
+                   struct program_capacity programs, struct pipeline *pipeline);
 
-/* Loads the BPF program. If that fails, it says why, and the run goes on without. */
+/* Each loads BPF programs. If that fails, it says why, and the run goes on without. */
+void counters_prepare_programs(struct counters *counters, const char *wanted, const int64_t *interval_ns,
+                               const struct cpus *present);
 void counters_prepare_cgroups(struct counters *counters, uint32_t capacity, const struct cpus *present);
 void counters_start(struct counters *counters);
 
@@ -26,6 +30,6 @@ void counters_start(struct counters *counters);
 void counters_check(struct counters *counters, int64_t now_ns);
 void counters_seal(struct counters *counters);
 
-/* For a CPU that has come back, or gone. */
-void counters_reopen(struct counters *counters, unsigned cpu);
+/* For CPUs that have come back, or gone. */
+void counters_reopen(struct counters *counters, const struct cpus *changed);
 void counters_stop(struct counters *counters);

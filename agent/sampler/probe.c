@@ -4,8 +4,10 @@
 #include <stdio.h>
 
 #include "agent/attribute/attributor.h"
+#include "agent/confine/filter.h"
 #include "agent/counters/grouping.h"
 #include "agent/linux/files.h"
+#include "agent/sampler/bpf_watch.h"
 
 _Static_assert((int)SAMPLE_GROUPS_MAX == (int)CORES_MAX, "each kind of core samples in its own way");
 
@@ -68,6 +70,8 @@ int probe_box(const struct settings *settings, const struct counter_plan *plan, 
               struct limitations *limitations, struct error *error)
 {
     attributor_probe(limitations);
+    bpf_watch_probe(limitations);
+    limitations_add(limitations, LACKS_SECCOMP, !filter_available());
     int result = -ENODEV;
     for (size_t i = 0; i < plan->core_count && result == -ENODEV; i++)
         result = perf_setup_probe(setup, settings->frequency, (unsigned)plan->cores[i].core.probe_cpu,

@@ -1,6 +1,7 @@
 #include "collector/query/counter_sums.h"
 
 #include "collector/ingest/validate.h"
+#include "collector/symbolise/program_name.h"
 
 void counter_sums_init(struct counter_sums *sums, const struct request *request)
 {
@@ -21,7 +22,7 @@ size_t counter_sums_bytes(const struct counter_sums *sums)
 
 double counter_sum_scaled(const struct counter_sum *sum, size_t operand)
 {
-    return sum->scaled[operand] * ((double)sum->enabled_ns / (double)sum->measured_ns);
+    return GREATER(sum->scaled[operand], 0) * ((double)sum->enabled_ns / (double)sum->measured_ns);
 }
 
 struct addition {
@@ -53,7 +54,13 @@ static void add_to_line(struct counter_sums *sums, const struct counter_line *li
         sum->scaled[i] +=
             (double)reading->values[members[i]] * ((double)reading->enabled_ns / (double)reading->running_ns);
         heard &= !addition->group->events[members[i]]->silent;
+        bool known = members[i] < reading->n_overheads && reading->overheads[members[i]] >= 0;
+        double overhead = known ? reading->overheads[members[i]] * (double)reading->runs : 0;
+        sum->scaled[i] -= overhead;
+        sum->overhead += i ? 0 : overhead;
+        sum->overhead_unknown |= !known;
     }
+    sum->runs += reading->runs;
     sum->heard |= heard;
 }
 
@@ -102,8 +109,15 @@ void counter_sums_add(struct counter_sums *sums, int64_t run, const WireBatch *b
     }
     if (request->scope >= 0 && (int)reading->scope != request->scope)
         return;
-    if (reading->scope == WIRE_SCOPE(SYSTEM) && !request->cgroup &&
-        (request->cpu < 0 || request->cpu == reading->cpu)) {
+    if (request->program &&
+        (reading->scope != WIRE_SCOPE(BPF) ||
+         !program_name_matches((struct program_name){.name = dictionary_key(&sums->texts, line.subject)},
+                               request->program)))
+        return;
+    if (reading->scope == WIRE_SCOPE(BPF) && !request->cgroup && request->cpu < 0 && !request->per_cpu) {
+        add_lines(sums, line, &addition);
+    } else if (reading->scope == WIRE_SCOPE(SYSTEM) && !request->cgroup &&
+               (request->cpu < 0 || request->cpu == reading->cpu)) {
         line.cpu = request->per_cpu || request->cpu >= 0 ? (int64_t)reading->cpu : -1;
         add_lines(sums, line, &addition);
     } else if (reading->scope == WIRE_SCOPE(CGROUP) && request->cpu < 0 && !request->per_cpu) {

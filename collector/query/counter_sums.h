@@ -24,6 +24,10 @@ struct counter_sum {
     uint64_t running_ns;
     uint64_t measured_ns; /* the enabled time of the readings that ran at all */
     double scaled[FORMULA_OPERANDS_MAX];
+    /* Of a program. Overheads are already off `scaled`. */
+    uint64_t runs;   /* that were measured */
+    double overhead; /* in all of them */
+    bool overhead_unknown;
     bool heard; /* in some reading, no event of it was silent */
     bool implausible;
 };

@@ -58,6 +58,32 @@ static void mark_implausible(struct search *search)
     }
 }
 
+/* The share of a program's runs that a line has measured: a meter may come late, and sees only the chosen
+ * CPUs. */
+static double share_of_runs(const struct search *search, struct counter_line line,
+                            const struct counter_sum *sum)
+{
+    line.is_metric = line.pmu = 0;
+    line.what = intern_find(&search->sums.texts.keys, "runs", sizeof("runs"));
+    uint32_t number = intern_find(&search->sums.lines.keys, &line, sizeof(line));
+    if (line.scope != WIRE_SCOPE(BPF) || number == INTERN_FULL)
+        return 1;
+    const struct counter_sum *all = dictionary_value(&search->sums.lines, number);
+    return sum->runs && all->value > sum->runs ? (double)sum->runs / (double)all->value : 1;
+}
+
+/* Without a measured overhead, there is no figure for a run to give. */
+static json_t *program_fields(const struct counter_sum *sum, const char *name, double share)
+{
+    json_t *fields = json_pack("{sI sI}", "runs", (json_int_t)sum->runs, "scaled",
+                               (json_int_t)LESSER(counter_sum_scaled(sum, 0) / share + 0.5, 0x1p62));
+    if (sum->runs && !sum->overhead_unknown && strcmp(name, "runs") != 0)
+        json_object_update_new(fields,
+                               json_pack("{sf sf}", "per_run", GREATER(sum->scaled[0], 0) / (double)sum->runs,
+                                         "overhead_per_run", sum->overhead / (double)sum->runs));
+    return fields;
+}
+
 /* NULL for a line that has nothing to show: what did not run is absent, never zero. */
 static json_t *describe(const struct search *search, const struct counter_line *line,
                         const struct counter_sum *sum)
@@ -68,7 +94,8 @@ static json_t *describe(const struct search *search, const struct counter_line *
     const char *wanted = search->query->request->event;
     if (!sum->measured_ns || (wanted && strcmp(wanted, name) != 0))
         return NULL;
-    double coverage = LESSER((double)sum->running_ns / (double)sum->enabled_ns, 1);
+    double share = share_of_runs(search, *line, sum);
+    double coverage = LESSER((double)sum->running_ns / (double)sum->enabled_ns, 1) * share;
     double value = 0;
     enum metric_verdict verdict = rule ? work_out(search, line, sum, &value) : METRIC_GOOD;
     if (verdict != METRIC_GOOD) /* the table says why there is none; a script finds no line */
@@ -81,13 +108,16 @@ static json_t *describe(const struct search *search, const struct counter_line *
     if (rule)
         return json_pack("{ss sf sf ss}", "metric", name, "value", value, "coverage", coverage, "pmu",
                          text_at(search, line->pmu));
-    return json_pack("{ss sI sI sI sI sf ss}", "event", name, "value", (json_int_t)sum->value, "enabled_ns",
-                     (json_int_t)sum->enabled_ns, "running_ns", (json_int_t)sum->running_ns, "scaled",
-                     (json_int_t)LESSER(counter_sum_scaled(sum, 0) + 0.5, 0x1p62), "coverage", coverage,
-                     "status",
-                     !sum->heard        ? "counts_nothing"
-                     : sum->implausible ? "implausible"
-                                        : "ok");
+    json_t *fields = json_pack(
+        "{ss sI sI sI sI sf ss}", "event", name, "value", (json_int_t)sum->value, "enabled_ns",
+        (json_int_t)sum->enabled_ns, "running_ns", (json_int_t)sum->running_ns, "scaled",
+        (json_int_t)LESSER(counter_sum_scaled(sum, 0) + 0.5, 0x1p62), "coverage", coverage, "status",
+        !sum->heard        ? "counts_nothing"
+        : sum->implausible ? "implausible"
+                           : "ok");
+    if (line->scope == WIRE_SCOPE(BPF))
+        json_object_update_new(fields, program_fields(sum, name, share));
+    return fields;
 }
 
 /* The table has one column for a name and one for a number, whether of an event or a metric. */
@@ -177,6 +207,8 @@ void query_counters(struct query *query)
         {"CPU", "cpu"},
         {"NAME", "name"},
         {"VALUE", "shown"},
+        {"PER RUN", "per_run"},
+        {"OVERHEAD", "overhead_per_run"},
         {"COVERAGE", "coverage_percent"},
         {"STATUS", "status"},
         {"PMU", "pmu"},
@@ -184,8 +216,8 @@ void query_counters(struct query *query)
     };
     struct search search = {.query = query, .rows = json_array()};
     counter_sums_init(&search.sums, query->request);
-    /* Counters know no process, program or context, so a filter on one leaves none. */
-    if (!query->request->comm && !query->request->program && query->request->context < 0)
+    /* Counters know no process or context, so a filter on one leaves none. */
+    if (!query->request->comm && query->request->context < 0)
         store_runs(query->querier->store, &query->request->selection, add_run, &search);
     finish_device(&search);
     listing_write(query->out, search.rows, query->request->format == FORMAT_JSON ? NULL : columns,

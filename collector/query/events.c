@@ -4,10 +4,13 @@
 #include "collector/base/box_text.h"
 #include "collector/base/timestamp.h"
 #include "collector/export/listing.h"
+#include "collector/query/bpf_event.h"
 #include "collector/query/query.h"
+#include "collector/symbolise/program_name.h"
+#include "common/text.h"
 
 enum {
-    ROW_BYTES = 1024 /* about what jansson takes for one */
+    ROW_BYTES = 2560 /* about what jansson takes for one */
 };
 
 struct found {
@@ -25,31 +28,68 @@ struct search {
 
 static const char *kind_name(const WireEvent *event)
 {
-    switch (event->kind) {
-    case WIRE_EVENT(CGROUP_CREATE):
-        return "cgroup_create";
-    case WIRE_EVENT(CGROUP_REMOVE):
-        return "cgroup_remove";
-    default:
-        return "unknown"; /* from a newer agent */
-    }
+    static const char *const names[] = {
+        [WIRE_EVENT(UNKNOWN_EVENT)] = "unknown", /* as is one from a newer agent */
+        [WIRE_EVENT(CGROUP_CREATE)] = "cgroup_create",
+        [WIRE_EVENT(CGROUP_REMOVE)] = "cgroup_remove",
+        [WIRE_EVENT(BPF_LOAD)] = "bpf_load",
+        [WIRE_EVENT(BPF_UNLOAD)] = "bpf_unload",
+        [WIRE_EVENT(BPF_ATTACH)] = "bpf_attach",
+        [WIRE_EVENT(BPF_DETACH)] = "bpf_detach",
+        [WIRE_EVENT(BPF_GAP)] = "bpf_gap",
+    };
+    return names[(unsigned)event->kind < COUNT_OF(names) ? event->kind : 0];
+}
+
+/* A gap may hide any program, so no filter hides it. */
+static bool matches(struct search *search, const WireEvent *event)
+{
+    const struct request *request = search->query->request;
+    const WireBpfEvent *bpf = event->bpf ? event->bpf : &(WireBpfEvent)WIRE_INIT(BPF_EVENT);
+    if (event->kind == WIRE_EVENT(BPF_GAP))
+        return true;
+    if (!request_matches_cgroup(request,
+                                box_text(&search->text, event->cgroup ? event->cgroup->path : bpf->cgroup)) ||
+        (request->comm && strcmp(box_text(&search->text, bpf->comm), request->comm) != 0))
+        return false;
+    struct program_name program = {.name = box_text(&search->text, bpf->name)};
+    text_to_hex(program.tag, bpf->tag.data, bpf->tag.len);
+    return !request->program || program_name_matches(program, request->program);
+}
+
+/* The table has one column for what only some kinds have. */
+static void add_table_fields(json_t *row, const WireEvent *event)
+{
+    static const char *const keys[] = {"type", "interface", "hook", "pid", "comm", "uid", "cgroup"};
+    json_t *details = json_object();
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        if (json_object_get(row, keys[i]) && !json_is_null(json_object_get(row, keys[i])))
+            json_object_set(details, keys[i], json_object_get(row, keys[i]));
+    if (event->bpf && (event->bpf->preexisting || event->bpf->reconciled))
+        json_object_set_new(details, "found",
+                            json_string(event->bpf->preexisting ? "preexisting" : "reconciled"));
+    json_object_set_new(row, "details", details);
+    json_object_set(row, "subject", json_object_get(row, event->cgroup ? "path" : "name"));
 }
 
 static void add_event(struct search *search, const WireEvent *event, const struct stored_batch *stored)
 {
     const struct request *request = search->query->request;
     int64_t time_ns = stored->end_ns - (int64_t)event->age_ns;
-    const char *path = event->cgroup ? box_text(&search->text, event->cgroup->path) : "";
-    /* These events have no process and no program, so a filter on either leaves none. */
-    if (time_ns < request->selection.from_ns || time_ns >= request->selection.to_ns || request->comm ||
-        request->program || !request_matches_cgroup(request, path))
+    if (time_ns < request->selection.from_ns || time_ns >= request->selection.to_ns ||
+        !matches(search, event))
         return;
     json_t *row = json_pack("{ss ss ss}", "device", search->run->device, "time",
                             timestamp_format(time_ns).text, "kind", kind_name(event));
     if (event->cgroup)
-        json_object_update_new(row, json_pack("{sI ss}", "id", (json_int_t)event->cgroup->id, "path", path));
+        json_object_update_new(row, json_pack("{sI so}", "id", (json_int_t)event->cgroup->id, "path",
+                                              box_text_json(event->cgroup->path)));
+    else if (event->bpf)
+        json_object_update_new(row, bpf_event_fields(event, time_ns));
     json_object_update_new(row, json_pack("{sI sb}", "window_ns", (json_int_t)event->window_ns,
                                           "time_uncertain", stored->time_uncertain));
+    if (request->format != FORMAT_JSON)
+        add_table_fields(row, event);
     size_t order = search->found.size;
     *BUFFER_PUSH(&search->found, struct found) = (struct found){time_ns, order, row};
 }
@@ -82,7 +122,8 @@ static int compare_found(const void *left, const void *right)
 void query_events(struct query *query)
 {
     static const struct column columns[] = {
-        {"TIME", "time"}, {"DEVICE", "device"}, {"KIND", "kind"}, {"ID", "id"}, {"PATH", "path"}, {0},
+        {"TIME", "time"},    {"DEVICE", "device"},   {"KIND", "kind"},       {"ID", "id"},
+        {"NAME", "subject"}, {"MISSING", "missing"}, {"DETAILS", "details"}, {0},
     };
     struct search search = {.query = query};
     store_runs(query->querier->store, &query->request->selection, add_run, &search);

@@ -9,7 +9,7 @@
 
 struct merge {
     struct query *query;
-    struct named_profile profile;
+    struct named_profile *profile;
     struct buffer text;
 };
 
@@ -24,20 +24,6 @@ struct task {
     uint32_t cgroup;
 };
 
-/* The kernel calls a program bpf_prog_TAG_NAME. Either that, the name or the tag picks it. */
-static bool is_program(const struct function *function, const char *wanted)
-{
-    enum {
-        TAG_DIGITS = 16
-    };
-    const char *tag = text_after(function->name, "bpf_prog_");
-    if (!function->generated || !tag || strlen(tag) < TAG_DIGITS)
-        return false;
-    return strcmp(function->name, wanted) == 0 ||
-           (tag[TAG_DIGITS] && strcmp(tag + TAG_DIGITS + 1, wanted) == 0) ||
-           (strlen(wanted) == TAG_DIGITS && text_after(tag, wanted));
-}
-
 static bool writes_names(const struct request *request)
 {
     return request->format == FORMAT_JSON || request->format == FORMAT_FOLDED;
@@ -46,12 +32,12 @@ static bool writes_names(const struct request *request)
 /* A small batch can name more than memory holds, so this is asked at every stack and row. */
 static bool has_room(const struct merge *merge)
 {
-    return query_within(merge->query, named_profile_bytes(&merge->profile));
+    return query_within(merge->query, named_profile_bytes(merge->profile));
 }
 
 static uint32_t name_stack(struct merge *merge, const struct wire_frame *frames, size_t depth)
 {
-    struct named_profile *profile = &merge->profile;
+    struct named_profile *profile = merge->profile;
     uint32_t functions[WIRE_STACK_MAX];
     uint8_t marks[WIRE_STACK_MAX];
     functions[0] = marks[0] = 0;
@@ -69,7 +55,7 @@ static uint32_t name_stack(struct merge *merge, const struct wire_frame *frames,
     const struct request *request = merge->query->request;
     for (size_t i = 0; i < depth; i++) {
         struct function function = namer_describe(&profile->namer, functions[i]);
-        stack->has_program |= request->program && is_program(&function, request->program);
+        stack->has_program |= request->program && function_in_program(&function, request->program);
         stack->name_bytes += sizeof(*functions) + (writes_names(request) ? strlen(function.name) : 0);
     }
     return number;
@@ -80,7 +66,7 @@ static uint32_t *name_stacks(struct merge *merge, const WireProfile *wire)
 {
     struct wire_frame *latest = must_allocate(wire->n_modules, sizeof(*latest));
     for (size_t i = 0; i < wire->n_modules; i++)
-        latest[i].module = namer_module(&merge->profile.namer, wire->modules[i]);
+        latest[i].module = namer_module(&merge->profile->namer, wire->modules[i]);
     uint32_t *stacks = must_allocate(wire->n_stack_shared + 1, sizeof(*stacks));
     struct wire_frame frames[WIRE_STACK_MAX] = {0};
     stacks[0] = name_stack(merge, frames, 0);
@@ -103,10 +89,10 @@ static struct task *match_tasks(struct merge *merge, const WireProfile *wire)
     for (size_t i = 0; i < wire->n_tasks; i++) {
         const char *comm = box_text(&merge->text, wire->tasks[i]->comm);
         tasks[i].matches = !request->comm || strcmp(comm, request->comm) == 0;
-        tasks[i].comm = dictionary_add_text(&merge->profile.texts, comm);
+        tasks[i].comm = dictionary_add_text(&merge->profile->texts, comm);
         const char *cgroup = box_text(&merge->text, wire->tasks[i]->cgroup);
         tasks[i].matches &= request_matches_cgroup(request, cgroup);
-        tasks[i].cgroup = dictionary_add_text(&merge->profile.texts, cgroup);
+        tasks[i].cgroup = dictionary_add_text(&merge->profile->texts, cgroup);
     }
     return tasks;
 }
@@ -114,7 +100,7 @@ static struct task *match_tasks(struct merge *merge, const WireProfile *wire)
 static void add_row(struct merge *merge, const struct named_row *row, struct named_counts counts)
 {
     const struct request *request = merge->query->request;
-    struct named_profile *profile = &merge->profile;
+    struct named_profile *profile = merge->profile;
     const struct named_stack *kernel = dictionary_value(&profile->stacks, row->kernel_stack);
     if ((request->cpu >= 0 && row->cpu != request->cpu) || (request->program && !kernel->has_program) ||
         (request->context >= 0 && (int)kernel->context.context != request->context))
@@ -144,8 +130,8 @@ static struct named_counts counts_of(struct merge *merge, const WireProfile *wir
     };
     for (size_t i = 0; rule && i < wire->metric->n_operands; i++) {
         counts.reads[i] = wire->row_reads[wire->metric->operands[i] * wire->n_row_samples + row];
-        *(uint32_t *)dictionary_value(&merge->profile.rules, rule - 1) |= (uint32_t)(counts.reads[i] != 0)
-                                                                          << i;
+        *(uint32_t *)dictionary_value(&merge->profile->rules, rule - 1) |= (uint32_t)(counts.reads[i] != 0)
+                                                                           << i;
     }
     return counts;
 }
@@ -162,7 +148,7 @@ static void add_rows(struct merge *merge, const WireProfile *wire, uint32_t even
 {
     uint32_t *stacks = name_stacks(merge, wire);
     struct task *tasks = match_tasks(merge, wire);
-    uint32_t rule = rule_of(&merge->profile, wire);
+    uint32_t rule = rule_of(merge->profile, wire);
     int64_t user_stack = 0;
     for (size_t i = 0; i < wire->n_row_samples && has_room(merge); i++) {
         user_stack += wire->row_user_stack_delta[i];
@@ -181,7 +167,7 @@ static void add_rows(struct merge *merge, const WireProfile *wire, uint32_t even
 static bool add_batch(void *context, const struct stored_batch *stored)
 {
     struct merge *merge = context;
-    struct named_profile *profile = &merge->profile;
+    struct named_profile *profile = merge->profile;
     const WireBatch *body = query_unpack(merge->query, stored);
     if (body && body->profile) {
         const char *wanted = merge->query->request->event;
@@ -237,13 +223,19 @@ static void write_profile(struct query *query, struct named_profile *profile)
     }
 }
 
+void query_merge_profile(struct query *query, struct named_profile *profile)
+{
+    struct merge merge = {.query = query, .profile = profile};
+    store_runs(query->querier->store, &query->request->selection, add_run, &merge);
+    buffer_free(&merge.text);
+}
+
 void query_profile(struct query *query)
 {
-    struct merge merge = {.query = query};
-    named_profile_init(&merge.profile, query->querier->store, &query->querier->symbols);
-    store_runs(query->querier->store, &query->request->selection, add_run, &merge);
+    struct named_profile profile;
+    named_profile_init(&profile, query->querier->store, &query->querier->symbols);
+    query_merge_profile(query, &profile);
     if (query->result == 0)
-        write_profile(query, &merge.profile);
-    named_profile_free(&merge.profile);
-    buffer_free(&merge.text);
+        write_profile(query, &profile);
+    named_profile_free(&profile);
 }

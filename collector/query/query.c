@@ -5,8 +5,8 @@
 #define QUERY_BYTES_MAX (512 * MIB)
 
 static const struct query_kind kinds[] = {
-    {"devices", query_devices}, {"profile", query_profile}, {"counters", query_counters},
-    {"events", query_events},   {"health", query_health},
+    {"devices", query_devices}, {"profile", query_profile},   {"counters", query_counters},
+    {"events", query_events},   {"annotate", query_annotate}, {"health", query_health},
 };
 
 const struct query_kind *query_find(const char *name, const struct request *request, struct error *error)
@@ -17,8 +17,12 @@ const struct query_kind *query_find(const char *name, const struct request *requ
     int position = flag_choose(name, names, COUNT_OF(names), error);
     if (position < 0)
         error_prefix(error, "unknown kind of query: ");
+    else if (!request)
+        return &kinds[position];
     else if (request->format > FORMAT_JSON && kinds[position].answer != query_profile)
         error_write(error, "folded and pprof are formats of profile only; use top or json for %s", name);
+    else if (kinds[position].answer == query_annotate && !request->program)
+        error_write(error, "annotate needs --program NAME; `query events` lists the programs");
     else if (request->selection.from_ns > request->selection.to_ns)
         error_write(error, "the range ends before it starts; swap from and to");
     else

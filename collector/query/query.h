@@ -25,7 +25,7 @@ struct query_kind {
     void (*answer)(struct query *query);
 };
 
-/* NULL, with an error, for an unknown kind or a request that does not suit it. */
+/* NULL, with an error, for an unknown kind or a request that does not suit it. The request may be NULL. */
 const struct query_kind *query_find(const char *name, const struct request *request, struct error *error);
 
 /* Fails with -E2BIG if the answer would need too much memory, and otherwise as the store does. */
@@ -47,7 +47,12 @@ void query_devices(struct query *query);
 void query_profile(struct query *query);
 void query_counters(struct query *query);
 void query_events(struct query *query);
+void query_annotate(struct query *query);
 void query_health(struct query *query);
+
+/* Adds the samples that pass the request's filters. */
+struct named_profile;
+void query_merge_profile(struct query *query, struct named_profile *profile);
 
 /* Samples that the selected runs took in the range and that are not stored. */
 int64_t query_samples_dropped(struct query *query);

@@ -7,7 +7,10 @@ struct function {
     const char *name; /* `module+0xoffset` if it has none */
     const char *module;
     bool in_kernel;
-    bool generated; /* by the kernel: a BPF program, say */
+    const char *program; /* the symbol of the BPF program that it is of, or "" */
+    /* Only where the namer tells places apart, and only in a program. */
+    WireBytes table;
+    uint64_t offset;
 };
 
 struct namer {
@@ -17,6 +20,7 @@ struct namer {
     struct dictionary places;
     struct dictionary functions;
     struct buffer key;
+    bool by_place; /* each place in a BPF program is a function of its own */
 };
 
 void namer_init(struct namer *namer, struct store *store, struct symbol_cache *cache);
@@ -33,3 +37,6 @@ struct function namer_describe(const struct namer *namer, uint32_t function);
 
 /* A set of enum kernel_mark. */
 uint8_t namer_marks(const struct namer *namer, uint32_t function);
+
+/* Whether it is the BPF program that a user has named, or is part of it. */
+bool function_in_program(const struct function *function, const char *wanted);

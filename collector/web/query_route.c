@@ -89,7 +89,7 @@ bool query_route_submit(struct query_route *route, struct exchange *exchange, co
 {
     struct error error;
     request_init(&exchange->request);
-    if (!query_find(kind, &exchange->request, &error)) {
+    if (!query_find(kind, NULL, &error)) {
         exchange_refuse(exchange, MHD_HTTP_NOT_FOUND, error.text);
         return false;
     }

@@ -76,6 +76,7 @@ class Boot(Device):
         super().__init__(collector, name, console)
         ended = re.search(r"@begin\n(.*)@end (\d+)\n", console, re.DOTALL)
         assert ended, f"the board stopped before its script ended:\n{console}"
+        assert "seccomp refused" not in console, console
         self.collector = collector
         self.console = console
         self.output = re.sub(r"@log .*\n", "", ended[1])
@@ -104,7 +105,7 @@ def guest_files(board: Board, name: str, script: str) -> dict[str, str | bytes |
         add_module(modules, board.kernel, module)
     built = ROOT / "build" / board.arch
     workloads = [built / "workloads" / source.stem for source in (ROOT / "tests/workloads").glob("*.c")]
-    programs = [BOARDS / f"busybox-{board.arch}/busybox", built / "perfmote", *workloads]
+    programs = [BOARDS / f"busybox-{board.arch}/busybox", built / "perfmote", built / "bpf_lab", *workloads]
     return {
         "/init": HERE / "init.sh",
         "/helpers.sh": f"BOARD={shlex.quote(name)} COLLECTOR=http://{GUEST_COLLECTOR}\n" + (HERE / "helpers.sh").read_text(),

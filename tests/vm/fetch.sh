@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Usage: fetch.sh FOLDER SUITE ARCH kernel|busybox
-# Unpacks Debian's current cloud kernel, or its static busybox, into FOLDER. apt checks the archive's
+# Usage: fetch.sh FOLDER SUITE ARCH kernel|busybox|nginx
+# Unpacks Debian's current cloud kernel, its static busybox or its nginx into FOLDER. apt checks the archive's
 # signature, in a state of its own, so the machine's sources and package lists are left alone.
 set -euo pipefail
 
@@ -48,6 +48,11 @@ take_kernel() {
 take_busybox() {
     unpack busybox-static
     mv "$scratch/package/bin/busybox" "$scratch/result/busybox"
+}
+
+take_nginx() {
+    unpack nginx
+    mv "$scratch/package/usr/sbin/nginx" "$scratch/result/nginx"
 }
 
 command -v apt-get >/dev/null || fail "the boards' kernels are fetched with apt, which this machine lacks"

@@ -15,13 +15,14 @@ relay_log() {
 }
 
 # start_agent FLAG...: returns once the agent is ready. $AGENT_PREFIX is a command to run it under.
+# Under emulation it always costs more than its limit.
 start_agent() {
     : >/tmp/agent.log
     [ -p /tmp/agent.pipe ] || mkfifo /tmp/agent.pipe
     relay_log &
     relay_pid=$!
     # shellcheck disable=SC2086 # the prefix may be several words, or none
-    ${AGENT_PREFIX:-} perfmote run --collector "$COLLECTOR" --device "${device:-$BOARD}" "$@" 2>/tmp/agent.pipe &
+    ${AGENT_PREFIX:-} perfmote run --collector "$COLLECTOR" --device "${device:-$BOARD}" --cpu-limit off "$@" 2>/tmp/agent.pipe &
     agent_pid=$!
     until grep -qw ready /tmp/agent.log; do
         kill -0 "$agent_pid" || return

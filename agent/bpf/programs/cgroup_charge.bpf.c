@@ -9,6 +9,7 @@
 #include <bpf/bpf_helpers.h>
 
 #include "agent/bpf/cgroup_charge.h"
+#include "agent/bpf/map.h"
 
 char licence[] SEC("license") = "Dual BSD/GPL"; /* bpf_perf_event_read_value is for GPL programs only */
 
@@ -27,14 +28,6 @@ struct task_memory {
     __u64 cgroup_id;
     __u64 epoch;
 };
-
-#define MAP(name, kind, entries, key_type, value_type)                                                       \
-    struct {                                                                                                 \
-        __uint(type, kind);                                                                                  \
-        __uint(max_entries, entries);                                                                        \
-        __uint(key_size, sizeof(key_type));                                                                  \
-        __uint(value_size, sizeof(value_type));                                                              \
-    } name SEC(".maps") /* NOLINT(bugprone-macro-parentheses) */
 
 /* The agent sets the sizes that are 1 here, but for `states` and `epoch`. */
 MAP(counters, BPF_MAP_TYPE_PERF_EVENT_ARRAY, 1, __u32, __u32);
@@ -99,7 +92,7 @@ static __always_inline void settle(struct cpu_state *state, __u64 current)
 }
 
 SEC("raw_tp/sched_switch")
-int on_switch(struct bpf_raw_tracepoint_args *context)
+int perfmote_switch(struct bpf_raw_tracepoint_args *context)
 {
     struct cpu_state *state = only_entry(&states);
     if (!state || !state->order.slot_count)
@@ -124,7 +117,7 @@ int on_switch(struct bpf_raw_tracepoint_args *context)
 
 /* A new task may have the address of an old one. */
 SEC("raw_tp/sched_wakeup_new")
-int on_birth(struct bpf_raw_tracepoint_args *context)
+int perfmote_birth(struct bpf_raw_tracepoint_args *context)
 {
     struct task_memory *memory = memory_of(context->args[0]);
     if (memory)
@@ -134,7 +127,7 @@ int on_birth(struct bpf_raw_tracepoint_args *context)
 
 /* Tasks have been moved, perhaps the current one, so no prediction holds. */
 SEC("raw_tp/cgroup_attach_task")
-int on_move(void *context)
+int perfmote_move(void *context)
 {
     (void)context;
     struct cpu_state *state = only_entry(&states);
@@ -151,7 +144,7 @@ int on_move(void *context)
 
 /* Charges a task that has not yielded, and takes the agent's next order. */
 SEC("raw_tp")
-int flush(struct charge_order *order)
+int perfmote_flush(struct charge_order *order)
 {
     struct cpu_state *state = only_entry(&states);
     if (!state)

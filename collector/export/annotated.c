@@ -1,0 +1,78 @@
+#include "collector/export/annotated.h"
+
+#include <string.h>
+
+static json_int_t number_of(const json_t *row, const char *key)
+{
+    return json_integer_value(json_object_get(row, key));
+}
+
+static const char *text_of(const json_t *row, const char *key)
+{
+    const char *text = json_string_value(json_object_get(row, key));
+    return text ? text : "";
+}
+
+static void append_text(struct buffer *out, const char *text)
+{
+    for (size_t size; *text; text += size + (text[size] == '\t')) {
+        size = strcspn(text, "\t");
+        buffer_escape(out, text, size, "");
+        buffer_append(out, " ", text[size] == '\t');
+    }
+}
+
+static void write_code(struct buffer *out, const json_t *span)
+{
+    const json_t *translated = json_object_get(span, "translated");
+    const json_t *jited = json_object_get(span, "jited");
+    for (size_t i = 0; i < json_array_size(translated); i++) {
+        const json_t *item = json_array_get(translated, i);
+        buffer_print(out, "%19s%6lld: %s\n", "", number_of(item, "index"), text_of(item, "text"));
+    }
+    for (size_t i = 0; i < json_array_size(jited); i++) {
+        const json_t *item = json_array_get(jited, i);
+        buffer_print(out, "%8s %8.0lld %16llx: %s\n", "", number_of(item, "samples"),
+                     number_of(item, "offset"), text_of(item, "text"));
+    }
+}
+
+static void write_row(struct buffer *out, const json_t *row, bool names_program)
+{
+    const char *file = text_of(row, "file");
+    const char *source = text_of(row, "source");
+    const char *lacks = text_of(row, "lacks");
+    buffer_print(out, "%7.2f%% %8lld  ", 100 * json_real_value(json_object_get(row, "share")),
+                 number_of(row, "samples"));
+    if (names_program)
+        buffer_print(out, "%s %.8s ", text_of(row, "tag"), text_of(row, "table"));
+    append_text(out, text_of(row, "function"));
+    buffer_append(out, "  ", 2);
+    append_text(out, strrchr(file, '/') ? strrchr(file, '/') + 1 : file);
+    if (*lacks)
+        buffer_print(out,
+                     strcmp(lacks, "table") == 0 ? "(its table has not arrived)" : "(no line information)");
+    else
+        buffer_print(out, ":%lld  ", number_of(row, "line"));
+    append_text(out, source + strspn(source, " \t"));
+    buffer_append(out, "\n", 1);
+    for (size_t i = 0; i < json_array_size(json_object_get(row, "spans")); i++)
+        write_code(out, json_array_get(json_object_get(row, "spans"), i));
+}
+
+void annotated_write(struct buffer *out, const json_t *rows, uint64_t limit)
+{
+    size_t count = json_array_size(rows);
+    bool several = false;
+    for (size_t i = 1; i < count; i++)
+        for (const char *const *key = (const char *const[]){"tag", "table", NULL}; *key; key++)
+            several |=
+                strcmp(text_of(json_array_get(rows, i), *key), text_of(json_array_get(rows, 0), *key)) != 0;
+    if (!count)
+        buffer_print(out, "No BPF program of that name has samples or lines in the range. `query events` "
+                          "lists those that were loaded.\n");
+    else
+        buffer_print(out, "   SHARE  SAMPLES  %sFUNCTION  LINE  SOURCE\n", several ? "TAG  TABLE  " : "");
+    for (size_t i = 0; i < (limit ? LESSER(limit, count) : count); i++)
+        write_row(out, json_array_get(rows, i), several);
+}

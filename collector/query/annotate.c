@@ -1,0 +1,202 @@
+/* `query annotate`: a BPF program's source lines, with the samples of each, the hottest first. */
+#include <errno.h>
+#include <stdlib.h>
+
+#include "collector/base/box_text.h"
+#include "collector/export/annotated.h"
+#include "collector/export/listing.h"
+#include "collector/query/annotation.h"
+#include "collector/query/named_profile.h"
+#include "collector/symbolise/program_name.h"
+#include "common/text.h"
+
+/* The value of a table's id. */
+struct subject {
+    struct buffer hits;
+};
+
+struct annotate {
+    struct query *query;
+    struct named_profile profile;
+    struct dictionary tables;
+    struct buffer text;
+    json_t *rows;
+    json_t *lineless; /* rows of functions without a table, by a key */
+    size_t bytes;
+};
+
+static struct subject *table_subject(struct annotate *annotate, WireBytes id)
+{
+    return dictionary_value(&annotate->tables, dictionary_add(&annotate->tables, id.data, id.len, NULL));
+}
+
+static json_t *hex_json(WireBytes bytes)
+{
+    char text[2 * WIRE_BUILD_ID_MAX + 1];
+    text_to_hex(text, bytes.data, bytes.len);
+    return bytes.len ? json_string(text) : json_null();
+}
+
+static void add_lineless(struct annotate *annotate, const struct function *function, struct hit hit)
+{
+    struct program_name program = program_name_of(function->program);
+    annotate->text.size = 0;
+    buffer_print(&annotate->text, "%s/%s/%d", function->program, function->name, function->table.len > 0);
+    json_t *row = json_object_get(annotate->lineless, buffer_text(&annotate->text));
+    if (!row) {
+        row = json_pack("{ss ss ss sn sn sn sI sI s[] ss so}", "program", program.name, "tag", program.tag,
+                        "function", program_name_of(function->name).name, "file", "line", "source", "samples",
+                        (json_int_t)0, "self_samples", (json_int_t)0, "spans", "lacks",
+                        function->table.len ? "table" : "lines", "table", hex_json(function->table));
+        json_object_set_new(annotate->lineless, buffer_text(&annotate->text), row);
+        json_array_append(annotate->rows, row);
+    }
+    json_t *samples = json_object_get(row, "samples");
+    json_t *self = json_object_get(row, "self_samples");
+    json_integer_set(samples, json_integer_value(samples) + (json_int_t)hit.samples);
+    json_integer_set(self, json_integer_value(self) + (json_int_t)hit.self_samples);
+}
+
+/* A helper's time is that of the line which called it. An interrupt's is not. */
+static void add_sample(struct annotate *annotate, const struct named_sample *sample)
+{
+    const struct namer *namer = &annotate->profile.namer;
+    for (size_t i = sample->depth; i-- > sample->depth - sample->kernel_depth;) {
+        if (namer_marks(namer, sample->functions[i]) & (MARK_IRQ | MARK_SOFTIRQ))
+            return;
+        struct function function = namer_describe(namer, sample->functions[i]);
+        if (!function_in_program(&function, annotate->query->request->program))
+            continue;
+        struct hit hit = {function.offset, sample->counts.samples,
+                          i + 1 == sample->depth ? sample->counts.samples : 0};
+        bool is_stored = function.table.len &&
+                         (dictionary_has(&annotate->tables, function.table.data, function.table.len) ||
+                          store_table_source(annotate->query->querier->store, function.table));
+        if (is_stored)
+            *BUFFER_PUSH(&table_subject(annotate, function.table)->hits, struct hit) = hit;
+        else
+            add_lineless(annotate, &function, hit);
+        return;
+    }
+}
+
+static bool add_loads(void *context, const struct stored_batch *stored)
+{
+    struct annotate *annotate = context;
+    const WireBatch *body = query_unpack(annotate->query, stored);
+    for (size_t i = 0; body && i < body->n_events; i++) {
+        const WireBpfEvent *event = body->events[i]->bpf;
+        if (!event || !event->table.len)
+            continue;
+        struct program_name program = {.name = box_text(&annotate->text, event->name)};
+        text_to_hex(program.tag, event->tag.data, event->tag.len);
+        if (program_name_matches(program, annotate->query->request->program))
+            table_subject(annotate, event->table);
+    }
+    return body;
+}
+
+static bool add_run(void *context, const struct store_run *run)
+{
+    struct annotate *annotate = context;
+    struct query *query = annotate->query;
+    store_batches(query->querier->store, run, BATCH_EVENTS, &query->request->selection, add_loads, annotate);
+    return query->result == 0;
+}
+
+static int compare_hits(const void *left, const void *right)
+{
+    return ORDER(((const struct hit *)left)->offset, ((const struct hit *)right)->offset);
+}
+
+static void add_table(struct annotate *annotate, uint32_t number)
+{
+    struct query *query = annotate->query;
+    WireBytes id =
+        wire_bytes(dictionary_key(&annotate->tables, number), intern_size(&annotate->tables.keys, number));
+    struct buffer *hits = &((struct subject *)dictionary_value(&annotate->tables, number))->hits;
+    size_t count = BUFFER_COUNT(hits, struct hit);
+    size_t first = json_array_size(annotate->rows);
+    struct program_table table = {0};
+    if (count)
+        qsort(hits->bytes, count, sizeof(struct hit), compare_hits);
+    if (query_within(query, annotate->bytes) &&
+        program_table_load(&table, query->querier->store, &query->querier->unpacker, id))
+        annotate->bytes +=
+            annotation_add_rows(query, annotate->rows, &table, BUFFER_ITEMS(hits, struct hit), count);
+    else if (count && query->result == 0)
+        query->result = error_set(query->error, EIO,
+                                  "the program's stored table is damaged, or larger than 256M; `query "
+                                  "profile` still has its functions");
+    for (size_t i = first; i < json_array_size(annotate->rows); i++)
+        json_object_set_new(json_array_get(annotate->rows, i), "table", hex_json(id));
+    program_table_free(&table);
+    buffer_free(hits);
+}
+
+static json_int_t samples_of(const json_t *rows, size_t row)
+{
+    return json_integer_value(json_object_get(json_array_get(rows, row), "samples"));
+}
+
+static int compare_rows(const void *left, const void *right, void *rows)
+{
+    size_t a = *(const size_t *)left;
+    size_t b = *(const size_t *)right;
+    int order = ORDER(samples_of(rows, b), samples_of(rows, a));
+    return order ? order : ORDER(a, b);
+}
+
+static json_t *ranked(json_t *rows)
+{
+    size_t count = json_array_size(rows);
+    size_t *order = must_allocate(count, sizeof(*order));
+    double total = 0;
+    for (size_t i = 0; i < count; i++) {
+        order[i] = i;
+        total += (double)samples_of(rows, i);
+    }
+    qsort_r(order, count, sizeof(*order), compare_rows, rows);
+    json_t *sorted = json_array();
+    for (size_t i = 0; i < count; i++) {
+        json_t *row = json_array_get(rows, order[i]);
+        json_object_set_new(row, "share", json_real((double)samples_of(rows, order[i]) / GREATER(total, 1)));
+        json_array_append(sorted, row);
+    }
+    free(order);
+    return sorted;
+}
+
+void query_annotate(struct query *query)
+{
+    struct annotate annotate = {.query = query,
+                                .tables.value_size = sizeof(struct subject),
+                                .rows = json_array(),
+                                .lineless = json_object()};
+    named_profile_init(&annotate.profile, query->querier->store, &query->querier->symbols);
+    annotate.profile.namer.by_place = true;
+    query_merge_profile(query, &annotate.profile);
+    struct named_sample *sample = must_allocate(1, sizeof(*sample));
+    for (uint32_t row = 0; query->result == 0 && row < dictionary_count(&annotate.profile.rows); row++) {
+        named_profile_sample(&annotate.profile, row, sample);
+        add_sample(&annotate, sample);
+    }
+    free(sample);
+    if (query->result == 0 &&
+        !dictionary_count(&annotate.profile.rows)) /* a program without samples still has lines */
+        store_runs(query->querier->store, &query->request->selection, add_run, &annotate);
+    for (uint32_t i = 0; i < dictionary_count(&annotate.tables); i++)
+        add_table(&annotate, i);
+
+    json_t *rows = ranked(annotate.rows);
+    if (query->result == 0 && query->request->format == FORMAT_JSON)
+        listing_write(query->out, rows, NULL, NULL);
+    else if (query->result == 0)
+        annotated_write(query->out, rows, query->request->limit);
+    json_decref(rows);
+    json_decref(annotate.rows);
+    json_decref(annotate.lineless);
+    dictionary_free(&annotate.tables);
+    buffer_free(&annotate.text);
+    named_profile_free(&annotate.profile);
+}

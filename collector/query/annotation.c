@@ -1,0 +1,127 @@
+#include "collector/query/annotation.h"
+
+#include "collector/symbolise/bpf_text.h"
+#include "collector/symbolise/disassembler.h"
+
+enum {
+    OBJECT_BYTES = 600 /* about what jansson takes for a small one */
+};
+
+struct annotator {
+    const struct program_table *table;
+    const struct hit *hit; /* the next that has not been counted */
+    const struct hit *end;
+    struct disassembler disassembler;
+    struct buffer text;
+    size_t objects;
+};
+
+static void add_number(json_t *row, const char *key, uint64_t more)
+{
+    json_t *number = json_object_get(row, key);
+    json_integer_set(number, json_integer_value(number) + (json_int_t)more);
+}
+
+/* Counts the hits that lie before an offset to the row, and returns their samples. */
+static uint64_t take_hits(struct annotator *annotator, json_t *row, uint64_t end)
+{
+    uint64_t samples = 0;
+    for (; annotator->hit < annotator->end && annotator->hit->offset < end; annotator->hit++) {
+        samples += annotator->hit->samples;
+        add_number(row, "self_samples", annotator->hit->self_samples);
+    }
+    add_number(row, "samples", samples);
+    return samples;
+}
+
+static json_t *list_translated(struct annotator *annotator, const struct program_span *span)
+{
+    const struct buffer *code = &annotator->table->translated;
+    json_t *list = json_array();
+    for (size_t at = span->instruction, slots; at < span->instruction_end && 8 * at + 8 <= code->size;
+         at += slots) {
+        annotator->text.size = 0;
+        slots = bpf_text_append(&annotator->text, code->bytes + 8 * at, code->size - 8 * at);
+        json_array_append_new(
+            list, json_pack("{sI ss}", "index", (json_int_t)at, "text", buffer_text(&annotator->text)));
+    }
+    annotator->objects += json_array_size(list);
+    return list;
+}
+
+static json_t *list_jited(struct annotator *annotator, json_t *row, const struct program_span *span,
+                          uint64_t base)
+{
+    const struct buffer *code = &annotator->table->jited;
+    uint64_t end = LESSER(span->end, code->size);
+    json_t *list = json_array();
+    for (uint64_t at = span->offset, size; at < end; at += size) {
+        annotator->text.size = 0;
+        size = disassembler_append(&annotator->disassembler, &annotator->text, code->bytes + at, end - at,
+                                   at - base);
+        json_array_append_new(list, json_pack("{sI ss sI}", "offset", (json_int_t)(at - base), "text",
+                                              buffer_text(&annotator->text), "samples",
+                                              (json_int_t)take_hits(annotator, row, at + size)));
+    }
+    annotator->objects += json_array_size(list);
+    return list;
+}
+
+static void add_span(struct annotator *annotator, json_t *row, const struct program_span *span, uint64_t base)
+{
+    const struct program_table *table = annotator->table;
+    json_t *entry = json_pack("{sI sI sI}", "instruction", (json_int_t)span->instruction, "column",
+                              (json_int_t)span->column, "offset", (json_int_t)(span->offset - base));
+    if (table->translated.size)
+        json_object_set_new(entry, "translated", list_translated(annotator, span));
+    if (table->jited.size)
+        json_object_set_new(entry, "jited", list_jited(annotator, row, span, base));
+    take_hits(annotator, row, span->end);
+    json_array_append_new(json_object_get(row, "spans"), entry);
+    annotator->objects++;
+}
+
+static json_t *new_row(const struct program_table *table, const struct program_span *span,
+                       const char *function)
+{
+    bool has_line = span->file || span->source || span->line;
+    return json_pack("{ss ss ss ss? so? ss? sI sI s[] ss*}", "program",
+                     program_table_text(table, table->name), "tag", program_table_text(table, table->tag),
+                     "function", function, "file", has_line ? program_table_text(table, span->file) : NULL,
+                     "line", has_line ? json_integer(span->line) : NULL, "source",
+                     has_line ? program_table_text(table, span->source) : NULL, "samples", (json_int_t)0,
+                     "self_samples", (json_int_t)0, "spans", "lacks", has_line ? NULL : "lines");
+}
+
+size_t annotation_add_rows(struct query *query, json_t *rows, const struct program_table *table,
+                           const struct hit *hits, size_t count)
+{
+    const struct program_function *functions = BUFFER_ITEMS(&table->functions, struct program_function);
+    const struct program_span *spans = BUFFER_ITEMS(&table->spans, struct program_span);
+    struct annotator annotator = {.table = table, .hit = hits, .end = count ? hits + count : hits};
+    struct dictionary lines = {0};
+    size_t first = json_array_size(rows);
+    size_t text_bytes = 0;
+    /* Code is the most that one span can add. */
+    bool fits = query_within(query, (table->translated.size / 8 + table->jited.size / 4) * OBJECT_BYTES);
+    disassembler_open(&annotator.disassembler, program_table_text(table, table->arch));
+    for (size_t i = 0; fits && i < BUFFER_COUNT(&table->spans, struct program_span); i++) {
+        const struct program_function *function = &functions[spans[i].function];
+        const uint32_t key[] = {spans[i].function, spans[i].file, spans[i].line, spans[i].source};
+        bool added;
+        uint32_t number = dictionary_add(&lines, key, sizeof(key), &added);
+        if (added) {
+            uint32_t name = function->name || spans[i].function ? function->name : table->name;
+            json_array_append_new(rows,
+                                  new_row(table, &spans[i], name ? program_table_text(table, name) : "F"));
+            text_bytes += (size_t)3 * OBJECT_BYTES + intern_size(&table->texts.keys, key[1]) +
+                          intern_size(&table->texts.keys, key[3]);
+        }
+        add_span(&annotator, json_array_get(rows, first + number), &spans[i], function->offset);
+        fits = query_within(query, annotator.objects * OBJECT_BYTES + text_bytes);
+    }
+    disassembler_close(&annotator.disassembler);
+    dictionary_free(&lines);
+    buffer_free(&annotator.text);
+    return annotator.objects * OBJECT_BYTES + text_bytes;
+}

@@ -1,0 +1,17 @@
+/* One BPF program's samples, laid over its table: a row for each source line. */
+#pragma once
+
+#include "collector/query/query.h"
+#include "collector/symbolise/program_table.h"
+
+/* The samples whose innermost frame in the program is at one offset. */
+struct hit {
+    uint64_t offset;
+    uint64_t samples;
+    uint64_t self_samples; /* those that were not in a helper or another callee */
+};
+
+/* Adds the rows, in the program's order, to an array. The hits are sorted by offset. Returns about how much
+ * memory they take, and stops once that is past the query's limit. */
+size_t annotation_add_rows(struct query *query, json_t *rows, const struct program_table *table,
+                           const struct hit *hits, size_t count);

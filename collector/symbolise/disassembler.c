@@ -1,0 +1,47 @@
+#include "collector/symbolise/disassembler.h"
+
+#include <pthread.h>
+#include <string.h>
+
+/* capstone 4 sets up its tables on first use, without a lock. */
+static pthread_mutex_t capstone_lock = PTHREAD_MUTEX_INITIALIZER;
+
+void disassembler_open(struct disassembler *disassembler, const char *arch)
+{
+    bool is_x86 = strcmp(arch, "x86_64") == 0;
+    bool is_arm = strcmp(arch, "aarch64") == 0;
+    *disassembler = (struct disassembler){.least_bytes = is_x86 ? 1 : 4};
+    pthread_mutex_lock(&capstone_lock);
+    if ((is_x86 || is_arm) && cs_open(is_x86 ? CS_ARCH_X86 : CS_ARCH_ARM64, is_x86 ? CS_MODE_64 : CS_MODE_ARM,
+                                      &disassembler->handle) == CS_ERR_OK)
+        disassembler->instruction = cs_malloc(disassembler->handle);
+    pthread_mutex_unlock(&capstone_lock);
+}
+
+void disassembler_close(struct disassembler *disassembler)
+{
+    if (disassembler->instruction)
+        cs_free(disassembler->instruction, 1);
+    if (disassembler->handle)
+        cs_close(&disassembler->handle);
+}
+
+size_t disassembler_append(struct disassembler *disassembler, struct buffer *out, const uint8_t *code,
+                           size_t size, uint64_t address)
+{
+    cs_insn *instruction = disassembler->instruction;
+    pthread_mutex_lock(&capstone_lock);
+    bool decoded = instruction && cs_disasm_iter(disassembler->handle, &(const uint8_t *){code},
+                                                 &(size_t){size}, &address, instruction);
+    pthread_mutex_unlock(&capstone_lock);
+    if (decoded) {
+        buffer_print(out, "%s%s%s", instruction->mnemonic, *instruction->op_str ? " " : "",
+                     instruction->op_str);
+        return instruction->size;
+    }
+    size = LESSER(size, disassembler->least_bytes);
+    buffer_print(out, ".byte");
+    for (size_t i = 0; i < size; i++)
+        buffer_print(out, " 0x%02x", code[i]);
+    return size;
+}

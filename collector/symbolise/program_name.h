@@ -1,0 +1,15 @@
+/* The names by which a user may pick a BPF program. */
+#pragma once
+
+#include "common/base.h"
+
+struct program_name {
+    char tag[17];
+    const char *name;
+};
+
+/* Of bpf_prog_TAG_NAME, as the kernel calls a program. Both are "" for another symbol. */
+struct program_name program_name_of(const char *symbol);
+
+/* Its name, the 15 bytes of that which the kernel keeps, its tag, or its symbol. */
+bool program_name_matches(struct program_name program, const char *wanted);
