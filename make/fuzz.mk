@@ -23,6 +23,9 @@ build/fuzz/product.a: $(FUZZ_OBJECTS)
 $(FUZZERS): build/fuzz/%: build/fuzz/obj/tests/fuzz/%.o build/fuzz/product.a
 	clang $(SANITIZE) -fsanitize=fuzzer -no-pie $^ $(FUZZ_LINK_$*) $(SANITIZED_AGENT_LIBRARIES) $(COLLECTOR_LIBRARIES) -o $@
 
+FUZZ_LINK_batch := -Wl,--wrap=arena_take
+FUZZ_LINK_procfs := -Wl,--wrap=open
+
 fuzzers: $(FUZZERS)
 test-programs: fuzzers
 

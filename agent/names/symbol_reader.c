@@ -58,8 +58,9 @@ static enum symbol_result next_in_kernel(struct symbol_reader *reader, struct sy
 {
     /* ARM64 puts stubs after a module's last function, and kallsyms has no sizes to tell where that ends. */
     *symbol = (struct symbol){.offset = reader->kernel.plt - reader->kernel.start, .name = "[plt]"};
+    bool has_plt = reader->kernel.plt;
     reader->kernel.plt = 0;
-    if (symbol->offset && symbol->offset < reader->kernel.size)
+    if (has_plt && symbol->offset && symbol->offset < reader->kernel.size)
         return SYMBOL_FOUND;
     char *line = lines_next(&reader->kernel.lines);
     if (!line)

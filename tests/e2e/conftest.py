@@ -14,8 +14,10 @@ def new_lab():
     lab = Lab(tempfile.mkdtemp(prefix="perfmote-test-"))
     lab.folder.chmod(0o755)
     yield lab
-    lab.close()
-    shutil.rmtree(lab.folder)
+    try:
+        lab.close()
+    finally:
+        shutil.rmtree(lab.folder)
 
 
 lab = pytest.fixture(new_lab, name="lab")
@@ -38,8 +40,10 @@ def cgroups_in(kind, option, lab):
     if not cgroups:
         pytest.skip(f"this machine has no writable {kind} hierarchy with the option {option}")
     yield cgroups
-    lab.close()
-    cgroups.close()
+    try:
+        lab.close()
+    finally:
+        cgroups.close()
 
 
 @pytest.fixture

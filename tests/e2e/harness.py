@@ -17,6 +17,11 @@ SANITIZED = ROOT / "build/sanitize"
 WORKLOADS = ROOT / "build/workloads"
 CPUS = sorted(os.sched_getaffinity(0))
 
+# Every server in a test is the test's own, so the machine's proxy must not come between.
+for variable in "http_proxy", "https_proxy", "all_proxy", "no_proxy":
+    os.environ.pop(variable, None)
+    os.environ.pop(variable.upper(), None)
+
 
 def run(*command, status=0, text=True, **options):
     result = subprocess.run([str(part) for part in command], capture_output=True, text=text, timeout=300, **options)
@@ -230,3 +235,5 @@ class Lab:
             if process.stdin:
                 with contextlib.suppress(BrokenPipeError):
                     process.stdin.close()
+        for log in self.folder.glob("agent*/log"):
+            assert b"seccomp refused" not in log.read_bytes(), log.read_bytes()
