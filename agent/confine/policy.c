@@ -46,6 +46,7 @@ static const struct filter_rule sampler_rules[] = {
     ALLOW(statfs), ALLOW(readlinkat), ALLOW(faccessat), ALLOW(name_to_handle_at), ALLOW(inotify_add_watch),
     ALLOW(inotify_rm_watch), ALLOW(sched_getaffinity),
     ALLOW(perf_event_open), ALLOW(bpf),
+    ALLOW(memfd_create), /* the vDSO is read as a file */
     ALLOW_MASKED(ioctl, 1, 0xff00, '$' << 8), /* perf's */
     ALLOW_WITH(ioctl, 1, SIOCGIFNAME),
 #ifdef __x86_64__
@@ -66,7 +67,7 @@ static const struct filter_rule bpf_load_rules[] = {
 };
 
 static const struct filter_rule libbpf_rules[] = {
-    ALLOW(memfd_create), ALLOW(dup), ALLOW(dup3), ALLOW_WITH(prlimit64, 0, 0),
+    ALLOW(dup), ALLOW(dup3), ALLOW_WITH(prlimit64, 0, 0),
 #ifdef __x86_64__
     ALLOW(dup2),
 #endif
