@@ -20,6 +20,7 @@
 enum {
     REST_FACTOR = 200, /* times a sweep's CPU time */
     TCX_PROGRAMS_MAX = 64,
+    TCX_INGRESS = 46, /* BPF_TCX_INGRESS, which headers before Linux 6.6 lack; egress is the next */
 };
 
 /* Where filters may hang. */
@@ -61,8 +62,7 @@ static void note_tcx(struct interfaces *interfaces, struct attachment found)
     for (int egress = 0; egress < 2 && interfaces->has_tcx; egress++) {
         uint32_t ids[TCX_PROGRAMS_MAX];
         uint32_t count = COUNT_OF(ids);
-        int result = bpf_prog_query((int)found.ifindex, egress ? BPF_TCX_EGRESS : BPF_TCX_INGRESS, 0, NULL,
-                                    ids, &count);
+        int result = bpf_prog_query((int)found.ifindex, TCX_INGRESS + egress, 0, NULL, ids, &count);
         interfaces->has_tcx = result == 0 || result == -ENODEV || result == -ENOENT;
         found.hook = egress ? "tcx_egress" : "tcx_ingress";
         for (uint32_t i = 0; result == 0 && i < count; i++) {

@@ -6,6 +6,7 @@
 #include "agent/cli/planning.h"
 #include "agent/sampler/budget.h"
 #include "agent/sampler/report.h"
+#include "agent/sampler/sample_group.h"
 #include "agent/sampler/spool_plan.h"
 #include "common/units.h"
 
@@ -79,17 +80,58 @@ static void report_group(struct report *report, const struct core_plan *plan, si
     report_close(report);
 }
 
-static void report_left_out(struct report *report, const struct want *want)
+static void report_member(struct report *report, const struct sample_group *group, size_t member)
 {
-    if (!want->name[0] || want->group >= 0)
-        return;
+    struct perf_event_attr attr = perf_member_attr(&(struct perf_event_attr){0}, group, member);
     report_open_item(report);
-    report_text(report, "name", want->name);
-    report_text(report, "reason", want->why_not);
+    report_text(report, "event", group->names[member]);
+    report_number(report, "type", attr.type);
+    report_number(report, "config", attr.config);
+    report_truth(report, "branch_stack", attr.sample_type & PERF_SAMPLE_BRANCH_STACK);
+    report_number(report, "branch_sample_type", attr.branch_sample_type);
+    if (group->logging >> member & 1)
+        report_number(report, "slot",
+                      (uint64_t)__builtin_popcount(group->logging & ((UINT32_C(1) << member) - 1)));
     report_close(report);
 }
 
-static void report_core(struct report *report, const struct core_plan *plan)
+static void report_reason(struct report *report, const char *name, const char *reason)
+{
+    report_open_item(report);
+    report_text(report, "name", name);
+    report_text(report, "reason", reason);
+    report_close(report);
+}
+
+static void report_branches(struct report *report, const struct sample_group *group,
+                            const struct branch_plan *branches)
+{
+    report_open(report, "branches");
+    report_truth(report, "stacks", branches->sample_type);
+    report_number(report, "counter_width", group->logging ? branches->counter_width : 0);
+    report_open_list(report, "group");
+    for (size_t i = 0; branches->sample_type && i < group->size; i++)
+        report_member(report, group, i);
+    report_close(report);
+    report_open_list(report, "left_out");
+    if (branches->why_not)
+        report_reason(report, "branch stacks", branches->why_not);
+    for (size_t i = 0; i < branches->asked_count; i++)
+        if (branches->asked[i].why_not[0] || !group->logging)
+            report_reason(report, branches->asked[i].event.name,
+                          branches->asked[i].why_not[0] ? branches->asked[i].why_not
+                                                        : "another kind of core logs other events");
+    report_close(report);
+    report_close(report);
+}
+
+static void report_left_out(struct report *report, const struct want *want)
+{
+    if (want->name[0] && want->group < 0)
+        report_reason(report, want->name, want->why_not);
+}
+
+static void report_core(struct report *report, const struct core_plan *plan, const struct sample_group *group)
 {
     char cpus[512];
     cpus_format(&plan->core.cpus, cpus, sizeof(cpus));
@@ -101,6 +143,8 @@ static void report_core(struct report *report, const struct core_plan *plan)
     report_truth(report, "nmi_watchdog", plan->watchdog_counters);
     report_text(report, "sample_event", plan->samples ? plan->sample_event.name : "");
     report_text(report, "sample_metric", plan->sample_metric.operand_count ? plan->sample_metric.name : "");
+    if (plan->branches.sample_type || plan->branches.why_not)
+        report_branches(report, group, &plan->branches);
     report_open_list(report, "groups");
     for (size_t i = 0; i < plan->group_count; i++)
         report_group(report, plan, i);
@@ -128,8 +172,11 @@ int command_plan(int argc, char **argv)
     report_settings(&report, &settings);
     report_budget(&report, &settings, &budget);
     report_open_list(&report, "cores");
-    for (size_t i = 0; i < counters.core_count; i++)
-        report_core(&report, &counters.cores[i]);
+    for (size_t i = 0; i < counters.core_count; i++) {
+        struct sample_group group;
+        sample_group_describe(&group, &settings, &counters, &counters.cores[i]);
+        report_core(&report, &counters.cores[i], &group);
+    }
     report_close(&report);
     report_end(&report);
     fputs(text, stdout);

@@ -60,7 +60,8 @@ static bool has_model(const struct catalogue *catalogue, const char *model)
 static int check_name(const struct catalogue *catalogue, const char *model, enum entry_kind kind,
                       const char *name, struct error *error)
 {
-    static const char *const facts[] = {"like", "match", "counters", "first-four"};
+    static const char *const facts[] = {
+        "like", "match", "counters", "first-four", "branches", "branch_counter_nr", "branch_counter_width"};
     if (kind == ENTRY_FACT && flag_choose(name, facts, COUNT_OF(facts), error) < 0) {
         text_append(error->text, sizeof(error->text), " Metrics go under [metrics] or [%s metrics]", model);
         return -EINVAL;

@@ -31,8 +31,7 @@ static const char *sysfs_name(const struct core *core)
     return core_is_real(core) ? core->pmu : "";
 }
 
-/* Takes off :u and :k, which follow a closing slash without the colon. */
-static void cut_modifiers(char *name, struct event_code *code)
+void event_cut_modifiers(char *name, struct event_code *code)
 {
     char *tail = name + strlen(name);
     while (tail > name && (tail[-1] == 'u' || tail[-1] == 'k'))
@@ -229,7 +228,7 @@ int event_resolve(struct event *event, const char *spelling, const struct core *
     if (!*spelling || !text_copy(event->name, sizeof(event->name), spelling))
         return error_set(error, EINVAL, "an event's name has 1 to %d bytes", EVENT_NAME_BYTES - 1);
     text_copy(name, sizeof(name), spelling);
-    cut_modifiers(name, &event->code);
+    event_cut_modifiers(name, &event->code);
     const struct resolver resolver = {event, core, catalogue, error};
     int result = look_up(&resolver, name);
     confine(&resolver);

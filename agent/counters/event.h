@@ -28,3 +28,6 @@ int event_resolve(struct event *event, const char *spelling, const struct core *
 
 /* Cuts the next item off a list, in which a comma between slashes does not divide. NULL at the end. */
 char *event_list_next(char **list);
+
+/* Moves :u and :k, which follow a closing slash without the colon, from the name to the code. */
+void event_cut_modifiers(char *name, struct event_code *code);

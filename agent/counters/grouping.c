@@ -7,31 +7,58 @@
 #include "common/log.h"
 #include "common/text.h"
 
-const struct event *grouping_sample_member(const struct core_plan *plan, size_t operand)
-{
-    const struct event *event = &plan->events[plan->sample_metric.operands[operand]];
-    return strcasecmp(event->name, plan->sample_event.name) == 0 ? NULL : event;
-}
-
 static void add_resident(struct planner_problem *problem, uint32_t counters)
 {
     if (counters)
         problem->residents[problem->resident_count++] = counters;
 }
 
-/* The sample metric's events are in the sampling event's group, and so are always on the PMU too. */
+static bool is_logged(const struct core_plan *plan, const struct event *event)
+{
+    for (size_t i = 0; i < plan->branches.asked_count; i++)
+        if (!plan->branches.asked[i].why_not[0] &&
+            strcasecmp(plan->branches.asked[i].event.name, event->name) == 0)
+            return true;
+    return false;
+}
+
+/* The sampling event is the last resident so far. If it logs, it must move to a counter that can. */
+static void add_logged(struct planner_problem *problem, struct core_plan *plan, bool is_running)
+{
+    size_t leader = problem->resident_count - 1;
+    for (size_t i = 0; i < plan->branches.asked_count; i++) {
+        struct logged_event_plan *logged = &plan->branches.asked[i];
+        struct planner_problem tried = *problem;
+        if (logged->why_not[0])
+            continue;
+        if (strcasecmp(logged->event.name, plan->sample_event.name) == 0)
+            tried.residents[leader] = logged->event.counters;
+        else
+            add_resident(&tried, logged->event.counters);
+        if (is_running || planner_fits(&tried, 0))
+            *problem = tried;
+        else
+            text_copy(logged->why_not, sizeof(logged->why_not), "no counter that logs is free for it");
+    }
+}
+
+/* Logged events and the sample metric's are in the sampling event's group, and so are always on the PMU too.
+ * Once sampling runs, they stay. */
 static void add_sample_group(struct planner_problem *problem, struct core_plan *plan)
 {
     struct want *want = &plan->sample_metric;
     add_resident(problem, plan->samples ? plan->sample_event.counters : 0);
+    add_logged(problem, plan, plan->arranged);
     size_t before = problem->resident_count;
     bool has_leader = false;
     for (size_t i = 0; i < want->operand_count; i++) {
-        const struct event *member = grouping_sample_member(plan, i);
-        add_resident(problem, member ? member->counters : 0);
-        has_leader |= member && member->leader[0];
+        const struct event *member = &plan->events[want->operands[i]];
+        if (strcasecmp(member->name, plan->sample_event.name) == 0 || is_logged(plan, member))
+            continue;
+        add_resident(problem, member->counters);
+        has_leader |= member->leader[0] != '\0';
     }
-    if (!want->operand_count || (!has_leader && planner_fits(problem, 0)) || want->group == 0)
+    if (!want->operand_count || (!has_leader && planner_fits(problem, 0)) || plan->arranged)
         return;
     text_copy(want->why_not, sizeof(want->why_not),
               has_leader ? "its events need a leader that cannot sample"
@@ -117,7 +144,8 @@ void grouping_arrange(struct core_plan *plan, unsigned held)
         problem.counters[i] = plan->events[i].counters;
     add_resident(&problem, plan->watchdog_counters);
     add_sample_group(&problem, plan);
-    plan->sample_metric.group = plan->sample_metric.operand_count ? 0 : -1; /* once sampling runs, it stays */
+    plan->sample_metric.group = plan->sample_metric.operand_count ? 0 : -1;
+    plan->arranged = true;
 
     for (size_t i = 0; i < plan->want_count; i++)
         problem.wants[i] = plan->wants[i].events & pmu_events_of(plan) ? plan->wants[i].events : 0;

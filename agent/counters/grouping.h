@@ -6,9 +6,5 @@
 /* `held` is how many general counters are taken to be in another program's hands. */
 void grouping_arrange(struct core_plan *plan, unsigned held);
 
-/* The event that samples read as the sample metric's N-th operand, or NULL if that is the sampling event
- * itself. */
-const struct event *grouping_sample_member(const struct core_plan *plan, size_t operand);
-
 /* Warns of each want that is left out. Returns whether there is any. */
 bool grouping_log_left_out(const struct core_plan *plan);

@@ -5,8 +5,10 @@
 #include <strings.h>
 #include <unistd.h>
 
+#include "agent/counters/branch_plan.h"
 #include "agent/counters/grouping.h"
 #include "agent/linux/files.h"
+#include "common/log.h"
 #include "common/text.h"
 
 struct maker {
@@ -114,6 +116,20 @@ static int resolve_sample_event(struct maker *maker, const char *name)
     if (result == 0 && !can_sample(plan))
         result = error_set(maker->error, ENOENT, "%s can be counted here, but cannot drive sampling", name);
     plan->samples = result == 0;
+    const struct event_code *code = &plan->sample_event.code;
+    if (result != -ENOENT || !(code->exclude_user || code->exclude_kernel))
+        return result;
+    /* Some PMUs cannot tell the modes apart. The event is then named for what it is. */
+    char plain[EVENT_NAME_BYTES];
+    struct error first = *maker->error;
+    text_copy(plain, sizeof(plain), name);
+    event_cut_modifiers(plain, &plan->sample_event.code);
+    if (resolve_sample_event(maker, plain) == 0) {
+        log_warning("this PMU refuses to leave out a mode, so %s drives sampling in place of %s", plain,
+                    name);
+        return 0;
+    }
+    *maker->error = first;
     return result;
 }
 
@@ -168,6 +184,7 @@ static int fill_core(struct maker *maker, const struct counter_request *request)
     result = result < 0 ? result : add_wants(maker, request->metrics, true, 0);
     if (result == 0 && request->sample_metric[0])
         result = add_sample_metric(maker, request->sample_metric);
+    result = result < 0 ? result : branch_plan_make(plan, request, maker->catalogue, maker->error);
     grouping_arrange(plan, 0);
     return result;
 }

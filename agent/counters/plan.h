@@ -45,11 +45,23 @@ struct counter_group {
     bool on_pmu;
 };
 
+struct branch_plan {
+    uint64_t sample_type; /* the filter, as branch_sample_type; 0 if there are no branch stacks */
+    const char *why_not;  /* NULL unless they were asked for and cannot be had */
+    uint8_t counter_width;
+    struct logged_event_plan {
+        struct event event; /* its counters are only those that log */
+        char why_not[128];  /* "" if it is logged */
+    } asked[BRANCH_SLOTS_MAX];
+    size_t asked_count;
+};
+
 struct core_plan {
     struct core core;
     struct event sample_event;
-    bool samples;               /* the core has that event */
-    struct want sample_metric;  /* its operand_count is 0 if there is none */
+    bool samples;              /* the core has that event */
+    struct want sample_metric; /* its operand_count is 0 if there is none */
+    struct branch_plan branches;
     uint32_t watchdog_counters; /* 0 if no NMI watchdog holds one */
     struct event events[PLANNER_EVENTS_MAX];
     size_t event_count;
@@ -58,6 +70,7 @@ struct core_plan {
     struct counter_group groups[PLANNER_WANTS_MAX];
     size_t group_count;
     size_t pmu_group_count;
+    bool arranged;
 };
 
 struct counter_plan {

@@ -4,7 +4,6 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "common/log.h"
@@ -63,18 +62,12 @@ static const struct sample_group *group_for(const struct cpu_rings *rings, unsig
 static void apply_group(struct perf_event_attr *attr, struct record_layout *layout,
                         const struct sample_group *group, uint32_t divisor)
 {
-    perf_apply_code(attr, &group->codes[0]);
-    attr->sample_freq /= divisor;
-    attr->pinned = group->pinned;
-    if (group->period) { /* a software event that is asked for its period samples every occurrence */
-        attr->freq = 0;
+    *attr = perf_member_attr(attr, group, 0);
+    if (group->period)
         attr->sample_period = layout->period = group->period * divisor;
-        attr->sample_type &= ~(uint64_t)PERF_SAMPLE_PERIOD;
-    }
-    if (group->read_count) {
-        attr->sample_type |= PERF_SAMPLE_READ;
-        attr->read_format = PERF_FORMAT_GROUP;
-    }
+    else
+        attr->sample_freq /= divisor;
+    layout->branches = group->branches;
     layout->read_count = group->read_count;
     memcpy(layout->reads, group->reads, sizeof(layout->reads));
 }
@@ -82,11 +75,10 @@ static void apply_group(struct perf_event_attr *attr, struct record_layout *layo
 static int open_members(struct ring_source *source, const struct sample_group *group, struct error *error)
 {
     for (size_t i = 1; i < group->size; i++) {
-        struct perf_event_attr attr = {.size = sizeof(attr), .use_clockid = 1, .clockid = CLOCK_MONOTONIC};
-        perf_apply_code(&attr, &group->codes[i]);
+        struct perf_event_attr attr = perf_member_attr(NULL, group, i);
         int fd = perf_open(&attr, source->cpu, source->ring.fd);
         if (fd < 0)
-            return perf_explain(fd, "of --sample-metric", source->cpu, error);
+            return perf_explain(fd, group->names[i], source->cpu, error);
         source->member_fds[source->member_count++] = fd;
     }
     return 0;
@@ -109,7 +101,7 @@ static int open_source(struct cpu_rings *rings, struct ring_source *source, stru
     attr.wakeup_watermark = source->audit ? 1 : (uint32_t)(size / 2);
     int fd = perf_open(&attr, source->cpu, -1);
     if (fd < 0)
-        return perf_explain(fd, group ? group->name : "dummy", source->cpu, error);
+        return perf_explain(fd, group ? group->names[0] : "dummy", source->cpu, error);
     int result = ring_map(&source->ring, fd, size);
     if (result < 0)
         return error_set(
@@ -144,7 +136,7 @@ void cpu_rings_enable(struct cpu_rings *rings, bool sideband, bool enable)
 /* A dead sideband event's time stands still. A pinned event that has lost its counter reads as empty. */
 static bool is_alive(const struct ring_source *source)
 {
-    uint64_t first[2 + SAMPLE_READS_MAX] = {0};
+    uint64_t first[1 + SAMPLE_MEMBERS_MAX] = {0};
     uint64_t second[2] = {0};
     if (!source->ring.control || read(source->ring.fd, first, sizeof(first)) <= 0)
         return false;

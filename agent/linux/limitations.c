@@ -50,6 +50,9 @@ const struct limitation_text limitation_texts[LIMITATIONS] = {
     [LACKS_CGROUP_COUNTERS] = {"cgroup_counters", "the BPF program that counts by cgroup",
                                "counters are reported for the box alone",
                                "Grant CAP_BPF, and use Linux 5.10 or later, built with CONFIG_BPF_EVENTS"},
+    /* The log has already told of these two, with the reason. */
+    [LACKS_BRANCHES] = {"branches", NULL, NULL, NULL},
+    [LACKS_BRANCH_COUNTERS] = {"branch_counters", NULL, NULL, NULL},
     [LACKS_BPF_COUNTERS] =
         {"bpf_counters", "the kernel's statistics of BPF programs", "nothing is counted for programs",
          "Grant CAP_SYS_ADMIN, and use Linux 5.8 or later or set the sysctl kernel.bpf_stats_enabled to 1"},
@@ -63,7 +66,7 @@ void limitations_log(struct limitations set, struct limitations *logged)
 {
     for (int i = 0; i < LIMITATIONS; i++) {
         const struct limitation_text *text = &limitation_texts[i];
-        if (limitations_has(set, i) && !limitations_has(*logged, i))
+        if (text->feature && limitations_has(set, i) && !limitations_has(*logged, i))
             log_warning("doing without %s: %s. %s", text->feature, text->effect, text->remedy);
     }
     logged->bits |= set.bits;

@@ -28,6 +28,32 @@ void perf_apply_code(struct perf_event_attr *attr, const struct event_code *code
     attr->exclude_hv = code->exclude_user || code->exclude_kernel;
 }
 
+struct perf_event_attr perf_member_attr(const struct perf_event_attr *samples,
+                                        const struct sample_group *group, size_t member)
+{
+    struct perf_event_attr attr =
+        member ? (struct perf_event_attr){.size = sizeof(attr), .use_clockid = 1, .clockid = CLOCK_MONOTONIC}
+               : *samples;
+    perf_apply_code(&attr, &group->codes[member]);
+    /* A member that asks for the counters alone needs no branch recorder of its own. */
+    attr.branch_sample_type = (member ? 0 : group->branches.sample_type & ~BRANCH_SAMPLE_COUNTERS) |
+                              (group->logging >> member & 1 ? BRANCH_SAMPLE_COUNTERS : 0);
+    attr.sample_type |= attr.branch_sample_type ? PERF_SAMPLE_BRANCH_STACK : 0;
+    if (member)
+        return attr;
+    attr.pinned = group->pinned;
+    if (group->period) { /* a software event that is asked for its period samples every occurrence */
+        attr.freq = 0;
+        attr.sample_period = group->period;
+        attr.sample_type &= ~(uint64_t)PERF_SAMPLE_PERIOD;
+    }
+    if (group->read_count) {
+        attr.sample_type |= PERF_SAMPLE_READ;
+        attr.read_format = PERF_FORMAT_GROUP;
+    }
+    return attr;
+}
+
 bool perf_is_clock(const struct event_code *code)
 {
     return code->type == PERF_TYPE_SOFTWARE && code->config[0] <= PERF_COUNT_SW_TASK_CLOCK;

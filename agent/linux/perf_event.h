@@ -21,19 +21,23 @@ struct event_code {
 };
 
 enum {
-    SAMPLE_GROUPS_MAX = 4
+    SAMPLE_GROUPS_MAX = 4,
+    SAMPLE_MEMBERS_MAX = 1 + SAMPLE_READS_MAX + BRANCH_SLOTS_MAX,
 };
 
-/* How one kind of core is sampled: the event that drives it, and those that each sample reads. */
+/* How one kind of core is sampled: the event that drives it, those that log with its branches, and those that
+ * each sample reads. */
 struct sample_group {
     struct cpus cpus;
-    const char *name;
-    struct event_code codes[1 + SAMPLE_READS_MAX];
+    const char *names[SAMPLE_MEMBERS_MAX];
+    struct event_code codes[SAMPLE_MEMBERS_MAX];
     size_t size;
     uint8_t reads[SAMPLE_READS_MAX]; /* positions in `codes` */
     uint8_t read_count;
     uint64_t period; /* 0 to sample by frequency */
     bool pinned;
+    struct branch_layout branches; /* its sample_type is 0 for none */
+    uint32_t logging;              /* a bit for each position that logs */
 };
 
 struct perf_setup {
@@ -48,6 +52,10 @@ struct perf_setup {
  * needed. */
 int perf_setup_probe(struct perf_setup *setup, unsigned frequency, unsigned cpu,
                      struct limitations *limitations, struct error *error);
+
+/* The attributes of a group's member. The leader's are built on `samples`. */
+struct perf_event_attr perf_member_attr(const struct perf_event_attr *samples,
+                                        const struct sample_group *group, size_t member);
 
 /* For every task on one CPU; the leader may be -1. Returns a descriptor or a negative errno. */
 int perf_open(const struct perf_event_attr *attr, unsigned cpu, int leader_fd);

@@ -78,7 +78,9 @@ void ring_merge_round(struct ring_merge *merge, int64_t now_ns, record_handler *
         source->previous_head = source->head;
         source->head = ring_head(&source->ring);
         size_t room = source->ring.size - (source->head - source->ring.tail);
-        source->crowded = room < (source->sideband ? SIDEBAND_ROOM : SAMPLE_ROOM);
+        source->crowded = room < (source->sideband                      ? SIDEBAND_ROOM
+                                  : source->layout.branches.sample_type ? 2 * SAMPLE_ROOM
+                                                                        : SAMPLE_ROOM);
         if (peek(source, now_ns))
             merge->heap[count++] = source;
     }

@@ -18,7 +18,7 @@ struct ring_source {
     bool crowded; /* the ring was so full at the last round that the kernel may have lost records */
     bool missed;  /* samples have been lost since the last one */
     uint64_t reads[SAMPLE_READS_MAX]; /* as the last sample gave them */
-    int member_fds[SAMPLE_READS_MAX];
+    int member_fds[SAMPLE_READS_MAX + BRANCH_SLOTS_MAX];
     size_t member_count;
     uint64_t head;
     uint64_t previous_head;

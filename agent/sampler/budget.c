@@ -7,7 +7,7 @@
 #include "agent/courier/queue.h"
 #include "agent/linux/library_pool.h"
 #include "agent/sampler/capture.h"
-#include "agent/sampler/probe.h"
+#include "agent/sampler/sample_group.h"
 #include "common/units.h"
 
 /* From the linker: where the program's image starts, and where its initialised data ends. */
@@ -57,10 +57,11 @@ static size_t scratch_bytes(const struct settings *settings)
 }
 
 /* Together they stay within the 516K a CPU that the kernel lets an unprivileged user lock. */
-static struct ring_sizes plan_rings(const struct settings *settings, uint32_t scale)
+static struct ring_sizes plan_rings(const struct settings *settings, const struct counter_plan *counters,
+                                    uint32_t scale)
 {
     size_t share = (size_t)scale * 64 * KIB / cpus_count(&settings->present);
-    bool dense = settings->frequency > 500 || settings->period || settings->counters.branches;
+    bool dense = settings->frequency > 500 || settings->period || sample_group_has_branches(counters);
     return (struct ring_sizes){ring_bytes(share, 32 * KIB, dense ? 256 * KIB : 128 * KIB),
                                ring_bytes(share, 32 * KIB, 128 * KIB),
                                ring_bytes(share / 2, 8 * KIB, dense ? 64 * KIB : 128 * KIB)};
@@ -83,9 +84,9 @@ size_t budget_plan_overhead(struct budget *budget, const struct settings *settin
 /* Every capacity grows with one scale. Returns the total, with the smallest queue that suits that scale. */
 static size_t plan_scale(struct budget *budget, const struct settings *settings, uint32_t scale)
 {
-    const struct core_plan *reading = probe_reading_core(budget->counters);
+    const struct core_plan *reading = sample_group_reading_core(budget->counters);
     bool by_program = settings->counters.programs[0];
-    budget->rings = plan_rings(settings, scale);
+    budget->rings = plan_rings(settings, budget->counters, scale);
     budget->bpf.programs = 32 + 64 * scale;
     budget->bpf.counted =
         (struct program_capacity){by_program ? 32 * scale : 0, LESSER(2 + scale, RUN_METERS_MAX)};
@@ -96,6 +97,8 @@ static size_t plan_scale(struct budget *budget, const struct settings *settings,
                        .cgroups = 64 * scale},
         .rows = 768 * LESSER(scale, 24),
         .reads = reading ? reading->sample_metric.operand_count : 0,
+        .branches = sample_group_has_branches(budget->counters) ? 512 * LESSER(scale, 24) : 0,
+        .branch_slots = sample_group_logged(budget->counters).count,
         .batch_bytes = (32 + 4 * LESSER(scale, 16)) * KIB,
     };
     budget->queue_bytes = QUEUE_CLOSING_RESERVE + 2 * budget->pipeline.batch_bytes + (scale - 1) * 64 * KIB;

@@ -7,6 +7,7 @@
 
 #include "agent/bpf/loader.h"
 #include "agent/sampler/probe.h"
+#include "agent/sampler/sample_group.h"
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/units.h"
@@ -104,7 +105,7 @@ void capture_announce(const struct capture *capture)
         snprintf(rate, sizeof(rate), "with a period of %" PRIu64, group->period);
     else
         snprintf(rate, sizeof(rate), "at %u Hz", capture->settings->frequency);
-    log_info("ready: sampling %s %s on CPUs %s, by frame pointers, within %s", group->name, rate, cpus,
+    log_info("ready: sampling %s %s on CPUs %s, by frame pointers, within %s", group->names[0], rate, cpus,
              units_size(capture->settings->memory_bytes).text);
 }
 
@@ -122,7 +123,8 @@ int capture_start(struct capture *capture, struct courier_link *link, int epoll_
     int result;
     if ((result = probe_box(settings, plan, &setup, &device->limitations, error)) < 0)
         return result;
-    device->sampling = (struct sampling_facts){setup.groups[0].name, probe_reading_core(plan)};
+    device->sampling = (struct sampling_facts){setup.groups[0].names[0], sample_group_reading_core(plan)};
+    device->logged = sample_group_logged(plan);
     if (settings->counters.by_cgroup)
         counters_prepare_cgroups(&capture->counters, capture->budget->pipeline.attributor.cgroups,
                                  &settings->present);
@@ -166,11 +168,12 @@ static bool may_ship(struct capture *capture)
 
 bool capture_ship(struct capture *capture)
 {
-    bool ships = may_ship(capture);
-    capture->governor.excused |= ships;
-    if (ships)
-        shipper_step(&capture->shipper);
-    return ships;
+    if (!may_ship(capture))
+        return false;
+    int64_t before_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    shipper_step(&capture->shipper);
+    capture->governor.excused_ns += (uint64_t)(clock_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns);
+    return true;
 }
 
 static void take_record(void *context, const struct record *record)

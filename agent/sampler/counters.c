@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "agent/counters/branch_plan.h"
 #include "agent/counters/grouping.h"
 #include "agent/encode/counter_batches.h"
 #include "common/clock.h"
@@ -87,8 +88,14 @@ static void open_core(struct counters *counters, size_t core)
 void counters_start(struct counters *counters)
 {
     counters->start_ns = monotonic_ns();
-    for (size_t core = 0; core < counters->counting.plan->core_count; core++)
+    for (size_t core = 0; core < counters->counting.plan->core_count; core++) {
+        const struct core_plan *plan = &counters->counting.plan->cores[core];
+        branch_plan_log_left_out(plan);
+        lack(counters, LACKS_BRANCHES, plan->branches.why_not);
+        for (size_t i = 0; i < plan->branches.asked_count; i++)
+            lack(counters, LACKS_BRANCH_COUNTERS, plan->branches.asked[i].why_not[0]);
         open_core(counters, core);
+    }
 }
 
 void counters_reopen(struct counters *counters, const struct cpus *changed)

@@ -5,7 +5,7 @@
 
 void governor_start(struct governor *governor, uint32_t limit_ppm, uint32_t divisor_max)
 {
-    *governor = (struct governor){limit_ppm, 1, divisor_max, .last_ppm = NO_READING, .excused = true};
+    *governor = (struct governor){limit_ppm, 1, divisor_max, .last_ppm = NO_READING};
 }
 
 bool governor_due(const struct governor *governor, int64_t now_ns)
@@ -28,14 +28,14 @@ static uint32_t choose(const struct governor *governor, uint64_t cost_ppm)
 bool governor_judge(struct governor *governor, int64_t now_ns, uint64_t cpu_ns)
 {
     int64_t span_ns = now_ns - governor->window_ns;
-    uint64_t cost_ppm = (cpu_ns - LESSER(governor->window_cpu_ns, cpu_ns)) / (uint64_t)(span_ns / NS_PER_MS);
+    uint64_t cost_ppm = (cpu_ns - LESSER(governor->window_cpu_ns + governor->excused_ns, cpu_ns)) /
+                        (uint64_t)(span_ns / NS_PER_MS);
     uint32_t before = governor->divisor;
     governor->lowered_ns += before > 1 ? span_ns : 0;
-    if (!governor->excused && governor->last_ppm != NO_READING)
+    if (governor->last_ppm != NO_READING)
         governor->divisor = choose(governor, cost_ppm);
-    if (!governor->excused)
-        governor->last_ppm = governor->divisor == before ? cost_ppm : NO_READING;
-    governor->excused = false;
+    governor->last_ppm = governor->window_ns && governor->divisor == before ? cost_ppm : NO_READING;
+    governor->excused_ns = 0;
     governor->window_ns = now_ns;
     governor->window_cpu_ns = cpu_ns;
     return governor->divisor != before;

@@ -10,8 +10,9 @@ struct governor {
     int64_t window_ns; /* when the window began, and the CPU time then */
     uint64_t window_cpu_ns;
     int64_t lowered_ns;
-    uint64_t last_ppm; /* in the window before */
-    bool excused;      /* the window has had work that a lower rate would not spare */
+    uint64_t last_ppm;   /* in the window before */
+    uint64_t excused_ns; /* CPU time in the window for work that is done once, which a lower rate would not
+                            spare */
 };
 
 void governor_start(struct governor *governor, uint32_t limit_ppm, uint32_t divisor_max);

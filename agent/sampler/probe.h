@@ -6,7 +6,3 @@
 /* Fails if the box cannot be sampled at all. The limitations that could be found are filled in either way. */
 int probe_box(const struct settings *settings, const struct counter_plan *plan, struct perf_setup *setup,
               struct limitations *limitations, struct error *error);
-
-/* The core whose sample metric the profiles describe, or NULL. Cores that define it otherwise read nothing.
- */
-const struct core_plan *probe_reading_core(const struct counter_plan *plan);

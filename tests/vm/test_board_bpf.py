@@ -10,18 +10,18 @@ from programs import FILTER, annotate, assert_split, counts, events
 SCRIPT = f"""
 ip link add type veth; ip link set veth0 up; ip link set veth1 up
 name_run runs; start_agent --frequency 997 --bpf-code
-bpf_lab load {FILTER} sleep 0.3 burn 1.5 close
+bpf_lab load {FILTER} sleep 0.3 burn 1.2 close
 stop_agent
 
 name_run packets; start_agent --frequency 997
-bpf_lab load {FILTER} sleep 0.3 attach generic veth0 send veth1 3 attach none veth1 storm brief 1000 0
+bpf_lab load {FILTER} sleep 0.3 attach generic veth0 send veth1 2 attach none veth1 storm brief 1000 0
 stop_agent
 """
 
 
 @pytest.fixture(scope="module", params=ARM64_KERNELS)
 def boot(rack, request):
-    return rack.boot(SCRIPT, kernel=request.param, cpus=1, modules=("veth",))
+    return rack.boot(SCRIPT, kernel=request.param, cpus=1, pmu=False, modules=("veth",))
 
 
 def test_test_runs_and_packets_split_three_to_one(boot):
@@ -99,7 +99,7 @@ def hardened(rack):
         name_run tcx; start_agent --interval 200ms
         bpf_lab load classify attach tcx lo sleep 3 unlink close sleep 0.2
         stop_agent
-        """, kernel="aarch64-6.12")
+        """, kernel="aarch64-6.12", cpus=1, pmu=False)
 
 
 @pytest.mark.parametrize("run, limitation, missing", [
