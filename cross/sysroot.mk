@@ -73,8 +73,11 @@ zstd:
 		lib/common/*.c lib/compress/*.c lib/decompress/*.c,lib/zstd.h lib/zstd_errors.h)
 
 # Its headers have a folder to themselves, so that the sanitizer build can put them before the system's.
+# The edit mends a fault of 3.6.6: it offers RSA-PSS, and can verify it, but refuses a TLS 1.2 server that then
+# signs with it, as OpenSSL does with any RSA certificate.
 mbedtls:
 	$(call unpack,$@)
+	sed -i 's/if (!mbedtls_ssl_sig_alg_is_supported(ssl, sig_alg))/if (*pk_alg != MBEDTLS_PK_RSASSA_PSS \&\& !mbedtls_ssl_sig_alg_is_supported(ssl, sig_alg))/' $(WORK)/$@/library/ssl_tls12_client.c
 	cp $(HERE)/mbedtls-config.h $(WORK)/$@/include/mbedtls/mbedtls_config.h
 	$(call library,$@,mbedtls,-Iinclude -Ilibrary library/*.c,include/mbedtls/*.h,tls/mbedtls)
 	cp -R $(WORK)/$@/include/psa $(SYSROOT)/include/tls/

@@ -2,3 +2,9 @@
 
 HOST_FLAGS += -isystem $(HOST_SYSROOT)/include/tls
 SANITIZED_AGENT_LIBRARIES := $(patsubst -lmbedtls,$(HOST_SYSROOT)/lib/libmbedtls.a,$(SANITIZED_AGENT_LIBRARIES))
+
+# Installing Debian's nginx would start a service, so the tests take the program out of its package.
+NGINX := $(CACHE)/nginx-$(HOST_ARCH)/nginx
+$(NGINX):
+	tests/vm/fetch.sh $(@D) bookworm $(debian_$(HOST_ARCH)) nginx
+test-programs: $(NGINX)

@@ -61,7 +61,8 @@ void reload_run(struct reload *reload, const struct settings *running)
     route_free(reload->route);
     reload->route = route;
     /* A courier that has died needs no telling: its successor inherits the route. */
-    struct live_settings live = {fresh.labels, fresh.interval_ns};
+    struct live_settings live = {.labels = fresh.labels, .interval_ns = fresh.interval_ns};
+    memcpy(live.destination, fresh.collector.text, sizeof(live.destination));
     if (write(reload->changes_fd, &live, sizeof(live)) < 0 || route_send(route, reload->orders) == -EAGAIN) {
         log_warning("the sampler or the courier is not taking the new config; send SIGHUP again later");
         return;

@@ -43,8 +43,8 @@ static const struct filter_rule shared_rules[] = {
 
 static const struct filter_rule sampler_rules[] = {
     ALLOW(epoll_pwait), ALLOW(epoll_ctl), ALLOW(accept), ALLOW(accept4),
-    ALLOW(statfs), ALLOW(readlinkat), ALLOW(faccessat), ALLOW(name_to_handle_at), ALLOW(inotify_add_watch),
-    ALLOW(inotify_rm_watch), ALLOW(sched_getaffinity),
+    ALLOW(statfs), ALLOW(readlinkat), ALLOW(faccessat), ALLOW(sched_getaffinity),
+    ALLOW_WITHOUT(open_by_handle_at, 2, WRITING), /* a cgroup, by its id */
     ALLOW(perf_event_open), ALLOW(bpf),
     ALLOW(memfd_create), /* the vDSO is read as a file */
     ALLOW_MASKED(ioctl, 1, 0xff00, '$' << 8), /* perf's */

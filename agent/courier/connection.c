@@ -11,6 +11,8 @@
 #include "common/clock.h"
 
 #define STAGE_NS (20 * NS_PER_S)
+/* A lookup that takes longer goes on, for the next attempt to take over. */
+#define LOOKUP_NS (6 * NS_PER_S)
 /* For an address that is not the name's last. */
 #define IMPATIENT_NS (4 * NS_PER_S)
 
@@ -215,7 +217,7 @@ static int shake_hands(struct connection *connection, struct error *error)
 int connection_open(struct connection *connection, uint8_t *scratch, size_t capacity, struct error *error)
 {
     if (connection->stage == CONNECTION_CLOSED)
-        enter(connection, CONNECTION_RESOLVING, STAGE_NS);
+        enter(connection, CONNECTION_RESOLVING, LOOKUP_NS);
     int result = 0;
     while (result == 0 && connection->stage != CONNECTION_OPEN) {
         if (connection->stage == CONNECTION_RESOLVING)

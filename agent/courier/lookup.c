@@ -95,6 +95,15 @@ static void *work(void *context)
     return NULL;
 }
 
+/* The resolver would not say what was wrong with its socket. */
+static int try_marks(const struct socket_marks *marks, struct error *error)
+{
+    int fd = marks->device[0] ? socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0) : -1;
+    int result = fd < 0 ? 0 : lookup_mark_socket(fd, AF_INET, marks, error);
+    file_close(&fd);
+    return result;
+}
+
 static int start(struct lookup *lookup, const struct route *route, const struct url *peer,
                  struct error *error)
 {
@@ -107,6 +116,9 @@ static int start(struct lookup *lookup, const struct route *route, const struct 
         resolve(lookup, AI_NUMERICHOST);
         return 0;
     }
+    int result = try_marks(&route->marks, error);
+    if (result < 0)
+        return result;
     lookup->done_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
     int failure = lookup->done_fd < 0 ? errno : pthread_create(&lookup->thread, NULL, work, lookup);
     lookup->running = !failure;

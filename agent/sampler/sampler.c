@@ -93,6 +93,7 @@ static void take_changes(const struct sampler_setup *setup)
     for (struct live_settings live; read(setup->changes_fd, &live, sizeof(live)) == sizeof(live);) {
         setup->settings->labels = live.labels;
         setup->settings->interval_ns = live.interval_ns;
+        memcpy(setup->settings->collector.text, live.destination, sizeof(live.destination));
     }
 }
 

@@ -48,4 +48,5 @@ struct settings {
 struct live_settings {
     struct labels labels;
     int64_t interval_ns;
+    char destination[sizeof(((struct url *)0)->text)]; /* for `status` */
 };

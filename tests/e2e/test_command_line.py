@@ -6,13 +6,9 @@ import shutil
 
 import pytest
 from harness import AGENT, COLLECTOR, ROOT, WORKLOADS, eventually, run, samples, through
+from peers import as_nobody
 
 CLEAN = "# A router\ncollector = http://127.0.0.1:1\ndevice = café\nlabel = firmware=4.2\nmemory = 64M\nstate-dir = /x\n"
-
-
-def as_nobody(*capabilities):
-    granted = ",".join(["-all", *(f"+{name}" for name in capabilities)])
-    return "setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", f"--inh-caps={granted}", f"--ambient-caps={granted}"
 
 
 def plan_with(lab, content, *flags, status=0):
@@ -140,6 +136,7 @@ def test_without_permission_the_error_names_the_capability_and_the_sysctl(lab):
     if int(open("/proc/sys/kernel/perf_event_paranoid").read()) <= 0:
         pytest.skip("this machine lets every user sample the whole box")
     program = shutil.copy(AGENT, lab.folder)
+    lab.folder.chmod(0o777)
     for command in ("run", "--output", "/dev/null", "--state-dir", lab.folder), ("check",):
         result = run(*as_nobody(), program, *command, status=1)
         assert re.search(r"CAP_PERFMON.*kernel\.perf_event_paranoid", result.stdout + result.stderr)
