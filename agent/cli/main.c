@@ -7,6 +7,7 @@ int main(int argc, char **argv)
         {"run", "Sample the whole box, and send batches to a collector or a file", command_run},
         {"check", "Show what this box supports, and the remedy for what it lacks", command_check},
         {"plan", "Show how `run` would divide its memory, and group its counters", command_plan},
+        {"replay", "Feed a perf.data file through the same pipeline", command_replay},
         {"status", "Show the health of the agent that is running", command_status},
         {0},
     };

@@ -127,7 +127,7 @@ static void read_capture_clock(WireClock *clock, const struct capture_clock *cap
     clock->replayed = true;
     if (capture->dated)
         clock->wall_ns = (int64_t)((uint64_t)end_ns + capture->wall_offset_ns);
-    clock->remaining_ns = (uint64_t)GREATER(capture->last_ns - end_ns, 0);
+    clock->remaining_ns = (uint64_t)LESSER(GREATER(capture->last_ns - end_ns, 0), INT64_C(1) << 59);
 }
 
 void sealer_begin(struct sealer *sealer, enum batch_class class, int64_t start_ns, int64_t end_ns)

@@ -16,7 +16,9 @@ static const char usage[] =
     "  devices  The boxes, with their labels and what they lack\n"
     "  profile  Where the CPU time went\n"
     "  counters Counted events and metrics, for the box, its CPUs and its cgroups\n"
-    "  events   Cgroups that were created and removed\n"
+    "  annotate The samples of a BPF program, by line of its source\n"
+    "  branches Hot and badly predicted branches, and profiles for AutoFDO and BOLT\n"
+    "  events   Cgroups and BPF programs that came and went\n"
     "  health   Samples seen, stored and dropped, and what the agent cost";
 
 struct source {
@@ -24,6 +26,8 @@ struct source {
     const char *data;
     struct remote remote;
     struct buffer parameters; /* the request, as a query string */
+    const char *binary;
+    struct buffer binary_module;
 };
 
 static int add_file(void *field, const char *value, struct error *error)
@@ -42,6 +46,8 @@ static const struct flag source_flags[] = {
     {"cert", "FILE", "With --url: a reader's certificate", flag_set_text,
      offsetof(struct source, remote.cert), false},
     {"key", "FILE", "The certificate's key", flag_set_text, offsetof(struct source, remote.key), false},
+    {"binary", "FILE", "The program or library whose branches to show or export", flag_set_text,
+     offsetof(struct source, binary), false},
     {0},
 };
 
@@ -64,12 +70,31 @@ static int query_locally(const struct source *source, const struct query_kind *k
     return result < 0 ? -EIO : 0;
 }
 
+/* The file is read here, since a collector opens no path that a request names. */
+static int describe_binary(struct source *source, struct request *request, struct error *error)
+{
+    struct buffer layout = {0};
+    int result = binary_layout_read(source->binary, &layout, &source->binary_module, error);
+    if (result == 0 && !request->layout.count) {
+        result = binary_layout_parse(&request->layout, buffer_text(&layout), error);
+        remote_add_parameter(&source->parameters, "segments", buffer_text(&layout));
+    }
+    if (result == 0 && !request->module) {
+        request->module = buffer_text(&source->binary_module);
+        remote_add_parameter(&source->parameters, "module", request->module);
+    }
+    buffer_free(&layout);
+    return result;
+}
+
 /* Fails with -EINVAL for a wrong call. */
-static int answer(const struct command_line *line, struct source *source, const struct request *request,
+static int answer(const struct command_line *line, struct source *source, struct request *request,
                   struct buffer *out, struct error *error)
 {
     if (line->operand_count != 1)
         return error_set(error, EINVAL, "name one kind of query, such as `query profile`; --help lists them");
+    if (source->binary && describe_binary(source, request, error) < 0)
+        return -EINVAL;
     const struct query_kind *kind = query_find(line->operands[0], request, error);
     if (!kind)
         return -EINVAL;
@@ -114,6 +139,7 @@ int command_query(int argc, char **argv)
     buffer_free(&out);
     buffer_free(&source.files);
     buffer_free(&source.parameters);
+    buffer_free(&source.binary_module);
     request_free(&request);
     return status;
 }

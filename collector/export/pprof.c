@@ -106,8 +106,9 @@ static uint64_t location_of(struct writer *writer, uint32_t number)
 
 static void write_sample(struct writer *writer, const struct named_sample *named)
 {
-    char cpu[16];
-    snprintf(cpu, sizeof(cpu), "%u", named->cpu);
+    char cpu[16] = "unknown";
+    if (named->cpu != WIRE_CPU_UNKNOWN)
+        snprintf(cpu, sizeof(cpu), "%u", named->cpu);
     const char *const pairs[][2] = {{"comm", named->comm},
                                     {"cgroup", named->cgroup},
                                     {"cpu", cpu},

@@ -49,6 +49,11 @@ void profile_write_json(struct buffer *out, const struct named_profile *profile)
                       (json_int_t)sample.cpu, "context", context_names[sample.context], "event", sample.event,
                       "stack", stack, "kernel_frames", (json_int_t)sample.kernel_depth, "samples",
                       (json_int_t)sample.counts.samples, "weight", (json_int_t)sample.counts.weight);
+        const char *module =
+            sample.depth ? namer_describe(&profile->namer, sample.functions[sample.depth - 1]).module : "";
+        json_object_set_new(row, "module", json_string(module));
+        if (sample.cpu == WIRE_CPU_UNKNOWN)
+            json_object_set_new(row, "cpu", json_null());
         if (sample.rule)
             add_reads(row, profile, &sample);
         listing_write_json(out, row);

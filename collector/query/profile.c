@@ -217,7 +217,7 @@ static void write_profile(struct query *query, struct named_profile *profile)
     case FORMAT_FOLDED:
         profile_write_folded(query->out, profile);
         break;
-    case FORMAT_PPROF:
+    default:
         profile_write_pprof(query->out, profile);
         break;
     }

@@ -5,8 +5,9 @@
 #define QUERY_BYTES_MAX (512 * MIB)
 
 static const struct query_kind kinds[] = {
-    {"devices", query_devices}, {"profile", query_profile},   {"counters", query_counters},
-    {"events", query_events},   {"annotate", query_annotate}, {"health", query_health},
+    {"devices", query_devices},   {"profile", query_profile},   {"counters", query_counters},
+    {"events", query_events},     {"annotate", query_annotate}, {"health", query_health},
+    {"branches", query_branches},
 };
 
 const struct query_kind *query_find(const char *name, const struct request *request, struct error *error)
@@ -15,11 +16,17 @@ const struct query_kind *query_find(const char *name, const struct request *requ
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
         names[i] = kinds[i].name;
     int position = flag_choose(name, names, COUNT_OF(names), error);
+    const char *fault = position < 0 || !request
+                            ? NULL
+                            : query_branches_fault(request, kinds[position].answer == query_branches);
     if (position < 0)
         error_prefix(error, "unknown kind of query: ");
     else if (!request)
         return &kinds[position];
-    else if (request->format > FORMAT_JSON && kinds[position].answer != query_profile)
+    else if (fault)
+        error_write(error, "%s", fault);
+    else if ((request->format == FORMAT_FOLDED || request->format == FORMAT_PPROF) &&
+             kinds[position].answer != query_profile)
         error_write(error, "folded and pprof are formats of profile only; use top or json for %s", name);
     else if (kinds[position].answer == query_annotate && !request->program)
         error_write(error, "annotate needs --program NAME; `query events` lists the programs");

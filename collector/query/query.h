@@ -49,6 +49,10 @@ void query_counters(struct query *query);
 void query_events(struct query *query);
 void query_annotate(struct query *query);
 void query_health(struct query *query);
+void query_branches(struct query *query);
+
+/* What is wrong with the parts of a request that concern branches, or NULL. */
+const char *query_branches_fault(const struct request *request, bool of_branches);
 
 /* Adds the samples that pass the request's filters. */
 struct named_profile;

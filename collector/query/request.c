@@ -56,9 +56,17 @@ static int set_scope(void *field, const char *value, struct error *error)
 
 static int set_format(void *field, const char *value, struct error *error)
 {
-    static const char *const names[] = {"top", "json", "folded", "pprof"};
+    static const char *const names[] = {"top", "json", "folded", "pprof", "autofdo", "bolt"};
     int position = flag_choose(value, names, COUNT_OF(names), error);
     *(enum format *)field = GREATER(position, 0);
+    return LESSER(position, 0);
+}
+
+static int set_order(void *field, const char *value, struct error *error)
+{
+    static const char *const names[] = {"count", "mispredicted", "cycles"};
+    int position = flag_choose(value, names, COUNT_OF(names), error);
+    *(enum branch_order *)field = GREATER(position, 0);
     return LESSER(position, 0);
 }
 
@@ -93,10 +101,19 @@ const struct flag request_flags[] = {
      FIELD(weight), false},
     {"idle", NULL, "Also show samples that are nothing but the idle loop", flag_set_switch, FIELD(idle),
      false},
-    {"format", "FORMAT", "top (a table), json, and for profile also folded and pprof (top)", set_format,
+    {"module", "NAME", "Only branches in this file, by name or build id", flag_set_text, FIELD(module),
+     false},
+    {"runs", NULL, "The straight runs between branches, in place of the edges", flag_set_switch, FIELD(runs),
+     false},
+    {"sort", "ORDER", "Branches by count, mispredicted or cycles (count)", set_order, FIELD(order), false},
+    {"segments", "LIST", "Where --module is loaded, for an export; --binary fills it in", binary_layout_parse,
+     FIELD(layout), false},
+    {"format", "FORMAT",
+     "top (a table) or json; folded or pprof for profile; autofdo or bolt for branches (top)", set_format,
      FIELD(format), false},
     {"json", NULL, "The same as --format json", set_json, FIELD(format), false},
-    {"limit", "N", "Functions in profile's table; 0 is all (50)", set_count, FIELD(limit), false},
+    {"limit", "N", "Lines in the table of profile or branches; 0 is all (50)", set_count, FIELD(limit),
+     false},
     {0},
 };
 

@@ -1,6 +1,7 @@
 /* What a query asks for. One table serves the command line's flags and the HTTP API's parameters. */
 #pragma once
 
+#include "collector/export/binary_layout.h"
 #include "collector/store/store.h"
 #include "common/flags.h"
 
@@ -9,6 +10,14 @@ enum format {
     FORMAT_JSON,
     FORMAT_FOLDED,
     FORMAT_PPROF,
+    FORMAT_AUTOFDO,
+    FORMAT_BOLT,
+};
+
+enum branch_order {
+    BY_COUNT,
+    BY_MISPREDICTED,
+    BY_CYCLES,
 };
 
 /* Text points at the arguments that it came from. */
@@ -26,6 +35,12 @@ struct request {
     bool weight;
     enum format format;
     uint64_t limit;
+
+    /* Of branches. */
+    const char *module;
+    bool runs;
+    enum branch_order order;
+    struct binary_layout layout;
 };
 
 extern const struct flag request_flags[];

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Usage: fetch.sh FOLDER SUITE ARCH kernel|busybox|nginx
-# Unpacks Debian's current cloud kernel, its static busybox or its nginx into FOLDER. apt checks the archive's
+# Usage: fetch.sh FOLDER SUITE ARCH kernel|busybox|nginx|perf
+# Unpacks Debian's current cloud kernel, its static busybox, its nginx or its perf into FOLDER. apt checks the archive's
 # signature, in a state of its own, so the machine's sources and package lists are left alone.
 set -euo pipefail
 
@@ -53,6 +53,28 @@ take_busybox() {
 take_nginx() {
     unpack nginx
     mv "$scratch/package/usr/sbin/nginx" "$scratch/result/nginx"
+}
+
+# take_with_libraries FILE TARGET
+take_with_libraries() {
+    local library
+    cp --dereference "$1" "$2"
+    for library in $(readelf --dynamic "$1" | sed -n 's/.*(NEEDED).*\[\(.*\)\]/\1/p'); do
+        [ -e "$scratch/result/lib/$library" ] ||
+            take_with_libraries "$(find "$scratch/package" -name "$library" -print -quit)" "$scratch/result/lib/$library"
+    done
+}
+
+take_perf() {
+    local package
+    echo "boards: downloading linux-perf and its libraries ($suite, $arch)"
+    mkdir -p "$scratch/archives/partial" "$scratch/result/lib"
+    private_apt apt-get install --download-only --no-install-recommends --yes linux-perf >/dev/null ||
+        fail "cannot download linux-perf from $suite"
+    for package in "$scratch"/archives/*.deb; do
+        dpkg-deb --extract "$package" "$scratch/package"
+    done
+    take_with_libraries "$scratch/package/usr/bin/perf" "$scratch/result/perf"
 }
 
 command -v apt-get >/dev/null || fail "the boards' kernels are fetched with apt, which this machine lacks"

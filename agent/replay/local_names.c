@@ -1,0 +1,87 @@
+#include "agent/replay/local_names.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "agent/replay/table_run.h"
+#include "common/text.h"
+
+enum {
+    TABLES_REMEMBERED = 1024
+};
+
+struct copy {
+    int fd;
+    struct elf_file elf;
+};
+
+void local_names_init(struct local_names *names, struct arena *arena, struct attributor *attributor,
+                      struct sealer *sealer, const char *root)
+{
+    *names = (struct local_names){.root = root};
+    shipper_init(&names->shipper, arena, attributor, sealer);
+    written_tables_init(&names->written, arena, TABLES_REMEMBERED);
+}
+
+/* The path is the capture's word, so nothing but a plain file is opened. */
+static void consider(struct copy *best, const struct build_id *id, const char *folder, const char *rest)
+{
+    char path[PATH_MAX];
+    struct stat status;
+    if (snprintf(path, sizeof(path), "%s%s", folder, rest) >= (int)sizeof(path) ||
+        text_after(path, "/proc/") || text_after(path, "/sys/") || stat(path, &status) < 0 ||
+        !S_ISREG(status.st_mode) || !status.st_size)
+        return;
+    struct copy copy = {.fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY)};
+    if (copy.fd >= 0 && elf_file_read(&copy.elf, copy.fd) && build_id_equal(&copy.elf.id, id) &&
+        copy.elf.source > best->elf.source) {
+        file_close(&best->fd);
+        *best = copy;
+    } else {
+        file_close(&copy.fd);
+    }
+}
+
+/* At its own path, or in the cache in which perf keeps what it has sampled. */
+static struct copy find_copy(const struct local_names *names, const struct module *module)
+{
+    const struct build_id *id = &module->code.id;
+    struct copy best = {.fd = -1};
+    if (module->key.inode)
+        consider(&best, id, names->root, module->key.path);
+    const char *home = getenv("HOME");
+    char hex[2 * sizeof(id->bytes) + 1];
+    char cached[sizeof(hex) + 32];
+    text_to_hex(hex, id->bytes, id->size);
+    snprintf(cached, sizeof(cached), "/.debug/.build-id/%.2s/%s/%s", hex, hex + 2,
+             module->key.inode ? "elf" : "vdso");
+    if (home && best.elf.source != WIRE_SOURCE(SYMTAB))
+        consider(&best, id, home, cached);
+    return best;
+}
+
+void local_names_send(void *context, const struct module *module)
+{
+    struct local_names *names = context;
+    const struct build_id *id = &module->code.id;
+    names->sampled++;
+    names->without_id += !id->size;
+    struct copy copy = id->size ? find_copy(names, module) : (struct copy){.fd = -1};
+    if (copy.fd < 0)
+        return;
+    names->found++;
+    struct shipper *shipper = &names->shipper;
+    modules_hold(&shipper->attributor->modules, id, copy.fd, true);
+    uint64_t key = batch_table_key(id->bytes, id->size, copy.elf.source);
+    if (!table_run_is_written(&names->written, key)) {
+        struct run_place place = table_run_enter(
+            shipper->sealer, hash_word(hash_word(key, copy.elf.symbols.size), copy.elf.strings.size));
+        for (shipper_want(shipper, id); shipper_busy(shipper);)
+            shipper_step(shipper);
+        table_run_leave(shipper->sealer, place);
+    }
+    modules_let_go(&shipper->attributor->modules, INT64_MAX);
+}

@@ -1,0 +1,19 @@
+/* Sends the symbol table of each sampled file that this machine has a copy of: one with the same build id. */
+#pragma once
+
+#include "agent/names/written_tables.h"
+
+struct local_names {
+    struct shipper shipper;
+    struct written_tables written;
+    const char *root; /* what the capture's paths are below; "" for this machine's own root */
+    uint32_t sampled;
+    uint32_t without_id;
+    uint32_t found;
+};
+
+void local_names_init(struct local_names *names, struct arena *arena, struct attributor *attributor,
+                      struct sealer *sealer, const char *root);
+
+/* A module_watcher's `sampled`. */
+void local_names_send(void *names, const struct module *module);

@@ -1,0 +1,183 @@
+/* `query branches`: the hot or badly predicted edges, or the straight runs, by name. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "collector/export/feedback.h"
+#include "collector/export/listing.h"
+
+static uint64_t rank_of(const struct branch_sum *sum, enum branch_order order)
+{
+    return order == BY_MISPREDICTED ? sum->mispredicted : order == BY_CYCLES ? sum->cycles : sum->count;
+}
+
+static int by_rank(const void *left, const void *right, void *context)
+{
+    const struct branch_sums *sums = context;
+    uint32_t a = *(const uint32_t *)left;
+    uint32_t b = *(const uint32_t *)right;
+    const struct branch_sum *a_sum = dictionary_value(&sums->items, a);
+    const struct branch_sum *b_sum = dictionary_value(&sums->items, b);
+    enum branch_order wanted = sums->query->request->order;
+    int order = ORDER(rank_of(b_sum, wanted), rank_of(a_sum, wanted));
+    order = order ? order : ORDER(b_sum->count, a_sum->count);
+    return order ? order : ORDER(a, b);
+}
+
+static uint32_t function_at(struct branch_sums *sums, struct code_place place)
+{
+    return namer_function(&sums->namer, branch_sums_module(sums, place)->namer_module, place.offset, false);
+}
+
+static bool is_in_program(struct branch_sums *sums, struct code_place place)
+{
+    struct function function = namer_describe(&sums->namer, function_at(sums, place));
+    return function_in_program(&function, sums->query->request->program);
+}
+
+static bool is_listed(struct branch_sums *sums, const struct branch_ends *ends)
+{
+    const struct request *request = sums->query->request;
+    if (ends->is_run != request->runs)
+        return false;
+    return !request->program || is_in_program(sums, ends->from) || is_in_program(sums, ends->to);
+}
+
+static json_t *place_json(struct branch_sums *sums, struct code_place place)
+{
+    const char *module = dictionary_key(&sums->texts, branch_sums_module(sums, place)->name);
+    return json_sprintf("%s+0x%" PRIx64, module, place.offset);
+}
+
+static void describe_end(json_t *row, struct branch_sums *sums, struct code_place place,
+                         const char *const keys[3])
+{
+    json_object_set_new(row, keys[0],
+                        json_string(namer_describe(&sums->namer, function_at(sums, place)).name));
+    json_object_set_new(row, keys[1],
+                        json_string(dictionary_key(&sums->texts, branch_sums_module(sums, place)->name)));
+    json_object_set_new(row, keys[2], json_integer((json_int_t)place.offset));
+}
+
+static json_t *row_of(struct branch_sums *sums, const struct branch_ends *ends, const struct branch_sum *sum)
+{
+    json_t *counters = json_object();
+    json_t *saturated = json_object();
+    for (uint32_t next = sum->counters; next;) {
+        const struct logged_sum *logged = dictionary_value(&sums->counters, next - 1);
+        const char *event = dictionary_key(&sums->texts, logged->event);
+        json_object_set_new(counters, event, json_integer((json_int_t)logged->sum));
+        json_object_set_new(saturated, event, json_integer((json_int_t)logged->saturated));
+        next = logged->next;
+    }
+    json_t *row = json_pack("{ss}", "kind", ends->is_run ? "run" : "edge");
+    describe_end(row, sums, ends->from, (const char *const[]){"from", "from_module", "from_offset"});
+    describe_end(row, sums, ends->to, (const char *const[]){"to", "to_module", "to_offset"});
+    json_object_update_new(row,
+                           json_pack("{sI sI sI sI sI so so}", "count", (json_int_t)sum->count,
+                                     "mispredicted", (json_int_t)sum->mispredicted, "judged",
+                                     (json_int_t)sum->judged, "cycles", (json_int_t)sum->cycles, "timed",
+                                     (json_int_t)sum->timed, "counters", counters, "saturated", saturated));
+    return row;
+}
+
+/* What the PMU did not measure is left blank. */
+static json_t *fit_for_table(json_t *row, struct branch_sums *sums, const struct branch_ends *ends,
+                             const struct branch_sum *sum)
+{
+    json_object_set_new(row, "from_at", place_json(sums, ends->from));
+    json_object_set_new(row, "to_at", place_json(sums, ends->to));
+    if (sum->judged)
+        json_object_set_new(row, "missed_percent",
+                            json_real(100.0 * (double)sum->mispredicted / (double)sum->judged));
+    else
+        json_object_del(row, "mispredicted");
+    if (sum->timed)
+        json_object_set_new(row, "mean_cycles", json_real((double)sum->cycles / (double)sum->timed));
+    return row;
+}
+
+static void write_table(struct branch_sums *sums, const json_t *rows)
+{
+    bool runs = sums->query->request->runs;
+    bool logged = dictionary_count(&sums->counters);
+    const struct {
+        struct column column;
+        bool shown;
+    } offered[] = {
+        {{"COUNT", "count"}, true},
+        {{"MISSED", "mispredicted"}, !runs},
+        {{"RATE", "missed_percent"}, !runs},
+        {{"MEAN CYCLES", "mean_cycles"}, true},
+        {{"FROM", "from"}, true},
+        {{"TO", "to"}, !runs},
+        {{"FROM AT", "from_at"}, true},
+        {{"TO AT", "to_at"}, true},
+        {{"EVENTS", "counters"}, logged},
+        {{"SATURATED", "saturated"}, logged},
+    };
+    struct column columns[COUNT_OF(offered) + 1] = {0};
+    for (size_t i = 0, count = 0; i < COUNT_OF(offered); i++)
+        if (offered[i].shown)
+            columns[count++] = offered[i].column;
+    listing_write(
+        sums->query->out, rows, columns,
+        runs
+            ? "No run matches. Runs need branch stacks of every kind of branch, with no filter such as calls."
+            : "No branch matches. They come from `perfmote run --branches`, or a replay of `perf record "
+              "-b`.");
+}
+
+static void write_list(struct branch_sums *sums)
+{
+    struct query *query = sums->query;
+    bool as_table = query->request->format == FORMAT_TOP;
+    uint64_t limit = as_table && query->request->limit ? query->request->limit : UINT64_MAX;
+    uint32_t *order = dictionary_sorted(&sums->items, by_rank, sums);
+    json_t *rows = json_array();
+    const size_t row_bytes = 4 * KIB; /* about what a table's row holds until it is written */
+    for (uint32_t i = 0; i < dictionary_count(&sums->items) && json_array_size(rows) < limit &&
+                         query_within(query, namer_bytes(&sums->namer) + query->out->size +
+                                                 json_array_size(rows) * row_bytes);
+         i++) {
+        const struct branch_ends *ends = dictionary_key(&sums->items, order[i]);
+        const struct branch_sum *sum = dictionary_value(&sums->items, order[i]);
+        if (!is_listed(sums, ends))
+            continue;
+        json_t *row = row_of(sums, ends, sum);
+        if (as_table)
+            json_array_append(rows, fit_for_table(row, sums, ends, sum));
+        else
+            listing_write_json(query->out, row);
+        json_decref(row);
+    }
+    if (as_table)
+        write_table(sums, rows);
+    json_decref(rows);
+    free(order);
+}
+
+const char *query_branches_fault(const struct request *request, bool of_branches)
+{
+    bool exports = request->format == FORMAT_AUTOFDO || request->format == FORMAT_BOLT;
+    if (!of_branches)
+        return exports || request->module || request->runs || request->order || request->layout.count
+                   ? "autofdo, bolt, --binary, --module, --segments, --runs and --sort are for branches only"
+                   : NULL;
+    if (request->context >= 0)
+        return "a branch stack may span several contexts, so branches cannot be chosen by one; leave "
+               "--context out";
+    if (exports && (!request->module || !request->layout.count))
+        return "an export is for one program or library: give --binary FILE, or --module and --segments";
+    return NULL;
+}
+
+void query_branches(struct query *query)
+{
+    struct branch_sums sums;
+    branch_sums_read(&sums, query);
+    if (query->result == 0 && query->request->format > FORMAT_JSON)
+        query->result = feedback_write(query->out, &sums, query->error);
+    else if (query->result == 0)
+        write_list(&sums);
+    branch_sums_free(&sums);
+}
