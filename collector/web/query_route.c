@@ -15,7 +15,8 @@ static void answer(struct querier *querier, struct exchange *exchange)
     if (result < 0) {
         log_error("a query failed: %s", error.text);
         exchange_refuse(exchange,
-                        result == -E2BIG ? MHD_HTTP_UNPROCESSABLE_CONTENT : MHD_HTTP_INTERNAL_SERVER_ERROR,
+                        result == -E2BIG || result == -EINVAL ? MHD_HTTP_UNPROCESSABLE_CONTENT
+                                                              : MHD_HTTP_INTERNAL_SERVER_ERROR,
                         error.text);
         return;
     }
