@@ -7,6 +7,8 @@ set_up() {
         mount -t proc proc /proc &&
         mount -t sysfs sysfs /sys &&
         mount -t devtmpfs devtmpfs /dev || return
+    # When the host is busy, interrupts seem slow, and the kernel would lower its limit on the rate of samples.
+    echo 0 >/proc/sys/kernel/perf_cpu_time_max_percent
     while read -r module; do
         insmod "/modules/$module.ko" && rm "/modules/$module.ko" || return
     done </modules/order
