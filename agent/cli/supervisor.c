@@ -8,6 +8,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -112,6 +113,10 @@ static void adjust_process(void)
     if (setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY}) < 0)
         raise_limit(RLIMIT_MEMLOCK);
     prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0); /* one huge page would be most of the budget */
+    /* A failed write should be an error. */
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    signal(SIGCHLD, SIG_DFL);
 }
 
 static void volunteer_for_oom_killer(void)
@@ -151,17 +156,31 @@ static int connect_children(struct supervisor *supervisor, const struct budget *
     return settings->output[0] ? LESSER(output_fd, 0) : 0;
 }
 
+/* Not before the output is open: that waits for a pipe's reader, and must be interruptible. */
 static void block_signals(struct supervisor *supervisor)
 {
-    /* A failed write should be an error, and the children inherit what is blocked here. */
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN);
-    signal(SIGCHLD, SIG_DFL);
     sigemptyset(&supervisor->signals);
     const int blocked[] = {SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGCHLD};
     for (size_t i = 0; i < COUNT_OF(blocked); i++)
         sigaddset(&supervisor->signals, blocked[i]);
     sigprocmask(SIG_BLOCK, &supervisor->signals, NULL);
+}
+
+/* Never through a link: whoever may write to the state folder could then be given any folder on the box. */
+static void give_spool_to_courier(const struct supervisor *supervisor)
+{
+    const struct state_dir *state = &supervisor->state;
+    struct stat opened;
+    struct stat named;
+    if (fstat(state->spool_fd, &opened) < 0 || opened.st_uid == supervisor->user.uid ||
+        fstatat(state->folder_fd, STATE_SPOOL_NAME, &named, AT_SYMLINK_NOFOLLOW) < 0)
+        return;
+    bool linked = opened.st_ino != named.st_ino || opened.st_dev != named.st_dev;
+    /* A disk that is read-only is the spool's to report. */
+    if (linked || (fchown(state->spool_fd, supervisor->user.uid, supervisor->user.gid) < 0 && errno != EROFS))
+        log_warning("cannot give %s/" STATE_SPOOL_NAME " to the courier: %s. Make user %u its owner",
+                    supervisor->settings->state_dir, linked ? "it is a link" : strerror(errno),
+                    supervisor->user.uid);
 }
 
 static int claim_state(struct supervisor *supervisor, struct error *error)
@@ -170,12 +189,8 @@ static int claim_state(struct supervisor *supervisor, struct error *error)
     int result = state_dir_claim(&supervisor->state, supervisor->settings, error);
     if (result < 0)
         return result;
-    int spool_fd = supervisor->state.spool_fd;
-    /* A disk that is read-only has been reported already. */
-    if (spool_fd >= 0 && fchown(spool_fd, supervisor->user.uid, supervisor->user.gid) < 0 && errno == EPERM)
-        log_warning(
-            "cannot give the spool to the courier's user: %m. Grant CAP_CHOWN, or chown %s/" STATE_SPOOL_NAME,
-            supervisor->settings->state_dir);
+    if (supervisor->state.spool_fd >= 0)
+        give_spool_to_courier(supervisor);
     if (pipe2(changes, O_NONBLOCK | O_CLOEXEC) < 0)
         return error_set(error, errno, "cannot connect to the sampler: %m");
     supervisor->sampler_changes_fd = changes[0];
@@ -189,7 +204,6 @@ static int prepare(struct supervisor *supervisor, const struct budget *budget)
     struct error error;
     supervisor->state = (struct state_dir){.folder_fd = -1, .listen_fd = -1, .spool_fd = -1};
     supervisor->sampler_changes_fd = -1;
-    block_signals(supervisor);
     adjust_process();
     int result = reload_begin(&supervisor->reload, supervisor->settings, &error);
     if (result == 0)
@@ -261,6 +275,7 @@ static int supervise(struct supervisor *supervisor, struct producer producer)
 {
     struct error error;
     pid_t parent = getpid();
+    block_signals(supervisor);
     supervisor->sampler_pid = fork();
     if (supervisor->sampler_pid == 0)
         _exit(be_producer(supervisor, producer, parent));

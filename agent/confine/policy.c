@@ -92,7 +92,8 @@ static const struct filter_rule network_rules[] = {
 
 uint64_t policy_supervisor_capabilities(void)
 {
-    return CAPABILITY(SETUID) | CAPABILITY(SETGID) | CAPABILITY(KILL) | CAPABILITY(DAC_OVERRIDE);
+    return CAPABILITY(SETUID) | CAPABILITY(SETGID) | CAPABILITY(KILL) | CAPABILITY(DAC_OVERRIDE) |
+           CAPABILITY(DAC_READ_SEARCH);
 }
 
 uint64_t policy_sampler_capabilities(const struct settings *settings)

@@ -19,8 +19,8 @@ enum {
     /* The courier's part of the library pool, for an acknowledgement or a name lookup, and the lookup's
      * stack. */
     PLAIN_BYTES = 40 * 1024,
-    /* The stack under a handshake, and the supervisor's pool and stack while it checks a key. */
-    HANDSHAKE_BYTES = 40 * 1024,
+    /* The lookup's stack, and the supervisor's part of the pool, where it checks a key. */
+    HANDSHAKE_BYTES = 28 * 1024,
 };
 
 union descriptor_message {

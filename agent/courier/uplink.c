@@ -23,8 +23,9 @@ void uplink_init(struct uplink *uplink, struct arena *arena, const struct route 
     *uplink = (struct uplink){.route = route, .received = arena_take(arena, ANSWER_BYTES)};
     uplink->head = arena_take(arena, HEAD_BYTES);
     connection_init(&uplink->connection, route);
-    uint8_t boot_id[16];
-    file_boot_id(boot_id);
+    uint8_t boot_id[16] = {0};
+    if (route && route->collector.host[0])
+        file_boot_id(boot_id);
     text_to_hex(uplink->boot_id, boot_id, sizeof(boot_id));
 }
 

@@ -20,7 +20,7 @@ def test_the_agent_is_static_stripped_and_under_1_mb(arch, machine):
     assert machine in headers and not re.search(r"INTERP|DYNAMIC|\.symtab", headers)
     assert agent.stat().st_size <= 10**6
     symbols = run("readelf", "-sW", f"{agent}.debug").stdout
-    for function in "bpf_prog_get_next_id", "elf_begin", "protobuf_c_message_pack_to_buffer", "__init_tls":
+    for function in "bpf_prog_get_next_id", "elf_begin", "mbedtls_ssl_read", "protobuf_c_message_pack_to_buffer", "__init_tls":
         assert re.search(rf"FUNC .* {function}\n", symbols)
     assert not re.search(r"__libc_malloc_impl|__simple_malloc|_int_malloc", symbols), "an allocator outside the budget"
     emulator = [] if arch == platform.machine() else [f"qemu-{arch}"]

@@ -48,7 +48,7 @@ def descriptors_of(pid):
 def test_each_process_has_only_what_its_job_needs_and_so_has_the_next_courier(lab, flags, uid, more):
     agent = lab.agent("--collector", "http://127.0.0.1:1", "--interval", "1h", *flags)
     supervisor, sampler, courier = agent.pids()
-    assert_holds(supervisor, {"setuid", "setgid", "kill", "dac_override"}, 0)
+    assert_holds(supervisor, {"setuid", "setgid", "kill", "dac_override", "dac_read_search"}, 0)
     assert_holds(sampler, SAMPLER | more, 0)
     assert_holds(courier, set(), uid)
     os.kill(courier, signal.SIGKILL)
@@ -60,6 +60,14 @@ def test_each_process_has_only_what_its_job_needs_and_so_has_the_next_courier(la
     eventually(lambda: facts_of(courier)["State"][0] == "T")
     held = descriptors_of(courier)
     assert str(agent.state / "spool") in held and str(agent.state) not in held and "perf_event" not in str(held)
+
+
+def test_a_spool_that_is_a_link_is_not_given_away(lab):
+    for name in "state", "precious":
+        (lab.folder / name).mkdir()
+    (lab.folder / "state/spool").symlink_to(lab.folder / "precious")
+    agent = lab.agent("--collector", "http://127.0.0.1:1", "--state-dir", lab.folder / "state")
+    assert "it is a link" in agent.log and (lab.folder / "precious").stat().st_uid == 0
 
 
 def test_the_filters_can_be_turned_off(lab):
@@ -117,7 +125,8 @@ def build_id(path):
 
 def test_symbols_are_shipped_only_for_what_was_sampled(lab):
     for name in "busy", "idle":
-        (lab.folder / f"{name}.c").write_text(f"int {name}_function(void) {{ for (;;) {'' if name == 'busy' else 'pause()'}; }}\n"
+        (lab.folder / f"{name}.c").write_text(f"int pause(void), {name}_function(void);\n"
+                                              f"int {name}_function(void) {{ for (;;) {'' if name == 'busy' else 'pause()'}; }}\n"
                                               f"int main(void) {{ {name}_function(); }}")
         run("gcc", "-w", "-Wl,--build-id", lab.folder / f"{name}.c", "-o", lab.folder / name)
     wanted = [build_id(lab.folder / "idle"), os.urandom(20), b"/etc/passwd", build_id(lab.folder / "busy")]

@@ -130,6 +130,8 @@ def test_bind_device_and_dscp_keep_the_uplink_and_its_lookups_on_the_management_
     box, far = Network(lab), Network(lab)
     if run(*box.prefix, "ip", "link", "add", "name", "trial", "type", "veth", status=None).returncode:
         pytest.skip("this kernel has no veth")
+    if "1" in run(*box.prefix, "cat", *(f"/proc/sys/net/ipv4/conf/{name}/rp_filter" for name in ("all", "default"))).stdout:
+        pytest.skip("this machine's strict rp_filter would drop answers that come in off the default route")
     far.ip("address add 10.9.9.9/32 dev lo", *["address add fd09::9/128 dev lo"] * has_ipv6())
     for number, name in (1, "data"), (2, "mgmt"):  # left alone, the box would take the first
         box.ip(f"link add name {name} type veth peer name {name} netns {far.pid}")

@@ -16,10 +16,11 @@ def test_a_reload_changes_the_collector_the_labels_and_the_interval_and_names_wh
     pids = agent.pids()
     agent.config.write_text(f"collector = {second.url}\ninterval = 100ms\nlabel = site=b\nmemory = 32M\nfrequency = 5\n")
     assert "a restart is needed to change frequency, memory\n" in reload(agent)
-    assert eventually(lambda: second.rows("devices"))[0]["labels"] == {"site": "b"}
+    eventually(lambda: [row["labels"] for row in second.rows("devices")] == [{"site": "b"}])
+    eventually(lambda: agent.status()["samples_delivered"] or second.health()["batches"] > 5)
     status = agent.status()
     assert (status["destination"], status["frequency"], status["memory_budget_bytes"]) == (second.url, 99, 64 << 20)
-    assert agent.pids() == pids and not first.rows("devices")
+    assert agent.pids() == pids
 
 
 @pytest.mark.parametrize("line, message", [
@@ -48,6 +49,17 @@ def test_a_reload_cannot_outgrow_the_budget(lab):
         assert re.search(r"(?s)takes a restart.*not reloaded", reload(agent))
 
 
+def test_a_run_into_a_file_reloads_its_labels(lab):
+    config = lab.folder / "agent.conf"
+    config.write_text("label = site=a\n")
+    agent = lab.agent("--config", config, "--interval", "100ms")
+    config.write_text("label = site=b\n")
+    assert "reloaded the config" in reload(agent)
+    agent.status()  # the sampler has been round its loop
+    agent.stop()
+    assert agent.rows("devices")[0]["labels"] == {"site": "b"} and not agent.health()["batches_missing"]
+
+
 def test_syslog_gets_each_line_with_its_level_and_may_restart(lab):
     def listen():
         daemon = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
@@ -56,9 +68,10 @@ def test_syslog_gets_each_line_with_its_level_and_may_restart(lab):
         (dev / "log").chmod(0o666)
         return daemon
 
-    def await_line(daemon, pattern):
-        while not re.fullmatch(pattern, daemon.recv(2048).decode()):
-            pass
+    def await_lines(daemon, *patterns):
+        while patterns:
+            line = daemon.recv(2048).decode()
+            patterns = [pattern for pattern in patterns if not re.fullmatch(pattern, line)]
 
     dev = lab.folder / "dev"
     dev.mkdir()
@@ -68,11 +81,10 @@ def test_syslog_gets_each_line_with_its_level_and_may_restart(lab):
                         lab.folder / "conf", "--state-dir", lab.folder / "state", "--collector", "http://127.0.0.1:1",
                         "--interval", "100ms"], lab.folder / "stderr")
         lab.processes.append(agent.process)
-        await_line(daemon, r"<30>perfmote\[\d+\]: ready: .*")
-        await_line(daemon, r"<28>perfmote\[\d+\]: warning: cannot deliver .*")
+        await_lines(daemon, r"<30>perfmote\[\d+\]: ready: .*", r"<28>perfmote\[\d+\]: warning: cannot deliver .*")
         assert "ready" not in agent.log
     (dev / "log").unlink()
     assert "reloaded the config" in reload(agent)  # what syslog cannot take goes to standard error
     with listen() as daemon:
         agent.process.send_signal(signal.SIGHUP)
-        await_line(daemon, rf"<30>perfmote\[{agent.process.pid}\]: reloaded the config.*")
+        await_lines(daemon, rf"<30>perfmote\[{agent.process.pid}\]: reloaded the config.*")

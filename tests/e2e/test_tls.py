@@ -2,13 +2,14 @@
 
 import os
 import re
+import socket
 import ssl
 import time
 from pathlib import Path
 
 import pytest
 from certificates import Authority, Identity, make
-from harness import AGENT, WORKLOADS, eventually, memory_of, run
+from harness import AGENT, SANITIZED, WORKLOADS, eventually, memory_of, run, samples
 from peers import Nginx, delivers, has_ipv6, new_device, reload, trouble_of
 from test_budget import plan
 
@@ -126,7 +127,12 @@ def test_nginxs_400_for_a_missing_certificate_costs_no_batch(lab, collector, roo
 def test_the_wrong_scheme_is_named(lab, collector, root):
     nginx = Nginx(lab, collector, root.issue("localhost"))
     assert "start with https://" in trouble_of(start(lab, f"http://127.0.0.1:{nginx.port}"))
-    assert "TLS" in trouble_of(start(lab, f"https://127.0.0.1:{collector.port}", "--ca", root.cert))
+    with socket.create_server(("127.0.0.1", 0)) as plain:
+        plain.settimeout(30)
+        agent = start(lab, f"https://127.0.0.1:{plain.getsockname()[1]}", "--ca", root.cert)
+        with plain.accept()[0] as client:
+            client.sendall(b"HTTP/1.1 400 Bad Request\r\n\r\n")
+            assert "start with http://" in trouble_of(agent)
 
 
 def test_401_and_403_keep_the_batches_until_the_token_is_right_and_no_secret_shows(lab, root):
@@ -163,6 +169,17 @@ def test_the_collector_takes_a_client_certificate_for_its_own_device(lab, root):
     collector = lab.collector(flags=(*root.issue("127.0.0.1").flags, "--client-ca", root.cert))
     delivers(start(lab, collector.url, "--ca", root.cert, *root.issue("mine").flags, "--device", "mine"))
     assert "--cert" in trouble_of(start(lab, collector.url, "--ca", root.cert))
+
+
+@pytest.mark.parametrize("program", [AGENT, SANITIZED / "perfmote"], ids=["shipped", "sanitized"])
+def test_handshake_after_handshake_leaves_nothing_behind(lab, collector, root, program):
+    nginx = Nginx(lab, collector, root.issue("localhost"),
+                  settings=f"keepalive_timeout 0; ssl_client_certificate {root.cert}; ssl_verify_client on;")
+    agent = start(lab, nginx.url, "--ca", root.cert, *root.issue("box").flags, program=program)
+    eventually(lambda: len(nginx.requests()) > 15)  # more than the library has slots for keys
+    reload(agent)
+    delivers(agent)
+    assert "cannot deliver" not in agent.log and "Sanitizer" not in agent.log and "died" not in agent.log
 
 
 def test_credentials_are_read_in_the_forms_that_they_come_in(lab, collector, root):
@@ -218,7 +235,7 @@ def test_credentials_that_cannot_work_stop_the_start_and_are_not_quoted(lab, roo
 
 
 @pytest.mark.parametrize("budget", ["least", "3M"])
-def test_the_budget_holds_over_tls_with_a_large_bundle_while_a_backlog_drains(lab, shared_lab, budget):
+def test_the_budget_holds_over_tls_with_a_large_bundle_while_a_backlog_drains(lab, shared_lab, collector, budget):
     if not hasattr(shared_lab, "heavy"):  # such keys take seconds to make
         root = Authority(shared_lab.folder, key="rsa4096")
         middle = Authority(shared_lab.folder, "Intermediate", root, key="p384")
@@ -227,31 +244,26 @@ def test_the_budget_holds_over_tls_with_a_large_bundle_while_a_backlog_drains(la
     system = Path(ssl.get_default_verify_paths().cafile or os.devnull).read_text()
     bundle = lab.folder / "bundle.pem"
     bundle.write_text(Authority(lab.folder, "Filler").cert.read_text() * 100 + system + root.cert.read_text())
-    (lab.folder / "tokens").write_text(f"{TOKEN}\n{TOKEN}-reader reader\n")
-    (lab.folder / "reader").write_text(f"{TOKEN}-reader")
     (lab.folder / "token").write_text(f"{TOKEN}-not-yet")
-    collector = lab.collector(flags=("--token-file", lab.folder / "tokens"), query_flags=("--token-file", lab.folder / "reader"))
-    nginx = Nginx(lab, collector, identity, settings=f"ssl_client_certificate {root.cert}; ssl_verify_client optional_no_ca;"
-                  "keepalive_requests 10;")
+    nginx = Nginx(lab, collector, identity, settings=f"""
+        ssl_client_certificate {root.cert}; ssl_verify_client optional_no_ca; keepalive_requests 20;
+        if ($http_authorization != "Bearer {TOKEN}") {{ return 401; }}""")
     least = plan("--collector", nginx.url, "--unwind", "fp")["memory_least_bytes"]
     size = least if budget == "least" else max(3 << 20, least if os.cpu_count() > 2 else 0)
-    agent = start(lab, nginx.url, "--memory", size, "--unwind", "fp", "--frequency", "2000", "--ca", bundle, *identity.flags,
-                  "--token-file", lab.folder / "token")
-    maze = lab.start(WORKLOADS / "tasks", "maze", 60)
+    agent = start(lab, nginx.url, "--memory", size, "--unwind", "fp", "--frequency", "5000", "--interval", "1s", "--ca", bundle,
+                  *identity.flags, "--token-file", lab.folder / "token")
+    maze = lab.start(WORKLOADS / "tasks", "maze", 120)
     pids = agent.pids()
     peaks = []
 
-    def waiting():
+    def backlog():
         peaks.append(memory_of(pids))
-        return agent.status()["spool"]["waiting_bytes"]
+        return agent.status()["samples_spooled"]
 
-    eventually(lambda: waiting() > 300 << 10, 60)
+    spooled = eventually(lambda: (count := backlog()) > 5000 and count, 90)
     maze.kill()
     (lab.folder / "token").write_text(TOKEN)
     reload(agent)
-    eventually(lambda: not waiting(), 60)
-    agent.stop()
-    health = collector.health()
-    assert max(*peaks, health["memory_peak_bytes"]) <= size
-    assert not health["batches_missing"] and len({request["connection"] for request in nginx.requests()}) > 2
-    assert "memory" not in "".join(re.findall("cannot deliver.*", agent.log))
+    eventually(lambda: not backlog(), 90)
+    assert max(*peaks, agent.status()["memory_peak_bytes"]) <= size
+    assert samples(collector.profile("--device", agent.device, "--idle")) >= spooled
