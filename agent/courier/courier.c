@@ -292,7 +292,10 @@ int courier_run(const struct courier_setup *setup)
     setup->ledger->courier_pid = getpid();
     spool_start(&courier.holding.spool, setup->spool_fd, setup->spool_bytes, setup->ledger);
     serve(&courier);
-    uplink_close(&courier.uplink);
+    /* A sampler that has crashed has left no order to do this. */
+    break_off(&courier);
+    while (holding_spill(&courier.holding))
+        continue;
     arena_unmap(&arena);
     return EXIT_SUCCESS;
 }

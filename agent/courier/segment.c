@@ -174,18 +174,28 @@ static int write_durably(int fd, const uint8_t *bytes, size_t size, uint64_t off
     return fdatasync(fd) < 0 ? -errno : 0;
 }
 
+/* Some file systems do not offer this. */
+static int sync_folder(int folder_fd)
+{
+    return fsync(folder_fd) < 0 && errno != EINVAL ? -errno : 0;
+}
+
 int segment_append(int folder_fd, const struct segment *segment, const uint8_t *batch, size_t size)
 {
     bool fresh = !segment->size;
+    /* The number may have been that of a file which was removed, and which a power cut must not bring back.
+     */
+    int result = fresh ? sync_folder(folder_fd) : 0;
+    if (result < 0)
+        return result;
     /* The folder keeps others out. A later run's courier may be another user, and has to read the file. */
     int fd = openat(folder_fd, name_of(segment).text, O_WRONLY | OPEN_FLAGS | (fresh ? O_CREAT | O_EXCL : 0),
                     0644);
     if (fd < 0)
         return -errno;
-    int result = close_with(fd, write_durably(fd, batch, size, segment->size));
-    /* A new file's name is durable only once the folder is synced, which some file systems do not offer. */
-    if (result == 0 && fresh && fsync(folder_fd) < 0 && errno != EINVAL)
-        result = -errno;
+    result = close_with(fd, write_durably(fd, batch, size, segment->size));
+    if (result == 0 && fresh)
+        result = sync_folder(folder_fd);
     if (result < 0 && fresh)
         segment_remove(folder_fd, segment);
     else if (result < 0)

@@ -25,8 +25,6 @@ static const unsigned shares[SEGMENT_KINDS] = {
 /* What the folder holds. */
 struct survey {
     const struct spool *spool;
-    uint32_t run_tag;
-    unsigned of_run; /* segments with that tag that hold measurements */
     uint64_t disk_bytes;
     uint64_t kind_bytes[SEGMENT_KINDS];
     struct segment oldest[SEGMENT_KINDS];
@@ -63,8 +61,6 @@ static void survey_segment(void *context, const struct segment *segment)
     survey->disk_bytes += bytes;
     survey->kind_bytes[segment->kind] += bytes;
     survey->highest = GREATER(survey->highest, segment->number);
-    survey->of_run += segment->run_tag == survey->run_tag &&
-                      (segment->kind == SEGMENT_SAMPLES || segment->kind == SEGMENT_RUN);
     keep_older(&survey->oldest[segment->kind], segment);
     bool waits = segment->kind != SEGMENT_REFUSED && segment->number >= spool->ledger->spool.segment;
     if (waits) {
@@ -75,13 +71,12 @@ static void survey_segment(void *context, const struct segment *segment)
         survey->writable[segment->kind] = waits || segment->kind == SEGMENT_REFUSED;
 }
 
-static int take_survey(const struct spool *spool, struct survey *survey, uint32_t run_tag)
+static int take_survey(const struct spool *spool, struct survey *survey)
 {
     struct stat folder;
     if (fstat(spool->folder_fd, &folder) < 0)
         return error_code(errno);
-    *survey =
-        (struct survey){.spool = spool, .run_tag = run_tag, .disk_bytes = (uint64_t)folder.st_blocks * 512};
+    *survey = (struct survey){.spool = spool, .disk_bytes = (uint64_t)folder.st_blocks * 512};
     return segment_list(spool->folder_fd, survey_segment, survey);
 }
 
@@ -135,7 +130,7 @@ void spool_start(struct spool *spool, int folder_fd, uint64_t cap_bytes, struct 
     ledger->spool.table_count = 0;
     segment_list(folder_fd, note_tables, spool);
     struct survey survey;
-    if (take_survey(spool, &survey, 0) == 0)
+    if (take_survey(spool, &survey) == 0)
         publish(spool, &survey);
     else
         ledger->spool.waiting_bytes = 1; /* so that the folder is tried again */
@@ -151,6 +146,15 @@ static void count_damage(struct spool *spool, const struct segment *segment, con
         spool->ledger->classes[claim->class].earlier_dropped[DROP_SPOOL_DAMAGED] += claim->items;
 }
 
+/* A file that is empty, or has been cut short of what was read of it, has no damaged part to show for that.
+ */
+static void count_shrinkage(struct spool *spool, const struct segment *segment)
+{
+    const struct spool_ledger *books = &spool->ledger->spool;
+    if (!segment->size || (segment->number == books->segment && books->offset > segment->size))
+        count_damage(spool, segment, &(struct batch_header){0});
+}
+
 static void count_evicted(struct spool *spool, int fd, const struct segment *segment, uint64_t from,
                           uint64_t to)
 {
@@ -164,18 +168,41 @@ static void count_evicted(struct spool *spool, int fd, const struct segment *seg
     }
 }
 
+struct witness_search {
+    const struct spool *spool;
+    const struct segment *victim;
+    bool found;
+};
+
+/* Looks for another segment of the victim's run that starts with a whole batch of measurements. */
+static void seek_witness(void *context, const struct segment *listed)
+{
+    struct witness_search *search = context;
+    struct segment segment = *listed;
+    struct segment_part first;
+    if (search->found || segment.run_tag != search->victim->run_tag ||
+        segment.number == search->victim->number ||
+        (segment.kind != SEGMENT_SAMPLES && segment.kind != SEGMENT_RUN))
+        return;
+    int fd = segment_open(search->spool->folder_fd, &segment);
+    if (fd < 0)
+        return;
+    search->found = segment.size && segment_read(fd, &segment, 0, &first) == 0 && first.whole;
+    close(fd);
+}
+
 /* A run of which nothing arrived could not even show as a gap, so its last segment leaves one batch behind.
  * Returns that batch's size, 0 if none is to be spared, or a negative errno. */
 static int64_t bytes_to_spare(struct spool *spool, int fd, const struct segment *victim)
 {
-    struct survey survey;
+    struct witness_search search = {spool, victim, false};
     struct segment_part first;
     if (victim->kind != SEGMENT_SAMPLES || !victim->size || done_with(spool, victim))
         return 0;
-    int result = take_survey(spool, &survey, victim->run_tag);
-    if (result < 0 || (result = segment_read(fd, victim, 0, &first)) < 0)
+    int result = segment_list(spool->folder_fd, seek_witness, &search);
+    if (result < 0 || search.found || (result = segment_read(fd, victim, 0, &first)) < 0)
         return result;
-    return first.whole && survey.of_run == 1 ? (int64_t)first.size : 0;
+    return first.whole ? (int64_t)first.size : 0;
 }
 
 static int evict_open(struct spool *spool, int fd, struct segment *victim)
@@ -187,6 +214,7 @@ static int evict_open(struct spool *spool, int fd, struct segment *victim)
                         : segment_remove(spool->folder_fd, victim);
     if (result < 0)
         return result;
+    count_shrinkage(spool, victim);
     count_evicted(spool, fd, victim, GREATER((uint64_t)spared, done_with(spool, victim)), victim->size);
     if (!spared || segment_cut(spool->folder_fd, victim, (uint64_t)spared) == 0)
         return 0;
@@ -237,15 +265,16 @@ static const struct segment *choose_victim(const struct survey *survey, enum seg
 }
 
 /* Small segments make the cap drop little at a time, and large ones keep a large spool's folder short. */
-static struct segment choose_target(const struct survey *survey, enum segment_kind kind, size_t size)
+static struct segment choose_target(const struct survey *survey, enum segment_kind kind, uint32_t run_tag,
+                                    size_t size)
 {
     const struct spool *spool = survey->spool;
     const struct segment *writing = &spool->writing[kind];
     uint64_t most = GREATER(LESSER(spool->cap_bytes / 16, SEGMENT_BYTES), spool->cap_bytes / 512);
-    if (survey->writable[kind] && writing->run_tag == survey->run_tag && writing->size + size <= most)
+    if (survey->writable[kind] && writing->run_tag == run_tag && writing->size + size <= most)
         return *writing;
     uint64_t last = GREATER(survey->highest, spool->ledger->spool.segment);
-    return (struct segment){.number = last + 1, .run_tag = survey->run_tag, .kind = kind};
+    return (struct segment){.number = last + 1, .run_tag = run_tag, .kind = kind};
 }
 
 static bool disk_has_room(const struct spool *spool, uint64_t bytes)
@@ -263,11 +292,11 @@ static int append(struct spool *spool, enum segment_kind kind, const struct batc
     size_t size = batch_bytes(header);
     for (;;) {
         struct survey survey;
-        int result = take_survey(spool, &survey, segment_run_tag(header->run));
+        int result = take_survey(spool, &survey);
         if (result < 0)
             return result;
         publish(spool, &survey);
-        struct segment target = choose_target(&survey, kind, size);
+        struct segment target = choose_target(&survey, kind, segment_run_tag(header->run), size);
         uint64_t growth =
             round_up(target.size + size, spool->block_bytes) - round_up(target.size, spool->block_bytes);
         uint64_t total = survey.disk_bytes + growth + SPARE_BLOCKS * spool->block_bytes;
@@ -331,9 +360,8 @@ void spool_pass_over(struct spool *spool)
 static int search_segment(struct spool *spool, int fd)
 {
     struct spool_ledger *books = &spool->ledger->spool;
-    struct segment_part part = {0};
-    if (!spool->reading.size)
-        count_damage(spool, &spool->reading, &part.header);
+    struct segment_part part;
+    count_shrinkage(spool, &spool->reading);
     for (; books->offset < spool->reading.size; books->offset += part.size) {
         int result = segment_read(fd, &spool->reading, books->offset, &part);
         spool->oldest = part.header;
@@ -350,7 +378,7 @@ static int search_segment(struct spool *spool, int fd)
 static int find_segment(struct spool *spool)
 {
     struct survey survey;
-    int result = take_survey(spool, &survey, 0);
+    int result = take_survey(spool, &survey);
     if (result < 0)
         return result;
     publish(spool, &survey);

@@ -1,11 +1,8 @@
 """Batches reach the collector or the file once, or are counted."""
 
-import http.server
 import os
 import re
 import signal
-import socket
-import threading
 import time
 from collections import Counter
 from datetime import datetime
@@ -13,56 +10,7 @@ from datetime import datetime
 import pytest
 import wire
 from harness import AGENT, WORKLOADS, Source, eventually, run, samples, through
-
-
-@pytest.fixture
-def closed_port():
-    """A port of the test's own that refuses connections, until a collector takes it."""
-    with socket.socket() as holder:
-        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        holder.bind(("127.0.0.1", 0))
-        yield holder.getsockname()[1]
-
-
-@pytest.fixture
-def middlebox(lab):
-    """Stands before a real collector, and does to each request what is next in its script."""
-    collector = lab.collector()
-
-    class Handler(http.server.BaseHTTPRequestHandler):
-        protocol_version = "HTTP/1.1"
-
-        def do_POST(self):
-            body = self.rfile.read(int(self.headers["Content-Length"]))
-            act = server.script.pop(0) if server.script else None
-            server.requests.append((time.monotonic(), body))
-            if act in (None, "lose the answer"):
-                answer = wire.post(collector, body, headers={"Perfmote-Clock": self.headers["Perfmote-Clock"]})
-            if act == "lose the answer":
-                self.close_connection = True
-                return
-            status, content = act or answer
-            self.send_response(status)
-            self.send_header("Transfer-Encoding", "chunked")
-            if status == 429:
-                self.send_header("Retry-After", "2")
-            self.end_headers()
-            self.wfile.write(b"%x\r\n%s\r\n0\r\n\r\n" % (len(content), content))
-
-        def setup(self):
-            super().setup()
-            self.connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-
-        def log_message(self, *_):
-            pass
-
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.script, server.requests, server.collector = [], [], collector
-        server.url = f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield server
-        lab.close()
-        server.shutdown()
+from outages import closed_port, middlebox  # noqa: F401
 
 
 def test_an_outage_that_fits_the_queue_loses_nothing(lab, closed_port):
@@ -106,7 +54,7 @@ def test_stopping_with_neither_a_collector_nor_a_spool_says_what_is_lost(lab, cl
 def test_a_collector_that_hangs_stalls_neither_sampling_nor_the_exit(lab):
     collector = lab.collector()
     collector.process.send_signal(signal.SIGSTOP)
-    agent = lab.agent("--collector", collector.url, "--interval", "100ms", "--frequency", "1999")
+    agent = lab.agent("--collector", collector.url, "--interval", "100ms", "--frequency", "1999", "--spool-size", "2M")
     run(WORKLOADS / "split", 1.5)
     status = agent.status()
     assert status["samples_seen"] > 2000 and status["samples_dropped"] == 0
@@ -161,15 +109,15 @@ def test_a_killed_agent_leaves_no_process_and_shows_as_ended_uncleanly(lab, vict
     assert agent.health()["runs_unclean"] == 1
 
 
-def test_a_table_is_sent_once_for_the_whole_fleet(lab):
-    collector = lab.collector()
+def test_a_table_is_sent_once_for_the_whole_fleet(lab, middlebox):
     lab.start(WORKLOADS / "split", 30)
     lab.start("dd", "if=/dev/urandom", "of=/dev/null")
     for device in "first", "second":
-        run(AGENT, "run", "--collector", collector.url, "--device", device, "--duration", "1s", "--state-dir", lab.folder / "state")
-    first, second = (collector.health("--device", device)["symbol_bytes"] for device in ("first", "second"))
-    assert second < first / 3
-    rows = collector.profile("--device", "second")
+        run(AGENT, "run", "--collector", middlebox.url, "--device", device, "--duration", "1s", "--state-dir", lab.folder / "state")
+    batches = (wire.split(body)[0] for body in {body for _, body in middlebox.requests})
+    tables = Counter(batch.table_key for batch in batches if batch.kind == wire.SYMBOLS and batch.flags & wire.TABLE_END)
+    assert set(tables.values()) == {1}
+    rows = middlebox.collector.profile("--device", "second")
     assert samples(rows, through("heavy")) and samples(rows, through("vfs_read"))
 
 
