@@ -9,7 +9,7 @@ deps: ## Install what the build, the tests and lint need (Debian 12), or name wh
 
 demo: ## Profile this machine through a real collector, and show the result
 	scripts/deps.sh build
-	$(MAKE) build/$(HOST_ARCH)/perfmote build/perfmote-collector build/workloads/split
+	$(MAKE) build/$(HOST_ARCH)/perfmote build/$(HOST_ARCH)/bpf_lab build/perfmote-collector build/workloads/split
 	scripts/as-root.sh scripts/demo.sh
 
 test: ## Run every test; ONLY=WORD runs those with WORD in their name

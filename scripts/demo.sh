@@ -6,6 +6,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 agent=build/$(uname -m)/perfmote
 collector=build/perfmote-collector
+program=drop_unwanted_packets
 scratch=$(mktemp -d)
 pids=()
 
@@ -50,6 +51,8 @@ for _ in 1 2 3; do
     dd if=/dev/urandom of=/dev/null bs=64k count=1500 status=none
 done
 wait $!
+echo "Running an XDP program on made-up packets, and unloading it..."
+"build/$(uname -m)/bpf_lab" load "$program" burn 2 close </dev/null >/dev/null || program=
 kill "$agent_pid"
 wait "$agent_pid"
 tail -n 1 "$scratch/agent.log"
@@ -62,3 +65,7 @@ for comm in dd split; do
     head -n 2 "$scratch/folded"
     tail -n +3 "$scratch/folded" | awk '{ print $NF, $0 }' | sort -rn | awk 'NR <= 2 { print substr($0, length($1) + 2) }'
 done
+[ -n "$program" ] || { echo "This machine does not load BPF programs, so there are no lines to show." && exit; }
+query events --program "$program"
+query profile --program "$program" --limit 3
+query annotate --program "$program" --limit 1

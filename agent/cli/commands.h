@@ -6,3 +6,4 @@ int command_check(int argc, char **argv);
 int command_plan(int argc, char **argv);
 int command_replay(int argc, char **argv);
 int command_status(int argc, char **argv);
+int command_top(int argc, char **argv);

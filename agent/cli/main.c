@@ -9,6 +9,7 @@ int main(int argc, char **argv)
         {"plan", "Show how `run` would divide its memory, and group its counters", command_plan},
         {"replay", "Feed a perf.data file through the same pipeline", command_replay},
         {"status", "Show the health of the agent that is running", command_status},
+        {"top", "Show a live view in the terminal, with no collector", command_top},
         {0},
     };
     return commands_run("perfmote", "Always-on profiling for boxes too small for a profiler.", commands, argc,

@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -17,6 +16,7 @@
 #include "agent/courier/courier.h"
 #include "agent/courier/output_file.h"
 #include "agent/linux/files.h"
+#include "agent/linux/limits.h"
 #include "agent/sampler/sampler.h"
 #include "common/clock.h"
 #include "common/log.h"
@@ -94,29 +94,6 @@ static int be_producer(struct supervisor *supervisor, struct producer producer, 
     file_close(&supervisor->state.folder_fd);
     mprotect(supervisor->courier.ledger, sizeof(struct ledger), PROT_READ);
     return producer.run(producer.context, supervisor->sampler_socket, supervisor->courier.ledger);
-}
-
-static void raise_limit(int resource)
-{
-    struct rlimit limit;
-    if (getrlimit(resource, &limit) < 0)
-        return;
-    limit.rlim_cur = limit.rlim_max;
-    setrlimit(resource, &limit);
-}
-
-/* The children inherit all of this. */
-static void adjust_process(void)
-{
-    raise_limit(RLIMIT_NOFILE); /* each CPU takes two descriptors */
-    /* Rings count as locked memory, and so do BPF maps before Linux 5.11. */
-    if (setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY}) < 0)
-        raise_limit(RLIMIT_MEMLOCK);
-    prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0); /* one huge page would be most of the budget */
-    /* A failed write should be an error. */
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN);
-    signal(SIGCHLD, SIG_DFL);
 }
 
 static void volunteer_for_oom_killer(void)
@@ -204,7 +181,7 @@ static int prepare(struct supervisor *supervisor, const struct budget *budget)
     struct error error;
     supervisor->state = (struct state_dir){.folder_fd = -1, .listen_fd = -1, .spool_fd = -1};
     supervisor->sampler_changes_fd = -1;
-    adjust_process();
+    limits_adjust();
     int result = reload_begin(&supervisor->reload, supervisor->settings, &error);
     if (result == 0)
         result = user_choose(&supervisor->user, supervisor->settings->user, &error);

@@ -1,5 +1,6 @@
 #include "agent/names/shipper.h"
 
+#include "agent/names/symbol_source.h"
 #include "common/clock.h"
 
 /* A full chunk fits the smallest batch even if it does not compress. */
@@ -53,14 +54,7 @@ void shipper_abandon(struct shipper *shipper)
 static bool begin_table(struct shipper *shipper)
 {
     const struct build_id *id = &shipper->wanted[0];
-    const struct kernel_piece *piece = kernel_code_find(&shipper->attributor->kernel, id);
-    if (piece) {
-        const char *module = piece->code.kind == WIRE_MODULE(KERNEL) ? "" : piece->code.name;
-        symbol_reader_open_kernel(shipper->reader, &(struct kernel_range){piece->start, piece->size, module});
-    } else {
-        symbol_reader_open_elf(shipper->reader, modules_open(&shipper->attributor->modules, id), id);
-        modules_withdraw(&shipper->attributor->modules, id, shipper->reader->source);
-    }
+    symbol_source_open(shipper->reader, shipper->attributor, id);
     shipper->chunk.build_id = wire_bytes(id->bytes, id->size);
     shipper->chunk.source = shipper->reader->source;
     begin_chunk(shipper, 0);

@@ -75,6 +75,18 @@ void bpf_watch_init(struct bpf_watch *watch, struct arena *arena, const struct b
                         &pipeline->encoder);
 }
 
+/* If not, the pass over kallsyms that would look for them can be spared. */
+static bool may_have_trampolines(const struct registry *registry, struct limitations limitations)
+{
+    const uint64_t types = UINT64_C(1) << BPF_PROG_TYPE_TRACING | UINT64_C(1) << BPF_PROG_TYPE_STRUCT_OPS |
+                           UINT64_C(1) << BPF_PROG_TYPE_EXT | UINT64_C(1) << BPF_PROG_TYPE_LSM |
+                           UINT64_C(1) << BPF_PROG_TYPE_XDP;
+    bool may = registry->overflowed || limitations_has(limitations, LACKS_BPF_LISTING);
+    FOR_EACH_PROGRAM (program, registry)
+        may |= types >> program->type % 64 & 1;
+    return may && !limitations_has(limitations, LACKS_BPF_KALLSYMS);
+}
+
 int bpf_watch_start(struct bpf_watch *watch, const struct courier_link *link, bool with_code, int epoll_fd,
                     struct error *error)
 {
@@ -92,6 +104,8 @@ int bpf_watch_start(struct bpf_watch *watch, const struct courier_link *link, bo
     if (!has_records)
         watch->pipeline->attributor.kernel.poll = (struct program_poll){list_programs, &watch->audit};
     audit_start(&watch->audit, &watch->scratch, with_code, has_records);
+    watch->pipeline->attributor.kernel.trampolines_listed |=
+        !may_have_trampolines(&watch->audit.registry, *limitations);
     bool listening = interfaces_start(&watch->interfaces, &watch->scratch) &&
                      epoll_ctl(epoll_fd, EPOLL_CTL_ADD, watch->interfaces.listen_fd,
                                &(struct epoll_event){.events = EPOLLIN}) == 0;

@@ -146,7 +146,9 @@ static void report(struct counters *counters, size_t changing)
         .cgroups = &pipeline->attributor.cgroups,
     };
     counters->start_ns = now_ns;
-    counting_report(&counters->counting, counter_batches_add, &context);
+    struct reading_viewer to =
+        counters->viewer.take ? counters->viewer : (struct reading_viewer){counter_batches_add, &context};
+    counting_report(&counters->counting, to.take, to.context);
     if (counters->cgroups.object)
         cgroup_counting_report(&counters->cgroups, counters->counting.plan, name_cgroup, counter_batches_add,
                                &context);

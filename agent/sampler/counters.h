@@ -6,11 +6,18 @@
 #include "agent/counters/program_counting.h"
 #include "agent/sampler/pipeline.h"
 
+/* If it is set, it gets the readings, and no batch does. */
+struct reading_viewer {
+    reading_visitor *take;
+    void *context;
+};
+
 struct counters {
     struct counting counting;
     struct cgroup_counting cgroups;
     struct program_counting programs;
     struct pipeline *pipeline;
+    struct reading_viewer viewer;
     uint32_t logged_silent[CORES_MAX];
     uint64_t interval;
     int64_t start_ns;

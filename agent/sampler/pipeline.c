@@ -26,6 +26,7 @@ struct pipeline_bytes pipeline_init(struct pipeline *pipeline, struct arena *are
 {
     size_t start = arena->used;
     pipeline->hooks = hooks;
+    pipeline->viewer = (struct sample_viewer){0};
     pipeline->books = (struct books){0};
     attributor_init(&pipeline->attributor, arena, capacity->attributor, hooks.look_ahead,
                     (struct event_sink){pipeline_take_event, pipeline});
@@ -124,6 +125,10 @@ static size_t add_branches(struct pipeline *pipeline, const struct record *recor
 static void take_sample(struct pipeline *pipeline, const struct record *record)
 {
     attributor_explain(&pipeline->attributor, record, pipeline->sample);
+    if (pipeline->viewer.take) {
+        pipeline->viewer.take(pipeline->viewer.context, pipeline->sample);
+        return;
+    }
     if (!profile_add(&pipeline->profile, pipeline->sample, record->event)) {
         seal_profile(pipeline, early_end_ns(pipeline, record));
         profile_add(&pipeline->profile, pipeline->sample, record->event);

@@ -27,6 +27,12 @@ struct pipeline_hooks {
     void *context;
 };
 
+/* If it is set, it gets the samples, and the profile does not. */
+struct sample_viewer {
+    void (*take)(void *context, const struct attributed_sample *sample);
+    void *context;
+};
+
 struct pipeline {
     struct attributor attributor;
     struct profile profile;
@@ -34,6 +40,7 @@ struct pipeline {
     struct encoder encoder;
     struct books books;
     struct pipeline_hooks hooks;
+    struct sample_viewer viewer;
     struct attributed_sample *sample;
     int64_t profile_start_ns;
 };

@@ -1,7 +1,7 @@
 """Usage: bench.py [PART]
 
 Measures the agent beside perf, in the same run and under the same load, and the collector's ingest.
-PART is one of accuracy, steady, storm, switches and ingest; without it, all of them run.
+PART is one of accuracy, steady, storm, switches, bpf and ingest; without it, all of them run.
 """
 
 import os
@@ -13,42 +13,21 @@ import tempfile
 import time
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Callable, Iterable, Iterator
+from typing import Callable, Iterator
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 
-from harness import AGENT, CPUS, ROOT, WORKLOADS, Cgroups, Lab, memory_of, run, samples, through  # noqa: E402
+from figures import MIB, cpu_ns, show, spread, watch_memory  # noqa: E402
+from harness import AGENT, CPUS, ROOT, WORKLOADS, Cgroups, Lab, run, samples, through  # noqa: E402
+from programs_bench import bpf  # noqa: E402
 
 SMALL = "--memory", "3M", "--unwind", "fp"
-MIB = 1 << 20
 WINDOW_S = 40
 ROUNDS = 3
 COMPILE = "while :; do for file in collector/*/*.c; do gcc $1 -D_GNU_SOURCE -I. -Ibuild/generated -c $file -o $0 2>/dev/null; done; done"
 # Much of a profiler's work is the sideband of processes that start, so what matters is how long each compile takes.
 BUILD = "-O3 -g -fsanitize=address,undefined -fanalyzer"
 QUICK_BUILD = "-O2"
-
-
-def show(what: str, ours: str, peer: str = "", target: str = "", met: bool = True) -> None:
-    verdict = f"{target} ({'met' if met else 'MISSED'})" if target else ""
-    print(f"{what:<44} {ours:<22} {peer:<34} {verdict}".rstrip(), flush=True)
-
-
-def spread(values: list[float], digits: int) -> str:
-    return f"{statistics.median(values):.{digits}f} ({min(values):.{digits}f}-{max(values):.{digits}f})"
-
-
-def cpu_ns(pids: Iterable[int]) -> int:
-    return sum(int(task.read_text().split()[0]) for pid in pids for task in Path(f"/proc/{pid}/task").glob("*/schedstat"))
-
-
-def watch_memory(groups: list[Iterable[int]], seconds: float) -> list[int]:
-    peaks = [0] * len(groups)
-    until = time.monotonic() + seconds
-    while time.monotonic() < until:
-        peaks = [max(peak, memory_of(pids)) for peak, pids in zip(peaks, groups)]
-        time.sleep(min(1, max(until - time.monotonic(), 0)))
-    return peaks
 
 
 @contextmanager
@@ -187,7 +166,7 @@ def ingest(lab: Lab) -> None:
 
 
 def main(only: list[str]) -> None:
-    parts: dict[str, Callable[[Lab], None]] = {part.__name__: part for part in (accuracy, steady, storm, switches, ingest)}
+    parts: dict[str, Callable[[Lab], None]] = {part.__name__: part for part in (accuracy, steady, storm, switches, bpf, ingest)}
     if not set(only) <= parts.keys():
         sys.exit(__doc__)
     print(f"{len(CPUS)} CPUs, Linux {os.uname().release}, {run('perf', '--version').stdout.strip()}; the agent has {' '.join(SMALL)}")

@@ -6,22 +6,22 @@ import pytest
 from board import ARM64_KERNELS, X86_KERNEL
 from programs import FILTER, annotate, assert_split, counts, events
 
-# Each kernel boots once for these.
+# Each kernel boots once for these. Its time follows its instructions, so the load on this machine changes nothing.
 SCRIPT = f"""
 ip link add type veth; ip link set veth0 up; ip link set veth1 up
-name_run runs; start_agent --frequency 997 --bpf-code
-bpf_lab load {FILTER} sleep 0.3 burn 1.2 close
+name_run runs; start_agent --frequency 1999 --bpf-code
+bpf_lab load {FILTER} sleep 0.3 burn 0.8 close
 stop_agent
 
-name_run packets; start_agent --frequency 997
-bpf_lab load {FILTER} sleep 0.3 attach generic veth0 send veth1 2 attach none veth1 storm brief 1000 0
+name_run packets; start_agent --frequency 1999
+bpf_lab load {FILTER} sleep 0.3 attach generic veth0 send veth1 1.2 attach none veth1 storm brief 1000 0
 stop_agent
 """
 
 
 @pytest.fixture(scope="module", params=ARM64_KERNELS)
 def boot(rack, request):
-    return rack.boot(SCRIPT, kernel=request.param, cpus=1, pmu=False, modules=("veth",))
+    return rack.boot(SCRIPT, kernel=request.param, cpus=1, pmu=False, icount=True, modules=("veth",))
 
 
 def test_test_runs_and_packets_split_three_to_one(boot):
@@ -86,10 +86,11 @@ def test_a_trampoline_has_its_name_and_cpu_clock_is_counted_on_x86(x86):
 @pytest.fixture(scope="module")
 def hardened(rack):
     return rack.boot(f"""
+        mount_cgroup2
         try() {{
             name_run "$1"; was=$(cat "/proc/sys/$2"); echo "$3" >"/proc/sys/$2"
             start_agent --frequency 499 --bpf-code
-            bpf_lab load {FILTER} sleep 0.3 burn 0.5 close sleep 0.2
+            bpf_lab load {FILTER} sleep 0.3 burn 0.2 close sleep 0.2
             stop_agent; echo "$was" >"/proc/sys/$2"
         }}
         try hidden kernel/kptr_restrict 2
@@ -99,7 +100,7 @@ def hardened(rack):
         name_run tcx; start_agent --interval 200ms
         bpf_lab load classify attach tcx lo sleep 3 unlink close sleep 0.2
         stop_agent
-        """, kernel="aarch64-6.12", cpus=1, pmu=False)
+        """, kernel="aarch64-6.12", cpus=1, pmu=False, icount=True)
 
 
 @pytest.mark.parametrize("run, limitation, missing", [

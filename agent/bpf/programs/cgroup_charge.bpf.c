@@ -68,7 +68,7 @@ static __always_inline void charge(struct cpu_state *state, __u64 cgroup_id)
     state->shared = 0;
     if (!sum)
         return;
-#pragma unroll
+#pragma nounroll
     for (__u32 slot = 0; slot < CHARGE_SLOTS; slot++) {
         struct bpf_perf_event_value now;
         struct charge_count *last = &state->last.slots[slot];

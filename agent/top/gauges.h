@@ -1,0 +1,19 @@
+/* The events and metrics that `top` shows, for the whole box since its last refresh. */
+#pragma once
+
+#include "agent/counters/counting.h"
+
+struct gauges {
+    const struct counting *counting;
+    struct gauge {
+        double counts[FORMULA_OPERANDS_MAX]; /* each CPU's scaled by its own coverage */
+        uint64_t enabled_ns;                 /* of the readings that ran at all */
+        uint64_t running_ns;
+    } at[CORES_MAX][PLANNER_WANTS_MAX];
+};
+
+/* A reading_visitor. */
+void gauges_take(void *gauges, const struct counter_reading *reading);
+
+/* Writes "NAME VALUE", or why there is no value. */
+void gauges_describe(const struct gauges *gauges, size_t core, size_t want, char *text, size_t capacity);
