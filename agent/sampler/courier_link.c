@@ -1,8 +1,9 @@
 #include "agent/sampler/courier_link.h"
 
-#include <errno.h>
 #include <poll.h>
 #include <sys/socket.h>
+
+#include "common/log.h"
 
 /* For counts that the sampler cannot check. A larger one would get its batch refused. */
 #define CLAIM_MAX (UINT64_C(1) << 40)
@@ -21,9 +22,12 @@ static bool try_send(const struct courier_link *link, const void *message, size_
 static bool send_patiently(struct courier_link *link, const void *message, size_t size)
 {
     bool sent = try_send(link, message, size);
-    if (!sent && errno == EAGAIN && !link->stuck &&
+    if (!sent && !link->stuck &&
         poll(&(struct pollfd){.fd = link->socket, .events = POLLOUT}, 1, GRACE_MS) > 0)
         sent = try_send(link, message, size);
+    if (!sent && !link->warned)
+        log_warning("the courier is not taking batches, so some are being dropped, and counted");
+    link->warned |= !sent;
     link->stuck = !sent;
     return sent;
 }

@@ -13,6 +13,7 @@ struct courier_link {
     uint64_t items_refused[BATCH_CLASSES];
     uint64_t batches_refused[BATCH_CLASSES];
     bool stuck;
+    bool warned;
 };
 
 void courier_link_send(struct courier_link *link, const struct batch_header *header, const uint8_t *batch);

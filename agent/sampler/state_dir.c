@@ -59,10 +59,15 @@ static int make_path(const char *path)
     return make_folder(AT_FDCWD, path, 0750);
 }
 
+static bool wants_spool(const struct settings *settings)
+{
+    return spool_plan_make(settings).cap_bytes;
+}
+
 /* The processes of an agent that has just been killed hold the lock until they have gone. */
 static int lock(int fd, const struct settings *settings, struct error *error)
 {
-    bool patient = settings->state_dir_given || !settings->output[0];
+    bool patient = settings->state_dir_given || wants_spool(settings);
     for (int waited_ms = 0; flock(fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK; waited_ms += 20) {
         if (!patient || waited_ms >= LOCK_PATIENCE_MS)
             return error_set(error, EBUSY,
@@ -131,7 +136,7 @@ static int weigh(int result, const struct settings *settings, const char *effect
     /* FAT, as on a memory card, has no sockets, and says EPERM. */
     bool of_disk =
         result == -EROFS || result == -ENOSPC || result == -EDQUOT || result == -EIO || result == -EPERM;
-    if (result == 0 || (settings->state_dir_given && !of_disk))
+    if (result == 0 || (result == -EBUSY && wants_spool(settings)) || (settings->state_dir_given && !of_disk))
         return result;
     log_warning("%s: %s", effect, error->text);
     return 0;
@@ -143,8 +148,8 @@ int state_dir_claim(struct state_dir *state, const struct settings *settings, st
     int result = open_folder(state, settings, error);
     if (result < 0) {
         state_dir_release(state);
-        return weigh(result, settings,
-                     spool_plan_make(settings).cap_bytes ? NO_SPOOL ", and " NO_STATUS : NO_STATUS, error);
+        return weigh(result, settings, wants_spool(settings) ? NO_SPOOL ", and " NO_STATUS : NO_STATUS,
+                     error);
     }
     if ((result = weigh(open_spool(state, settings, error), settings, NO_SPOOL, error)) < 0 ||
         (result = weigh(open_socket(state, settings->state_dir, error), settings, NO_STATUS, error)) < 0)

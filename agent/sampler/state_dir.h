@@ -13,8 +13,8 @@ struct state_dir {
     struct spool_plan spool;
 };
 
-/* Makes the folder if need be. It fails only over a folder that the user named, and not because the disk is
- * full or read-only; whatever else is missing it logs. */
+/* Makes the folder if need be. It fails if another agent has the spool, or over a folder that the user named,
+ * but never because the disk is full or read-only. Whatever else is missing it logs. */
 int state_dir_claim(struct state_dir *state, const struct settings *settings, struct error *error);
 void state_dir_release(struct state_dir *state);
 

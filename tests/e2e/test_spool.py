@@ -309,6 +309,14 @@ def test_a_second_agent_on_the_folder_is_refused(lab, closed_port):
     assert agent.status()["pid"] == agent.process.pid
 
 
+def test_the_default_folder_refuses_a_second_spool_but_not_a_recording(lab, closed_port):
+    flags = "--collector", f"http://127.0.0.1:{closed_port}"
+    agent_on(lab, lab.folder / "perfmote", *flags)
+    beside = "unshare", "--mount", "sh", "-c", f'mount --bind {lab.folder} /var/lib && exec "$@"', "-", AGENT, "run", "--duration", "100ms"
+    assert "another agent" in run(*beside, *flags, status=1).stderr
+    assert "will not find this agent" in run(*beside, "--output", "/dev/null").stderr
+
+
 def test_a_spool_that_is_carried_off_the_box_is_imported_and_later_not_stored_again(lab, offline, state):
     count = len(spooled(state))
     assert f"{count} batches stored, 0 already there, 0 damaged" in run(COLLECTOR, "import", "--data", lab.folder / "data", state).stdout
