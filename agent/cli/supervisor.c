@@ -44,7 +44,10 @@ struct supervisor {
 
 static void die_with(pid_t parent)
 {
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent)
+    int result = prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (result < 0)
+        log_error("cannot tie a child to its parent: %m");
+    if (result < 0 || getppid() != parent)
         _exit(EXIT_FAILURE);
 }
 

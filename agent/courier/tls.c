@@ -82,12 +82,6 @@ static const char *meaning_of_alert(uint8_t alert, bool has_certificate)
     return "It may want a client certificate, or lack ECDHE with AES-GCM or ChaCha20";
 }
 
-static bool is_out_of_memory(int code)
-{
-    return code == MBEDTLS_ERR_SSL_ALLOC_FAILED || code == MBEDTLS_ERR_X509_ALLOC_FAILED ||
-           code == MBEDTLS_ERR_PK_ALLOC_FAILED || (-code & 0x7f) == -MBEDTLS_ERR_MPI_ALLOC_FAILED;
-}
-
 static int translate(const struct tls *tls, int code, struct error *error)
 {
     uint32_t flags = mbedtls_ssl_get_verify_result(&tls->session);
@@ -102,7 +96,7 @@ static int translate(const struct tls *tls, int code, struct error *error)
     if (code == MBEDTLS_ERR_SSL_FATAL_ALERT_MESSAGE)
         error_write(error, "it refused the TLS session with alert %d. %s", tls->session.in_msg[1],
                     meaning_of_alert(tls->session.in_msg[1], tls->chain.version));
-    else if (is_out_of_memory(code))
+    else if (trust_is_out_of_memory(code))
         error_write(error, "TLS ran out of its share of memory. Have the server send a shorter chain");
     else if (flags && flags != UINT32_MAX)
         trust_explain(&tls->trust, flags, error);
@@ -182,6 +176,7 @@ void tls_close(struct tls *tls)
     mbedtls_ssl_config_free(&tls->config);
     mbedtls_x509_crt_free(&tls->chain);
     mbedtls_pk_free(&tls->key);
+    mbedtls_psa_crypto_free(); /* a handshake that failed may have left keys in its few slots */
     free(tls);
 }
 

@@ -20,6 +20,7 @@ struct search {
     size_t count;
     bool wants_expired;
     bool saw_expired;
+    bool out_of_memory;
 };
 
 struct date_text {
@@ -42,6 +43,18 @@ static struct date_text date_text(int64_t date)
     return made;
 }
 
+/* A code is the sum of a high-level one and a low-level one. Any failure of find_authorities becomes the
+ * last. */
+bool trust_is_out_of_memory(int code)
+{
+    int high = -(-code & 0x7f80);
+    int low = -(-code & 0x7f);
+    return code < 0 && (low == MBEDTLS_ERR_MPI_ALLOC_FAILED || low == MBEDTLS_ERR_ASN1_ALLOC_FAILED ||
+                        high == MBEDTLS_ERR_SSL_ALLOC_FAILED || high == MBEDTLS_ERR_X509_ALLOC_FAILED ||
+                        high == MBEDTLS_ERR_PK_ALLOC_FAILED || high == MBEDTLS_ERR_ECP_ALLOC_FAILED ||
+                        high == MBEDTLS_ERR_X509_FATAL_ERROR);
+}
+
 static bool same_bytes(const mbedtls_x509_buf *a, const mbedtls_x509_buf *b)
 {
     return a->len == b->len && memcmp(a->p, b->p, a->len) == 0;
@@ -54,15 +67,17 @@ static void consider(struct search *search, const uint8_t *der, size_t size)
         return;
     mbedtls_x509_crt candidate;
     mbedtls_x509_crt_init(&candidate);
-    if (mbedtls_x509_crt_parse_der_nocopy(&candidate, der, size) == 0 &&
-        same_bytes(&candidate.subject_raw, issuer)) {
+    int code = mbedtls_x509_crt_parse_der_nocopy(&candidate, der, size);
+    if (code == 0 && same_bytes(&candidate.subject_raw, issuer)) {
         bool expired = date_of(&candidate.valid_to) < search->trust->now;
         search->saw_expired |= expired;
         if (same_bytes(&candidate.raw, &search->child->raw))
             search->trust->pinned = search->child;
-        if (expired == search->wants_expired)
-            search->count += mbedtls_x509_crt_parse_der(search->found, der, size) == 0;
+        if (expired == search->wants_expired &&
+            (code = mbedtls_x509_crt_parse_der(search->found, der, size)) == 0)
+            search->count++;
     }
+    search->out_of_memory |= trust_is_out_of_memory(code);
     mbedtls_x509_crt_free(&candidate);
 }
 
@@ -102,7 +117,7 @@ static int find_authorities(void *trust, const mbedtls_x509_crt *child, mbedtls_
         free(search.found);
         *candidates = NULL;
     }
-    return 0;
+    return !search.count && search.out_of_memory ? MBEDTLS_ERR_X509_ALLOC_FAILED : 0;
 }
 
 static int judge(void *context, mbedtls_x509_crt *certificate, int depth, uint32_t *flags)

@@ -18,3 +18,6 @@ struct trust {
 void trust_begin(struct trust *trust, const struct route *route, mbedtls_ssl_config *config);
 
 void trust_explain(const struct trust *trust, uint32_t flags, struct error *error);
+
+/* Whether an mbedTLS error means that the library pool was full. */
+bool trust_is_out_of_memory(int code);

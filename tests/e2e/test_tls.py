@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from certificates import Authority, Identity, make
 from harness import AGENT, SANITIZED, WORKLOADS, eventually, memory_of, run, samples
-from peers import Nginx, delivers, has_ipv6, new_device, reload, trouble_of
+from peers import ConfiguredAgent, Nginx, delivers, has_ipv6, new_device, reload, trouble_of
 from test_budget import plan
 
 TOKEN = "s3cret-0123456789abcdefghij"
@@ -94,6 +94,19 @@ def test_a_certificate_that_fails_gets_nothing_and_the_agent_says_why(lab, colle
     assert reason in trouble_of(agent)
     status = eventually(lambda: (status := agent.status()).get("trouble") and status)
     assert reason in status["trouble"] and not status["samples_dropped"] and not nginx.requests()
+
+
+def test_a_chain_too_large_for_the_budget_is_refused_and_does_no_lasting_harm(lab, collector, root):
+    identity = root.issue("localhost")
+    good = Nginx(lab, collector, identity)
+    padded = Identity(lab.folder / "padded.pem", identity.key)
+    padded.cert.write_text(identity.cert.read_text() + root.cert.read_text() * 42)
+    bloated = Nginx(lab, collector, padded)
+    agent = ConfiguredAgent(lab, f"collector = {bloated.url}\nca = {root.cert}\ninterval = 100ms\n")
+    assert "shorter chain" in trouble_of(agent)
+    agent.config.write_text(agent.config.read_text().replace(bloated.url, good.url))
+    reload(agent)
+    delivers(agent)
 
 
 def test_a_certificate_that_signed_itself_can_be_the_authority(lab, collector):
