@@ -273,7 +273,7 @@ void record_decode(struct record *record, const struct record_layout *layout, co
         record->kind = decode_sideband(record, layout, header, &cursor);
     if (record->kind == RECORD_KSYMBOL || record->kind == RECORD_BPF)
         decode_actor(record, layout, header, bytes, size);
-    if (cursor.failed || time.failed)
+    if (cursor.failed || (time.failed && record->kind != RECORD_UNUSED))
         record->kind = RECORD_MALFORMED;
 }
 

@@ -11,7 +11,6 @@ enum {
     MERGE_STRETCHES = 32,
     MERGE_BYTES = 1 << 20,
     TICK_BYTES = 1 << 18,
-    JITTER_NS = 10 * NS_PER_MS,
 };
 
 struct stretch {
@@ -165,17 +164,11 @@ static uint64_t merge(struct order *order, uint64_t limit_ns, uint32_t keep)
     return reached_ns;
 }
 
-/* A PMU that buffers samples writes them a little out of order. If that makes stretches run short, they may
- * stay so, as long as they do not pass the sideband of their own ring. */
-static inline bool continues(const struct order *order, const struct order_source *source, uint32_t type,
-                             uint64_t time_ns)
+static inline bool continues(const struct order *order, const struct order_source *source, uint64_t time_ns)
 {
     const struct stretch *last = &order->stretches[order->count - order->open];
-    if (!order->open || last->end != source->at || last->inflated != (source == &order->inflated))
-        return false;
-    return time_ns >= order->stretch_ns ||
-           (order->count > STRETCHES_MAX / 4 && type == PERF_RECORD_SAMPLE && time_ns >= order->sideband_ns &&
-            order->stretch_ns - time_ns < JITTER_NS);
+    return order->open && time_ns >= order->stretch_ns && last->end == source->at &&
+           last->inflated == (source == &order->inflated);
 }
 
 static inline void note_record(struct order *order, const struct order_source *source,
@@ -183,7 +176,7 @@ static inline void note_record(struct order *order, const struct order_source *s
 {
     uint64_t time_ns = time_of(event_list_of_record(&order->file->events, header, bytes), header, bytes);
     order->late += time_ns && time_ns < order->forced_ns;
-    if (!continues(order, source, header.type, time_ns)) {
+    if (!continues(order, source, time_ns)) {
         if (order->count == STRETCHES_MAX)
             order->forced_ns = merge(order, UINT64_MAX, STRETCHES_MAX / 2);
         if (order->result < 0)
@@ -191,14 +184,11 @@ static inline void note_record(struct order *order, const struct order_source *s
         order->stretches[order->count++] =
             (struct stretch){.time_ns = time_ns, .at = source->at, .inflated = source == &order->inflated};
         order->open = true;
-        order->stretch_ns = order->sideband_ns = 0;
     }
     order->stretches[order->count - 1].end = source->at + header.size;
     order->pending_bytes += header.size;
-    order->stretch_ns = GREATER(order->stretch_ns, time_ns);
+    order->stretch_ns = time_ns;
     order->latest_ns = GREATER(order->latest_ns, time_ns);
-    if (header.type != PERF_RECORD_SAMPLE)
-        order->sideband_ns = time_ns;
 }
 
 static void end_round(struct order *order)

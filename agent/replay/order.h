@@ -49,7 +49,6 @@ struct order {
     size_t pool_bytes;
     bool open;            /* the last may grow */
     uint64_t stretch_ns;  /* its latest time */
-    uint64_t sideband_ns; /* that of its latest record other than a sample */
     uint64_t latest_ns;
     uint64_t round_ns;  /* latest_ns at the last round's end */
     uint64_t forced_ns; /* up to which records were handed on without a round's promise */

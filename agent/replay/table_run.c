@@ -7,14 +7,14 @@ struct run_place table_run_enter(struct sealer *sealer, uint64_t key)
     key = hash_bytes(key, PERFMOTE_VERSION, sizeof(PERFMOTE_VERSION));
     const uint64_t halves[] = {hash_bytes(key, place.run, sizeof(place.run)), key};
     memcpy(sealer->header.run, halves, sizeof(halves));
-    sealer->sequences[BATCH_SYMBOLS] = sealer->totals[BATCH_SYMBOLS] = 0;
-    sealer->sequences[BATCH_PROGRAMS] = sealer->totals[BATCH_PROGRAMS] = 0;
     return place;
 }
 
 void table_run_leave(struct sealer *sealer, struct run_place place)
 {
     memcpy(sealer->header.run, place.run, sizeof(place.run));
+    sealer->sequences[BATCH_SYMBOLS] = sealer->totals[BATCH_SYMBOLS] = 0;
+    sealer->sequences[BATCH_PROGRAMS] = sealer->totals[BATCH_PROGRAMS] = 0;
 }
 
 bool table_run_is_written(const struct written_tables *written, uint64_t table_key)

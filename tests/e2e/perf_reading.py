@@ -9,9 +9,8 @@ from pathlib import Path
 from harness import AGENT, ROOT, Source, run
 
 CAPTURES = Path(os.environ.get("PERFMOTE_CAPTURES", ROOT.parent / "shared/captures"))
-SAMPLE = re.compile(r"\s*(.*?)\s+(\d+)\s+(\S+?):\s+([0-9a-f]+) \((.*)\)")
-BRANCH = re.compile(r"0x([0-9a-f]+)\((.*?)\)/0x([0-9a-f]+)\((.*?)\)/([MP-])N?/./.*?/(\d+)")
-KERNEL_MAPPING = re.compile(r"PERF_RECORD_MMAP2? -1/\d+: \[(\w+)\(\w+\) @ (\w+).*\]: \S+ (.*)")
+SAMPLE = re.compile(r"\s*(.*?)\s+(\d+)\s+(\S+?):\s+[0-9a-f]+ \((.*)\)")
+KERNEL_MAPPING = re.compile(r"PERF_RECORD_MMAP2? -1/\d+: \[\S+ @ (\w+).*\[kernel.kallsyms\]")
 
 
 class Replay(Source):
@@ -47,6 +46,8 @@ def module_name(path):
         return "[jit]"
     if name.startswith(("bpf_prog_", "bpf_trampoline_", "bpf_dispatcher_")):
         return "[bpf]"
+    if name.startswith("[") and name not in ("[unknown]", "[vdso]", "[vsyscall]", "[vectors]", "[sigpage]"):
+        return name.strip("[]")
     return re.sub(r"\.ko(\.\w+)?$", "", name).replace("-", "_") if ".ko" in name else name
 
 
@@ -58,11 +59,17 @@ def lost_by_perf(capture):
     return max([in_rings, *map(int, re.findall(r"Total Lost Samples: (\d+)", report))])
 
 
-def perf_reading(capture, *filters):
-    reading = Reading(lost=lost_by_perf(capture))
-    for line in perf("script", "-i", capture, "-F", "comm,period,event,ip,dso", "--hide-call-graph", *filters).splitlines():
-        comm, period, event, _, path = SAMPLE.fullmatch(line).groups()
+def reading_of_script(text):
+    reading = Reading()
+    for line in text.splitlines():
+        comm, period, event, path = SAMPLE.fullmatch(line).groups()
         reading.add((event, comm, module_name(path)), 1, int(period))
+    return reading
+
+
+def perf_reading(capture, *filters):
+    reading = reading_of_script(perf("script", "-i", capture, "-F", "comm,period,event,ip,dso", "--hide-call-graph", *filters))
+    reading.lost = lost_by_perf(capture)
     return reading
 
 
@@ -81,22 +88,24 @@ def edge_sums():
 
 
 def perf_edges(capture):
-    """perf gives kernel code by address, so the start of its module is taken off."""
-    starts = {}
-    for start, symbol, path in KERNEL_MAPPING.findall(perf("script", "-i", capture, "--show-mmap-events", "-F", "comm")):
-        starts[module_name(path)] = int(symbol, 0) or int(start, 0)
+    """perf gives the kernel's own code by address. Old captures map the kernel from 0, so there it also takes for the
+    kernel's what lies in no mapping."""
+    mappings = perf("script", "-i", capture, "--show-mmap-events", "-F", "comm")
+    text_start = max((int(address, 0) for address in KERNEL_MAPPING.findall(mappings)), default=0)
 
-    def end(address, offset, path):
-        module = module_name(path)
-        if module in starts:
-            return module, int(address, 16) - starts[module]
-        return module, 0 if module in ("[unknown]", "[jit]") else int(offset, 16)
+    def end(path, address):
+        module, offset = module_name(path), int(address.split()[1], 16)
+        offset -= text_start if module == "[kernel]" else 0
+        return ("[unknown]", 0) if module == "[unknown]" or offset < 0 else (module, offset)
 
     edges = edge_sums()
-    listings = (BRANCH.findall(perf("script", "-i", capture, "-F", f"{form},ip,dso", "--hide-call-graph")) for form in ("brstack", "brstackoff"))
-    for (source, source_path, target, target_path, verdict, cycles), offsets in zip(*listings, strict=True):
-        edge = end(source, offsets[0], source_path), end(target, offsets[2], target_path)
-        edges[edge].update(count=1, mispredicted=int(verdict == "M"), cycles=int(cycles))
+    columns = "sample,dso_from,addr_from,dso_to,addr_to,mispredict,cycles"
+    report = perf("report", "-i", capture, "--stdio", "-b", "-g", "none", "--no-children", "-F", columns, "-t", "|",
+                  "--symfs", ROOT / "docs")  # a folder without programs, so that perf prints no names
+    for line in re.findall(r"^ *\d.*", report, re.M):
+        count, *ends, mispredicted, cycles = (cell.strip() for cell in line.split("|"))
+        each = {"count": 1, "mispredicted": mispredicted == "Y", "cycles": 0 if cycles == "-" else int(cycles) % 65536}
+        edges[end(*ends[:2]), end(*ends[2:])].update({key: value * int(count) for key, value in each.items()})
     return edges
 
 

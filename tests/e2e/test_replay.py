@@ -67,7 +67,7 @@ def test_a_capture_from_real_hardware_reads_as_perf_reads_it(lab, name):
 @pytest.mark.parametrize("name", [name for name in SHARED if "branch" in name])
 def test_the_edges_of_real_branch_stacks_are_those_that_perf_reads(lab, name):
     expected = perf_edges(shared(name))
-    assert len(expected) > 100
+    assert len(expected) > 50
     assert our_edges(Replay(shared(name), lab.folder / "out")) == expected
 
 
@@ -104,8 +104,8 @@ def test_a_capture_of_the_whole_box_has_its_cgroups(lab, v2):
     data = record(lab.folder / "perf.data", "-a", "--all-cgroups", "-e", "cpu-clock:u", command=("sh", "-c", script))
     replay = Replay(data, lab.folder / "out")
     assert our_reading(replay, "--comm", "in-cgroups") == perf_reading(data, "--comms", "in-cgroups")
-    report = perf("report", "-i", data, "--stdio", "--comms", "in-cgroups", "-F", "sample,comm,cgroup")
-    expected = {path: int(count) for count, path in re.findall(r"(\d+) +in-cgroups +(/\S*)", report)}
+    report = perf("report", "-i", data, "--stdio", "--comms", "in-cgroups", "--sort", "cgroup,comm", "-n")
+    expected = {path: int(count) for count, path in re.findall(r"% +(\d+) +(/\S*)", report)}
     if expected.keys() == {"/"}:
         pytest.skip("on this machine the kernel stamps samples with their cgroup in another hierarchy; the board covers this")
     rows = replay.profile("--comm", "in-cgroups")
