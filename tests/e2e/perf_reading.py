@@ -59,17 +59,11 @@ def lost_by_perf(capture):
     return max([in_rings, *map(int, re.findall(r"Total Lost Samples: (\d+)", report))])
 
 
-def reading_of_script(text):
-    reading = Reading()
-    for line in text.splitlines():
+def perf_reading(capture, *filters):
+    reading = Reading(lost=lost_by_perf(capture))
+    for line in perf("script", "-i", capture, "-F", "comm,period,event,ip,dso", "--hide-call-graph", *filters).splitlines():
         comm, period, event, path = SAMPLE.fullmatch(line).groups()
         reading.add((event, comm, module_name(path)), 1, int(period))
-    return reading
-
-
-def perf_reading(capture, *filters):
-    reading = reading_of_script(perf("script", "-i", capture, "-F", "comm,period,event,ip,dso", "--hide-call-graph", *filters))
-    reading.lost = lost_by_perf(capture)
     return reading
 
 
@@ -101,7 +95,7 @@ def perf_edges(capture):
     edges = edge_sums()
     columns = "sample,dso_from,addr_from,dso_to,addr_to,mispredict,cycles"
     report = perf("report", "-i", capture, "--stdio", "-b", "-g", "none", "--no-children", "-F", columns, "-t", "|",
-                  "--symfs", ROOT / "docs")  # a folder without programs, so that perf prints no names
+                  "-w", "9,99,30,99,30,9,9", "--symfs", ROOT / "docs")  # a folder without programs, so that perf prints no names
     for line in re.findall(r"^ *\d.*", report, re.M):
         count, *ends, mispredicted, cycles = (cell.strip() for cell in line.split("|"))
         each = {"count": 1, "mispredicted": mispredicted == "Y", "cycles": 0 if cycles == "-" else int(cycles) % 65536}

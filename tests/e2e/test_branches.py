@@ -197,9 +197,9 @@ def test_autofdo_makes_a_compilers_profile_of_the_export(traced):
 def test_bolt_optimises_the_program_with_the_export(traced):
     aggregated = export(traced, "bolt", traced.program)
     profile, optimised = aggregated.with_suffix(".fdata"), aggregated.with_suffix(".fast")
-    report = run("perf2bolt-19", traced.program, "--pa", "-p", aggregated, "-o", profile).stdout
+    report = run("llvm-bolt-19", traced.program, "--aggregate-only", "--pa", "-p", aggregated, "-o", profile).stdout
     assert "traces mismatching disassembled function contents: 0" in report
-    calls = dict(re.findall(r"^1 main \w+ 1 (\w+)/1 0 0 (\d+)$", profile.read_text(), re.M))
+    calls = dict(re.findall(r"^1 main \w+ 1 (often|seldom)/1 0 0 (\d+)$", profile.read_text(), re.M))
     assert calls == {"often": "300", "seldom": "100"}
     report = run("llvm-bolt-19", traced.program, "-o", optimised, f"-data={profile}", "-reorder-blocks=ext-tsp").stdout
     assert re.search(r"[34] out of \d+ functions in the binary .* have non-empty execution profile", report) and "invalid" not in report

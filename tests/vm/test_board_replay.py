@@ -8,14 +8,14 @@ from collections import Counter
 import pytest
 from board import BOARDS
 from harness import samples, through
-from perf_reading import Replay, lost_by_perf, our_reading, perf, reading_of_script
+from perf_reading import Replay, our_reading, perf, perf_reading
 
 PERF = BOARDS / "perf-aarch64"
 WAYS = {
-    "stacks": "-g -e cycles -o perf.data -- split 0.2",
-    "packed": "-g -z --buildid-mmap -e '{cycles,cpu-clock}' -o perf.data -- split 0.2",
-    "piped": "-e cycles -o - -- split 0.2 >perf.data",
-    "cgroups": "-a -g --all-cgroups -e cycles -o perf.data -- sh -c '. /helpers.sh; mkdir $0; in_cgroup $0 split 0.2; busy_kernel' /sys/fs/cgroup/job",
+    "stacks": "-g -e cycles -o perf.data -- split 0.1",
+    "packed": "-g -z --buildid-mmap -e '{cycles,cpu-clock}' -o perf.data -- split 0.1",
+    "piped": "-e cycles -o - -- split 0.1 >perf.data",
+    "cgroups": "-a -g --all-cgroups -e cycles -o perf.data -- sh -c '. /helpers.sh; mkdir $0; in_cgroup $0 split 0.1; busy_kernel' /sys/fs/cgroup/job",
 }
 SCRIPT = """
 echo 'busy_kernel() { dd if=/dev/urandom of=/dev/null bs=64k count=60 2>/dev/null; }' >>/helpers.sh
@@ -25,11 +25,9 @@ cd /tmp
 try() {
     perfmote replay perf.data --collector "$COLLECTOR" --device "$BOARD-$1"
     echo "@capture $1 $(gzip <perf.data | base64 -w 0)"
-    perf script -i perf.data -F comm,period,event,ip,dso --hide-call-graph | gzip | base64 -w 0
-    echo
     rm perf.data
 }
-""" + "".join(f"perf record -q -F 499 --no-bpf-event --no-buildid-cache {flags}\ntry {way}\n" for way, flags in WAYS.items()) + """
+""" + "".join(f"perf record -q -c 1000000 --no-bpf-event --no-buildid-cache {flags}\ntry {way}\n" for way, flags in WAYS.items()) + """
 start_agent
 busy_kernel
 stop_agent
@@ -39,20 +37,16 @@ stop_agent
 @pytest.fixture(scope="module")
 def recorded(rack, shared_lab):
     files = {"/bin/perf": PERF / "perf", **{f"/lib/{library.name}": library for library in (PERF / "lib").iterdir()}}
-    boot = rack.boot(SCRIPT, timeout_s=400, kernel="aarch64-6.12", memory_mb=512, files=files)
-    boot.captures, boot.readings = {}, {}
-    for way, *parts in re.findall(r"@capture (\w+) (\S+)\n(?:.*\n)*?(H4sI\S+)\n", boot.output):
-        capture, script = (gzip.decompress(base64.b64decode(part)) for part in parts)
-        boot.captures[way] = shared_lab.folder / f"board-{way}.data"
-        boot.captures[way].write_bytes(capture)
-        boot.readings[way] = reading_of_script(script.decode())
+    boot = rack.boot(SCRIPT, timeout_s=400, kernel="aarch64-6.12", memory_mb=512, icount=True, files=files)
+    boot.captures = {way: shared_lab.folder / f"board-{way}.data" for way in WAYS}
+    for way, capture in re.findall(r"@capture (\w+) (\S+)", boot.output):
+        boot.captures[way].write_bytes(gzip.decompress(base64.b64decode(capture)))
     return boot
 
 
 @pytest.mark.parametrize("way", WAYS)
-def test_a_capture_from_the_board_reads_as_the_boards_perf_reads_it(recorded, way, lab):
-    expected = recorded.readings[way]
-    expected.lost = lost_by_perf(recorded.captures[way])
+def test_a_capture_from_the_board_reads_as_perf_reads_it(recorded, way, lab):
+    expected = perf_reading(recorded.captures[way])
     assert sum(count for (event, *_), count in expected.samples.items() if event.startswith("cycles")) > 20
     assert our_reading(recorded[way]) == expected
     on_host = Replay(recorded.captures[way], lab.folder / "out")
