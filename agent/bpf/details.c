@@ -75,6 +75,19 @@ static bool take_addresses(struct program_details *details, void *addresses, uin
     return true;
 }
 
+/* Each function begins with a line. Blinding constants (bpf_jit_harden) shifts the lines of subprograms. */
+static bool lines_are_in_place(const struct program_details *details)
+{
+    uint32_t function = 0;
+    uint32_t base = 0;
+    uint32_t count = details->functions ? LESSER(details->function_count, details->info.nr_func_info) : 0;
+    for (uint32_t i = 0; i < details->line_count && function < count; i++)
+        if (details->lines[i].insn_off == details->functions[function].insn_off &&
+            details->line_offsets[i] == base)
+            base += details->sizes[function++];
+    return function == count;
+}
+
 static void derive_text(struct build_id *id, const char *text)
 {
     build_id_derive(id, text, strlen(text));
@@ -84,6 +97,7 @@ static void derive_text(struct build_id *id, const char *text)
  * code itself, whose addresses differ from one load to the next. */
 static void identify(struct program_details *details, bool with_code)
 {
+    details->line_count = lines_are_in_place(details) ? details->line_count : 0;
     details->lines_missing = details->info.nr_line_info && !details->line_count;
     if (!details->function_count || (!details->line_count && !with_code))
         return;

@@ -21,8 +21,10 @@ static uint32_t choose(const struct governor *governor, uint64_t cost_ppm)
     uint64_t least_ppm = LESSER(cost_ppm, governor->last_ppm);
     for (; least_ppm > governor->limit_ppm && 2 * divisor <= governor->divisor_max; least_ppm /= 2)
         divisor *= 2;
-    bool cheap = GREATER(cost_ppm, governor->last_ppm) * 5 < (uint64_t)governor->limit_ppm * 2;
-    return cheap ? GREATER(divisor / 2, 1) : divisor;
+    for (uint64_t most_ppm = GREATER(cost_ppm, governor->last_ppm);
+         divisor > 1 && most_ppm * 5 < (uint64_t)governor->limit_ppm * 2; most_ppm *= 2)
+        divisor /= 2;
+    return divisor;
 }
 
 bool governor_judge(struct governor *governor, int64_t now_ns, uint64_t cpu_ns)

@@ -8,20 +8,20 @@ from harness import AGENT, WORKLOADS, eventually, run, samples
 
 def test_the_rate_is_lowered_and_raised_again_and_weights_stay_right(lab):
     """Each page fault is a sample, so the test decides what the agent costs."""
-    agent = lab.agent("--sample-event", "page-faults", "--period", "2", "--cpu-limit", "5%", "--interval", "1s")
-    storm = lab.start(WORKLOADS / "tasks", "faults", 10**10)
+    agent = lab.agent("--sample-event", "page-faults:k", "--period", "2", "--cpu-limit", "1.5%", "--interval", "1s")
+    storm = lab.start(WORKLOADS / "kernel_faults", 10**10)
     eventually(lambda: "--cpu-limit" in agent.log, 60)  # asking for its status would cost it more
     assert agent.status()["rate_divisor"] > 1
     storm.send_signal(signal.SIGKILL)
     storm.wait()
     counted = lab.folder / "counted"
-    counted.symlink_to(WORKLOADS / "tasks")
-    run(counted, "faults", 3000)
-    eventually(lambda: "whole rate again" in agent.log, 120)
+    counted.symlink_to(WORKLOADS / "kernel_faults")
+    run(counted, 30000)
+    eventually(lambda: "whole rate again" in agent.log, 60)
     agent.stop()
     rows = agent.profile("--comm", "counted")
     weight = sum(row["weight"] for row in rows)
-    assert weight == pytest.approx(3000, rel=0.15) and samples(rows) <= weight / 4
+    assert weight == pytest.approx(30000, rel=0.1) and samples(rows) <= weight / 4
     assert agent.health()["rate_lowered_ns"] > 0
 
 

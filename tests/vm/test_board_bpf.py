@@ -104,13 +104,13 @@ def hardened(rack):
 
 
 @pytest.mark.parametrize("run, limitation, missing", [
-    ("hidden", "kernel_addresses", ["lines"]), ("blinded", "bpf_kallsyms", []), ("interpreted", "bpf_jit", ["lines"])])
+    ("hidden", "kernel_addresses", ["lines"]), ("blinded", "bpf_kallsyms", ["lines"]), ("interpreted", "bpf_jit", ["lines"])])
 def test_a_hardened_kernel_keeps_the_trail_and_the_agent_says_what_is_missing(hardened, run, limitation, missing):
     device = hardened[run]
     (load,) = events(device, "load", name=FILTER)
     assert (load["type"], load["comm"], load["missing"]) == ("xdp", "bpf_lab", missing)
     assert events(device, "unload", name=FILTER, id=load["id"]) and limitation in device.limitations()
-    assert [line["function"] for line in annotate(device, FILTER)[:1]] == ([] if missing else ["heavy"])
+    assert [line["function"] for line in annotate(device, FILTER)[:1]] == (["heavy"] if run == "blinded" else [])
 
 
 def test_a_tcx_link_is_found(hardened):
