@@ -249,8 +249,8 @@ def test_credentials_that_cannot_work_stop_the_start_and_are_not_quoted(lab, roo
 
 @pytest.mark.parametrize("budget", ["least", "3M"])
 def test_the_budget_holds_over_tls_with_a_large_bundle_while_a_backlog_drains(lab, shared_lab, collector, budget):
-    if not hasattr(shared_lab, "heavy"):  # such keys take seconds to make
-        root = Authority(shared_lab.folder, key="rsa4096")
+    if not hasattr(shared_lab, "heavy"):  # such a key takes seconds to make
+        root = Authority(shared_lab.folder, key="rsa2048")
         middle = Authority(shared_lab.folder, "Intermediate", root, key="p384")
         shared_lab.heavy = root, middle.issue("localhost", key="rsa4096")
     root, identity = shared_lab.heavy
