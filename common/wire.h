@@ -41,6 +41,7 @@ enum {
     WIRE_BOOT_ID_BYTES = 16,
     WIRE_BRANCH_EVENTS_MAX = 8,
     WIRE_BUILD_ID_MAX = 32,
+    WIRE_CODE_OFFSETS_MAX = 2,
     WIRE_CPU_UNKNOWN = 65535,
     WIRE_READS_MAX = 6, /* events that samples read */
     WIRE_STACK_MAX = 1024,

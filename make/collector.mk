@@ -1,7 +1,9 @@
 # The collector, against the system's libraries.
 
-COLLECTOR_SOURCES := $(filter-out collector/cli/main.c,$(call sources,collector)) $(PPROF).c
-COLLECTOR_LIBRARIES := -lmicrohttpd -lgnutls -lsqlite3 -ljansson -lcurl -lcapstone -lprotobuf-c -lelf -lzstd -lz -pthread
+# A file without a build id is known by the id that the agent derives, so the agent's reader is linked too.
+COLLECTOR_SOURCES := $(filter-out collector/cli/main.c,$(call sources,collector)) $(PPROF).c \
+	$(addprefix agent/linux/,elf_file.c build_id.c files.c)
+COLLECTOR_LIBRARIES := -lmicrohttpd -lgnutls -lsqlite3 -ljansson -lcurl -lcapstone -lprotobuf-c -ldw -lelf -ldebuginfod -liberty -lzstd -lz -pthread
 COLLECTOR_OBJECTS := $(patsubst %.c,build/host/obj/%.o,$(COLLECTOR_SOURCES) $(COMMON_SOURCES))
 
 build/host/obj/%.o: %.c | $(WIRE).h $(PPROF).h

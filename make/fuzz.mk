@@ -1,7 +1,7 @@
 # Each tests/fuzz/NAME.c is a libFuzzer target under ASan and UBSan. FUZZ_LINK_NAME adds to its link line.
 
 FUZZERS := $(patsubst tests/fuzz/%.c,build/fuzz/%,$(wildcard tests/fuzz/*.c))
-FUZZ_OBJECTS = $(patsubst %.c,build/fuzz/obj/%.o,$(AGENT_SOURCES) $(COLLECTOR_SOURCES) $(COMMON_SOURCES))
+FUZZ_OBJECTS = $(patsubst %.c,build/fuzz/obj/%.o,$(sort $(AGENT_SOURCES) $(COLLECTOR_SOURCES)) $(COMMON_SOURCES))
 
 fuzz: ## Run each fuzzer for its stated time (5 minutes or more); ONLY=WORD runs those with WORD in their name
 	scripts/deps.sh build test

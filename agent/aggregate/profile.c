@@ -8,7 +8,7 @@ enum {
     ROWS_PER_TASK = 8,
     MEAN_TASK_BYTES = 64,
     MODULES = 256, /* more than the frames of the deepest sample */
-    MEAN_MODULE_BYTES = 64,
+    MEAN_MODULE_BYTES = 72,
     SAMPLES_MAX = 1 << 30,
 };
 
@@ -46,6 +46,7 @@ void profile_forget_memo(struct profile *profile)
 static uint32_t intern_module(struct profile *profile, const struct code *code)
 {
     struct profile_module key;
+    memcpy(key.code_offsets, code->code_offsets, sizeof(key.code_offsets));
     key.kind = code->kind;
     key.offer = code->offer;
     key.id = code->id;

@@ -9,6 +9,7 @@
 
 /* The keys of the tables. A key is only as long as its text, with the zero. */
 struct profile_module {
+    uint32_t code_offsets[WIRE_CODE_OFFSETS_MAX];
     uint8_t kind;
     uint8_t offer;
     struct build_id id;

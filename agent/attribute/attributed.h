@@ -11,6 +11,7 @@ struct code {
     uint8_t kind;  /* a WIRE_MODULE */
     uint8_t offer; /* a WIRE_SOURCE */
     struct build_id id;
+    uint32_t code_offsets[WIRE_CODE_OFFSETS_MAX]; /* each plus 1, or 0 */
 };
 
 struct frame {

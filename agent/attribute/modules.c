@@ -164,6 +164,7 @@ void modules_sampled(struct modules *modules, struct module *module, const struc
     if (module->state == MODULE_IDENTIFIED) {
         module->code.id = elf.id;
         module->code.offer = elf.source;
+        elf_file_code_offsets(&elf, module->code.code_offsets);
     }
     hold_or_close(modules, &file, &module->code);
 }

@@ -34,6 +34,10 @@ static void write_modules(const struct column_writer *writer)
         module.offer = key->offer;
         module.name = wire_text(key->name);
         module.build_id = wire_bytes(key->id.bytes, key->id.size);
+        uint32_t offsets[WIRE_CODE_OFFSETS_MAX];
+        module.code_offsets = offsets;
+        for (size_t at = 0; at < WIRE_CODE_OFFSETS_MAX && key->code_offsets[at]; at++)
+            offsets[module.n_code_offsets++] = key->code_offsets[at] - 1;
         WireProfile part = WIRE_INIT(PROFILE);
         part.n_modules = 1;
         part.modules = (WireModule *[]){&module};

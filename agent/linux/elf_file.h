@@ -28,5 +28,14 @@ struct elf_file {
 /* False if it is not a little-endian ELF file with code in it. */
 bool elf_file_read(struct elf_file *file, int fd);
 
+/* Where the first executable segments start in the file, each plus 1; 0 for one that it does not have. */
+static inline void elf_file_code_offsets(const struct elf_file *file, uint32_t offsets[WIRE_CODE_OFFSETS_MAX])
+{
+    for (size_t i = 0; i < WIRE_CODE_OFFSETS_MAX; i++)
+        offsets[i] = i < file->code_count && file->code[i].file.offset < UINT32_MAX
+                         ? (uint32_t)file->code[i].file.offset + 1
+                         : 0;
+}
+
 /* A descriptor for a copy of this process's vDSO, or -1. */
 int elf_file_open_vdso(void);

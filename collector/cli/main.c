@@ -1,4 +1,7 @@
+#include <string.h>
+
 #include "collector/cli/commands.h"
+#include "collector/debuginfo/reader.h"
 #include "common/flags.h"
 
 int main(int argc, char **argv)
@@ -9,6 +12,8 @@ int main(int argc, char **argv)
         {"query", "Show devices, profiles, counters, events or health", command_query},
         {0},
     };
+    if (argc == 2 && strcmp(argv[1], READER_COMMAND) == 0)
+        return reader_run();
     return commands_run("perfmote-collector", "Stores and shows the profiles of a fleet of perfmote agents.",
                         commands, argc, argv);
 }

@@ -7,6 +7,7 @@
 
 #include "collector/cli/commands.h"
 #include "collector/cli/remote.h"
+#include "collector/debuginfo/library.h"
 #include "collector/ingest/import.h"
 #include "common/log.h"
 
@@ -16,7 +17,8 @@ static const char usage[] =
     "  devices  The boxes, with their labels and what they lack\n"
     "  profile  Where the CPU time went\n"
     "  counters Counted events and metrics, for the box, its CPUs and its cgroups\n"
-    "  annotate The samples of a BPF program, by line of its source\n"
+    "  annotate The samples of a BPF program or a function, by line of its source\n"
+    "  modules  The builds that have samples and no names\n"
     "  branches Hot and badly predicted branches, and profiles for AutoFDO and BOLT\n"
     "  events   Cgroups and BPF programs that came and went\n"
     "  health   Samples seen, stored and dropped, and what the agent cost";
@@ -24,6 +26,7 @@ static const char usage[] =
 struct source {
     struct buffer files; /* of const char * */
     const char *data;
+    struct buffer symbols; /* of const char * */
     struct remote remote;
     struct buffer parameters; /* the request, as a query string */
     const char *binary;
@@ -38,6 +41,8 @@ static int add_file(void *field, const char *value, struct error *error)
 static const struct flag source_flags[] = {
     {"file", "FILE", "Read a file of batches; repeatable", add_file, offsetof(struct source, files), true},
     {"data", "DIR", "Read a store's folder", flag_set_text, offsetof(struct source, data), false},
+    {"symbols", "DIR", "With --file or --data: a folder of debug files and binaries; repeatable",
+     library_add_folder, offsetof(struct source, symbols), true},
     {"url", "URL", "Ask a running collector", flag_set_text, offsetof(struct source, remote.url), false},
     {"token-file", "FILE", "With --url: a file that holds a reader's token", flag_set_text,
      offsetof(struct source, remote.token_file), false},
@@ -62,10 +67,13 @@ static int query_locally(const struct source *source, const struct query_kind *k
     struct querier querier = {0};
     struct import_totals totals = {0};
     int result = store_open(&querier.store, source->data, source->data ? STORE_READ : STORE_TEMPORARY, error);
+    if (result == 0)
+        result = library_open(&querier.symbols.library, &source->symbols, true, error);
     for (size_t i = 0; result == 0 && i < BUFFER_COUNT(&source->files, const char *); i++)
         result = import_path(querier.store, BUFFER_ITEMS(&source->files, const char *)[i], &totals, error);
     if (result == 0)
         result = query_run(&querier, kind, request, out, error);
+    library_close(querier.symbols.library);
     querier_free(&querier);
     return result < 0 ? -EIO : 0;
 }
@@ -104,6 +112,9 @@ static int answer(const struct command_line *line, struct source *source, struct
                          "say where to read from, with one of --file FILE, --data DIR and --url URL");
     if (!remote->url && (remote->token_file || remote->ca || remote->cert || remote->key))
         return error_set(error, EINVAL, "--token-file, --ca, --cert and --key are for --url; leave them out");
+    if (remote->url && source->symbols.size)
+        return error_set(error, EINVAL,
+                         "with --url the collector finds the names; give --symbols to its `serve`");
     if (request->format == FORMAT_PPROF && isatty(STDOUT_FILENO))
         return error_set(error, EINVAL,
                          "pprof is binary, and standard output is a terminal; add > profile.pb.gz");
@@ -138,6 +149,7 @@ int command_query(int argc, char **argv)
     }
     buffer_free(&out);
     buffer_free(&source.files);
+    buffer_free(&source.symbols);
     buffer_free(&source.parameters);
     buffer_free(&source.binary_module);
     request_free(&request);

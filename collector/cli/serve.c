@@ -7,6 +7,7 @@
 
 #include "collector/cli/commands.h"
 #include "collector/cli/serve_options.h"
+#include "collector/debuginfo/library.h"
 #include "collector/web/server.h"
 #include "common/log.h"
 
@@ -120,20 +121,27 @@ static int serve(const struct serve_options *options, struct access *access, str
     if (fd < 0)
         return fd == -EPERM ? EXIT_USAGE : EXIT_FAILURE;
     struct server server;
-    if (server_start(&server, fd, options->data, access, &options->limits, error) < 0)
-        return EXIT_FAILURE;
-    announce(fd, options);
-    run_until_stopped(&server, signal_fd);
-    server_stop(&server);
-    return EXIT_SUCCESS;
+    struct library *library;
+    int result = library_open(&library, &options->symbols, false, error);
+    if (result == 0)
+        result = server_start(&server, fd, options->data, library, access, &options->limits, error);
+    if (result == 0) {
+        announce(fd, options);
+        run_until_stopped(&server, signal_fd);
+        server_stop(&server);
+    }
+    library_close(library);
+    return result == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 int command_serve(int argc, char **argv)
 {
     struct serve_options options;
     int status;
-    if (!serve_options_read(&options, argc, argv, &status))
+    if (!serve_options_read(&options, argc, argv, &status)) {
+        buffer_free(&options.symbols);
         return status;
+    }
     struct access access;
     struct error error;
     access_init(&access, &options.files);
@@ -141,5 +149,6 @@ int command_serve(int argc, char **argv)
     if (status != EXIT_SUCCESS)
         log_error("%s", error.text);
     access_free(&access);
+    buffer_free(&options.symbols);
     return status;
 }

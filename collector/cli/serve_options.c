@@ -5,6 +5,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "collector/debuginfo/library.h"
 #include "common/flags.h"
 #include "common/log.h"
 #include "common/units.h"
@@ -60,6 +61,8 @@ static const struct flag flags[] = {
     {"listen", "HOST:PORT", "Address to serve on; port 0 picks a free one (127.0.0.1:7650)", set_address,
      FIELD(listen)},
     {"data", "DIR", "Folder of the store; it is made if need be", flag_set_text, FIELD(data)},
+    {"symbols", "DIR", "Folder of debug files and unstripped binaries, in any layout; repeatable",
+     library_add_folder, offsetof(struct serve_options, symbols), true},
     {"cert", "FILE", "Serve TLS with this PEM certificate chain", flag_set_text, FIELD(files.cert)},
     {"key", "FILE", "The certificate's PEM key", flag_set_text, FIELD(files.key)},
     {"token-file", "FILE", "Tokens, one a line: TOKEN, TOKEN box DEVICE or TOKEN reader", flag_set_text,

@@ -12,6 +12,7 @@ struct address {
 struct serve_options {
     struct address listen;
     const char *data;
+    struct buffer symbols; /* of const char *; the caller frees it */
     struct access_files files;
     bool no_auth;
     struct server_limits limits;

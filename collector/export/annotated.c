@@ -25,13 +25,13 @@ static void append_text(struct buffer *out, const char *text)
 static void write_code(struct buffer *out, const json_t *span)
 {
     const json_t *translated = json_object_get(span, "translated");
-    const json_t *jited = json_object_get(span, "jited");
+    const json_t *machine = json_object_get(span, json_object_get(span, "code") ? "code" : "jited");
     for (size_t i = 0; i < json_array_size(translated); i++) {
         const json_t *item = json_array_get(translated, i);
         buffer_print(out, "%19s%6lld: %s\n", "", number_of(item, "index"), text_of(item, "text"));
     }
-    for (size_t i = 0; i < json_array_size(jited); i++) {
-        const json_t *item = json_array_get(jited, i);
+    for (size_t i = 0; i < json_array_size(machine); i++) {
+        const json_t *item = json_array_get(machine, i);
         buffer_print(out, "%8s %8.0lld %16llx: %s\n", "", number_of(item, "samples"),
                      number_of(item, "offset"), text_of(item, "text"));
     }
@@ -44,14 +44,19 @@ static void write_row(struct buffer *out, const json_t *row, bool names_program)
     const char *lacks = text_of(row, "lacks");
     buffer_print(out, "%7.2f%% %8lld  ", 100 * json_real_value(json_object_get(row, "share")),
                  number_of(row, "samples"));
-    if (names_program)
+    if (names_program && json_object_get(row, "build_id")) {
+        append_text(out, text_of(row, "program"));
+        buffer_print(out, " %.8s ", text_of(row, "build_id"));
+    } else if (names_program) {
         buffer_print(out, "%s %.8s ", text_of(row, "tag"), text_of(row, "table"));
+    }
     append_text(out, text_of(row, "function"));
     buffer_append(out, "  ", 2);
     append_text(out, strrchr(file, '/') ? strrchr(file, '/') + 1 : file);
     if (*lacks)
-        buffer_print(out,
-                     strcmp(lacks, "table") == 0 ? "(its table has not arrived)" : "(no line information)");
+        buffer_print(out, strcmp(lacks, "table") == 0        ? "(its table has not arrived)"
+                          : strcmp(lacks, "debug_file") == 0 ? "(lines need its debug file: see --symbols)"
+                                                             : "(no line information)");
     else
         buffer_print(out, ":%lld  ", number_of(row, "line"));
     append_text(out, source + strspn(source, " \t"));
@@ -65,14 +70,18 @@ void annotated_write(struct buffer *out, const json_t *rows, uint64_t limit)
     size_t count = json_array_size(rows);
     bool several = false;
     for (size_t i = 1; i < count; i++)
-        for (const char *const *key = (const char *const[]){"tag", "table", NULL}; *key; key++)
+        for (const char *const *key = (const char *const[]){"tag", "table", "build_id", NULL}; *key; key++)
             several |=
                 strcmp(text_of(json_array_get(rows, i), *key), text_of(json_array_get(rows, 0), *key)) != 0;
     if (!count)
-        buffer_print(out, "No BPF program of that name has samples or lines in the range. `query events` "
-                          "lists those that were loaded.\n");
+        buffer_print(out,
+                     "No BPF program or function of that name has samples or lines in the range. `query "
+                     "events` lists the programs that were loaded, and `query profile` the functions.\n");
     else
-        buffer_print(out, "   SHARE  SAMPLES  %sFUNCTION  LINE  SOURCE\n", several ? "TAG  TABLE  " : "");
+        buffer_print(out, "   SHARE  SAMPLES  %sFUNCTION  LINE  SOURCE\n",
+                     !several                                               ? ""
+                     : json_object_get(json_array_get(rows, 0), "build_id") ? "MODULE  BUILD  "
+                                                                            : "TAG  TABLE  ");
     for (size_t i = 0; i < (limit ? LESSER(limit, count) : count); i++)
         write_row(out, json_array_get(rows, i), several);
 }

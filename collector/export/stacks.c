@@ -34,6 +34,20 @@ static void add_reads(json_t *row, const struct named_profile *profile, const st
     json_object_set_new(row, "metrics", metrics);
 }
 
+static json_t *frames_json(const struct named_profile *profile, const struct named_sample *sample)
+{
+    json_t *frames = json_array();
+    for (size_t depth = 0; depth < sample->depth; depth++) {
+        struct function function = namer_describe(&profile->namer, sample->functions[depth]);
+        json_array_append_new(frames, json_pack("{ss ss sI ss? so? sb}", "function", function.name, "module",
+                                                function.module, "offset", (json_int_t)function.offset,
+                                                "file", *function.file ? function.file : NULL, "line",
+                                                function.line ? json_integer(function.line) : NULL, "inlined",
+                                                function.inlined));
+    }
+    return frames;
+}
+
 void profile_write_json(struct buffer *out, const struct named_profile *profile)
 {
     uint32_t *order = dictionary_sorted(&profile->rows, by_samples, (void *)&profile->rows);
@@ -54,6 +68,8 @@ void profile_write_json(struct buffer *out, const struct named_profile *profile)
         json_object_set_new(row, "module", json_string(module));
         if (sample.cpu == WIRE_CPU_UNKNOWN)
             json_object_set_new(row, "cpu", json_null());
+        if (profile->namer.shows_lines)
+            json_object_set_new(row, "frames", frames_json(profile, &sample));
         if (sample.rule)
             add_reads(row, profile, &sample);
         listing_write_json(out, row);
@@ -70,8 +86,8 @@ static const char *fold(struct buffer *line, const struct named_profile *profile
     for (size_t depth = 0; depth < sample->depth; depth++) {
         struct function function = namer_describe(&profile->namer, sample->functions[depth]);
         buffer_append(line, ";", 1);
-        buffer_escape(line, function.name, strlen(function.name), ";");
-        buffer_append(line, "_[k]", function.in_kernel ? 4 : 0);
+        buffer_escape(line, function.label, strlen(function.label), ";");
+        buffer_append(line, "_[k]", function.origin != ORIGIN_USER ? 4 : 0);
     }
     return buffer_text(line);
 }

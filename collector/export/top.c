@@ -20,7 +20,7 @@ static uint32_t *assign_lines(const struct named_profile *profile, struct dictio
     uint32_t count = dictionary_count(&profile->namer.functions);
     uint32_t *numbers = must_allocate(count, sizeof(*numbers));
     for (uint32_t i = 0; i < count; i++)
-        numbers[i] = dictionary_add_text(lines, namer_describe(&profile->namer, i).name);
+        numbers[i] = dictionary_add_text(lines, namer_describe(&profile->namer, i).label);
     return numbers;
 }
 
@@ -36,7 +36,7 @@ static void count_lines(const struct named_profile *profile, struct dictionary *
             line->module = !line->name || (line->module && strcmp(line->module, function.module) == 0)
                                ? function.module
                                : NULL;
-            line->name = function.name;
+            line->name = function.label;
             if (i + 1 == sample.depth)
                 named_counts_add(&line->own, &sample.counts);
             line->self = named_profile_amount(profile, &line->own);

@@ -1,4 +1,5 @@
-/* `query annotate`: a BPF program's source lines, with the samples of each, the hottest first. */
+/* `query annotate`: the source lines of a BPF program or a native function, with the samples of each, the
+ * hottest first. */
 #include <errno.h>
 #include <stdlib.h>
 
@@ -7,6 +8,7 @@
 #include "collector/export/listing.h"
 #include "collector/query/annotation.h"
 #include "collector/query/named_profile.h"
+#include "collector/query/native_annotation.h"
 #include "collector/symbolise/program_name.h"
 #include "common/text.h"
 
@@ -41,20 +43,17 @@ static void add_lineless(struct annotate *annotate, const struct function *funct
 {
     struct program_name program = program_name_of(function->program);
     annotate->text.size = 0;
-    buffer_print(&annotate->text, "%s/%s/%d", function->program, function->name, function->table.len > 0);
+    buffer_print(&annotate->text, "%s/%s/%d", function->program, function->name, function->build_id.len > 0);
     json_t *row = json_object_get(annotate->lineless, buffer_text(&annotate->text));
     if (!row) {
         row = json_pack("{ss ss ss sn sn sn sI sI s[] ss so}", "program", program.name, "tag", program.tag,
                         "function", program_name_of(function->name).name, "file", "line", "source", "samples",
                         (json_int_t)0, "self_samples", (json_int_t)0, "spans", "lacks",
-                        function->table.len ? "table" : "lines", "table", hex_json(function->table));
+                        function->build_id.len ? "table" : "lines", "table", hex_json(function->build_id));
         json_object_set_new(annotate->lineless, buffer_text(&annotate->text), row);
         json_array_append(annotate->rows, row);
     }
-    json_t *samples = json_object_get(row, "samples");
-    json_t *self = json_object_get(row, "self_samples");
-    json_integer_set(samples, json_integer_value(samples) + (json_int_t)hit.samples);
-    json_integer_set(self, json_integer_value(self) + (json_int_t)hit.self_samples);
+    annotation_count(row, &hit);
 }
 
 /* A helper's time is that of the line which called it. An interrupt's is not. */
@@ -69,11 +68,11 @@ static void add_sample(struct annotate *annotate, const struct named_sample *sam
             continue;
         struct hit hit = {function.offset, sample->counts.samples,
                           i + 1 == sample->depth ? sample->counts.samples : 0};
-        bool is_stored = function.table.len &&
-                         (dictionary_has(&annotate->tables, function.table.data, function.table.len) ||
-                          store_table_source(annotate->query->querier->store, function.table));
+        bool is_stored = function.build_id.len &&
+                         (dictionary_has(&annotate->tables, function.build_id.data, function.build_id.len) ||
+                          store_table_source(annotate->query->querier->store, function.build_id));
         if (is_stored)
-            *BUFFER_PUSH(&table_subject(annotate, function.table)->hits, struct hit) = hit;
+            *BUFFER_PUSH(&table_subject(annotate, function.build_id)->hits, struct hit) = hit;
         else
             add_lineless(annotate, &function, hit);
         return;
@@ -167,15 +166,19 @@ static json_t *ranked(json_t *rows)
     return sorted;
 }
 
-void query_annotate(struct query *query)
+static void merge_places(struct query *query, struct named_profile *profile, const char *subject)
 {
-    struct annotate annotate = {.query = query,
-                                .tables.value_size = sizeof(struct subject),
-                                .rows = json_array(),
-                                .lineless = json_object()};
-    named_profile_init(&annotate.profile, query->querier->store, &query->querier->symbols);
-    annotate.profile.namer.by_place = true;
-    query_merge_profile(query, &annotate.profile);
+    named_profile_init(profile, query->querier->store, &query->querier->symbols);
+    profile->namer.detail = DETAIL_PLACES;
+    profile->namer.subject = subject;
+    query_merge_profile(query, profile);
+}
+
+static void add_program(struct query *query, json_t *rows)
+{
+    struct annotate annotate = {
+        .query = query, .tables.value_size = sizeof(struct subject), .rows = rows, .lineless = json_object()};
+    merge_places(query, &annotate.profile, query->request->program);
     struct named_sample *sample = must_allocate(1, sizeof(*sample));
     for (uint32_t row = 0; query->result == 0 && row < dictionary_count(&annotate.profile.rows); row++) {
         named_profile_sample(&annotate.profile, row, sample);
@@ -187,16 +190,42 @@ void query_annotate(struct query *query)
         store_runs(query->querier->store, &query->request->selection, add_run, &annotate);
     for (uint32_t i = 0; i < dictionary_count(&annotate.tables); i++)
         add_table(&annotate, i);
+    json_decref(annotate.lineless);
+    dictionary_free(&annotate.tables);
+    buffer_free(&annotate.text);
+    named_profile_free(&annotate.profile);
+}
 
-    json_t *rows = ranked(annotate.rows);
+/* --program falls back to this, and then selects nothing else. */
+static void add_function(struct query *query, json_t *rows)
+{
+    struct request request = *query->request;
+    if (!request.function) {
+        request.function = request.program;
+        request.program = NULL;
+    }
+    struct query native = *query;
+    native.request = &request;
+    struct named_profile profile;
+    merge_places(&native, &profile, request.function);
+    if (native.result == 0)
+        native_annotation_add_rows(&native, rows, &profile);
+    named_profile_free(&profile);
+    query->result = native.result;
+}
+
+void query_annotate(struct query *query)
+{
+    json_t *found = json_array();
+    if (!query->request->function)
+        add_program(query, found);
+    if (query->result == 0 && !json_array_size(found))
+        add_function(query, found);
+    json_t *rows = ranked(found);
     if (query->result == 0 && query->request->format == FORMAT_JSON)
         listing_write(query->out, rows, NULL, NULL);
     else if (query->result == 0)
         annotated_write(query->out, rows, query->request->limit);
     json_decref(rows);
-    json_decref(annotate.rows);
-    json_decref(annotate.lineless);
-    dictionary_free(&annotate.tables);
-    buffer_free(&annotate.text);
-    named_profile_free(&annotate.profile);
+    json_decref(found);
 }

@@ -3,10 +3,6 @@
 #include "collector/symbolise/bpf_text.h"
 #include "collector/symbolise/disassembler.h"
 
-enum {
-    OBJECT_BYTES = 600 /* about what jansson takes for a small one */
-};
-
 struct annotator {
     const struct program_table *table;
     const struct hit *hit; /* the next that has not been counted */
@@ -22,15 +18,19 @@ static void add_number(json_t *row, const char *key, uint64_t more)
     json_integer_set(number, json_integer_value(number) + (json_int_t)more);
 }
 
+uint64_t annotation_count(json_t *row, const struct hit *hit)
+{
+    add_number(row, "samples", hit->samples);
+    add_number(row, "self_samples", hit->self_samples);
+    return hit->samples;
+}
+
 /* Counts the hits that lie before an offset to the row, and returns their samples. */
 static uint64_t take_hits(struct annotator *annotator, json_t *row, uint64_t end)
 {
     uint64_t samples = 0;
-    for (; annotator->hit < annotator->end && annotator->hit->offset < end; annotator->hit++) {
-        samples += annotator->hit->samples;
-        add_number(row, "self_samples", annotator->hit->self_samples);
-    }
-    add_number(row, "samples", samples);
+    for (; annotator->hit < annotator->end && annotator->hit->offset < end; annotator->hit++)
+        samples += annotation_count(row, annotator->hit);
     return samples;
 }
 
@@ -103,7 +103,8 @@ size_t annotation_add_rows(struct query *query, json_t *rows, const struct progr
     size_t first = json_array_size(rows);
     size_t text_bytes = 0;
     /* Code is the most that one span can add. */
-    bool fits = query_within(query, (table->translated.size / 8 + table->jited.size / 4) * OBJECT_BYTES);
+    bool fits =
+        query_within(query, (table->translated.size / 8 + table->jited.size / 4) * ANNOTATION_OBJECT_BYTES);
     disassembler_open(&annotator.disassembler, program_table_text(table, table->arch));
     for (size_t i = 0; fits && i < BUFFER_COUNT(&table->spans, struct program_span); i++) {
         const struct program_function *function = &functions[spans[i].function];
@@ -114,14 +115,14 @@ size_t annotation_add_rows(struct query *query, json_t *rows, const struct progr
             uint32_t name = function->name || spans[i].function ? function->name : table->name;
             json_array_append_new(rows,
                                   new_row(table, &spans[i], name ? program_table_text(table, name) : "F"));
-            text_bytes += (size_t)3 * OBJECT_BYTES + intern_size(&table->texts.keys, key[1]) +
+            text_bytes += (size_t)3 * ANNOTATION_OBJECT_BYTES + intern_size(&table->texts.keys, key[1]) +
                           intern_size(&table->texts.keys, key[3]);
         }
         add_span(&annotator, json_array_get(rows, first + number), &spans[i], function->offset);
-        fits = query_within(query, annotator.objects * OBJECT_BYTES + text_bytes);
+        fits = query_within(query, annotator.objects * ANNOTATION_OBJECT_BYTES + text_bytes);
     }
     disassembler_close(&annotator.disassembler);
     dictionary_free(&lines);
     buffer_free(&annotator.text);
-    return annotator.objects * OBJECT_BYTES + text_bytes;
+    return annotator.objects * ANNOTATION_OBJECT_BYTES + text_bytes;
 }

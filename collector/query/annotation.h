@@ -11,6 +11,13 @@ struct hit {
     uint64_t self_samples; /* those that were not in a helper or another callee */
 };
 
+enum {
+    ANNOTATION_OBJECT_BYTES = 600 /* about what jansson takes for a small one */
+};
+
+/* Adds a hit to a row's sums, and returns its samples. */
+uint64_t annotation_count(json_t *row, const struct hit *hit);
+
 /* Adds the rows, in the program's order, to an array. The hits are sorted by offset. Returns about how much
  * memory they take, and stops once that is past the query's limit. */
 size_t annotation_add_rows(struct query *query, json_t *rows, const struct program_table *table,

@@ -27,6 +27,7 @@ struct named_stack {
     struct stack_context context;
     size_t name_bytes;
     bool has_program; /* the one that the request names */
+    bool has_function;
 };
 
 struct named_profile {

@@ -24,9 +24,12 @@ struct task {
     uint32_t cgroup;
 };
 
-static bool writes_names(const struct request *request)
+static size_t written_bytes(const struct request *request, const struct function *function)
 {
-    return request->format == FORMAT_JSON || request->format == FORMAT_FOLDED;
+    const size_t fields_bytes = 128;
+    if (request->format == FORMAT_JSON && request->lines)
+        return 2 * strlen(function->name) + strlen(function->module) + strlen(function->file) + fields_bytes;
+    return request->format == FORMAT_JSON || request->format == FORMAT_FOLDED ? strlen(function->label) : 0;
 }
 
 /* A small batch can name more than memory holds, so this is asked at every stack and row. */
@@ -35,28 +38,35 @@ static bool has_room(const struct merge *merge)
     return query_within(merge->query, named_profile_bytes(merge->profile));
 }
 
+/* Inlined functions get what room the frames leave, from the leaf on. */
 static uint32_t name_stack(struct merge *merge, const struct wire_frame *frames, size_t depth)
 {
     struct named_profile *profile = merge->profile;
-    uint32_t functions[WIRE_STACK_MAX];
+    uint32_t room[WIRE_STACK_MAX + 1];
+    size_t first = WIRE_STACK_MAX;
     uint8_t marks[WIRE_STACK_MAX];
-    functions[0] = marks[0] = 0;
+    room[first] = marks[0] = 0;
     for (size_t i = depth; i-- > 0;) {
         bool interrupted = i + 1 == depth || marks[i + 1] & MARK_ENTRY;
-        functions[i] = namer_function(&profile->namer, frames[i].module, frames[i].offset, !interrupted);
-        marks[i] = namer_marks(&profile->namer, functions[i]);
+        struct chain chain = namer_frames(&profile->namer, frames[i].module, frames[i].offset, !interrupted);
+        for (size_t left = LESSER(chain.count, first - i); left > 0; left--)
+            room[--first] = chain.functions[left - 1];
+        marks[i] = namer_marks(&profile->namer, chain.functions[0]);
     }
+    const uint32_t *functions = &room[first];
+    size_t count = WIRE_STACK_MAX - first;
     bool added;
-    uint32_t number = dictionary_add(&profile->stacks, functions, depth * sizeof(*functions), &added);
+    uint32_t number = dictionary_add(&profile->stacks, functions, count * sizeof(*functions), &added);
     if (!added)
         return number;
     struct named_stack *stack = dictionary_value(&profile->stacks, number);
     stack->context = context_of(marks, depth);
     const struct request *request = merge->query->request;
-    for (size_t i = 0; i < depth; i++) {
+    for (size_t i = 0; i < count; i++) {
         struct function function = namer_describe(&profile->namer, functions[i]);
         stack->has_program |= request->program && function_in_program(&function, request->program);
-        stack->name_bytes += sizeof(*functions) + (writes_names(request) ? strlen(function.name) : 0);
+        stack->has_function |= request->function && function_name_matches(function.name, request->function);
+        stack->name_bytes += sizeof(*functions) + written_bytes(request, &function);
     }
     return number;
 }
@@ -102,7 +112,9 @@ static void add_row(struct merge *merge, const struct named_row *row, struct nam
     const struct request *request = merge->query->request;
     struct named_profile *profile = merge->profile;
     const struct named_stack *kernel = dictionary_value(&profile->stacks, row->kernel_stack);
+    const struct named_stack *user = dictionary_value(&profile->stacks, row->user_stack);
     if ((request->cpu >= 0 && row->cpu != request->cpu) || (request->program && !kernel->has_program) ||
+        (request->function && !kernel->has_function && !user->has_function) ||
         (request->context >= 0 && (int)kernel->context.context != request->context))
         return;
     if (kernel->context.idle && !request->idle) {
@@ -113,7 +125,6 @@ static void add_row(struct merge *merge, const struct named_row *row, struct nam
     struct named_counts *sum =
         dictionary_value(&profile->rows, dictionary_add(&profile->rows, row, sizeof(*row), &added));
     if (added) {
-        const struct named_stack *user = dictionary_value(&profile->stacks, row->user_stack);
         profile->output_bytes +=
             user->name_bytes + kernel->name_bytes + intern_size(&profile->texts.keys, row->comm) +
             intern_size(&profile->texts.keys, row->cgroup) + intern_size(&profile->texts.keys, row->event);
@@ -234,6 +245,9 @@ void query_profile(struct query *query)
 {
     struct named_profile profile;
     named_profile_init(&profile, query->querier->store, &query->querier->symbols);
+    profile.namer.shows_lines = query->request->lines;
+    if (query->request->lines || query->request->format == FORMAT_PPROF)
+        profile.namer.detail = DETAIL_PLACES;
     query_merge_profile(query, &profile);
     if (query->result == 0)
         write_profile(query, &profile);

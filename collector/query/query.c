@@ -7,7 +7,7 @@
 static const struct query_kind kinds[] = {
     {"devices", query_devices},   {"profile", query_profile},   {"counters", query_counters},
     {"events", query_events},     {"annotate", query_annotate}, {"health", query_health},
-    {"branches", query_branches},
+    {"branches", query_branches}, {"modules", query_modules},
 };
 
 const struct query_kind *query_find(const char *name, const struct request *request, struct error *error)
@@ -28,8 +28,9 @@ const struct query_kind *query_find(const char *name, const struct request *requ
     else if ((request->format == FORMAT_FOLDED || request->format == FORMAT_PPROF) &&
              kinds[position].answer != query_profile)
         error_write(error, "folded and pprof are formats of profile only; use top or json for %s", name);
-    else if (kinds[position].answer == query_annotate && !request->program)
-        error_write(error, "annotate needs --program NAME; `query events` lists the programs");
+    else if (kinds[position].answer == query_annotate && !request->program && !request->function)
+        error_write(error, "annotate needs --program NAME or --function NAME; `query events` lists the "
+                           "programs, and `query profile` the functions");
     else if (request->selection.from_ns > request->selection.to_ns)
         error_write(error, "the range ends before it starts; swap from and to");
     else

@@ -49,6 +49,7 @@ void query_counters(struct query *query);
 void query_events(struct query *query);
 void query_annotate(struct query *query);
 void query_health(struct query *query);
+void query_modules(struct query *query);
 void query_branches(struct query *query);
 
 /* What is wrong with the parts of a request that concern branches, or NULL. */

@@ -27,12 +27,15 @@ struct request {
     const char *cgroup;
     const char *event;
     const char *program;
+    const char *function;
     int64_t cpu; /* -1 for all */
     int context; /* an enum context, or -1 for all */
     int scope;   /* a WIRE_SCOPE, or -1 for all */
     bool idle;
     bool per_cpu;
     bool weight;
+    bool lines;
+    bool all;
     enum format format;
     uint64_t limit;
 

@@ -1,5 +1,7 @@
 #include "collector/symbolise/program_table.h"
 
+#include <stdlib.h>
+
 #include "collector/base/box_text.h"
 #include "common/text.h"
 
@@ -131,6 +133,20 @@ bool program_table_load(struct program_table *table, struct store *store, struct
     buffer_free(&loading.lines);
     buffer_free(&loading.text);
     return loaded;
+}
+
+static int compare_to_span(const void *key, const void *item)
+{
+    uint64_t offset = *(const uint64_t *)key;
+    const struct program_span *span = item;
+    return offset < span->offset ? -1 : offset >= span->end;
+}
+
+const struct program_span *program_table_span_at(const struct program_table *table, uint64_t offset)
+{
+    size_t count = BUFFER_COUNT(&table->spans, struct program_span);
+    return count ? bsearch(&offset, table->spans.bytes, count, sizeof(struct program_span), compare_to_span)
+                 : NULL;
 }
 
 void program_table_free(struct program_table *table)

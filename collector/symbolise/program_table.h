@@ -43,6 +43,9 @@ bool program_table_load(struct program_table *table, struct store *store, struct
                         WireBytes id);
 void program_table_free(struct program_table *table);
 
+/* NULL for an offset outside the program. */
+const struct program_span *program_table_span_at(const struct program_table *table, uint64_t offset);
+
 static inline const char *program_table_text(const struct program_table *table, uint32_t text)
 {
     return dictionary_key(&table->texts, text);

@@ -9,6 +9,7 @@
 
 /* Zero-initialised, it is empty. */
 struct symbol_cache {
+    struct library *library; /* not its own; without one there are no debug files, and no demangling */
     struct dictionary tables;
     struct unpacker unpacker;
     size_t bytes;

@@ -25,6 +25,12 @@ void symbol_table_add(struct symbol_table *table, const WireSymbolChunk *chunk)
     }
 }
 
+void symbol_table_put(struct symbol_table *table, uint64_t offset, uint32_t size, const char *name)
+{
+    *BUFFER_PUSH(&table->symbols, struct symbol) = (struct symbol){offset, size, (uint32_t)table->names.size};
+    buffer_append(&table->names, name, strlen(name) + 1);
+}
+
 /* Of several names for one place, the one that a programmer would know sorts first: malloc, not
  * __libc_malloc. */
 static int compare_symbols(const void *left, const void *right, void *names)
@@ -65,7 +71,7 @@ void symbol_table_free(struct symbol_table *table)
     buffer_free(&table->names);
 }
 
-const char *symbol_table_name(const struct symbol_table *table, uint64_t offset)
+struct symbol_span symbol_table_find(const struct symbol_table *table, uint64_t offset)
 {
     const struct symbol *symbols = BUFFER_ITEMS(&table->symbols, struct symbol);
     size_t after = 0;
@@ -76,8 +82,9 @@ const char *symbol_table_name(const struct symbol_table *table, uint64_t offset)
         count = beyond ? count - half - 1 : half;
     }
     if (!after)
-        return NULL;
+        return (struct symbol_span){0};
     const struct symbol *symbol = &symbols[after - 1];
     bool covers = !symbol->size || offset - symbol->offset < symbol->size;
-    return covers ? (const char *)table->names.bytes + symbol->name : NULL;
+    return (struct symbol_span){covers ? (const char *)table->names.bytes + symbol->name : NULL,
+                                symbol->offset, symbol->size};
 }

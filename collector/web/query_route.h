@@ -14,7 +14,8 @@ struct query_route {
 };
 
 /* Stop it whatever the result. */
-int query_route_start(struct query_route *route, const char *folder, struct error *error);
+int query_route_start(struct query_route *route, const char *folder, struct library *library,
+                      struct error *error);
 void query_route_stop(struct query_route *route);
 
 /* Returns whether the exchange has been handed to a worker; if not, it has an answer. */

@@ -222,8 +222,8 @@ static struct MHD_Daemon *start_daemon(struct server *server, int socket)
                             0, NULL, NULL, handle, server, MHD_OPTION_ARRAY, options, MHD_OPTION_END);
 }
 
-int server_start(struct server *server, int socket, const char *folder, struct access *access,
-                 const struct server_limits *limits, struct error *error)
+int server_start(struct server *server, int socket, const char *folder, struct library *library,
+                 struct access *access, const struct server_limits *limits, struct error *error)
 {
     *server = (struct server){.access = access, .limits = *limits};
     server->limits.connections = connections_within_descriptors(limits->connections);
@@ -233,7 +233,7 @@ int server_start(struct server *server, int socket, const char *folder, struct a
         result = batches_route_start(&server->batches, folder, limits, error);
     if (result < 0)
         return result;
-    result = query_route_start(&server->queries, folder, error);
+    result = query_route_start(&server->queries, folder, library, error);
     if (result == 0)
         server->daemon = start_daemon(server, socket);
     if (result == 0 && !server->daemon)

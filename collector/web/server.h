@@ -17,8 +17,8 @@ struct server {
 };
 
 /* Takes over a socket that is listening. */
-int server_start(struct server *server, int socket, const char *folder, struct access *access,
-                 const struct server_limits *limits, struct error *error);
+int server_start(struct server *server, int socket, const char *folder, struct library *library,
+                 struct access *access, const struct server_limits *limits, struct error *error);
 
 /* Keeps the deadlines and the handshakes going, until the descriptor is readable. */
 void server_run_until(struct server *server, int fd);

@@ -21,6 +21,7 @@ CPUS = sorted(os.sched_getaffinity(0))
 for variable in "http_proxy", "https_proxy", "all_proxy", "no_proxy":
     os.environ.pop(variable, None)
     os.environ.pop(variable.upper(), None)
+os.environ.pop("DEBUGINFOD_URLS", None)
 
 
 def run(*command, status=0, text=True, **options):

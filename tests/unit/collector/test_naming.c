@@ -14,12 +14,12 @@ TEST(a_gap_has_no_name_and_the_plainest_alias_wins)
     struct symbol_table table = {0};
     symbol_table_add(&table, &chunk);
     symbol_table_finish(&table);
-    assert_null(symbol_table_name(&table, 0xff));
-    assert_string_equal(symbol_table_name(&table, 0x10f), "malloc");
-    assert_null(symbol_table_name(&table, 0x110));
-    assert_string_equal(symbol_table_name(&table, 0x4ff), "sizeless");
-    assert_string_equal(symbol_table_name(&table, 0x500), "tail");
-    assert_null(symbol_table_name(&table, 0x100000));
+    assert_null(symbol_table_find(&table, 0xff).name);
+    assert_string_equal(symbol_table_find(&table, 0x10f).name, "malloc");
+    assert_null(symbol_table_find(&table, 0x110).name);
+    assert_string_equal(symbol_table_find(&table, 0x4ff).name, "sizeless");
+    assert_string_equal(symbol_table_find(&table, 0x500).name, "tail");
+    assert_null(symbol_table_find(&table, 0x100000).name);
     symbol_table_free(&table);
 }
 

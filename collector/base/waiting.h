@@ -1,0 +1,14 @@
+/* Waits on a condition by the monotonic clock. */
+#pragma once
+
+#include <errno.h>
+#include <pthread.h>
+
+#include "common/clock.h"
+
+/* False once the deadline has passed. INT64_MAX is no deadline. */
+static inline bool wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, int64_t deadline_ns)
+{
+    struct timespec deadline = {deadline_ns / NS_PER_S, deadline_ns % NS_PER_S};
+    return pthread_cond_clockwait(condition, lock, CLOCK_MONOTONIC, &deadline) != ETIMEDOUT;
+}

@@ -1,0 +1,245 @@
+#include "collector/debuginfo/folder_index.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <fts.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "collector/base/waiting.h"
+#include "common/log.h"
+#include "common/text.h"
+
+/* A scan that is cheaper than this is made for every query. Others take at most a tenth of a core. */
+#define CHEAP_SCAN_NS (20 * NS_PER_MS)
+#define UNASKED_SCAN_GAP_NS (60 * NS_PER_S)
+
+struct entry {
+    uint64_t stamp;
+    struct file_facts facts;
+    size_t root_size;
+    size_t path;
+};
+
+struct build {
+    struct entry richest;
+    struct entry with_code;
+};
+
+struct scan {
+    struct folder_index *index;
+    struct folder_contents found;
+    struct buffer answer;
+    size_t root_size;
+};
+
+static void contents_free(struct folder_contents *contents)
+{
+    dictionary_free(&contents->others);
+    dictionary_free(&contents->facts);
+    dictionary_free(&contents->builds);
+    buffer_free(&contents->paths);
+}
+
+static bool looks_like_elf(const char *path)
+{
+    const char *ending = strrchr(path, '.');
+    if (ending && ending - path > 3 && text_after(ending - 3, ".ko.") &&
+        text_list_has(".xz .gz .zst", ' ', ending))
+        return true;
+    char magic[SELFMAG] = {0};
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    if (fd < 0 && errno != ENOENT)
+        log_warning("%s gives no names: %m", path);
+    bool is_elf = fd >= 0 && read(fd, magic, SELFMAG) == SELFMAG && memcmp(magic, ELFMAG, SELFMAG) == 0;
+    if (fd >= 0)
+        close(fd);
+    return is_elf;
+}
+
+/* A file is opened once for each stamp. False if there is no telling for now. */
+static bool learn_facts(struct scan *scan, const char *path, uint64_t stamp, struct file_facts *facts)
+{
+    const struct folder_contents *const known[] = {&scan->index->contents, &scan->found};
+    for (size_t i = 0; i < COUNT_OF(known); i++) {
+        if (dictionary_has(&known[i]->others, &stamp, sizeof(stamp)))
+            return true;
+        if (dictionary_has(&known[i]->facts, &stamp, sizeof(stamp))) {
+            uint32_t number = intern_find(&known[i]->facts.keys, &stamp, sizeof(stamp));
+            *facts = *(const struct file_facts *)dictionary_value(&known[i]->facts, number);
+            return true;
+        }
+    }
+    if (!looks_like_elf(path))
+        return true;
+    if (reader_link_ask(&scan->index->reader, &(struct question){.kind = ASK_FACTS, .stamp = stamp}, path, "",
+                        &scan->answer) == -EAGAIN)
+        return false;
+    if (scan->answer.size == sizeof(*facts))
+        memcpy(facts, scan->answer.bytes, sizeof(*facts));
+    else
+        log_warning("%s gives no names: it is damaged, or still being written", path);
+    return true;
+}
+
+/* Ties go by path, so that the choice does not depend on the order of a folder's entries. */
+static bool outranks(const struct scan *scan, const struct entry *entry, const struct entry *other)
+{
+    const char *paths = (const char *)scan->found.paths.bytes;
+    if (!other->stamp || entry->facts.grade != other->facts.grade)
+        return entry->facts.grade >= other->facts.grade;
+    return strcmp(paths + entry->path, paths + other->path) < 0;
+}
+
+static void add_file(struct scan *scan, const char *path, const struct stat *status)
+{
+    struct folder_contents *found = &scan->found;
+    struct entry entry = {
+        .stamp = file_stamp(status), .root_size = scan->root_size, .path = found->paths.size};
+    if (!S_ISREG(status->st_mode) || status->st_size < (off_t)sizeof(Elf32_Ehdr) ||
+        !learn_facts(scan, path, entry.stamp, &entry.facts))
+        return;
+    struct dictionary *kept = entry.facts.id.size ? &found->facts : &found->others;
+    uint32_t number = dictionary_add(kept, &entry.stamp, sizeof(entry.stamp), NULL);
+    if (!entry.facts.id.size)
+        return;
+    *(struct file_facts *)dictionary_value(kept, number) = entry.facts;
+    buffer_append(&found->paths, path, strlen(path) + 1);
+    struct build *build = dictionary_value(
+        &found->builds, dictionary_add(&found->builds, entry.facts.id.bytes, entry.facts.id.size, NULL));
+    if (outranks(scan, &entry, &build->richest))
+        build->richest = entry;
+    if (entry.facts.has_code && outranks(scan, &entry, &build->with_code))
+        build->with_code = entry;
+}
+
+static void warn_once(struct scan *scan, const FTSENT *entry)
+{
+    uint64_t key = hash_bytes(0, entry->fts_path, entry->fts_pathlen);
+    if (!dictionary_has(&scan->index->contents.others, &key, sizeof(key)))
+        log_warning("%s gives no names: %s", entry->fts_path, strerror(entry->fts_errno));
+    dictionary_add(&scan->found.others, &key, sizeof(key), NULL);
+}
+
+/* A link to a folder is followed only at the top: a firmware's root file system has some that lead to /. */
+static void scan_folder(struct scan *scan, const char *folder)
+{
+    FTS *walk = fts_open((char *[]){(char *)folder, NULL}, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL);
+    scan->root_size = strlen(folder);
+    struct stat target;
+    for (FTSENT *entry; walk && !scan->index->stopping && (entry = fts_read(walk));) {
+        if (entry->fts_info == FTS_F)
+            add_file(scan, entry->fts_path, entry->fts_statp);
+        if (entry->fts_info == FTS_DNR || (entry->fts_info == FTS_NS && entry->fts_level == FTS_ROOTLEVEL))
+            warn_once(scan, entry);
+        if (entry->fts_info != FTS_SL || stat(entry->fts_path, &target) < 0)
+            continue;
+        if (S_ISDIR(target.st_mode) && entry->fts_level == FTS_ROOTLEVEL + 1)
+            fts_set(walk, entry, FTS_FOLLOW);
+        else
+            add_file(scan, entry->fts_path, &target);
+    }
+    if (walk)
+        fts_close(walk);
+}
+
+/* Called with the lock, which it gives up meanwhile. Only this thread changes the contents. */
+static void scan_folders(struct folder_index *index)
+{
+    struct scan scan = {
+        .index = index,
+        .found = {.facts.value_size = sizeof(struct file_facts), .builds.value_size = sizeof(struct build)}};
+    index->scans_begun++;
+    pthread_mutex_unlock(&index->lock);
+    int64_t start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    for (size_t i = 0; i < index->folder_count; i++)
+        scan_folder(&scan, index->folders[i]);
+    reader_link_close(&index->reader);
+    buffer_free(&scan.answer);
+    pthread_mutex_lock(&index->lock);
+    contents_free(&index->contents);
+    index->contents = scan.found;
+    index->scan_cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
+    index->scanned_ns = monotonic_ns();
+    index->scans_ended++;
+    pthread_cond_broadcast(&index->changed);
+}
+
+static void *keep_current(void *context)
+{
+    struct folder_index *index = context;
+    pthread_mutex_lock(&index->lock);
+    while (!index->stopping) {
+        int64_t due_ns = index->scanned_ns + GREATER(UNASKED_SCAN_GAP_NS, 100 * index->scan_cpu_ns);
+        if (index->scans_wanted > index->scans_begun || !wait_until(&index->changed, &index->lock, due_ns))
+            scan_folders(index);
+    }
+    pthread_mutex_unlock(&index->lock);
+    return NULL;
+}
+
+int folder_index_start(struct folder_index *index, const char *const *folders, size_t count)
+{
+    *index = (struct folder_index){.folders = folders,
+                                   .folder_count = count,
+                                   .lock = PTHREAD_MUTEX_INITIALIZER,
+                                   .changed = PTHREAD_COND_INITIALIZER,
+                                   .scans_wanted = 1};
+    int code = count ? pthread_create(&index->thread, NULL, keep_current, index) : 0;
+    if (code)
+        index->folder_count = 0;
+    return code;
+}
+
+void folder_index_stop(struct folder_index *index)
+{
+    if (!index->folder_count)
+        return;
+    pthread_mutex_lock(&index->lock);
+    index->stopping = true;
+    pthread_cond_broadcast(&index->changed);
+    pthread_mutex_unlock(&index->lock);
+    pthread_join(index->thread, NULL);
+    contents_free(&index->contents);
+}
+
+void folder_index_refresh(struct folder_index *index, int64_t deadline_ns)
+{
+    if (!index->folder_count)
+        return;
+    pthread_mutex_lock(&index->lock);
+    bool overdue = index->scans_begun == index->scans_ended &&
+                   monotonic_ns() - index->scanned_ns > 10 * index->scan_cpu_ns;
+    if (index->scans_ended && (index->scan_cpu_ns < CHEAP_SCAN_NS || overdue)) {
+        index->scans_wanted = index->scans_begun + 1;
+        pthread_cond_broadcast(&index->changed);
+    }
+    for (uint64_t wanted = index->scans_wanted; index->scans_ended < wanted;)
+        if (!wait_until(&index->changed, &index->lock, deadline_ns))
+            break;
+    pthread_mutex_unlock(&index->lock);
+}
+
+static void copy_entry(const struct folder_index *index, const struct entry *entry, struct debug_file *file)
+{
+    if (!file || !entry->stamp)
+        return;
+    file->stamp = entry->stamp;
+    file->facts = entry->facts;
+    file->root_size = entry->root_size;
+    text_copy(file->path, sizeof(file->path), (const char *)index->contents.paths.bytes + entry->path);
+}
+
+void folder_index_find(struct folder_index *index, WireBytes id, struct debug_file *richest,
+                       struct debug_file *with_code)
+{
+    const struct dictionary *builds = &index->contents.builds;
+    pthread_mutex_lock(&index->lock);
+    if (dictionary_has(builds, id.data, id.len)) {
+        const struct build *build = dictionary_value(builds, intern_find(&builds->keys, id.data, id.len));
+        copy_entry(index, &build->richest, richest);
+        copy_entry(index, &build->with_code, with_code);
+    }
+    pthread_mutex_unlock(&index->lock);
+}

@@ -1,0 +1,32 @@
+/* The function, the functions inlined into it, and the line of each, at an address. From DWARF. */
+#pragma once
+
+#include <elfutils/libdw.h>
+
+#include "collector/base/dictionary.h"
+#include "collector/debuginfo/questions.h"
+
+/* Text is "" where it is not known, and lasts as long as the DWARF. */
+struct source_frame {
+    const char *name;
+    const char *folder; /* in which the compiler ran */
+    const char *file;
+    uint32_t line;
+};
+
+struct source_place {
+    uint64_t start; /* of the piece of the function; both are 0 if there is none */
+    uint64_t end;
+    uint64_t same_until;
+    size_t count;
+    struct source_frame frames[PLACE_FRAMES_MAX]; /* outermost first */
+};
+
+struct source_lines {
+    struct buffer units;         /* their ranges */
+    struct dictionary functions; /* for each unit that has been asked about, a buffer of ranges */
+};
+
+void source_lines_init(struct source_lines *lines, Dwarf *dwarf);
+void source_lines_free(struct source_lines *lines);
+void source_lines_find(struct source_lines *lines, uint64_t address, struct source_place *place);
