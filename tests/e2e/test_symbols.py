@@ -79,7 +79,7 @@ def test_functions_lines_and_inlined_frames_equal_those_of_addr2line(firmware, n
     found = {address_of(segments, offset): chain for offset, chain in chains(rows, name).items()}
     found = {address: chain for address, chain in found.items() if address in own}
     assert len(found) > 2
-    assert found == addr2line(firmware.built / name, list(found), tool="llvm-addr2line" if name == "lto" else "addr2line")
+    assert found == addr2line(firmware.built / name, list(found))
 
 
 @pytest.mark.parametrize("compiler, flags", [
@@ -94,7 +94,9 @@ def test_every_byte_agrees_with_addr2line_though_the_box_did_not_say_where_the_c
     segments, addresses = code_segments(program), own_addresses(program)
     made = samples_at(lab.folder / "made", build_id(program), [offset_of(segments, address) for address in addresses])
     found = chains(made.profile("--lines", "--symbols", symbols), "made")
-    assert {address_of(segments, offset): chain for offset, chain in found.items()} == addr2line(program, addresses, tool=f"{arm}addr2line")
+    # binutils 2.40 loses inlined functions whose ranges clang gives by index, as it does for ARM64 here.
+    expected = addr2line(program, addresses, tool="llvm-addr2line" if arm and compiler == "clang" else f"{arm}addr2line")
+    assert {address_of(segments, offset): chain for offset, chain in found.items()} == expected
 
 
 def test_the_box_says_where_its_code_starts_and_is_believed(lab, firmware):
