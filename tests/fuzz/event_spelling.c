@@ -1,30 +1,34 @@
-/* Lists of events and metrics, planned for imagined cores. The input's lines are the events, the metrics, the
- * event to sample on, and the models. */
-#include "agent/counters/plan.h"
-#include "common/text.h"
+/* A list of events and metrics, each resolved for two imagined cores. */
+#include <errno.h>
+
+#include "agent/counters/metric.h"
 #include "tests/fuzz/fuzz.h"
 
-static void take_line(char *field, size_t capacity, char **rest)
+static void resolve(const char *name, const struct core *core, const struct catalogue *catalogue)
 {
-    text_copy(field, capacity, *rest ? strsep(rest, "\n") : "");
+    struct event event;
+    struct metric metric;
+    struct error error = {0};
+    int result = event_resolve(&event, name, core, catalogue, &error);
+    FUZZ_REQUIRE(result == 0 ? strcmp(event.name, name) == 0
+                             : error.text[0] && (result == -EINVAL || result == -ENOENT));
+    if (catalogue_find(catalogue, core->model, ENTRY_METRIC, name) && !metric_members(name, core, catalogue))
+        metric_resolve(&metric, name, core, catalogue, &error);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
-    struct counter_request request = {0};
+    static struct catalogue catalogue;
+    static struct core cores[CORES_MAX];
+    struct error error;
+    if (!catalogue.count)
+        FUZZ_REQUIRE(catalogue_load(&catalogue, "", &error) == 0 &&
+                     cores_imagine(cores, &catalogue, "cortex-a53,icelake", &error) == 2);
     char *text = fuzz_text(bytes, size);
     char *rest = text;
-    take_line(request.events, sizeof(request.events), &rest);
-    take_line(request.metrics, sizeof(request.metrics), &rest);
-    take_line(request.sample_event, sizeof(request.sample_event), &rest);
-    take_line(request.models, sizeof(request.models), &rest);
-    if (!request.models[0])
-        text_copy(request.models, sizeof(request.models), "cortex-a53");
+    const char *name;
+    for (int count = 0; count < 3 && (name = event_list_next(&rest)); count++)
+        resolve(name, &cores[size % 2], &catalogue);
     free(text);
-
-    struct counter_plan plan;
-    struct error error = {0};
-    FUZZ_REQUIRE(counter_plan_make(&plan, &request, &(struct cpus){{1}}, &error) == 0 || error.text[0]);
-    counter_plan_free(&plan);
     return 0;
 }

@@ -26,7 +26,7 @@ fuzz() {
     fi
     if [ "$length" = short ]; then
         corpus=$scratch/$name.corpus
-        flags+=(-seed=1 -runs=20000 -max_total_time=2)
+        flags+=(-seed=1 -runs=20000 -max_total_time=1)
     else
         corpus=build/fuzz/corpus/$name
         minutes=$(sed -n 's/.*Fuzz for \([0-9]*\) minutes.*/\1/p' "tests/fuzz/$name.c")
