@@ -16,6 +16,10 @@ demo-board: ## Boot an ARM64 board in QEMU, profile it on cycles through a real 
 $(KERNELS:%=$(BOARDS)/%/vmlinuz): $(BOARDS)/%/vmlinuz:
 	tests/vm/fetch.sh $(@D) $(suite_of_$(lastword $(subst -, ,$*))) $(debian_$(firstword $(subst -, ,$*))) kernel
 
+LARGE_PAGE_KERNEL := $(BOARDS)/aarch64-6.12-16k/vmlinuz
+$(LARGE_PAGE_KERNEL):
+	tests/vm/fetch.sh $(@D) trixie arm64 kernel_16k
+
 $(ARCHS:%=$(BOARDS)/busybox-%/busybox): $(BOARDS)/busybox-%/busybox:
 	tests/vm/fetch.sh $(@D) bookworm $(debian_$*) busybox
 
@@ -33,7 +37,7 @@ board-$1: build/$1/perfmote $(WORKLOADS:build/%=build/$1/%) $(BOARDS)/busybox-$1
 endef
 $(foreach arch,$(ARCHS),$(eval $(call board_rules,$(arch))))
 
-boards: $(ARCHS:%=board-%) $(KERNELS:%=$(BOARDS)/%/vmlinuz)
+boards: $(ARCHS:%=board-%) $(KERNELS:%=$(BOARDS)/%/vmlinuz) $(LARGE_PAGE_KERNEL)
 test-programs: boards
 
 .PHONY: demo-board boards $(ARCHS:%=board-%)

@@ -75,6 +75,15 @@ def memory_of(pids):
     return total
 
 
+def least_memory(*flags):
+    return json.loads(run(AGENT, "plan", "--json", *flags).stdout)["memory_least_bytes"]
+
+
+def cpu_seconds(pid):
+    fields = Path(f"/proc/{pid}/stat").read_bytes().rsplit(b")", 1)[1].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
 class Source:
     """Somewhere to query."""
 
@@ -146,6 +155,11 @@ class Agent(Daemon, Source):
 
     def status(self):
         return json.loads(run(AGENT, "status", "--json", "--state-dir", self.state).stdout)
+
+    def await_reading(self):
+        """Returns once the agent has read its rings again, and so has seen all that happened before the call."""
+        seen = self.status()["samples_seen"]
+        eventually(lambda: self.status()["samples_seen"] > seen)
 
     def pids(self):
         eventually(lambda: self.status()["courier_pid"])

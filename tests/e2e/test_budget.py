@@ -7,7 +7,7 @@ import signal
 import time
 
 import pytest
-from harness import AGENT, CPUS, SANITIZED, WORKLOADS, memory_of, run, samples, through
+from harness import AGENT, CPUS, SANITIZED, WORKLOADS, cpu_seconds, eventually, memory_of, run, samples, through
 
 TASKS = WORKLOADS / "tasks"
 
@@ -68,19 +68,19 @@ def test_it_holds_with_20000_processes(lab):
 
 
 def test_samples_that_the_kernel_lost_are_counted_even_at_the_very_end(lab):
-    agent = lab.agent("--memory", small_budget(), "--frequency", "2000", "--sample-event", "cpu-clock", "--cpus", CPUS[0])
     began = time.monotonic()
-    lab.start("taskset", "-c", CPUS[0], WORKLOADS / "split", 30)
+    agent = lab.agent("--memory", small_budget(), "--frequency", "2000", "--sample-event", "cpu-clock", "--cpus", CPUS[0])
+    work = lab.start("taskset", "-c", CPUS[0], WORKLOADS / "split", 600)
     sampler = agent.pids()[1]
     os.kill(sampler, signal.SIGSTOP)
-    time.sleep(3)
+    eventually(lambda: cpu_seconds(work.pid) > 3, 120)
     os.kill(sampler, signal.SIGTERM)
     os.kill(sampler, signal.SIGCONT)
-    expected = 2000 * (time.monotonic() - began)
     assert agent.process.wait(60) == 0
+    most = 2000 * (time.monotonic() - began)
     health = agent.health()
     assert health["dropped"].keys() == {"kernel_ring_full"}
-    assert 0.8 * expected < health["samples_seen"] < 1.1 * expected
+    assert 0.8 * 2000 * 3 < health["samples_seen"] < most
     assert f"the kernel lost {health['samples_dropped']} samples" in agent.log
     assert f"{health['samples_dropped']} samples of these devices were dropped" in agent.text("profile")
 

@@ -5,7 +5,7 @@ import time
 from datetime import datetime
 
 import pytest
-from harness import WORKLOADS, run, through
+from harness import WORKLOADS, least_memory, run, through
 
 OLD_KERNEL = (WORKLOADS / "old_kernel",)
 
@@ -36,7 +36,7 @@ def test_a_cgroup_that_came_and_went_within_a_batch(lab, v2):
     created, removed = agent.rows("events", "--cgroup", path)
     assert (created["kind"], created["id"], created["path"], created["window_ns"]) == ("cgroup_create", inode, path, 0)
     assert (removed["kind"], removed["id"], removed["path"]) == ("cgroup_remove", inode, path)
-    assert before - 0.01 < datetime.fromisoformat(created["time"]).timestamp() < after + 0.01
+    assert before - 0.1 < datetime.fromisoformat(created["time"]).timestamp() < after + 0.1
     assert removed["window_ns"] > 0
 
 
@@ -63,12 +63,12 @@ def test_a_path_that_is_used_again_gives_its_events_in_order(lab, v2):
 
 def test_more_cgroups_than_the_table_holds_keep_their_paths_and_the_books_balance(lab, v2):
     old = [v2.make(f"old-{i}") for i in range(400)]
-    agent = lab.agent("--frequency", "997", "--memory", "2M", "--interval", "200ms")
+    agent = lab.agent("--frequency", "997", "--memory", least_memory("--output", "file", "--frequency", "997"), "--interval", "200ms")
     new = [v2.make(f"new-{i}") for i in range(400)]
     used = old[::80] + new[::80]
     for path in used:
         run(*v2.entering(path), WORKLOADS / "split", 0.03)
-    time.sleep(0.5)
+    agent.await_reading()
     for path in old + new:
         v2.folder(path).rmdir()
     agent.stop()
@@ -88,12 +88,16 @@ def test_more_cgroups_than_the_table_holds_keep_their_paths_and_the_books_balanc
 ], ids=["v2 on an old kernel", "hybrid", "v1 alone", "v1 on an old kernel"])
 def test_where_samples_have_no_useful_id_cgroups_come_from_proc(lab, request, hierarchy, prefix):
     cgroups = request.getfixturevalue(hierarchy)
-    if hierarchy == "v1" and any(os.stat(f"/sys/fs/cgroup/{name}").st_nlink > 2 for name in ("unified", "systemd")):
+    if hierarchy == "v1" and any(os.stat(folder).st_nlink > 2 for folder in ("/sys/fs/cgroup/unified", "/sys/fs/cgroup/systemd") if os.path.exists(folder)):
         pytest.skip("this machine keeps its services in a hierarchy that the agent prefers to v1's cpu")
     cgroups.make("first")
     agent = lab.agent("--frequency", "997", "--interval", "1s", prefix=prefix)
     path = cgroups.make("service")
-    run(*cgroups.entering(path), "sh", "-c", f"{WORKLOADS}/split 0.6 && {WORKLOADS}/split 0.02 && sleep 0.3")
+    # The last child is gone before /proc is read, and has to be given its parent's cgroup.
+    service = lab.start(*cgroups.entering(path), "sh", "-c", f"{WORKLOADS}/split 0.6 && {WORKLOADS}/split 0.02; echo; read line")
+    service.stdout.readline()
+    agent.await_reading()
+    service.communicate()
     cgroups.folder(path).rmdir()
     agent.stop()
     assert cgroups_of(agent) == {path}

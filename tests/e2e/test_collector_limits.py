@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 import wire
 from certificates import Authority
-from harness import SANITIZED, eventually, run, samples
+from harness import SANITIZED, cpu_seconds, eventually, run, samples
 from made_batches import measurements
 
 HEAD = b"POST /v1/batches HTTP/1.1\r\nHost: collector\r\nContent-Length: %d\r\n\r\n"
@@ -206,15 +206,11 @@ def test_a_box_on_a_slow_link_may_take_longer_than_the_timeout_over_one_tls_reco
 
 def test_a_handshake_that_waits_for_its_client_costs_no_cpu(lab):
     collector = lab.collector(flags=Authority(lab.folder).issue("127.0.0.1").flags)
-
-    def ticks():
-        return sum(map(int, Path(f"/proc/{collector.process.pid}/stat").read_text().split()[13:15]))
-
     with dial(collector) as connection:
-        before = ticks()
+        before = cpu_seconds(collector.process.pid)
         connection.sendall(b"\x16\x03\x01\x30\x00")
         time.sleep(0.5)
-        assert ticks() - before < 15
+        assert cpu_seconds(collector.process.pid) - before < 0.15
 
 
 def test_boxes_get_through_a_crowd_of_handshakes_that_never_end_and_the_collector_still_stops(lab, small):

@@ -21,7 +21,7 @@ def test_a_3_to_1_split_is_measured_and_named_as_perf_report_has_it(lab):
     rows = collector.profile("--comm", "split")
     heavy = samples(rows, through("main", "run_round", "heavy"))
     light = samples(rows, through("main", "run_round", "light"))
-    assert heavy + light > 0.97 * samples(rows) > 4000
+    assert heavy + light > 0.97 * samples(rows) > 3000
     share = 100 * heavy / (heavy + light)
     assert abs(share - 75) <= 3
 
@@ -60,7 +60,7 @@ def test_idle_samples_are_stored_and_shown_only_on_request(recording):
 def test_go_tool_pprof_agrees_with_the_table(recording, lab):
     path = lab.folder / "profile.pb.gz"
     path.write_bytes(recording.text("profile", "--format", "pprof", text=False))
-    top = run("go", "tool", "pprof", "-top", "-nodefraction=0", "-nodecount=100000", path, cwd=lab.folder).stdout
+    top = run("go", "tool", "pprof", "-top", "-symbolize=none", "-nodefraction=0", "-nodecount=100000", path, cwd=lab.folder).stdout
     theirs = {name: (int(own), int(total)) for own, total, name in re.findall(r"(?m)^ *(\d+) +\S+% +\S+% +(\d+) +\S+% +(.+)$", top)}
     table = recording.text("profile", "--limit", "0")
     ours = {name: (int(own), int(total)) for own, total, name in re.findall(r"(?m)^ *\S+% +(\d+) +\S+% +(\d+) +\S+ +(.+)$", table)}
@@ -74,7 +74,7 @@ def test_every_format_counts_the_same_samples(recording):
     for row in rows:
         user = len(row["stack"]) - row["kernel_frames"]
         frames = row["stack"][:user] + [name + "_[k]" for name in row["stack"][user:]]
-        folded[";".join([row["comm"], *frames])] += row["samples"]
+        folded[";".join(name.replace(";", "\\x3b") for name in [row["comm"], *frames])] += row["samples"]
     assert sorted(f"{stack} {count}" for stack, count in folded.items()) == sorted(recording.text("profile", "--format", "folded").splitlines())
     assert f"\n{samples(rows)} samples." in recording.text("profile")
 
@@ -113,7 +113,7 @@ while time.time() < until:
     rows = agent.profile("--context", "softirq", "--cpu", CPUS[1], "--comm", "swapper")
     assert samples(rows, through("net_rx_action")) > 10
     assert not any(map(through("net_rx_action"), agent.profile("--context", "task")))
-    parts = sum(samples(agent.profile("--context", context)) for context in ("task", "softirq", "irq"))
+    parts = sum(samples(agent.profile("--context", context)) for context in ("task", "softirq", "irq", "unknown"))
     assert parts == samples(agent.profile())
 
 

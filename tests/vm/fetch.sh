@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Usage: fetch.sh FOLDER SUITE ARCH kernel|busybox|nginx|perf
-# Unpacks Debian's current cloud kernel, its static busybox, its nginx or its perf into FOLDER. apt checks the archive's
-# signature, in a state of its own, so the machine's sources and package lists are left alone.
+# Usage: fetch.sh FOLDER SUITE ARCH kernel|kernel_16k|busybox|nginx|perf
+# Unpacks Debian's current cloud kernel, its kernel with 16K pages, its static busybox, its nginx or its perf into FOLDER.
+# apt checks the archive's signature, in a state of its own, so the machine's sources and package lists are left alone.
 set -euo pipefail
 
 folder=$1 suite=$2 arch=$3 part=$4
@@ -34,15 +34,21 @@ unpack() {
     dpkg-deb --extract "$scratch"/*.deb "$scratch/package"
 }
 
+# take_kernel [FLAVOUR MODULES]
 take_kernel() {
-    local package
-    package=$(private_apt apt-cache show "linux-image-cloud-$arch" | sed -n 's/^Depends:.*\(linux-image-[^ ,]*\).*/\1/p')
-    [ -n "$package" ] || fail "$suite has no cloud kernel for $arch"
+    local package flavour=${1:-cloud-$arch}
+    package=$(private_apt apt-cache show "linux-image-$flavour" | sed -n 's/^Depends:.*\(linux-image-[^ ,]*\).*/\1/p')
+    [ -n "$package" ] || fail "$suite has no $flavour kernel"
     unpack "$package"
     mv "$scratch"/package/boot/vmlinuz-* "$scratch/result/vmlinuz"
     mv "$scratch"/package/boot/config-* "$scratch/result/config"
     mkdir "$scratch/result/modules"
-    find "$scratch/package" -name '*.ko*' -exec mv -t "$scratch/result/modules" {} +
+    find "$scratch/package" -regex ".*/\(${2:-.*}\)\.ko[.a-z]*" -exec mv -t "$scratch/result/modules" {} +
+}
+
+# It has every driver, so only those that a board needs are kept.
+take_kernel_16k() {
+    take_kernel "$arch-16k" 'virtio[a-z_]*\|net_failover\|failover'
 }
 
 take_busybox() {

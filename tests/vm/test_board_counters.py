@@ -110,9 +110,11 @@ def test_cgroups_match_cpu_stat_and_tracepoints_count_and_sample(rack, kernel):
 
         mount -t tracefs none /sys/kernel/tracing
         name_run traced
+        grep processes /proc/stat
         start_agent --event sched:sched_process_exec --sample-event sched:sched_process_fork --period 1
-        for i in 1 2 3 4 5 6 7 8 9 10; do count_loop 2; done
+        for i in $(seq 40); do count_loop 2; done
         stop_agent
+        grep processes /proc/stat
         perfmote plan --event sched:sched_swich 2>&1 || echo "status $?"
     """, kernel=kernel)
     device = boot["cgroups"]
@@ -122,8 +124,9 @@ def test_cgroups_match_cpu_stat_and_tracepoints_count_and_sample(rack, kernel):
         assert counted == pytest.approx(1000 * int(usage), rel=0.02)
     assert boot.output.count("usage_usec") == 2
     assert totals(device.rows("counters", "--scope", "cgroup")) == pytest.approx(totals(device.rows("counters", "--scope", "system")), rel=0.01)
-    assert 10 <= totals(boot["traced"].rows("counters"))["sched:sched_process_exec"] <= 16
-    assert 10 <= samples(boot["traced"].profile("--event", "sched:sched_process_fork")) <= 16
+    before, after = map(int, re.findall(r"processes (\d+)", boot.output))
+    assert 40 <= totals(boot["traced"].rows("counters"))["sched:sched_process_exec"] <= after - before
+    assert 40 <= samples(boot["traced"].profile("--event", "sched:sched_process_fork")) <= after - before
     assert re.search(r"did you mean sched:sched_switch.*\nstatus 2", boot.output)
 
 
@@ -131,13 +134,19 @@ def test_counting_follows_sparse_cpus_and_hotplug(rack):
     boot = rack.boot("""
         mount_cgroup2
         mkdir /sys/fs/cgroup/late
+        delivered() { perfmote status | grep samples_delivered; }
+        await_batch() {
+            before=$(delivered)
+            while [ "$(delivered)" = "$before" ]; do sleep 0.1; done
+        }
         set_online 1 0
         start_agent --event cycles,cpu-clock --cgroup-counters --interval 500ms
-        sleep 0.7
+        await_batch
         set_online 2 0
         set_online 2 1
         set_online 1 1
-        sleep 1.2
+        sleep 0.6
+        await_batch
         in_cgroup /sys/fs/cgroup/late taskset -c 1 split 0.5
         in_cgroup /sys/fs/cgroup/late taskset -c 2 split 0.5
         stop_agent

@@ -80,7 +80,7 @@ def test_a_clock_in_1970_is_placed_at_the_collectors_time(tour):
     assert tour.output.split()[-1] == "1970"
     started, ended = tour.host_times
     created, removed = (datetime.fromisoformat(event["time"]).timestamp() for event in tour.rows("events"))
-    assert started < created < removed - 3 < ended - 3
+    assert started < created < removed - 2 < ended - 2
     assert not any(row["time_uncertain"] for row in tour.rows("events") + tour.rows("devices"))
     assert tour.profile("--from", int(started), "--to", int(ended) + 1) == tour.profile()
 

@@ -1,5 +1,6 @@
 /* Usage: old_kernel PROGRAM ARGUMENT...
  * Runs a program for which perf_event_open refuses, as Linux 4.14 does, the attribute bits that came later.
+ * With REFUSE_EXCLUDE set, it refuses hardware events with exclude_* bits instead, as some PMUs do.
  * A seccomp filter hands each call to this process, so the program itself is the shipped one. */
 #include <errno.h>
 #include <linux/filter.h>
@@ -10,6 +11,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -19,12 +21,16 @@
 
 static pid_t child;
 
-static bool is_too_new(const struct seccomp_notif *call)
+static bool is_refused(const struct seccomp_notif *call)
 {
     struct perf_event_attr attr = {0};
     struct iovec local = {&attr, PERF_ATTR_SIZE_VER5};
     struct iovec remote = {(void *)call->data.args[0], PERF_ATTR_SIZE_VER5};
     process_vm_readv((pid_t)call->pid, &local, 1, &remote, 1, 0);
+    if (getenv("REFUSE_EXCLUDE"))
+        return attr.type != PERF_TYPE_SOFTWARE &&
+               (attr.exclude_user || attr.exclude_kernel || attr.exclude_hv || attr.exclude_idle ||
+                attr.exclude_host || attr.exclude_guest);
     return attr.ksymbol || attr.bpf_event || attr.cgroup || attr.text_poke || attr.build_id ||
            attr.sample_type >= PERF_SAMPLE_AUX || attr.read_format > (PERF_FORMAT_GROUP << 1) - 1 ||
            (attr.type == PERF_TYPE_SOFTWARE && attr.config > PERF_COUNT_SW_BPF_OUTPUT);
@@ -37,7 +43,7 @@ static void *judge(void *listener)
         if (ioctl(*(int *)listener, (int)SECCOMP_IOCTL_NOTIF_RECV, &call) < 0)
             continue;
         struct seccomp_notif_resp verdict = {.id = call.id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE};
-        if (is_too_new(&call))
+        if (is_refused(&call))
             verdict = (struct seccomp_notif_resp){.id = call.id, .error = -EINVAL};
         ioctl(*(int *)listener, (int)SECCOMP_IOCTL_NOTIF_SEND, &verdict);
     }
