@@ -34,6 +34,7 @@ def middlebox(lab):
                 return
             act = server.script.pop(0) if server.script else server.habit
             server.requests.append((time.monotonic(), body))
+            act = act(body) if callable(act) else act
             if act in (None, "lose the answer"):
                 answer = wire.post(collector, body, headers={"Perfmote-Clock": self.headers["Perfmote-Clock"]})
             if act == "reset":
@@ -43,7 +44,7 @@ def middlebox(lab):
             if act in ("lose the answer", "reset"):
                 self.close_connection = True
                 return
-            status, content = act(body) if callable(act) else act or answer
+            status, content = act or answer
             self.send_response(status)
             self.send_header("Transfer-Encoding", "chunked")
             if status == 429:

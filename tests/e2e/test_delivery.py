@@ -65,7 +65,7 @@ def test_a_collector_that_hangs_stalls_neither_sampling_nor_the_exit(lab):
 
 def test_only_an_acknowledgement_counts_and_a_lost_one_stores_nothing_twice(lab, middlebox):
     middlebox.script += [(200, b"<html>Welcome to the hotel</html>"), "lose the answer", (429, b"later"), None, "lose the answer"]
-    agent = lab.agent("--collector", middlebox.url, "--interval", "500ms")
+    agent = lab.agent("--collector", middlebox.url, "--interval", "500ms", "--spool-size", "2M")
     run(WORKLOADS / "split", 0.5)
     eventually(lambda: not middlebox.script)
     agent.stop()
@@ -78,12 +78,20 @@ def test_only_an_acknowledgement_counts_and_a_lost_one_stores_nothing_twice(lab,
 
 
 def test_a_batch_that_is_refused_for_good_is_counted_and_the_rest_go_on(lab, middlebox):
-    middlebox.script.append((400, b"no \x1b[2J"))
+    refused = []
+
+    def refuse_the_first_samples(body):
+        (batch,) = wire.split(body)
+        if batch.kind == wire.MEASUREMENTS and batch.items and not refused:
+            refused.append(batch)
+            return 400, b"no \x1b[2J"
+
+    middlebox.habit = refuse_the_first_samples
     agent = lab.agent("--collector", middlebox.url, "--interval", "200ms")
     run(WORKLOADS / "split", 0.5)
     agent.stop()
     health = middlebox.collector.health()
-    assert health["dropped"] == {"collector_refused": wire.split(middlebox.requests[0][1])[0].items}
+    assert health["dropped"] == {"collector_refused": refused[0].items}
     assert health["batches_missing"] == 1 and "400 no \\x1b[2J" in agent.log
 
 
@@ -102,7 +110,7 @@ def test_a_courier_that_dies_is_replaced_and_its_queue_counted(lab, closed_port)
 def test_a_killed_agent_leaves_no_process_and_shows_as_ended_uncleanly(lab, victim):
     agent = lab.agent("--interval", "100ms")
     pids = agent.pids()
-    eventually(lambda: agent.status()["delivered_bytes"])
+    eventually(lambda: agent.status()["samples_delivered"])
     os.kill(pids[victim], signal.SIGKILL)
     assert agent.process.wait(10) != 0
     eventually(lambda: not any(os.path.exists(f"/proc/{pid}/exe") for pid in pids))
@@ -128,7 +136,7 @@ def test_a_file_gets_each_table_once_even_across_runs(lab):
     lab.start(lab.folder / "stripped", 30)
     for _ in range(2):
         run(AGENT, "run", "--output", path, "--duration", "600ms", "--interval", "100ms", "--state-dir", lab.folder / "state")
-    tables = Counter(batch.table_key for batch in wire.split(path.read_bytes()) if batch.flags & wire.TABLE_END)
+    tables = Counter(batch.table_key for batch in wire.split(path.read_bytes()) if batch.kind == wire.SYMBOLS and batch.flags & wire.TABLE_END)
     assert tables and set(tables.values()) == {1}
     assert Source("--file", path).health()["runs"] == 2
 
