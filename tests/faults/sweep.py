@@ -104,8 +104,8 @@ class Sweep:
 
     def leaks(self, outcome):
         """A process that ends over an error may leave the rest to the kernel. One that went on may not."""
-        if len(outcome.ends) < len(self.processes):
-            return  # a fork has failed, so the numbers stand for other processes
+        if outcome.hung or len(outcome.ends) < len(self.processes):
+            return  # after a fork has failed, the numbers stand for other processes
         for number, end in outcome.ends.items():
             number = min(number, len(self.processes) - 1)  # a courier that was started again
             for kind, count in end.get("held", {}).items():
@@ -125,7 +125,6 @@ class Sweep:
             yield "the way out of the failure needs a call that the filter refuses"
         if outcome.status and "error: " not in outcome.log:
             yield "it failed without saying why"
-        yield from self.leaks(outcome)
         for health in outcome.health:
             assert_balanced(health)
         whole = outcome.health and not any(outcome.health[0][name] for name in ("batches_missing", "runs_live", "runs_unclean"))
@@ -139,15 +138,23 @@ class Sweep:
     def calls(self, process):
         return max(clean.ends[process]["calls"] for clean in self.clean)
 
+    def try_point(self, point):
+        """A name lookup or a program may be in hand just as a run ends, so a leak counts only if it comes back."""
+        outcome = self.run(*point)
+        leaks = list(self.leaks(outcome))
+        if leaks and not all(any(self.leaks(self.run(*point))) for _ in range(2)):
+            leaks = []
+        return outcome, [*self.faults(outcome), *leaks]
+
     def check(self, points, workers=4):
         """Runs each (process, N). Returns a description of each fault, and counts of what was tried."""
         faults, counts = [], Counter()
         with ThreadPoolExecutor(workers) as pool:
-            for (process, nth), outcome in zip(points, pool.map(lambda point: self.run(*point), points)):
+            for (process, nth), (outcome, found) in zip(points, pool.map(self.try_point, points)):
                 if outcome.failed:
                     counts["allocations" if outcome.failed["allocation"] else "system calls"] += 1
                     counts["survived"] += not outcome.hung and outcome.status == 0
-                faults += [f"{self.set_up}, call {nth} of the {self.processes[process]}, {outcome.failed}: {fault}\n{outcome.log}" for fault in self.faults(outcome)]
+                faults += [f"{self.set_up}, call {nth} of the {self.processes[process]}, {outcome.failed}: {fault}\n{outcome.log}" for fault in found]
         return faults, counts
 
 

@@ -134,10 +134,10 @@ def test_counting_follows_sparse_cpus_and_hotplug(rack):
     boot = rack.boot("""
         mount_cgroup2
         mkdir /sys/fs/cgroup/late
-        delivered() { perfmote status | grep samples_delivered; }
+        seen() { perfmote status | grep samples_seen; }
         await_batch() {
-            before=$(delivered)
-            while [ "$(delivered)" = "$before" ]; do sleep 0.1; done
+            before=$(seen)
+            while [ "$(seen)" = "$before" ]; do sleep 0.1; done
         }
         set_online 1 0
         start_agent --event cycles,cpu-clock --cgroup-counters --interval 500ms
@@ -145,16 +145,17 @@ def test_counting_follows_sparse_cpus_and_hotplug(rack):
         set_online 2 0
         set_online 2 1
         set_online 1 1
-        sleep 0.6
+        await_batch
         await_batch
         in_cgroup /sys/fs/cgroup/late taskset -c 1 split 0.5
         in_cgroup /sys/fs/cgroup/late taskset -c 2 split 0.5
+        grep usage_usec /sys/fs/cgroup/late/cpu.stat
         stop_agent
     """, cpus=4)
     rows = boot.rows("counters", "--per-cpu", "--event", "cycles")
     assert {row["cpu"] for row in rows if row["time"] == rows[0]["time"]} == {0, 2, 3}
     assert {row["cpu"] for row in rows if row["time"] == rows[-1]["time"] and row["value"]} == {0, 1, 2, 3}
-    assert totals(boot.rows("counters", "--cgroup", "/late"))["cpu-clock"] == pytest.approx(1e9, rel=0.15)
+    assert totals(boot.rows("counters", "--cgroup", "/late"))["cpu-clock"] == pytest.approx(1000 * int(boot.output.split()[-1]), rel=0.15)
     assert "on CPUs 0,2-3," in boot.log
 
 

@@ -28,8 +28,9 @@ static WORK void run_round(long steps)
 
 int main(int argc, char **argv)
 {
-    double seconds = argc > 1 ? strtod(argv[1], NULL) : 1;
-    for (unsigned seed = 1; thread_seconds() < seconds;)
+    /* A shell that this process was before its exec may have used time already. */
+    double until = thread_seconds() + (argc > 1 ? strtod(argv[1], NULL) : 1);
+    for (unsigned seed = 1; thread_seconds() < until;)
         run_round(200000 + rand_r(&seed) % 400000);
     return 0;
 }
