@@ -47,7 +47,7 @@ def descriptors(pids):
 
 
 def soak(lab, cgroups, seconds, pause_ms, interval):
-    """Returns the figures, and fails an assertion if any is wrong."""
+    """Prints the figures, and fails an assertion if any is wrong."""
     authority = Authority(lab.folder)
     collector = lab.collector(flags=authority.issue("127.0.0.1").flags, query_flags=("--ca", authority.cert))
     top = cgroups.make("churn")
@@ -72,20 +72,24 @@ def soak(lab, cgroups, seconds, pause_ms, interval):
     health = collector.health()
     places = [event for event in collector.rows("events", "--cgroup", top) if event["kind"].startswith("cgroup")]
     events = Counter(event["kind"] for event in programs() + places)
-    assert events == dict.fromkeys(("cgroup_create", "cgroup_remove", "bpf_load", "bpf_unload"), rounds), (rounds, events, health)
-    assert f"stopped: {health['samples_seen']} samples seen, {health['samples_stored']} delivered" in agent.log
-    assert (health["samples_dropped"], health["batches_missing"], health["runs_unclean"]) == (0, 0, 0), health
     peak = max(health["memory_peak_bytes"], *(reading[-1] for reading in readings))
-    assert peak <= BUDGET
+    print(f"{rounds} processes; {health['samples_stored']} samples and {health['events_stored']} events stored; the agent's peak was {peak} bytes")
 
     # The first quarter is for warming up. A file or a connection may be held at any reading, but not at all of them.
-    figures = {"rounds": rounds, "samples": health["samples_stored"], "events": health["events_stored"], "peak of the agent": peak}
     columns = ("agent's memory", median_low, AGENT_SLACK), ("agent's descriptors", min, 2), ("collector's memory", median_low, COLLECTOR_SLACK), ("collector's descriptors", min, 2)
     for (name, level, slack), values in zip(columns, zip(*readings)):
         early, late = level(values[READINGS // 4 : READINGS // 2]), level(values[-READINGS // 4 :])
+        print(f"{name}: {early} early, {late} late")
         assert late <= early + slack, (name, values)
-        figures[name] = f"{early} early, {late} late"
-    return figures
+    assert peak <= BUDGET
+
+    # Whatever else runs on the machine may fill the table of cgroups, and then removals are counted but not named.
+    unnamed = health["events_dropped_by"].get("cgroup_table_full", 0)
+    assert events["cgroup_create"] == events["bpf_load"] == events["bpf_unload"] == rounds > 0, (events, health)
+    assert rounds - unnamed <= events["cgroup_remove"] <= rounds and health["events_dropped"] == unnamed, (events, health)
+    assert f"stopped: {health['samples_seen']} samples seen, {health['samples_stored']} delivered" in agent.log
+    assert (health["samples_dropped"], health["batches_missing"], health["runs_unclean"]) == (0, 0, 0), health
+    print("the books balance")
 
 
 def main():
@@ -95,12 +99,10 @@ def main():
     with tempfile.TemporaryDirectory(prefix="perfmote-soak-") as folder:
         lab = Lab(folder)
         try:
-            figures = soak(lab, cgroups, 60 * float(sys.argv[1]), pause_ms=100, interval="10s")
+            soak(lab, cgroups, 60 * float(sys.argv[1]), pause_ms=100, interval="10s")
         finally:
             lab.close()
             cgroups.close()
-    for name, value in figures.items():
-        print(f"{name:24} {value}")
 
 
 if __name__ == "__main__":

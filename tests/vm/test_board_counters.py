@@ -155,7 +155,7 @@ def test_counting_follows_sparse_cpus_and_hotplug(rack):
     rows = boot.rows("counters", "--per-cpu", "--event", "cycles")
     assert {row["cpu"] for row in rows if row["time"] == rows[0]["time"]} == {0, 2, 3}
     assert {row["cpu"] for row in rows if row["time"] == rows[-1]["time"] and row["value"]} == {0, 1, 2, 3}
-    assert totals(boot.rows("counters", "--cgroup", "/late"))["cpu-clock"] == pytest.approx(1000 * int(boot.output.split()[-1]), rel=0.15)
+    assert 0.95e9 < totals(boot.rows("counters", "--cgroup", "/late"))["cpu-clock"] < 1.15 * 1000 * int(boot.output.split()[-1])
     assert "on CPUs 0,2-3," in boot.log
 
 
