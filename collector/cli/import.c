@@ -4,17 +4,12 @@
 #include <stdlib.h>
 
 #include "collector/cli/commands.h"
-#include "common/flags.h"
+#include "collector/cli/store_flags.h"
 #include "common/log.h"
-
-static const struct flag flags[] = {
-    {"data", "DIR", "Folder of the store; it is made if need be", flag_set_text, 0, false},
-    {0},
-};
 
 int command_import(int argc, char **argv)
 {
-    const char *data = NULL;
+    struct store_place place = {0};
     struct command_line line = {
         .usage =
             "Usage: perfmote-collector import --data DIR FILE...\n\n"
@@ -22,20 +17,20 @@ int command_import(int argc, char **argv)
             "state folder or its spool, or (-) on standard input. A batch that is already stored is left as "
             "it is.\n"
             "Exits 1 if any part was damaged.",
-        .sets = &(struct flag_set){.flags = flags, .target = &data},
+        .sets = &(struct flag_set){.flags = place_flags, .target = &place},
         .set_count = 1,
         .takes_operands = true,
     };
     int status;
     if (!flags_parse(&line, argc, argv, &status))
         return status;
-    if (!data || !line.operand_count) {
-        log_error("give a store and what to put in it: import --data DIR FILE...");
+    if (place_conflict(&place) || !line.operand_count) {
+        log_error("give one store and what to put in it: import --data DIR FILE...");
         return EXIT_USAGE;
     }
     struct store *store;
     struct error error;
-    if (store_open(&store, data, STORE_WRITE, &error) < 0) {
+    if (store_open(&store, &place, STORE_WRITE, &error) < 0) {
         log_error("%s", error.text);
         return EXIT_FAILURE;
     }

@@ -10,6 +10,8 @@ int main(int argc, char **argv)
         {"serve", "Take batches from agents, and answer queries over HTTP", command_serve},
         {"import", "Take in batch files", command_import},
         {"query", "Show devices, profiles, counters, events or health", command_query},
+        {"backup", "Copy a store, even while it is served", command_backup},
+        {"compact", "Roll a store up, and apply a retention or a cap, now", command_compact},
         {0},
     };
     if (argc == 2 && strcmp(argv[1], READER_COMMAND) == 0)

@@ -25,7 +25,7 @@ static const char usage[] =
 
 struct source {
     struct buffer files; /* of const char * */
-    const char *data;
+    struct store_place place;
     struct buffer symbols; /* of const char * */
     struct remote remote;
     struct buffer parameters; /* the request, as a query string */
@@ -40,7 +40,9 @@ static int add_file(void *field, const char *value, struct error *error)
 
 static const struct flag source_flags[] = {
     {"file", "FILE", "Read a file of batches; repeatable", add_file, offsetof(struct source, files), true},
-    {"data", "DIR", "Read a store's folder", flag_set_text, offsetof(struct source, data), false},
+    {"data", "DIR", "Read a store's folder", flag_set_text, offsetof(struct source, place.folder), false},
+    {"clickhouse", "URL", "Read a store in ClickHouse", flag_set_text,
+     offsetof(struct source, place.clickhouse), false},
     {"symbols", "DIR", "With --file or --data: a folder of debug files and binaries; repeatable",
      library_add_folder, offsetof(struct source, symbols), true},
     {"url", "URL", "Ask a running collector", flag_set_text, offsetof(struct source, remote.url), false},
@@ -66,7 +68,8 @@ static int query_locally(const struct source *source, const struct query_kind *k
 {
     struct querier querier = {0};
     struct import_totals totals = {0};
-    int result = store_open(&querier.store, source->data, source->data ? STORE_READ : STORE_TEMPORARY, error);
+    int result =
+        store_open(&querier.store, &source->place, source->files.size ? STORE_TEMPORARY : STORE_READ, error);
     if (result == 0)
         result = library_open(&querier.symbols.library, &source->symbols, true, error);
     for (size_t i = 0; result == 0 && i < BUFFER_COUNT(&source->files, const char *); i++)
@@ -107,7 +110,9 @@ static int answer(const struct command_line *line, struct source *source, struct
     if (!kind)
         return -EINVAL;
     const struct remote *remote = &source->remote;
-    if ((source->files.size > 0) + (source->data != NULL) + (remote->url != NULL) != 1)
+    if ((source->files.size > 0) + (source->place.folder != NULL) + (source->place.clickhouse != NULL) +
+            (remote->url != NULL) !=
+        1)
         return error_set(error, EINVAL,
                          "say where to read from, with one of --file FILE, --data DIR and --url URL");
     if (!remote->url && (remote->token_file || remote->ca || remote->cert || remote->key))

@@ -8,6 +8,7 @@
 #include "collector/cli/commands.h"
 #include "collector/cli/serve_options.h"
 #include "collector/debuginfo/library.h"
+#include "collector/store/keeper.h"
 #include "collector/web/server.h"
 #include "common/log.h"
 
@@ -71,8 +72,10 @@ static void announce(int fd, const struct serve_options *options)
     getnameinfo((struct sockaddr *)&bound, size, address.host, sizeof(address.host), address.port,
                 sizeof(address.port), NI_NUMERICHOST | NI_NUMERICSERV);
     bool ipv6 = strchr(address.host, ':');
-    log_info("storing in %s; ready on %s://%s%s%s:%s", options->data, options->files.cert ? "https" : "http",
-             ipv6 ? "[" : "", address.host, ipv6 ? "]" : "", address.port);
+    log_info("storing in %s; ready on %s://%s%s%s:%s",
+             options->place.folder ? options->place.folder : "ClickHouse",
+             options->files.cert ? "https" : "http", ipv6 ? "[" : "", address.host, ipv6 ? "]" : "",
+             address.port);
 }
 
 static void reload(struct access *access)
@@ -122,12 +125,20 @@ static int serve(const struct serve_options *options, struct access *access, str
         return fd == -EPERM ? EXIT_USAGE : EXIT_FAILURE;
     struct server server;
     struct library *library;
+    pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+    struct store_place place = options->place;
+    place.turn = &turn;
     int result = library_open(&library, &options->symbols, false, error);
     if (result == 0)
-        result = server_start(&server, fd, options->data, library, access, &options->limits, error);
+        result = server_start(&server, fd, &place, library, access, &options->limits, error);
     if (result == 0) {
-        announce(fd, options);
-        run_until_stopped(&server, signal_fd);
+        struct keeper keeper;
+        result = keeper_start(&keeper, &place, &options->policy, error);
+        if (result == 0) {
+            announce(fd, options);
+            run_until_stopped(&server, signal_fd);
+            keeper_stop(&keeper);
+        }
         server_stop(&server);
     }
     library_close(library);

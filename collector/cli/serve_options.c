@@ -5,8 +5,8 @@
 #include <string.h>
 #include <strings.h>
 
+#include "collector/cli/store_flags.h"
 #include "collector/debuginfo/library.h"
-#include "common/flags.h"
 #include "common/log.h"
 #include "common/units.h"
 
@@ -60,7 +60,6 @@ static int set_timeout(void *field, const char *value, struct error *error)
 static const struct flag flags[] = {
     {"listen", "HOST:PORT", "Address to serve on; port 0 picks a free one (127.0.0.1:7650)", set_address,
      FIELD(listen)},
-    {"data", "DIR", "Folder of the store; it is made if need be", flag_set_text, FIELD(data)},
     {"symbols", "DIR", "Folder of debug files and unstripped binaries, in any layout; repeatable",
      library_add_folder, offsetof(struct serve_options, symbols), true},
     {"cert", "FILE", "Serve TLS with this PEM certificate chain", flag_set_text, FIELD(files.cert)},
@@ -90,8 +89,6 @@ static const struct flag flags[] = {
 static const char *conflict_of(const struct serve_options *options)
 {
     const struct access_files *files = &options->files;
-    if (!options->data)
-        return "the store needs a folder: give --data DIR";
     if (!files->cert != !files->key)
         return "TLS needs both --cert FILE and --key FILE; they may name the same file";
     if (access_takes_certificates(files) && !files->cert)
@@ -105,6 +102,7 @@ bool serve_options_read(struct serve_options *options, int argc, char **argv, in
 {
     *options = (struct serve_options){
         .listen = {"127.0.0.1", "7650"},
+        .policy = POLICY_DEFAULTS,
         .limits = {.device_rate_bytes = MIB,
                    .connections = 16384,
                    .connections_per_address = 4096,
@@ -112,16 +110,20 @@ bool serve_options_read(struct serve_options *options, int argc, char **argv, in
                    .request_ns = 30 * NS_PER_S,
                    .idle_ns = 75 * NS_PER_S},
     };
+    struct flag_set sets[] = {{.flags = place_flags, .target = &options->place},
+                              {.flags = flags, .target = options},
+                              {.flags = policy_flags, .target = &options->policy}};
     struct command_line line = {
         .usage = "Usage: perfmote-collector serve --data DIR [FLAGS]\n\nServes until SIGTERM or SIGINT. "
                  "SIGHUP reads "
                  "the tokens and certificates again.",
-        .sets = &(struct flag_set){.flags = flags, .target = options},
-        .set_count = 1,
+        .sets = sets,
+        .set_count = COUNT_OF(sets),
     };
     if (!flags_parse(&line, argc, argv, status))
         return false;
-    const char *conflict = conflict_of(options);
+    const char *conflict = policy_conflict(&options->policy, &options->place);
+    conflict = conflict ? conflict : conflict_of(options);
     if (conflict)
         log_error("%s", conflict);
     *status = EXIT_USAGE;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "collector/access/access.h"
+#include "collector/store/store.h"
 #include "collector/web/server_limits.h"
 
 struct address {
@@ -11,7 +12,8 @@ struct address {
 
 struct serve_options {
     struct address listen;
-    const char *data;
+    struct store_place place;
+    struct store_policy policy;
     struct buffer symbols; /* of const char *; the caller frees it */
     struct access_files files;
     bool no_auth;

@@ -70,6 +70,15 @@ static ssize_t take_batch(struct import *import, const uint8_t *bytes, size_t si
     return (ssize_t)batch_bytes(&header);
 }
 
+static void announce(struct store *store, const uint8_t *bytes, size_t size)
+{
+    struct batch_header header;
+    struct error ignored;
+    for (size_t at = 0; at < size && batch_peek(&header, bytes + at, size - at, &ignored) == 0;
+         at += batch_bytes(&header))
+        store_expect(store, &header);
+}
+
 static int take_stream(struct import *import, FILE *file, uint8_t *window, struct error *error)
 {
     uint64_t position = 0;
@@ -79,6 +88,7 @@ static int take_stream(struct import *import, FILE *file, uint8_t *window, struc
             return error_set(error, errno, "cannot read %s: %m", import->path);
         bool ended = held < WINDOW_BYTES;
         ssize_t result = store_begin_write(import->store, error);
+        announce(import->store, window, held);
         size_t used = 0;
         while (result >= 0 && (ended ? used < held : held - used >= BATCH_BYTES_MAX)) {
             result = take_batch(import, window + used, held - used, position + used, error);

@@ -6,6 +6,7 @@
 #include "common/hash.h"
 
 enum {
+    USES_MAX = 8192,  /* in one batch */
     OFFERS_MAX = 8192 /* each may cost the writer a lookup; a box offers again with its next batch */
 };
 
@@ -62,6 +63,20 @@ static void note_offers(struct submission *submission, const WireProfile *profil
     }
 }
 
+static void note_use(struct store_batch *summary, WireBytes build_id)
+{
+    if (build_id.len && BUFFER_COUNT(&summary->uses, uint64_t) < USES_MAX)
+        *BUFFER_PUSH(&summary->uses, uint64_t) = store_use_key(build_id);
+}
+
+static void summarise_profile(struct store_batch *summary, const WireProfile *profile)
+{
+    box_text(&summary->event, profile->event);
+    buffer_extend(&summary->event, 1);
+    for (size_t i = 0; i < profile->n_modules; i++)
+        note_use(summary, profile->modules[i]->build_id);
+}
+
 static void add(struct submission *submission, const struct unpacked *batch, const uint8_t *bytes,
                 const struct clock_reading *reading)
 {
@@ -78,8 +93,13 @@ static void add(struct submission *submission, const struct unpacked *batch, con
         summarise_chunk(&summary->chunk, body->symbols);
     else
         summary->description = describe(body->device);
-    if (batch->header.class == BATCH_MEASUREMENTS && body->profile)
+    if (batch->header.class == BATCH_MEASUREMENTS && body->profile) {
+        summarise_profile(summary, body->profile);
         note_offers(submission, body->profile);
+    }
+    for (size_t i = 0; batch->header.class == BATCH_EVENTS && i < body->n_events; i++)
+        if (body->events[i]->bpf)
+            note_use(summary, body->events[i]->bpf->table);
 }
 
 int submission_prepare(struct submission *submission, struct unpacker *unpacker, const uint8_t *bytes,
@@ -109,6 +129,12 @@ int submission_prepare(struct submission *submission, struct unpacker *unpacker,
     return 0;
 }
 
+void submission_announce(const struct submission *submission, struct store *store)
+{
+    for (size_t i = 0; i < BUFFER_COUNT(&submission->batches, struct store_batch); i++)
+        store_expect(store, &BUFFER_ITEMS(&submission->batches, struct store_batch)[i].header);
+}
+
 int submission_store(struct submission *submission, struct store *store, struct error *error)
 {
     int result = store_put(store, BUFFER_ITEMS(&submission->batches, struct store_batch),
@@ -119,8 +145,12 @@ int submission_store(struct submission *submission, struct store *store, struct 
 
 void submission_free(struct submission *submission)
 {
-    for (size_t i = 0; i < BUFFER_COUNT(&submission->batches, struct store_batch); i++)
-        json_decref(BUFFER_ITEMS(&submission->batches, struct store_batch)[i].description);
+    for (size_t i = 0; i < BUFFER_COUNT(&submission->batches, struct store_batch); i++) {
+        struct store_batch *batch = &BUFFER_ITEMS(&submission->batches, struct store_batch)[i];
+        json_decref(batch->description);
+        buffer_free(&batch->event);
+        buffer_free(&batch->uses);
+    }
     buffer_free(&submission->batches);
     buffer_free(&submission->offers);
 }

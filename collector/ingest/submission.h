@@ -29,6 +29,9 @@ struct submission {
 int submission_prepare(struct submission *submission, struct unpacker *unpacker, const uint8_t *bytes,
                        size_t size, const struct clock_reading *reading, struct error *error);
 
+/* Within a write, before any of its submissions is stored. See store_expect. */
+void submission_announce(const struct submission *submission, struct store *store);
+
 /* Within a write. Fails as store_put does, and then changes nothing. */
 int submission_store(struct submission *submission, struct store *store, struct error *error);
 void submission_free(struct submission *submission);

@@ -19,6 +19,7 @@ struct request {
     uint64_t run;
     uint64_t sequence; /* of the batch whose answer asked */
     int64_t expires_ns;
+    int64_t recheck_ns; /* retention may take a stored table away */
 };
 
 void table_requests_init(struct table_requests *requests)
@@ -47,7 +48,7 @@ static bool should_ask(struct table_requests *requests, struct store *store, con
                        const struct batch_header *header, int64_t now_ns)
 {
     struct request *request = request_for(requests, offer->build_id, offer->build_id_size);
-    if (request->stored_source >= offer->source)
+    if (request->stored_source >= offer->source && now_ns < request->recheck_ns)
         return false;
     /* The same batch again means that the answer was lost; a new run, that the old one cannot answer. */
     uint64_t device = hash_bytes(0, header->device, strlen(header->device));
@@ -57,10 +58,12 @@ static bool should_ask(struct table_requests *requests, struct store *store, con
         !dictionary_has(&requests->closed_runs, &request->run, sizeof(request->run)))
         return false;
     request->stored_source = store_table_source(store, wire_bytes(offer->build_id, offer->build_id_size));
+    request->recheck_ns = now_ns + LEASE_NS;
     if (request->stored_source >= offer->source)
         return false;
-    *request = (struct request){request->stored_source, offer->source,    device,
-                                run_of(header),         header->sequence, now_ns + LEASE_NS};
+    *request =
+        (struct request){request->stored_source, offer->source,      device, run_of(header), header->sequence,
+                         now_ns + LEASE_NS,      request->recheck_ns};
     return true;
 }
 

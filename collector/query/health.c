@@ -130,7 +130,7 @@ static int64_t missing_tails(struct query *query, const struct store_run *run, c
         if (class == BATCH_MEASUREMENTS || !last->batches_sealed[class])
             continue;
         struct store_tally tally = store_tally(query->querier->store, run, class, &whole);
-        missing += GREATER(last->batches_sealed[class] - (tally.batches ? tally.last + 1 : 0), 0);
+        missing += GREATER(last->batches_sealed[class] - (tally.last + 1), 0);
     }
     return missing;
 }

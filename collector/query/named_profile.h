@@ -30,7 +30,18 @@ struct named_stack {
     bool has_function;
 };
 
+/* Takes the rows that pass the filters, idle ones too, in place of the profile. A row's time is when its
+ * batch ended, rounded down to the step. Its user stack may be left out. */
+struct profile_observer {
+    void (*row)(void *context, int64_t time_ns, const char *device, const struct named_row *row,
+                const struct named_counts *counts, bool idle);
+    void *context;
+    int64_t step_ns; /* 0 for one time */
+    bool by_device;  /* otherwise the device is NULL */
+};
+
 struct named_profile {
+    const struct profile_observer *observer; /* or NULL */
     struct namer namer;
     struct dictionary texts;
     struct dictionary stacks;
@@ -43,6 +54,7 @@ struct named_profile {
     int64_t samples_dropped; /* in the range; only the table shows it */
     int64_t start_ns;
     int64_t end_ns;
+    int64_t grain_ns; /* as in struct store_extent */
 };
 
 /* One row with its numbers looked up, and its two stacks joined. */

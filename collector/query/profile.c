@@ -11,6 +11,7 @@ struct merge {
     struct query *query;
     struct named_profile *profile;
     struct buffer text;
+    const struct stored_profile *stored; /* whose rows are being added */
 };
 
 struct wire_frame {
@@ -117,6 +118,11 @@ static void add_row(struct merge *merge, const struct named_row *row, struct nam
         (request->function && !kernel->has_function && !user->has_function) ||
         (request->context >= 0 && (int)kernel->context.context != request->context))
         return;
+    if (profile->observer) {
+        profile->observer->row(profile->observer->context, merge->stored->time_ns, merge->stored->device, row,
+                               &counts, kernel->context.idle);
+        return;
+    }
     if (kernel->context.idle && !request->idle) {
         profile->samples_idle += counts.samples;
         return;
@@ -175,28 +181,15 @@ static void add_rows(struct merge *merge, const WireProfile *wire, uint32_t even
     free(stacks);
 }
 
-static bool add_batch(void *context, const struct stored_batch *stored)
+static bool add_sum(void *context, const struct stored_profile *stored)
 {
     struct merge *merge = context;
-    struct named_profile *profile = merge->profile;
-    const WireBatch *body = query_unpack(merge->query, stored);
-    if (body && body->profile) {
-        const char *wanted = merge->query->request->event;
-        const char *event = box_text(&merge->text, body->profile->event);
-        if (!wanted || strcmp(event, wanted) == 0)
-            add_rows(merge, body->profile, dictionary_add_text(&profile->texts, event));
-        profile->start_ns = LESSER(profile->start_ns, stored->end_ns - (int64_t)body->clock->span_ns);
-        profile->end_ns = GREATER(profile->end_ns, stored->end_ns);
-    }
+    const char *wanted = merge->query->request->event;
+    const char *event = box_text(&merge->text, stored->wire->event);
+    merge->stored = stored;
+    if (!wanted || strcmp(event, wanted) == 0)
+        add_rows(merge, stored->wire, dictionary_add_text(&merge->profile->texts, event));
     return has_room(merge);
-}
-
-static bool add_run(void *context, const struct store_run *run)
-{
-    struct merge *merge = context;
-    store_batches(merge->query->querier->store, run, BATCH_MEASUREMENTS, &merge->query->request->selection,
-                  add_batch, merge);
-    return merge->query->result == 0;
 }
 
 /* The kernel evens out the rate of samples, so only for time and cycles are they a fair measure of the event.
@@ -237,7 +230,15 @@ static void write_profile(struct query *query, struct named_profile *profile)
 void query_merge_profile(struct query *query, struct named_profile *profile)
 {
     struct merge merge = {.query = query, .profile = profile};
-    store_runs(query->querier->store, &query->request->selection, add_run, &merge);
+    struct store_cut cut = {0};
+    if (profile->observer)
+        cut = (struct store_cut){profile->observer->step_ns, profile->observer->by_device,
+                                 .no_user_stacks = !query->request->function};
+    struct store_extent extent =
+        store_profiles(query->querier->store, &query->request->selection, cut, add_sum, &merge);
+    profile->start_ns = LESSER(profile->start_ns, extent.start_ns);
+    profile->end_ns = GREATER(profile->end_ns, extent.end_ns);
+    profile->grain_ns = GREATER(profile->grain_ns, extent.grain_ns);
     buffer_free(&merge.text);
 }
 

@@ -17,6 +17,7 @@
 static void log_outcome(struct batches_route *route, int result, const struct error *error)
 {
     int64_t now_ns = monotonic_ns();
+    ++*(result < 0 ? &route->failed_commits : &route->commits);
     if (result < 0 && (!route->complained_ns || now_ns - route->complained_ns > 60 * NS_PER_S)) {
         log_error("cannot store batches, so boxes are told to keep them: %s", error->text);
         route->complained_ns = now_ns;
@@ -27,6 +28,8 @@ static void write_group(struct batches_route *route, struct exchange *group)
 {
     struct error error;
     int result = store_begin_write(route->store, &error);
+    for (const struct exchange *exchange = group; exchange; exchange = exchange->next)
+        submission_announce(&exchange->submission, route->store);
     for (struct exchange *exchange = group; exchange && result == 0; exchange = exchange->next) {
         result = submission_store(&exchange->submission, route->store, &error);
         if (result == -EEXIST) {
@@ -42,6 +45,10 @@ static void write_group(struct batches_route *route, struct exchange *group)
         if (result < 0) {
             exchange_refuse(exchange, MHD_HTTP_SERVICE_UNAVAILABLE, error.text);
         } else if (!exchange->status) {
+            route->stored += exchange->submission.stored;
+            route->repeated +=
+                BUFFER_COUNT(&exchange->submission.batches, struct store_batch) - exchange->submission.stored;
+            route->stored_bytes += exchange->body.size;
             exchange->status = MHD_HTTP_OK;
             exchange->content_type = "application/x-protobuf";
             table_requests_acknowledge(&route->requests, route->store, &exchange->submission, monotonic_ns(),
@@ -68,10 +75,10 @@ static void free_unpacker(void *unpacker)
     free(unpacker);
 }
 
-int batches_route_start(struct batches_route *route, const char *folder, const struct server_limits *limits,
-                        struct error *error)
+int batches_route_start(struct batches_route *route, const struct store_place *place,
+                        const struct server_limits *limits, struct error *error)
 {
-    int result = store_open(&route->store, folder, STORE_WRITE, error);
+    int result = store_open(&route->store, place, STORE_WRITE, error);
     if (result < 0)
         return result;
     table_requests_init(&route->requests);

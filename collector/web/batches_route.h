@@ -15,11 +15,17 @@ struct batches_route {
     pthread_t writer;
     pthread_key_t unpacker; /* each server thread's own */
     _Atomic size_t held_bytes;
+    /* Since the start. */
+    _Atomic uint64_t stored;
+    _Atomic uint64_t repeated;
+    _Atomic uint64_t stored_bytes; /* of the requests that were acknowledged */
+    _Atomic uint64_t commits;
+    _Atomic uint64_t failed_commits;
     int64_t complained_ns; /* when the log last said that writes fail, or 0 */
 };
 
-int batches_route_start(struct batches_route *route, const char *folder, const struct server_limits *limits,
-                        struct error *error);
+int batches_route_start(struct batches_route *route, const struct store_place *place,
+                        const struct server_limits *limits, struct error *error);
 
 /* Finishes what is queued, and refuses what comes later. */
 void batches_route_stop(struct batches_route *route);

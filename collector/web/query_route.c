@@ -37,14 +37,14 @@ static void *answer_queries(void *context)
     return NULL;
 }
 
-int query_route_start(struct query_route *route, const char *folder, struct library *library,
+int query_route_start(struct query_route *route, const struct store_place *place, struct library *library,
                       struct error *error)
 {
     work_queue_init(&route->queue, WAITING_MAX);
     for (route->worker_count = 0; route->worker_count < COUNT_OF(route->workers); route->worker_count++) {
         struct query_worker *worker = &route->workers[route->worker_count];
         *worker = (struct query_worker){.queue = &route->queue, .querier.symbols.library = library};
-        int result = store_open(&worker->querier.store, folder, STORE_READ, error);
+        int result = store_open(&worker->querier.store, place, STORE_READ, error);
         if (result < 0)
             return result;
         result = pthread_create(&worker->thread, NULL, answer_queries, worker);

@@ -14,7 +14,7 @@ struct query_route {
 };
 
 /* Stop it whatever the result. */
-int query_route_start(struct query_route *route, const char *folder, struct library *library,
+int query_route_start(struct query_route *route, const struct store_place *place, struct library *library,
                       struct error *error);
 void query_route_stop(struct query_route *route);
 

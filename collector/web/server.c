@@ -222,7 +222,7 @@ static struct MHD_Daemon *start_daemon(struct server *server, int socket)
                             0, NULL, NULL, handle, server, MHD_OPTION_ARRAY, options, MHD_OPTION_END);
 }
 
-int server_start(struct server *server, int socket, const char *folder, struct library *library,
+int server_start(struct server *server, int socket, const struct store_place *place, struct library *library,
                  struct access *access, const struct server_limits *limits, struct error *error)
 {
     *server = (struct server){.access = access, .limits = *limits};
@@ -230,10 +230,10 @@ int server_start(struct server *server, int socket, const char *folder, struct l
     peers_init(&server->peers, &server->limits);
     int result = handshakes_open(&server->handshakes, error);
     if (result == 0)
-        result = batches_route_start(&server->batches, folder, limits, error);
+        result = batches_route_start(&server->batches, place, limits, error);
     if (result < 0)
         return result;
-    result = query_route_start(&server->queries, folder, library, error);
+    result = query_route_start(&server->queries, place, library, error);
     if (result == 0)
         server->daemon = start_daemon(server, socket);
     if (result == 0 && !server->daemon)

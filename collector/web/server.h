@@ -17,7 +17,7 @@ struct server {
 };
 
 /* Takes over a socket that is listening. */
-int server_start(struct server *server, int socket, const char *folder, struct library *library,
+int server_start(struct server *server, int socket, const struct store_place *place, struct library *library,
                  struct access *access, const struct server_limits *limits, struct error *error);
 
 /* Keeps the deadlines and the handshakes going, until the descriptor is readable. */

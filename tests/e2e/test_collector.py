@@ -86,7 +86,7 @@ def test_the_log_is_synced_before_the_acknowledgement_is_sent(lab):
 
 
 def test_a_store_that_cannot_be_written_answers_503_and_recovers(lab, batches):
-    collector = lab.collector(prefix=("prlimit", "--fsize=400000:unlimited"))
+    collector = lab.collector(prefix=("prlimit", "--fsize=600000:unlimited"))
     statuses = [wire.post(collector, batch)[0] for batch in batches]
     assert set(statuses) == {200, 503}
     assert collector.health()["batches"] == statuses.count(200)
@@ -157,7 +157,9 @@ def test_a_small_batch_that_names_too_much_fails_its_query_and_not_the_collector
     frames = 2 << 20
     text = CLOCK.format(NOON) + f"""device {{}} health {{}} profile {{ modules {{ kind: USER name: "{'n' * 255}" }}
         stack_shared: {[0] * (frames >> 10)} stack_fresh: {[1024] * (frames >> 10)}
-        frame_module: {[0] * frames} frame_offset_delta: {[1] * frames} }}"""
+        frame_module: {[0] * frames} frame_offset_delta: {[1] * frames} tasks {{}} period: 1
+        row_user_stack_delta: {[1] * 2048} row_kernel_stack: {[0] * 2048} row_task: {[0] * 2048} row_cpu: {[0] * 2048}
+        row_samples: {[0] * 2048} }}"""
     assert wire.post(collector, wire.compose(text))[0] == 200
     assert wire.request(collector, "GET", "/api/v1/profile")[0] == 422
     assert wire.post(collector, measurements(device=b"other"))[0] == 200

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Usage: fetch.sh FOLDER SUITE ARCH kernel|kernel_16k|busybox|nginx|perf
-# Unpacks Debian's current cloud kernel, its kernel with 16K pages, its static busybox, its nginx or its perf into FOLDER.
+# Usage: fetch.sh FOLDER SUITE ARCH kernel|kernel_16k|busybox|nginx|perf|clickhouse
+# Unpacks Debian's current cloud kernel, its kernel with 16K pages, its static busybox, or another of its programs into FOLDER.
 # apt checks the archive's signature, in a state of its own, so the machine's sources and package lists are left alone.
 set -euo pipefail
 
@@ -71,16 +71,25 @@ take_with_libraries() {
     done
 }
 
-take_perf() {
+# take_program PACKAGE FILE
+take_program() {
     local package
-    echo "boards: downloading linux-perf and its libraries ($suite, $arch)"
+    echo "boards: downloading $1 and its libraries ($suite, $arch)"
     mkdir -p "$scratch/archives/partial" "$scratch/result/lib"
-    private_apt apt-get install --download-only --no-install-recommends --yes linux-perf >/dev/null ||
-        fail "cannot download linux-perf from $suite"
+    private_apt apt-get install --download-only --no-install-recommends --yes "$1" >/dev/null ||
+        fail "cannot download $1 from $suite"
     for package in "$scratch"/archives/*.deb; do
         dpkg-deb --extract "$package" "$scratch/package"
     done
-    take_with_libraries "$scratch/package/usr/bin/perf" "$scratch/result/perf"
+    take_with_libraries "$scratch/package/$2" "$scratch/result/${2##*/}"
+}
+
+take_perf() {
+    take_program linux-perf usr/bin/perf
+}
+
+take_clickhouse() {
+    take_program clickhouse-server usr/sbin/clickhouse-server
 }
 
 command -v apt-get >/dev/null || fail "the boards' kernels are fetched with apt, which this machine lacks"

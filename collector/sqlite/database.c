@@ -1,20 +1,16 @@
-#include "collector/store/database.h"
+#include "collector/sqlite/database.h"
 
-#include <errno.h>
 #include <stdarg.h>
 
-static void fail(struct store *store)
+static void fail(struct database *store)
 {
     int code = sqlite3_errcode(store->db);
-    if (!store->failed)
-        error_write(&store->error, "the database failed: %s%s", sqlite3_errmsg(store->db),
-                    code == SQLITE_FULL || code == SQLITE_IOERR
-                        ? "; see that the disk has room and can be written"
-                        : "");
-    store->failed = true;
+    store_fail(&store->base, "the database failed: %s%s", sqlite3_errmsg(store->db),
+               code == SQLITE_FULL || code == SQLITE_IOERR ? "; see that the disk has room and can be written"
+                                                           : "");
 }
 
-static sqlite3_stmt *prepare(struct store *store, const char *sql)
+static sqlite3_stmt *prepare(struct database *store, const char *sql)
 {
     for (size_t i = 0; i < store->prepared_count; i++)
         if (store->prepared[i].sql == sql)
@@ -30,9 +26,9 @@ static sqlite3_stmt *prepare(struct store *store, const char *sql)
     return statement;
 }
 
-sqlite3_stmt *database_query(struct store *store, const char *sql, const char *types, ...)
+sqlite3_stmt *database_query(struct database *store, const char *sql, const char *types, ...)
 {
-    sqlite3_stmt *statement = store->failed ? NULL : prepare(store, sql);
+    sqlite3_stmt *statement = store->base.failed ? NULL : prepare(store, sql);
     va_list values;
     va_start(values, types);
     for (int i = 0; statement && types[i]; i++) {
@@ -49,9 +45,9 @@ sqlite3_stmt *database_query(struct store *store, const char *sql, const char *t
     return statement;
 }
 
-bool database_row(struct store *store, sqlite3_stmt *statement)
+bool database_row(struct database *store, sqlite3_stmt *statement)
 {
-    int result = statement && !store->failed ? sqlite3_step(statement) : SQLITE_DONE;
+    int result = statement && !store->base.failed ? sqlite3_step(statement) : SQLITE_DONE;
     if (result == SQLITE_ROW)
         return true;
     if (result != SQLITE_DONE)
@@ -60,7 +56,7 @@ bool database_row(struct store *store, sqlite3_stmt *statement)
     return false;
 }
 
-int64_t database_number(struct store *store, sqlite3_stmt *statement, int64_t fallback)
+int64_t database_number(struct database *store, sqlite3_stmt *statement, int64_t fallback)
 {
     if (!database_row(store, statement))
         return fallback;
@@ -70,11 +66,15 @@ int64_t database_number(struct store *store, sqlite3_stmt *statement, int64_t fa
     return number;
 }
 
-int database_result(struct store *store, struct error *error)
+int64_t database_change(struct database *store, sqlite3_stmt *statement)
 {
-    if (!store->failed)
-        return 0;
-    store->failed = false;
-    *error = store->error;
-    return -EIO;
+    while (database_row(store, statement))
+        continue;
+    return store->base.failed ? 0 : sqlite3_changes(store->db);
+}
+
+WireBytes database_blob(sqlite3_stmt *row, int column)
+{
+    const void *bytes = sqlite3_column_blob(row, column);
+    return wire_bytes(bytes, (size_t)sqlite3_column_bytes(row, column));
 }

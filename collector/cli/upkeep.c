@@ -1,0 +1,85 @@
+/* `backup`, `compact` and `copy`. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "collector/cli/commands.h"
+#include "collector/cli/store_flags.h"
+#include "collector/store/keeper.h"
+#include "common/clock.h"
+#include "common/log.h"
+
+static int refuse(const char *fault)
+{
+    log_error("%s", fault);
+    return EXIT_USAGE;
+}
+
+static int finish(int result, const struct error *error)
+{
+    if (result < 0)
+        log_error("%s", error->text);
+    return result < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+int command_backup(int argc, char **argv)
+{
+    struct store_place place = {0};
+    struct command_line line = {
+        .usage =
+            "Usage: perfmote-collector backup --data DIR NEW_DIR\n\n"
+            "Copies a store as it is at one moment, even while it is served. NEW_DIR is then a store too.",
+        .sets = &(struct flag_set){.flags = place_flags, .target = &place},
+        .set_count = 1,
+        .takes_operands = true,
+    };
+    int status;
+    line.sets->withheld = flags_bit(line.sets, "clickhouse");
+    if (!flags_parse(&line, argc, argv, &status))
+        return status;
+    if (!place.folder || line.operand_count != 1 || !*line.operands[0])
+        return refuse("give a store and a folder for its copy: backup --data DIR NEW_DIR");
+    struct store *store;
+    struct error error;
+    int result = store_open(&store, &place, STORE_READ, &error);
+    result = result < 0 ? result : store_backup(store, line.operands[0], &error);
+    store_close(store);
+    if (result == 0)
+        printf("%s is now a copy of %s\n", line.operands[0], place.folder);
+    return finish(result, &error);
+}
+
+int command_compact(int argc, char **argv)
+{
+    struct store_place place = {0};
+    struct store_policy policy = POLICY_DEFAULTS;
+    struct flag_set sets[] = {{.flags = place_flags, .target = &place},
+                              {.flags = policy_flags, .target = &policy}};
+    struct command_line line = {
+        .usage = "Usage: perfmote-collector compact --data DIR [FLAGS]\n\n"
+                 "Does now what `serve` does in the background: rolls data up, and deletes what is not to be "
+                 "kept.",
+        .sets = sets,
+        .set_count = COUNT_OF(sets),
+    };
+    int status;
+    policy.settle_ns = 0;
+    if (!flags_parse(&line, argc, argv, &status))
+        return status;
+    const char *conflict = policy_conflict(&policy, &place);
+    if (conflict)
+        return refuse(conflict);
+    struct store *store;
+    struct error error;
+    struct store_tidied tidied = {0};
+    int64_t now_ns = clock_ns(CLOCK_REALTIME);
+    int result = store_open(&store, &place, STORE_TIDY, &error);
+    for (bool more = result == 0; more; more = result > 0)
+        result = store_tidy(store, &policy, now_ns, &tidied, &error);
+    store_close(store);
+    keeper_report_losses(&policy, &tidied);
+    if (result == 0)
+        printf("%lld roll-ups made, %lld left without their detail, %lld batches and %lld tables deleted\n",
+               (long long)tidied.rollups, (long long)tidied.thinned,
+               (long long)tidied.expired + tidied.evicted + tidied.audit_evicted, (long long)tidied.tables);
+    return finish(result, &error);
+}

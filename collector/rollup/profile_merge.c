@@ -1,0 +1,257 @@
+#include "collector/rollup/profile_merge.h"
+
+#include <stdlib.h>
+
+struct row_sums {
+    uint64_t samples;
+    uint64_t weight;
+};
+
+/* The merge's numbers for those of one profile. */
+struct translation {
+    uint32_t kind;
+    uint32_t *modules;
+    uint32_t *tasks;
+    uint32_t *stacks;
+};
+
+void messages_init(struct messages *messages, const ProtobufCMessageDescriptor *type)
+{
+    *messages = (struct messages){.type = type, .encoded.value_size = sizeof(void *)};
+}
+
+void messages_free(struct messages *messages)
+{
+    for (uint32_t i = 0; i < dictionary_count(&messages->encoded); i++)
+        protobuf_c_message_free_unpacked(messages_get(messages, i), NULL);
+    dictionary_free(&messages->encoded);
+    buffer_free(&messages->scratch);
+}
+
+uint32_t messages_add_encoded(struct messages *messages, WireBytes encoded)
+{
+    bool added;
+    uint32_t number = dictionary_add(&messages->encoded, encoded.data, encoded.len, &added);
+    void **decoded = dictionary_value(&messages->encoded, number);
+    if (added)
+        *decoded = protobuf_c_message_unpack(messages->type, NULL, encoded.len, encoded.data);
+    return *decoded ? number : INTERN_FULL;
+}
+
+uint32_t messages_add(struct messages *messages, const ProtobufCMessage *message)
+{
+    messages->scratch.size = 0;
+    uint8_t *bytes = buffer_extend(&messages->scratch, protobuf_c_message_get_packed_size(message) + 1);
+    return messages_add_encoded(messages, wire_bytes(bytes, protobuf_c_message_pack(message, bytes)));
+}
+
+void *messages_get(const struct messages *messages, uint32_t number)
+{
+    return *(void **)dictionary_value(&messages->encoded, number);
+}
+
+void profile_merge_init(struct profile_merge *merge)
+{
+    *merge = (struct profile_merge){.rows.value_size = sizeof(struct row_sums),
+                                    .reads.value_size = WIRE_READS_MAX * sizeof(uint64_t),
+                                    .branches.value_size = sizeof(struct merged_branch_counts)};
+    messages_init(&merge->modules, &perfmote__v1__module__descriptor);
+    messages_init(&merge->tasks, &perfmote__v1__task__descriptor);
+    messages_init(&merge->kinds, &perfmote__v1__profile__descriptor);
+}
+
+void profile_merge_free(struct profile_merge *merge)
+{
+    messages_free(&merge->modules);
+    messages_free(&merge->tasks);
+    messages_free(&merge->kinds);
+    dictionary_free(&merge->steps);
+    dictionary_free(&merge->frames);
+    dictionary_free(&merge->rows);
+    dictionary_free(&merge->reads);
+    dictionary_free(&merge->branches);
+    buffer_free(&merge->scratch);
+}
+
+size_t profile_merge_bytes(const struct profile_merge *merge)
+{
+    return 2 * (dictionary_bytes(&merge->modules.encoded) + dictionary_bytes(&merge->tasks.encoded) +
+                dictionary_bytes(&merge->kinds.encoded)) +
+           dictionary_bytes(&merge->frames) + dictionary_bytes(&merge->rows) +
+           dictionary_bytes(&merge->reads) + dictionary_bytes(&merge->branches);
+}
+
+uint32_t profile_merge_step(struct profile_merge *merge, int64_t time_ns)
+{
+    return dictionary_add(&merge->steps, &time_ns, sizeof(time_ns), NULL);
+}
+
+uint32_t profile_merge_call(struct profile_merge *merge, uint32_t caller, uint32_t module, uint64_t offset)
+{
+    const struct merged_frame frame = {offset, caller, module};
+    return dictionary_add(&merge->frames, &frame, sizeof(frame), NULL) + 1;
+}
+
+void profile_merge_row(struct profile_merge *merge, const struct merged_row *row,
+                       const struct merged_counts *counts)
+{
+    uint32_t number = dictionary_add(&merge->rows, row, sizeof(*row), NULL);
+    struct row_sums *sums = dictionary_value(&merge->rows, number);
+    sums->samples += counts->samples;
+    sums->weight += counts->weight;
+    if (!((const WireProfile *)messages_get(&merge->kinds, row->kind))->n_read_events)
+        return;
+    uint64_t *reads =
+        dictionary_value(&merge->reads, dictionary_add(&merge->reads, &number, sizeof(number), NULL));
+    for (size_t i = 0; i < WIRE_READS_MAX; i++)
+        reads[i] += counts->reads[i];
+}
+
+struct merged_counts profile_merge_counts(const struct profile_merge *merge, uint32_t row)
+{
+    const struct row_sums *sums = dictionary_value(&merge->rows, row);
+    struct merged_counts counts = {.samples = sums->samples, .weight = sums->weight};
+    if (dictionary_has(&merge->reads, &row, sizeof(row)))
+        memcpy(counts.reads,
+               dictionary_value(&merge->reads, intern_find(&merge->reads.keys, &row, sizeof(row))),
+               sizeof(counts.reads));
+    return counts;
+}
+
+/* Fields that this collector does not know are left out: it could not add them up, nor bound their size. */
+static void translate_tables(struct profile_merge *merge, const WireProfile *profile, struct translation *to)
+{
+    WireProfile kind = WIRE_INIT(PROFILE);
+    WireMetric metric;
+    kind.event = profile->event;
+    kind.period = profile->period;
+    kind.n_read_events = profile->n_read_events;
+    kind.read_events = profile->read_events;
+    kind.n_branch_events = profile->n_branch_events;
+    kind.branch_events = profile->branch_events;
+    if (profile->metric) {
+        metric = *profile->metric;
+        metric.base.n_unknown_fields = 0;
+        kind.metric = &metric;
+    }
+    to->kind = messages_add(&merge->kinds, &kind.base);
+    for (size_t i = 0; i < profile->n_modules; i++) {
+        WireModule module = *profile->modules[i];
+        module.base.n_unknown_fields = 0;
+        module.n_code_offsets = LESSER(module.n_code_offsets, 2);
+        to->modules[i] = messages_add(&merge->modules, &module.base);
+    }
+    for (size_t i = 0; i < profile->n_tasks; i++) {
+        WireTask task = *profile->tasks[i];
+        task.base.n_unknown_fields = 0;
+        to->tasks[i] = messages_add(&merge->tasks, &task.base);
+    }
+}
+
+/* A frame is looked up once, however many stacks share it. On entry, `stacks` marks those that are wanted. */
+static void translate_stacks(struct profile_merge *merge, const WireProfile *profile, uint64_t *offsets,
+                             const struct translation *to)
+{
+    struct merged_frame path[WIRE_STACK_MAX + 1];
+    size_t known = 0; /* frames of the path whose stack is the `caller` of the next */
+    path[0].caller = 0;
+    for (size_t stack = 0, frame = 0; stack < profile->n_stack_shared; stack++) {
+        size_t depth = profile->stack_shared[stack];
+        known = LESSER(known, depth);
+        for (size_t end = frame + profile->stack_fresh[stack]; frame < end; frame++, depth++) {
+            uint32_t module = profile->frame_module[frame];
+            offsets[module] += (uint64_t)profile->frame_offset_delta[frame];
+            path[depth].module = to->modules[module];
+            path[depth].offset = offsets[module];
+        }
+        if (!to->stacks[stack + 1])
+            continue;
+        for (; known < depth; known++)
+            path[known + 1].caller =
+                profile_merge_call(merge, path[known].caller, path[known].module, path[known].offset);
+        to->stacks[stack + 1] = path[depth].caller;
+    }
+    to->stacks[0] = 0;
+}
+
+static void add_rows(struct profile_merge *merge, const WireProfile *profile, const struct translation *to,
+                     bool user_stacks, uint32_t step)
+{
+    int64_t user_stack = 0;
+    struct merged_counts counts = {0};
+    for (size_t i = 0; i < profile->n_row_samples; i++) {
+        user_stack += user_stacks ? profile->row_user_stack_delta[i] : 0;
+        counts.samples = profile->row_samples[i];
+        counts.weight = profile->period ? profile->period * counts.samples : profile->row_weight[i];
+        for (size_t read = 0; read < profile->n_read_events; read++)
+            counts.reads[read] = profile->row_reads[read * profile->n_row_samples + i];
+        profile_merge_row(
+            merge,
+            &(struct merged_row){to->kind, to->tasks[profile->row_task[i]], to->stacks[user_stack],
+                                 to->stacks[profile->row_kernel_stack[i]], profile->row_cpu[i], step},
+            &counts);
+    }
+}
+
+static struct merged_branch_counts *branch_with_room(struct profile_merge *merge, struct merged_branch key,
+                                                     uint32_t count)
+{
+    for (;; key.spill++) {
+        struct merged_branch_counts *sums =
+            dictionary_value(&merge->branches, dictionary_add(&merge->branches, &key, sizeof(key), NULL));
+        if (count <= UINT32_MAX - sums->count)
+            return sums;
+        if (!key.spill) /* a number that no item has, so that finding room takes no search */
+            key.spill = dictionary_count(&merge->branches);
+    }
+}
+
+static void add_branches(struct profile_merge *merge, const WireProfile *profile,
+                         const struct translation *to)
+{
+    uint64_t from = 0;
+    for (size_t i = 0; i < profile->n_branch_count; i++) {
+        from += (uint64_t)profile->branch_from_delta[i];
+        struct merged_branch_counts *sums = branch_with_room(
+            merge,
+            (struct merged_branch){.from_offset = from,
+                                   .to_offset = from + (uint64_t)profile->branch_to_delta[i],
+                                   .kind = to->kind,
+                                   .task = to->tasks[profile->branch_task[i]],
+                                   .from_module = to->modules[profile->branch_from_module[i]],
+                                   .to_module = to->modules[profile->branch_to_module[i]],
+                                   .cpu = profile->branch_cpu[i],
+                                   .is_run = profile->branch_is_run[i] != 0},
+            profile->branch_count[i]);
+        sums->count += profile->branch_count[i];
+        sums->unjudged += profile->branch_unjudged[i];
+        sums->mispredicted += profile->branch_mispredicted[i];
+        sums->untimed += profile->branch_untimed[i];
+        sums->cycles += profile->branch_cycles[i];
+        for (size_t event = 0; event < profile->n_branch_events; event++) {
+            sums->counters[event] += profile->branch_counters[event * profile->n_branch_count + i];
+            sums->saturated[event] += profile->branch_saturated[event * profile->n_branch_count + i];
+        }
+    }
+}
+
+void profile_merge_add(struct profile_merge *merge, const WireProfile *profile, enum merge_content content,
+                       int64_t time_ns)
+{
+    merge->scratch.size = 0;
+    size_t numbers = profile->n_modules + profile->n_tasks + profile->n_stack_shared + 1;
+    uint64_t *offsets =
+        buffer_extend(&merge->scratch, profile->n_modules * sizeof(uint64_t) + numbers * sizeof(uint32_t));
+    struct translation to = {.modules = (uint32_t *)(offsets + profile->n_modules)};
+    to.tasks = to.modules + profile->n_modules;
+    to.stacks = to.tasks + profile->n_tasks;
+    if (content != MERGE_KERNEL_STACKS)
+        memset(to.stacks, 1, (profile->n_stack_shared + 1) * sizeof(*to.stacks));
+    for (size_t i = 0; content == MERGE_KERNEL_STACKS && i < profile->n_row_samples; i++)
+        to.stacks[profile->row_kernel_stack[i]] = 1;
+    translate_tables(merge, profile, &to);
+    translate_stacks(merge, profile, offsets, &to);
+    add_rows(merge, profile, &to, content != MERGE_KERNEL_STACKS, profile_merge_step(merge, time_ns));
+    if (content == MERGE_ALL)
+        add_branches(merge, profile, &to);
+}

@@ -1,0 +1,75 @@
+/* The SQLite connection behind a store in a folder, for the other files in sqlite/. */
+#pragma once
+
+#include <sqlite3.h>
+
+#include "collector/rollup/rollup.h"
+#include "collector/store/backend.h"
+
+struct database {
+    struct store base;
+    sqlite3 *db;
+    struct {
+        const char *sql;
+        sqlite3_stmt *statement;
+    } prepared[96];
+    size_t prepared_count;
+    pthread_mutex_t *turn;
+    bool has_turn;
+    struct dictionary noted_uses; /* in this write */
+    struct unpacker unpacker;
+    struct rollup *rollup; /* made when it is first needed */
+    int64_t swept_ns;      /* when tables and runs that nothing needs were last looked for */
+};
+
+static inline struct database *database_of(struct store *store)
+{
+    return (struct database *)store;
+}
+
+/* Gives the statement for a string literal, with values bound. `types` has a letter for each:
+ * i for an int64_t, t for text or NULL, b for WireBytes. Text and bytes are not copied. */
+sqlite3_stmt *database_query(struct database *store, const char *sql, const char *types, ...);
+
+/* Moves to the next row. At the end it lets go of the statement; a caller that stops early calls
+ * sqlite3_reset. */
+bool database_row(struct database *store, sqlite3_stmt *statement);
+WireBytes database_blob(sqlite3_stmt *row, int column);
+
+/* The first column of the first row, or the fallback. */
+int64_t database_number(struct database *store, sqlite3_stmt *statement, int64_t fallback);
+
+/* Runs it to its end, and returns how many rows it changed. */
+int64_t database_change(struct database *store, sqlite3_stmt *statement);
+
+#define DATABASE_RUN(store, ...) database_number(store, database_query(store, __VA_ARGS__), 0)
+#define DATABASE_CHANGE(store, ...) database_change(store, database_query(store, __VA_ARGS__))
+
+/* Uses of tables are dated to this, so that they are seldom written. A roll-up is at most a day long. */
+static inline int64_t use_unit_ns(enum batch_class class)
+{
+    return class == BATCH_MEASUREMENTS ? STORE_DAY_NS : 60 * NS_PER_S;
+}
+
+/* Makes a few of the roll-ups that are due, and returns whether there may be more. */
+bool database_roll(struct database *store, const struct store_policy *policy, int64_t now_ns,
+                   struct store_tidied *tidied);
+
+/* The members of struct backend. */
+#define DATABASE_PROVIDES(name) __typeof__(*((struct backend *)0)->name) database_##name
+DATABASE_PROVIDES(begin_write);
+DATABASE_PROVIDES(end_write);
+DATABASE_PROVIDES(put);
+DATABASE_PROVIDES(begin_read);
+DATABASE_PROVIDES(end_read);
+DATABASE_PROVIDES(runs);
+DATABASE_PROVIDES(batches);
+DATABASE_PROVIDES(batch);
+DATABASE_PROVIDES(profiles);
+DATABASE_PROVIDES(spans);
+DATABASE_PROVIDES(tally);
+DATABASE_PROVIDES(items_between);
+DATABASE_PROVIDES(table);
+DATABASE_PROVIDES(table_chunks);
+DATABASE_PROVIDES(bytes);
+DATABASE_PROVIDES(tidy);

@@ -1,0 +1,250 @@
+/* Opens a store in a folder, holds its schema, and backs it up. */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "collector/base/buffer.h"
+#include "collector/sqlite/database.h"
+
+#define FILE_NAME "perfmote.db"
+
+enum {
+    APPLICATION_ID = 0x50464d54, /* "PFMT" */
+    BUSY_TIMEOUT_MS = 10000,
+};
+
+/* Step N takes a database from version N to N + 1. A released step is never edited. */
+static const char *const migrations[] = {
+    /* `due_ns` is when some of a run can next be rolled up, and `puts` tells whether it has changed. */
+    "CREATE TABLE runs ("
+    "  id INTEGER PRIMARY KEY, device TEXT NOT NULL, uid BLOB NOT NULL, description TEXT,"
+    "  first_ns INTEGER NOT NULL, last_ns INTEGER NOT NULL, longest_span_ns INTEGER NOT NULL DEFAULT 0,"
+    "  received_ns INTEGER NOT NULL DEFAULT 0, closed INTEGER NOT NULL DEFAULT 0,"
+    "  time_uncertain INTEGER NOT NULL DEFAULT 0, due_ns INTEGER, puts INTEGER NOT NULL DEFAULT 0,"
+    "  UNIQUE (device, uid));"
+    "CREATE INDEX runs_by_due ON runs (due_ns) WHERE due_ns IS NOT NULL;"
+    "CREATE TABLE run_events (run INTEGER NOT NULL, event TEXT NOT NULL, PRIMARY KEY (run, event)) WITHOUT "
+    "ROWID;"
+    /* Bodies are appended in the order of arrival, apart from the rows that are searched. */
+    "CREATE TABLE bodies (id INTEGER PRIMARY KEY, bytes BLOB NOT NULL);"
+    /* See nodes.h. */
+    "CREATE TABLE nodes ("
+    "  run INTEGER NOT NULL, class INTEGER NOT NULL, parent INTEGER NOT NULL, sequence INTEGER NOT NULL,"
+    "  first INTEGER NOT NULL, level INTEGER NOT NULL, checksum INTEGER NOT NULL,"
+    "  start_ns INTEGER NOT NULL, opens_ns INTEGER NOT NULL, end_ns INTEGER NOT NULL,"
+    "  dated_ns INTEGER NOT NULL, detail_ns INTEGER, time_uncertain INTEGER NOT NULL,"
+    "  items INTEGER NOT NULL, items_total INTEGER NOT NULL, bytes INTEGER NOT NULL,"
+    "  body INTEGER, body_bytes INTEGER NOT NULL,"
+    "  PRIMARY KEY (run, class, parent, sequence)) WITHOUT ROWID;"
+    "CREATE INDEX unrolled_by_time ON nodes (run, class, end_ns) WHERE class > 0;"
+    "CREATE INDEX roots_by_age ON nodes (class, dated_ns) WHERE parent = 0 AND first >= 0;"
+    "CREATE INDEX detail_by_age ON nodes (detail_ns) WHERE detail_ns IS NOT NULL;"
+    "CREATE TRIGGER node_deleted AFTER DELETE ON nodes BEGIN DELETE FROM bodies WHERE id = old.body; END;"
+    /* Symbol tables and BPF programs' tables. `first` is the sequence number of the first chunk. */
+    "CREATE TABLE tables ("
+    "  id INTEGER PRIMARY KEY, build_id BLOB NOT NULL, use_key INTEGER NOT NULL, source INTEGER NOT NULL,"
+    "  run INTEGER NOT NULL, class INTEGER NOT NULL, first INTEGER NOT NULL, digest INTEGER NOT NULL,"
+    "  symbols INTEGER NOT NULL, chunks INTEGER NOT NULL, expected INTEGER, whole INTEGER NOT NULL DEFAULT 0,"
+    "  dated_ns INTEGER NOT NULL, stored_ns INTEGER NOT NULL);"
+    "CREATE UNIQUE INDEX unfinished_tables ON tables (run, class, first, build_id) WHERE NOT whole;"
+    "CREATE UNIQUE INDEX whole_tables ON tables (build_id, source, digest) WHERE whole;"
+    "CREATE TABLE chunks (owner INTEGER NOT NULL, position INTEGER NOT NULL, bytes BLOB NOT NULL,"
+    "  PRIMARY KEY (owner, position));"
+    "CREATE TRIGGER table_deleted AFTER DELETE ON tables BEGIN DELETE FROM chunks WHERE owner = old.id; END;"
+    /* The latest date, rounded down, at which a batch of each class refers to a table. */
+    "CREATE TABLE uses (key INTEGER NOT NULL, class INTEGER NOT NULL, dated_ns INTEGER NOT NULL,"
+    "  PRIMARY KEY (key, class)) WITHOUT ROWID;",
+};
+
+#define WRITER_SETTINGS                                                                                      \
+    "PRAGMA secure_delete = OFF; PRAGMA wal_autocheckpoint = 4096; PRAGMA journal_size_limit = 67108864;"
+
+static const char *const settings[] = {
+    [STORE_READ] = "PRAGMA cache_size = -16384",
+    [STORE_WRITE] =
+        "PRAGMA journal_mode = WAL;" WRITER_SETTINGS "PRAGMA synchronous = FULL; PRAGMA cache_size = -32768",
+    [STORE_TIDY] = WRITER_SETTINGS "PRAGMA synchronous = NORMAL; PRAGMA cache_size = -8192",
+    [STORE_TEMPORARY] = "PRAGMA cache_size = -16384",
+};
+
+static int execute(struct database *store, const char *sql, const char *path, struct error *error)
+{
+    if (sqlite3_exec(store->db, sql, NULL, NULL, NULL) != SQLITE_OK)
+        return error_set(error, EIO, "cannot set up %s: %s", path, sqlite3_errmsg(store->db));
+    return 0;
+}
+
+/* The database's version, or a negative errno if it is not one that this program can use. */
+static int version_of(struct database *store, const char *path, struct error *error)
+{
+    int64_t application = DATABASE_RUN(store, "PRAGMA application_id", "");
+    int64_t version = DATABASE_RUN(store, "PRAGMA user_version", "");
+    int64_t tables = DATABASE_RUN(store, "SELECT count(*) FROM sqlite_schema", "");
+    if (store_result(&store->base, error) < 0) {
+        error_prefix(error, "cannot open %s: ", path);
+        return -EIO;
+    }
+    if (application != APPLICATION_ID && tables)
+        return error_set(error, EINVAL, "%s is another program's database; give --data another folder", path);
+    if (version < 0 || version > (int64_t)COUNT_OF(migrations))
+        return error_set(error, EINVAL,
+                         "%s has format version %lld, and this collector knows up to %zu; upgrade it", path,
+                         (long long)version, COUNT_OF(migrations));
+    return (int)version;
+}
+
+static int migrate(struct database *store, const char *path, struct error *error)
+{
+    int result = execute(store, "BEGIN IMMEDIATE", path, error);
+    int version =
+        result < 0 ? result : version_of(store, path, error); /* again, now that no one else can change it */
+    if (version < 0)
+        return version;
+    struct buffer sql = {0};
+    for (size_t step = (size_t)version; step < COUNT_OF(migrations); step++)
+        buffer_print(&sql, "%s", migrations[step]);
+    buffer_print(&sql, "PRAGMA application_id = %d; PRAGMA user_version = %zu; COMMIT", APPLICATION_ID,
+                 COUNT_OF(migrations));
+    result = execute(store, buffer_text(&sql), path, error);
+    buffer_free(&sql);
+    return result;
+}
+
+static void make_folders(const char *folder)
+{
+    struct buffer path = {0};
+    for (const char *at = folder; *at; at++) {
+        buffer_append(&path, at, 1);
+        if (at[1] == '/' || !at[1])
+            mkdir(buffer_text(&path), 0750);
+    }
+    buffer_free(&path);
+}
+
+static int connect_to(struct database *store, const char *path, enum store_mode mode, struct error *error)
+{
+    bool makes = mode == STORE_WRITE || mode == STORE_TEMPORARY;
+    if (!makes && access(path, R_OK) < 0)
+        return error_set(error, errno,
+                         "cannot read %s: %m. Give --data the folder that `serve` or `import` used", path);
+    /* A reader opens for writing too where it may, so that it can empty the log as it leaves. */
+    int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX | (makes ? SQLITE_OPEN_CREATE : 0);
+    if (sqlite3_open_v2(path, &store->db, flags, NULL) != SQLITE_OK)
+        return error_set(error, EIO, "cannot open %s: %s. Give --data a folder that can be written", path,
+                         strerror(sqlite3_system_errno(store->db)));
+    /* The log's index keeps its blocks, so that the store still opens once the disk is full. */
+    sqlite3_file_control(store->db, NULL, SQLITE_FCNTL_PERSIST_WAL, &(int){1});
+    sqlite3_busy_timeout(store->db, BUSY_TIMEOUT_MS);
+    int version = version_of(store, path, error);
+    if (version < 0)
+        return version;
+    /* These take hold only before the first table, and the second would otherwise write. */
+    int result =
+        version ? 0
+                : execute(store, "PRAGMA page_size = 8192; PRAGMA auto_vacuum = INCREMENTAL", path, error);
+    result = result < 0 ? result : execute(store, settings[mode], path, error);
+    return result < 0 || version == COUNT_OF(migrations) ? result : migrate(store, path, error);
+}
+
+/* SQLite would read a name that starts with "file:" as a URI. */
+static const char *path_in(struct buffer *path, const char *folder, const char *name)
+{
+    buffer_print(path, "%s%s/%s", strncmp(folder, "file:", 5) == 0 ? "./" : "", folder, name);
+    return buffer_text(path);
+}
+
+static void close_database(struct store *base)
+{
+    struct database *store = database_of(base);
+    for (size_t i = 0; i < store->prepared_count; i++)
+        sqlite3_finalize(store->prepared[i].statement);
+    sqlite3_close(store->db);
+    dictionary_free(&store->noted_uses);
+    unpacker_free(&store->unpacker);
+    if (store->rollup)
+        rollup_free(store->rollup);
+    free(store->rollup);
+    free(store);
+}
+
+static const struct backend backend = {
+    .close = close_database,
+    .begin_write = database_begin_write,
+    .end_write = database_end_write,
+    .put = database_put,
+    .begin_read = database_begin_read,
+    .end_read = database_end_read,
+    .runs = database_runs,
+    .batches = database_batches,
+    .batch = database_batch,
+    .profiles = database_profiles,
+    .spans = database_spans,
+    .tally = database_tally,
+    .items_between = database_items_between,
+    .table = database_table,
+    .table_chunks = database_table_chunks,
+    .bytes = database_bytes,
+    .tidy = database_tidy,
+};
+
+int database_open(struct store **opened, const struct store_place *place, enum store_mode mode,
+                  struct error *error)
+{
+    struct buffer path = {0};
+    struct database *store = must_allocate(1, sizeof(*store));
+    store->base.backend = &backend;
+    if (mode == STORE_WRITE)
+        make_folders(place->folder);
+    if (mode != STORE_TEMPORARY) {
+        path_in(&path, place->folder, FILE_NAME);
+        store->turn = place->turn;
+    }
+    int result = connect_to(store, buffer_text(&path), mode, error);
+    buffer_free(&path);
+    if (result < 0)
+        close_database(&store->base);
+    *opened = result < 0 ? NULL : &store->base;
+    return result;
+}
+
+static int flush(const char *path)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    int result = fd < 0 ? fd : fsync(fd);
+    if (fd >= 0)
+        close(fd);
+    return result;
+}
+
+/* The copy has its name only once it is whole and on the disk. */
+static int write_backup(struct database *store, const char *folder, const char *path, const char *draft,
+                        struct error *error)
+{
+    if (access(path, F_OK) == 0)
+        return error_set(error, EEXIST, "%s already holds a store; give a new folder", folder);
+    make_folders(folder);
+    unlink(draft);
+    DATABASE_RUN(store, "VACUUM INTO ?", "t", draft);
+    int result = store_result(&store->base, error);
+    if (result == 0 && (flush(draft) < 0 || rename(draft, path) < 0 || flush(folder) < 0))
+        result = error_set(error, errno, "%m");
+    if (result < 0) {
+        error_prefix(error, "cannot write %s: ", path);
+        unlink(draft);
+    }
+    return result;
+}
+
+int store_backup(struct store *store, const char *folder, struct error *error)
+{
+    struct buffer path = {0};
+    struct buffer draft = {0};
+    int result = write_backup(database_of(store), folder, path_in(&path, folder, FILE_NAME),
+                              path_in(&draft, folder, FILE_NAME ".unfinished"), error);
+    buffer_free(&path);
+    buffer_free(&draft);
+    return result;
+}
