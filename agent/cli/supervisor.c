@@ -184,7 +184,7 @@ static int prepare(struct supervisor *supervisor, const struct budget *budget)
     struct error error;
     supervisor->state = (struct state_dir){.folder_fd = -1, .listen_fd = -1, .spool_fd = -1};
     supervisor->sampler_changes_fd = -1;
-    limits_adjust();
+    limits_adjust(supervisor->reload.argv != NULL);
     int result = reload_begin(&supervisor->reload, supervisor->settings, &error);
     if (result == 0)
         result = user_choose(&supervisor->user, supervisor->settings->user, &error);

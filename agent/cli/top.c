@@ -30,6 +30,6 @@ int command_top(int argc, char **argv)
     settings.bpf_code = request->by_cgroup = request->branches = false;
     settings.output[0] = request->programs[0] = request->sample_metric[0] = request->branch_filter[0] =
         request->branch_events[0] = '\0';
-    limits_adjust();
+    limits_adjust(true);
     return planning_make(&settings, &counters, &budget, &status) ? top_run(&settings, &budget) : status;
 }

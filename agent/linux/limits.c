@@ -4,6 +4,9 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
+#include "agent/linux/cpus.h"
+#include "common/log.h"
+
 static void raise_limit(int resource)
 {
     struct rlimit limit;
@@ -13,9 +16,23 @@ static void raise_limit(int resource)
     setrlimit(resource, &limit);
 }
 
-void limits_adjust(void)
+/* With fewer the agent may still start, and then be unable to open what it wants to name. */
+static void check_descriptors(void)
+{
+    struct rlimit files;
+    struct cpus present = cpus_present();
+    unsigned needed = 64 + 4 * cpus_count(&present);
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur < needed)
+        log_warning("only %lu descriptors may be open, so names and features may be missing. Raise "
+                    "RLIMIT_NOFILE (ulimit -n) to %u",
+                    (unsigned long)files.rlim_cur, needed);
+}
+
+void limits_adjust(bool samples)
 {
     raise_limit(RLIMIT_NOFILE); /* each CPU takes several descriptors */
+    if (samples)
+        check_descriptors();
     /* Rings count as locked memory, and so do BPF maps before Linux 5.11. */
     if (setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY}) < 0)
         raise_limit(RLIMIT_MEMLOCK);

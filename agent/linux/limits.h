@@ -1,6 +1,9 @@
 /* The limits of the agent's own process. */
 #pragma once
 
+#include <stdbool.h>
+
 /* Raises those that rings and counters need, as far as it may, and turns off huge pages and the signals of a
- * failed write. Children inherit this. */
-void limits_adjust(void);
+ * failed write. Children inherit this. If the process is to sample this box, it warns of a limit that stays
+ * too low. */
+void limits_adjust(bool samples);

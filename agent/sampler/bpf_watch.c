@@ -25,15 +25,20 @@ void bpf_watch_probe(struct limitations *limitations)
                         !file_number("/proc/sys/net/core/bpf_jit_kallsyms", 1));
 }
 
+static bool queue_has_room(const struct bpf_watch *watch)
+{
+    return watch->link->ledger->bytes_queued < watch->budget->queue_bytes / 2;
+}
+
 static bool courier_keeps_up(const struct bpf_watch *watch)
 {
     const struct courier_link *link = watch->link;
     return link->batches_sent[BATCH_PROGRAMS] <=
                link->ledger->classes[BATCH_PROGRAMS].batches_received + IN_TRANSIT_MAX &&
-           link->ledger->bytes_queued < watch->budget->queue_bytes / 2;
+           queue_has_room(watch);
 }
 
-/* The table comes last, as it uses up the details. */
+/* The table comes last, as it uses up the details. A listing, unlike a record, can wait for the courier. */
 static void loaded(void *context, const struct program_details *details, bool is_new)
 {
     struct bpf_watch *watch = context;
@@ -42,7 +47,7 @@ static void loaded(void *context, const struct program_details *details, bool is
         return;
 
     program_counting_consider(&watch->counters->programs, details, is_new);
-    program_tables_offer(&watch->tables, details, courier_keeps_up(watch));
+    program_tables_offer(&watch->tables, details, is_new ? courier_keeps_up(watch) : queue_has_room(watch));
 }
 
 /* An attachment holds its program, so any that is still on the books has ended without a word. */

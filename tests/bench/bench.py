@@ -1,7 +1,7 @@
 """Usage: bench.py [PART]
 
 Measures the agent beside perf, in the same run and under the same load, and the collector's ingest.
-PART is one of accuracy, steady, storm, switches, bpf, tls and ingest; without it, all of them run.
+PART is one of accuracy, steady, storm, switches, bpf, replay, tls and ingest; without it, all of them run.
 """
 
 import os
@@ -20,6 +20,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 from figures import MIB, cpu_ns, show, spread, watch_memory  # noqa: E402
 from harness import AGENT, CPUS, ROOT, WORKLOADS, Cgroups, Lab, run, samples, through  # noqa: E402
 from programs_bench import bpf  # noqa: E402
+from replay import replay  # noqa: E402
 from uplink_bench import tls  # noqa: E402
 
 SMALL = "--memory", "3M", "--unwind", "fp"
@@ -167,7 +168,7 @@ def ingest(lab: Lab) -> None:
 
 
 def main(only: list[str]) -> None:
-    parts: dict[str, Callable[[Lab], None]] = {part.__name__: part for part in (accuracy, steady, storm, switches, bpf, tls, ingest)}
+    parts: dict[str, Callable[[Lab], None]] = {part.__name__: part for part in (accuracy, steady, storm, switches, bpf, replay, tls, ingest)}
     if not set(only) <= parts.keys():
         sys.exit(__doc__)
     print(f"{len(CPUS)} CPUs, Linux {os.uname().release}, {run('perf', '--version').stdout.strip()}; the agent has {' '.join(SMALL)}")

@@ -95,3 +95,7 @@ def drain(terminal):
 def test_it_ends_with_its_duration_or_its_reader():
     assert run(AGENT, "top", "--interval", "100ms", "--duration", "250ms").stdout.count(" samples of ") in (1, 2, 3)
     assert " samples of " in run("bash", "-o", "pipefail", "-c", f"{AGENT} top --interval 100ms | head -n 1").stdout
+
+
+def test_too_few_descriptors_are_named():
+    assert "RLIMIT_NOFILE" in run("prlimit", "--nofile=60", AGENT, "top", "--duration", "100ms", status=None).stderr
