@@ -1,6 +1,7 @@
 /* The running totals by which every sample and event is delivered, pending, or dropped for a named reason. */
 #pragma once
 
+#include "agent/unwind/truncation.h"
 #include "common/base.h"
 
 enum drop_reason {
@@ -29,6 +30,7 @@ struct books {
     uint64_t sideband_lost;
     uint64_t throttles;
     uint64_t samples_unattributed;
+    uint64_t stacks_truncated[TRUNCATIONS];
     uint64_t memory_budget_bytes;
     uint64_t memory_peak_bytes;
     uint64_t cpu_ns;

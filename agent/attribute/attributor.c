@@ -17,6 +17,7 @@ void attributor_init(struct attributor *attributor, struct arena *arena, struct 
                look_ahead);
     kernel_code_init(&attributor->kernel, arena, capacity.kernel_pieces);
     cgroups_init(&attributor->cgroups, arena, capacity.cgroups, sink);
+    attributor->unwinder = (struct unwinder){0};
     attributor->unattributed = 0;
     attributor->host_pids = true;
 }
@@ -135,6 +136,30 @@ static void resolve_user(struct attributor *attributor, const struct record *rec
     }
 }
 
+struct sampled {
+    struct attributor *attributor;
+    const struct record *record;
+};
+
+static struct frame find_code(void *context, uint64_t address, const struct module **module)
+{
+    const struct sampled *sampled = context;
+    struct attributor *attributor = sampled->attributor;
+    const struct mapping *mapping =
+        mappings_find(&attributor->tasks.mappings, attributor->sampled_mappings, address);
+    *module = mapping ? mapping->module : NULL;
+    return mapping ? place_in(attributor, sampled->record, mapping, address) : (struct frame){0};
+}
+
+static void unwind_user(struct attributor *attributor, const struct record *record, struct frames *frames)
+{
+    /* On a box, a sample without a chain is of a task that has given up its memory. */
+    if (!record->sample.state.registers || (!record->sample.user.count && !attributor->tasks.offline) ||
+        !unwinder_walk(&attributor->unwinder, &record->sample,
+                       (struct code_finder){find_code, &(struct sampled){attributor, record}}, frames))
+        resolve_user(attributor, record, frames);
+}
+
 /* A 32-bit kernel has no half of the addresses to itself, so a capture's kernel is asked about any. */
 struct frame attributor_place(struct attributor *attributor, const struct record *record, uint64_t address)
 {
@@ -172,11 +197,13 @@ void attributor_explain(struct attributor *attributor, const struct record *reco
         sample->comm = attributor->host_pids ? "swapper" : "[outside]";
         resolve_user(attributor, record, &sample->user);
     } else {
-        const struct process *process = record->sample.user.count || record->sample.branches.count
+        const struct process *process = record->sample.user.count ||
+                                                (offline && record->sample.state.registers) ||
+                                                record->sample.branches.count
                                             ? tasks_process(&attributor->tasks, record->pid, record->tid)
                                             : NULL;
         attributor->sampled_mappings = process ? process->mappings : 0;
-        resolve_user(attributor, record, &sample->user);
+        unwind_user(attributor, record, &sample->user);
         thread = thread_with_cgroup(attributor, record->pid, record->tid, record->time_ns);
         sample->comm = thread->named || offline ? thread->comm : "[unknown]";
         attributor->unattributed += !thread->named || (record->sample.user.count && !process->known);

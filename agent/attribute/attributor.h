@@ -4,6 +4,7 @@
 #include "agent/attribute/cgroups.h"
 #include "agent/attribute/kernel_code.h"
 #include "agent/linux/limitations.h"
+#include "agent/unwind/unwinder.h"
 
 struct attributor_capacity {
     uint32_t processes;
@@ -18,6 +19,7 @@ struct attributor {
     struct tasks tasks;
     struct kernel_code kernel;
     struct cgroups cgroups;
+    struct unwinder unwinder;      /* it does nothing until it is given room, and started */
     mapping_list sampled_mappings; /* of the sample that was last explained */
     bool host_pids;
     uint64_t unattributed;

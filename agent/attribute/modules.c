@@ -169,6 +169,24 @@ void modules_sampled(struct modules *modules, struct module *module, const struc
     hold_or_close(modules, &file, &module->code);
 }
 
+static bool open_unchanged(const struct module *module, struct mapped_file *file)
+{
+    if (!open_file(module, file, INT64_MAX))
+        return false;
+    if (memcmp(&file->version, &module->version, sizeof(file->version)) == 0)
+        return true;
+    close(file->fd);
+    return false;
+}
+
+static int open_held(const struct modules *modules, const struct build_id *id)
+{
+    for (size_t i = 0; i < modules->held_count; i++)
+        if (build_id_equal(&modules->held[i].id, id))
+            return fcntl(modules->held[i].fd, F_DUPFD_CLOEXEC, 0);
+    return -1;
+}
+
 int modules_open(struct modules *modules, const struct build_id *id)
 {
     const struct module *richest = NULL;
@@ -176,15 +194,20 @@ int modules_open(struct modules *modules, const struct build_id *id)
         if (build_id_equal(&module->code.id, id) && (!richest || module->code.offer > richest->code.offer))
             richest = module;
     struct mapped_file file;
-    if (richest && !modules->offline.sampled && open_file(richest, &file, INT64_MAX)) {
-        if (memcmp(&file.version, &richest->version, sizeof(file.version)) == 0)
-            return file.fd;
-        close(file.fd);
-    }
-    for (size_t i = 0; i < modules->held_count; i++)
-        if (build_id_equal(&modules->held[i].id, id))
-            return fcntl(modules->held[i].fd, F_DUPFD_CLOEXEC, 0);
-    return -1;
+    return richest && !modules->offline.sampled && open_unchanged(richest, &file) ? file.fd
+                                                                                  : open_held(modules, id);
+}
+
+int modules_reopen(struct modules *modules, const struct module *module, bool *brief)
+{
+    struct mapped_file file;
+    *brief = true;
+    if (modules->offline.open)
+        return modules->offline.open(modules->offline.context, module);
+    if (!open_unchanged(module, &file))
+        return open_held(modules, &module->code.id);
+    *brief = module->key.inode && !file.on_root_fs;
+    return file.fd;
 }
 
 void modules_withdraw(struct modules *modules, const struct build_id *id, uint8_t readable)

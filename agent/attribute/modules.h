@@ -40,6 +40,7 @@ enum {
 /* For a capture, whose records give the build ids. It hears of each module's first sample. */
 struct module_watcher {
     void (*sampled)(void *context, const struct module *module);
+    int (*open)(void *context, const struct module *module); /* a copy of its file, or -1 */
     void *context;
 };
 
@@ -71,6 +72,10 @@ void modules_hold(struct modules *modules, const struct build_id *id, int fd, bo
 
 /* A descriptor of the caller's own for a sampled file with this build id, or -1. */
 int modules_open(struct modules *modules, const struct build_id *id);
+
+/* The same, for the very file that a sampled module was read from. `brief` says that holding the descriptor
+ * may block an unmount. */
+int modules_reopen(struct modules *modules, const struct module *module, bool *brief);
 
 /* Stops offering the names of files that can no longer be read: those richer than `readable`. */
 void modules_withdraw(struct modules *modules, const struct build_id *id, uint8_t readable);

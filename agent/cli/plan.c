@@ -37,7 +37,18 @@ static void report_settings(struct report *report, const struct settings *settin
     report_text(report, "cpus", cpus);
     report_number(report, "frequency", settings->frequency);
     report_text(report, "interval", units_duration(settings->interval_ns).text);
-    report_text(report, "unwind", "fp");
+}
+
+static void report_unwinding(struct report *report, const struct settings *settings,
+                             const struct budget *budget)
+{
+    report_text(report, "unwind", budget->copies.bytes ? "tables" : "fp");
+    if (!budget->copies.bytes && settings->unwind == UNWIND_AUTO) {
+        const struct limitation_text *text = &limitation_texts[LACKS_STACK_COPIES];
+        char note[256];
+        snprintf(note, sizeof(note), "no room for %s. %s", text->feature, text->remedy);
+        report_text(report, "unwind_note", note);
+    }
 }
 
 static void report_budget(struct report *report, const struct settings *settings, const struct budget *budget)
@@ -52,6 +63,8 @@ static void report_budget(struct report *report, const struct settings *settings
     report_size(report, "sample_ring_bytes", budget->rings.samples_bytes);
     report_size(report, "sideband_ring_bytes", budget->rings.sideband_bytes);
     report_size(report, "audit_ring_bytes", budget->rings.audit_bytes);
+    report_size(report, "stack_copy_bytes", budget->copies.bytes);
+    report_number(report, "unwind_rows", budget->pipeline.unwinding.rows);
     report_number(report, "bpf_programs", budget->bpf.programs);
     report_number(report, "processes", budget->pipeline.attributor.processes);
     report_number(report, "files", budget->pipeline.attributor.modules);
@@ -170,6 +183,7 @@ int command_plan(int argc, char **argv)
     char text[96 * KIB];
     struct report report = report_begin(text, sizeof(text), json);
     report_settings(&report, &settings);
+    report_unwinding(&report, &settings, &budget);
     report_budget(&report, &settings, &budget);
     report_open_list(&report, "cores");
     for (size_t i = 0; i < counters.core_count; i++) {

@@ -74,14 +74,19 @@ static void decode_reads(struct sample_record *sample, const struct record_layou
      PERF_SAMPLE_TRANSACTION | PERF_SAMPLE_REGS_INTR | PERF_SAMPLE_PHYS_ADDR)
 
 /* Registers are absent if their ABI is 0, and a stack's used size if it has no room at all. */
-static void skip_machine_state(const struct record_layout *layout, struct cursor *cursor)
+static void decode_machine_state(struct user_state *state, const struct record_layout *layout,
+                                 struct cursor *cursor)
 {
     uint64_t type = layout->sample_type;
-    if (type & PERF_SAMPLE_REGS_USER && cursor_u64(cursor))
-        take_array(cursor, layout->user_registers, sizeof(uint64_t));
+    uint64_t abi = type & PERF_SAMPLE_REGS_USER ? cursor_u64(cursor) : 0;
+    const uint8_t *registers =
+        abi ? cursor_take(cursor, words_for(layout->user_registers, UINT64_MAX)) : NULL;
     uint64_t stack_bytes = type & PERF_SAMPLE_STACK_USER ? cursor_u64(cursor) : 0;
-    if (stack_bytes && take_array(cursor, stack_bytes, 1))
-        cursor_u64(cursor);
+    const uint8_t *stack = stack_bytes ? take_array(cursor, stack_bytes, 1) : NULL;
+    uint64_t used_bytes = stack ? cursor_u64(cursor) : 0;
+    if (stack && abi == PERF_SAMPLE_REGS_ABI_64)
+        *state =
+            (struct user_state){registers, layout->user_registers, stack, LESSER(used_bytes, stack_bytes)};
     if (type & PERF_SAMPLE_WEIGHT_TYPE)
         cursor_u64(cursor);
     cursor_take(cursor, words_for(type, PERF_SAMPLE_DATA_SRC | PERF_SAMPLE_TRANSACTION));
@@ -94,7 +99,7 @@ static void skip_machine_state(const struct record_layout *layout, struct cursor
 static bool is_after_branches(const struct record_layout *layout, struct cursor cursor)
 {
     uint64_t type = layout->sample_type;
-    skip_machine_state(layout, &cursor);
+    decode_machine_state(&(struct user_state){0}, layout, &cursor);
     cursor_take(&cursor, words_for(type, PERF_SAMPLE_CGROUP | PERF_SAMPLE_DATA_PAGE_SIZE |
                                              PERF_SAMPLE_CODE_PAGE_SIZE));
     if (type & PERF_SAMPLE_AUX)
@@ -141,7 +146,7 @@ static void decode_sample(struct record *record, const struct record_layout *lay
     if (type & PERF_SAMPLE_BRANCH_STACK)
         decode_branches(&sample->branches, layout, cursor);
     if (type & MACHINE_STATE)
-        skip_machine_state(layout, cursor);
+        decode_machine_state(&sample->state, layout, cursor);
     sample->cgroup_id = type & PERF_SAMPLE_CGROUP ? cursor_u64(cursor) : 0;
     sample->leaf = leaf;
 

@@ -17,13 +17,13 @@ struct record_layout {
     uint8_t reads[SAMPLE_READS_MAX]; /* which members of the group to keep */
     uint8_t read_count;
     struct branch_layout branches;
+    uint64_t user_registers; /* as a mask */
 
     /* The agent's own events leave the rest 0: their read_format is GROUP alone, and sample_id_all is set. */
     bool captured;
     bool no_sample_id;
-    bool build_ids;         /* it asked for them in mappings' records */
-    uint8_t user_registers; /* how many */
-    uint8_t interrupt_registers;
+    bool build_ids;              /* it asked for them in mappings' records */
+    uint8_t interrupt_registers; /* how many */
     uint64_t read_format;
 };
 
@@ -58,6 +58,15 @@ struct read_values {
     uint8_t id_offset; /* 0 if they have no ids */
 };
 
+/* What a 64-bit task had in user space. */
+struct user_state {
+    const uint8_t
+        *registers; /* a word for each bit of the mask; NULL unless the sample has room for a stack too */
+    uint64_t register_mask;
+    const uint8_t *stack; /* from the stack pointer up */
+    size_t stack_bytes;
+};
+
 struct sample_record {
     uint64_t period;
     uint64_t cgroup_id; /* 0 if the kernel does not give it */
@@ -66,6 +75,7 @@ struct sample_record {
     struct call_chain user;
     struct branch_stack branches;
     struct read_values values;
+    struct user_state state;
     const uint8_t *leaf; /* the sampled address, as a word of a chain, or NULL */
     uint8_t mode;        /* its PERF_RECORD_MISC_CPUMODE */
 };

@@ -41,20 +41,28 @@ struct wire_drops {
     WireDrop *pointers[DROP_REASONS];
 };
 
-static size_t list_drops(struct wire_drops *list, const struct drops *drops)
+_Static_assert((int)TRUNCATIONS <= (int)DROP_REASONS, "one kind of list holds either");
+
+static size_t list_reasons(struct wire_drops *list, const uint64_t *counts, const char *const *names,
+                           int reasons)
 {
     size_t count = 0;
-    for (int reason = 0; reason < DROP_REASONS; reason++) {
-        if (!drops->count[reason])
+    for (int reason = 0; reason < reasons; reason++) {
+        if (!counts[reason])
             continue;
         WireDrop *drop = list->pointers[count] = &list->drops[count];
         *drop = (WireDrop)WIRE_INIT(DROP);
-        drop->reason = wire_text(drop_reason_names[reason]);
-        drop->count = drops->count[reason];
-        drop->sealed = drop_is_sealed(reason);
+        drop->reason = wire_text(names[reason]);
+        drop->count = counts[reason];
+        drop->sealed = names == drop_reason_names && drop_is_sealed(reason);
         count++;
     }
     return count;
+}
+
+static size_t list_drops(struct wire_drops *list, const struct drops *drops)
+{
+    return list_reasons(list, drops->count, drop_reason_names, DROP_REASONS);
 }
 
 void encoder_begin_measurements(struct encoder *encoder, const struct books *books, uint32_t samples,
@@ -73,6 +81,10 @@ void encoder_begin_measurements(struct encoder *encoder, const struct books *boo
     health.sideband_lost = books->sideband_lost;
     health.throttles = books->throttles;
     health.samples_unattributed = books->samples_unattributed;
+    struct wire_drops truncated;
+    health.n_stacks_truncated =
+        list_reasons(&truncated, books->stacks_truncated, truncation_names, TRUNCATIONS);
+    health.stacks_truncated = truncated.pointers;
     health.memory_budget_bytes = books->memory_budget_bytes;
     health.memory_peak_bytes = books->memory_peak_bytes;
     health.cpu_ns = books->cpu_ns;

@@ -17,7 +17,7 @@ void cpu_rings_init(struct cpu_rings *rings, struct arena *arena, const struct c
 {
     rings->sizes = sizes;
     rings->divisor = 1;
-    ring_merge_init(&rings->merge, arena, 2 * cpus_count(present) + cpus_count(sampled));
+    ring_merge_init(&rings->merge, arena, 2 * cpus_count(present) + cpus_count(sampled), sizes.stack_bytes);
     struct ring_source *source = rings->merge.sources;
     for (unsigned cpu = 0; source && cpu < CPUS_MAX; cpu++) {
         for (int audit = 0; audit < 2 && cpus_has(present, cpu); audit++)
@@ -95,10 +95,11 @@ static int open_source(struct cpu_rings *rings, struct ring_source *source, stru
     if (group)
         apply_group(&attr, &source->layout, group, rings->divisor);
     source->layout.sample_type = attr.sample_type;
+    source->layout.user_registers = attr.sample_regs_user;
     size_t size = source->audit      ? rings->sizes.audit_bytes
                   : source->sideband ? rings->sizes.sideband_bytes
                                      : rings->sizes.samples_bytes;
-    attr.wakeup_watermark = source->audit ? 1 : (uint32_t)(size / 2);
+    attr.wakeup_watermark = source->audit ? 1 : (uint32_t)(size / (group && rings->sizes.hurried ? 4 : 2));
     int fd = perf_open(&attr, source->cpu, -1);
     if (fd < 0)
         return perf_explain(fd, group ? group->names[0] : "dummy", source->cpu, error);

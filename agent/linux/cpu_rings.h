@@ -9,6 +9,8 @@ struct ring_sizes {
     size_t samples_bytes;
     size_t sideband_bytes;
     size_t audit_bytes;
+    uint32_t stack_bytes; /* that a sample may carry */
+    bool hurried;         /* samples wake the agent at a quarter of their ring */
 };
 
 struct cpu_rings {

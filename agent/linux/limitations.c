@@ -45,6 +45,10 @@ const struct limitation_text limitation_texts[LIMITATIONS] = {
                           "frames in those that do not fit show as [unknown] or [kernel], and events and "
                           "counters are left out",
                           "Raise --memory"},
+    [LACKS_STACK_COPIES] =
+        {"stack_copies", "copies of the stack, which unwind tables need",
+         "user stacks follow frame pointers only",
+         "Raise --memory, lower --frequency, grant CAP_IPC_LOCK, or choose that with --unwind fp"},
     [LACKS_COUNTERS] = {"counters", "some of the counters that were asked for",
                         "their events and metrics are absent", "`perfmote plan` gives the reason for each"},
     [LACKS_CGROUP_COUNTERS] = {"cgroup_counters", "the BPF program that counts by cgroup",

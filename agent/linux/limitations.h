@@ -19,6 +19,7 @@ enum limitation {
     LACKS_SECCOMP,
     /* From here on, only a run can find them. */
     LACKS_TABLE_ROOM,
+    LACKS_STACK_COPIES,
     LACKS_COUNTERS,
     LACKS_CGROUP_COUNTERS,
     LACKS_BPF_COUNTERS,

@@ -1,8 +1,11 @@
 #include "agent/linux/limits.h"
 
+#include <linux/capability.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "agent/linux/cpus.h"
 #include "common/log.h"
@@ -14,6 +17,17 @@ static void raise_limit(int resource)
         return;
     limit.rlim_cur = limit.rlim_max;
     setrlimit(resource, &limit);
+}
+
+size_t limits_lockable_bytes(void)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct held[2] = {0};
+    struct rlimit limit = {0};
+    syscall(SYS_capget, &header, held);
+    getrlimit(RLIMIT_MEMLOCK, &limit);
+    bool unlimited = held[0].effective & (1U << CAP_IPC_LOCK | 1U << CAP_SYS_RESOURCE);
+    return unlimited ? UINT32_MAX : LESSER(limit.rlim_max, UINT32_MAX);
 }
 
 /* With fewer the agent may still start, and then be unable to open what it wants to name. */

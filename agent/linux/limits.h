@@ -1,9 +1,12 @@
 /* The limits of the agent's own process. */
 #pragma once
 
-#include <stdbool.h>
+#include "common/base.h"
 
 /* Raises those that rings and counters need, as far as it may, and turns off huge pages and the signals of a
  * failed write. Children inherit this. If the process is to sample this box, it warns of a limit that stays
  * too low. */
 void limits_adjust(bool samples);
+
+/* What the process may lock after that, beyond the kernel's allowance for rings. At most 4G. */
+size_t limits_lockable_bytes(void);

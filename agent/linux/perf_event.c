@@ -165,6 +165,18 @@ static void probe_samples(struct perf_event_attr *attr, unsigned frequency, unsi
         attr->sample_type &= ~(uint64_t)PERF_SAMPLE_CGROUP;
 }
 
+bool perf_setup_copy_stacks(struct perf_setup *setup, uint64_t registers, uint32_t stack_bytes, unsigned cpu)
+{
+    struct perf_event_attr attr = setup->samples;
+    attr.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+    attr.sample_regs_user = registers;
+    attr.sample_stack_user = stack_bytes;
+    if (perf_try_open(&attr, cpu) < 0)
+        return false;
+    setup->samples = attr;
+    return true;
+}
+
 int perf_setup_probe(struct perf_setup *setup, unsigned frequency, unsigned cpu,
                      struct limitations *limitations, struct error *error)
 {

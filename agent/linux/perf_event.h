@@ -53,6 +53,10 @@ struct perf_setup {
 int perf_setup_probe(struct perf_setup *setup, unsigned frequency, unsigned cpu,
                      struct limitations *limitations, struct error *error);
 
+/* Has samples carry those user registers and that much of the stack. False, with nothing changed, if the
+ * kernel refuses. */
+bool perf_setup_copy_stacks(struct perf_setup *setup, uint64_t registers, uint32_t stack_bytes, unsigned cpu);
+
 /* The attributes of a group's member. The leader's are built on `samples`. */
 struct perf_event_attr perf_member_attr(const struct perf_event_attr *samples,
                                         const struct sample_group *group, size_t member);

@@ -6,12 +6,13 @@ enum {
     SIDEBAND_ROOM = 576,
 };
 
-void ring_merge_init(struct ring_merge *merge, struct arena *arena, size_t count)
+void ring_merge_init(struct ring_merge *merge, struct arena *arena, size_t count, size_t stack_bytes)
 {
+    merge->stack_bytes = stack_bytes;
     merge->count = count;
     merge->sources = ARENA_ARRAY(arena, struct ring_source, count);
     merge->heap = arena_take(arena, count * sizeof(void *));
-    merge->scratch = arena_take(arena, SCRATCH_BYTES);
+    merge->scratch = arena_take(arena, SCRATCH_BYTES + stack_bytes);
 }
 
 /* Whether the source's next record belongs to this round. One that was already there in the last round
@@ -56,7 +57,7 @@ static void consume(struct ring_merge *merge, struct ring_source *source, record
     struct record record = {.kind = RECORD_MALFORMED};
     if (size < sizeof(struct perf_event_header) || size > source->head - ring->tail)
         size = source->head - ring->tail;
-    else if (size <= SCRATCH_BYTES)
+    else if (size <= SCRATCH_BYTES + merge->stack_bytes)
         record_decode(&record, &source->layout, ring_view(ring, ring->tail, size, merge->scratch), size);
     take_differences(source, &record);
     record.cpu = source->cpu;
@@ -78,9 +79,9 @@ void ring_merge_round(struct ring_merge *merge, int64_t now_ns, record_handler *
         source->previous_head = source->head;
         source->head = ring_head(&source->ring);
         size_t room = source->ring.size - (source->head - source->ring.tail);
-        source->crowded = room < (source->sideband                      ? SIDEBAND_ROOM
-                                  : source->layout.branches.sample_type ? 2 * SAMPLE_ROOM
-                                                                        : SAMPLE_ROOM);
+        size_t sample_room =
+            (source->layout.branches.sample_type ? 2 * SAMPLE_ROOM : SAMPLE_ROOM) + merge->stack_bytes;
+        source->crowded = room < (source->sideband ? SIDEBAND_ROOM : sample_room);
         if (peek(source, now_ns))
             merge->heap[count++] = source;
     }

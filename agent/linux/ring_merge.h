@@ -31,13 +31,15 @@ struct ring_merge {
     size_t count;
     struct ring_source **heap;
     uint8_t *scratch;
+    size_t stack_bytes;
     const struct ring_source *current; /* of the record that is being handed on */
 };
 
 typedef void record_handler(void *context, const struct record *record);
 
-/* The caller fills in the sources, and may open and close their rings between rounds. */
-void ring_merge_init(struct ring_merge *merge, struct arena *arena, size_t count);
+/* The caller fills in the sources, and may open and close their rings between rounds. A sample may
+ * carry `stack_bytes` of its stack. */
+void ring_merge_init(struct ring_merge *merge, struct arena *arena, size_t count, size_t stack_bytes);
 
 /* Hands on every record up to now_ns. A sample's reads become what was counted since the sample before. A
  * sideband ring that was full ends with a RECORD_GAP, because the kernel reports a loss only with the next

@@ -1,7 +1,13 @@
 #include "agent/replay/captured_mappings.h"
 
 #include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <sys/utsname.h>
+#include <unistd.h>
 
+#include "agent/linux/elf_file.h"
+#include "agent/linux/mapped_file.h"
 #include "agent/replay/features.h"
 #include "common/text.h"
 
@@ -29,6 +35,26 @@ static struct build_id id_of(const struct mapping_record *mapping, const struct 
     return id;
 }
 
+/* perf keeps the ids of the files that samples landed in, and with -z none, but unwinding needs every
+ * caller's file too. On the machine that made the capture, an inode that has not been written since is that
+ * file. */
+static void identify_here(struct build_id *id, const struct mapping_record *mapping,
+                          const struct perf_file *file)
+{
+    struct file_key key = {mapping->path, makedev(mapping->major, mapping->minor), mapping->inode};
+    struct utsname here;
+    struct stat capture;
+    struct mapped_file mapped;
+    struct elf_file elf;
+    if (uname(&here) < 0 || strcmp(here.nodename, file->host) != 0 || fstat(file->input.fd, &capture) < 0 ||
+        !mapped_file_open(&mapped, &key, &(struct file_user){0},
+                          capture.st_mtim.tv_sec * NS_PER_S + capture.st_mtim.tv_nsec))
+        return;
+    if (elf_file_read(&elf, mapped.fd) && elf.id.size <= RECORD_BUILD_ID_MAX)
+        *id = elf.id;
+    close(mapped.fd);
+}
+
 bool captured_mapping_complete(struct mapping_record *mapping, const struct perf_file *file,
                                struct build_id *id)
 {
@@ -38,6 +64,8 @@ bool captured_mapping_complete(struct mapping_record *mapping, const struct perf
     bool narrow_vdso =
         strcmp(mapping->path, "[vdso]") == 0 && mapping->start <= UINT32_MAX && strstr(file->arch, "64");
     *id = id_of(mapping, file, narrow_vdso ? "[vdso32]" : mapping->path);
+    if (!id->size && mapping->inode && file->events.sample_types & PERF_SAMPLE_STACK_USER)
+        identify_here(id, mapping, file);
     mapping->build_id = id->bytes;
     mapping->build_id_size = id->size;
     mapping->inode = !is_anonymous(mapping->path);

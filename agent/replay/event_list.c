@@ -59,7 +59,7 @@ int event_list_add(struct event_list *events, struct section *section, uint64_t 
                    .captured = true,
                    .no_sample_id = !attr.sample_id_all,
                    .build_ids = attr.build_id,
-                   .user_registers = (uint8_t)__builtin_popcountll(attr.sample_regs_user),
+                   .user_registers = attr.sample_regs_user,
                    .interrupt_registers = (uint8_t)__builtin_popcountll(attr.sample_regs_intr),
                    .read_format = attr.read_format},
         .leader = (uint16_t)events->count++,

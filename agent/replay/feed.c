@@ -77,6 +77,7 @@ static void trust_leaf(struct feed *feed, struct sample_record *sample, uint64_t
         sample->kernel.count = 0;
     if (!in_kernel && sample->mode != PERF_RECORD_MISC_USER) {
         feed->chain[0] = 0;
+        sample->state.registers = NULL;
         *part = (struct call_chain){(const uint8_t *)feed->chain, 1};
     } else if (memcmp(part->words, sample->leaf, sizeof(uint64_t)) != 0) {
         part->words = memcpy(spare, part->words, part->count * sizeof(*spare));

@@ -26,6 +26,18 @@ void local_names_init(struct local_names *names, struct arena *arena, struct att
     written_tables_init(&names->written, arena, TABLES_REMEMBERED);
 }
 
+static void weigh(struct copy *best, const struct build_id *id, int fd)
+{
+    struct copy copy = {.fd = fd};
+    if (fd >= 0 && elf_file_read(&copy.elf, fd) && build_id_equal(&copy.elf.id, id) &&
+        (best->fd < 0 || copy.elf.source > best->elf.source)) {
+        file_close(&best->fd);
+        *best = copy;
+    } else {
+        file_close(&copy.fd);
+    }
+}
+
 /* The path is the capture's word, so nothing but a plain file is opened. */
 static void consider(struct copy *best, const struct build_id *id, const char *folder, const char *rest)
 {
@@ -35,14 +47,7 @@ static void consider(struct copy *best, const struct build_id *id, const char *f
         text_after(path, "/proc/") || text_after(path, "/sys/") || stat(path, &status) < 0 ||
         !S_ISREG(status.st_mode) || !status.st_size)
         return;
-    struct copy copy = {.fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY)};
-    if (copy.fd >= 0 && elf_file_read(&copy.elf, copy.fd) && build_id_equal(&copy.elf.id, id) &&
-        copy.elf.source > best->elf.source) {
-        file_close(&best->fd);
-        *best = copy;
-    } else {
-        file_close(&copy.fd);
-    }
+    weigh(best, id, open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
 }
 
 /* At its own path, or in the cache in which perf keeps what it has sampled. */
@@ -52,6 +57,8 @@ static struct copy find_copy(const struct local_names *names, const struct modul
     struct copy best = {.fd = -1};
     if (module->key.inode)
         consider(&best, id, names->root, module->key.path);
+    else
+        weigh(&best, id, elf_file_open_vdso());
     const char *home = getenv("HOME");
     char hex[2 * sizeof(id->bytes) + 1];
     char cached[sizeof(hex) + 32];
@@ -63,6 +70,11 @@ static struct copy find_copy(const struct local_names *names, const struct modul
     return best;
 }
 
+int local_names_open(void *names, const struct module *module)
+{
+    return find_copy(names, module).fd;
+}
+
 void local_names_send(void *context, const struct module *module)
 {
     struct local_names *names = context;
@@ -70,8 +82,10 @@ void local_names_send(void *context, const struct module *module)
     names->sampled++;
     names->without_id += !id->size;
     struct copy copy = id->size ? find_copy(names, module) : (struct copy){.fd = -1};
-    if (copy.fd < 0)
+    if (!copy.elf.source) {
+        file_close(&copy.fd);
         return;
+    }
     names->found++;
     struct shipper *shipper = &names->shipper;
     modules_hold(&shipper->attributor->modules, id, copy.fd, true);

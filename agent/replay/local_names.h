@@ -17,3 +17,6 @@ void local_names_init(struct local_names *names, struct arena *arena, struct att
 
 /* A module_watcher's `sampled`. */
 void local_names_send(void *names, const struct module *module);
+
+/* And its `open`. */
+int local_names_open(void *names, const struct module *module);

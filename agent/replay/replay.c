@@ -26,6 +26,8 @@ void replay_init(struct replay *replay, struct arena *arena, const struct replay
                        .kernel_pieces = 256 + 96 * scale,
                        .cgroups = 64 * scale,
                        .offline = true},
+        .unwinding = {events->sample_types & PERF_SAMPLE_STACK_USER ? 2048 * LESSER(scale, 64) : 0,
+                      16 + 4 * LESSER(scale, 32)},
         .rows = ROWS,
         .branches = events->sample_types & PERF_SAMPLE_BRANCH_STACK ? BRANCHES : 0,
         .branch_slots = events->branch_slots,
@@ -88,7 +90,8 @@ int replay_run(struct replay *replay, struct replay_hooks hooks, struct error *e
     if (settings->output[0])
         written_tables_scan(&replay->names.written, settings->output);
     attributor_start_offline(&replay->pipeline.attributor,
-                             (struct module_watcher){local_names_send, &replay->names});
+                             (struct module_watcher){local_names_send, local_names_open, &replay->names});
+    unwinder_start(&replay->pipeline.attributor.unwinder, machine_named(file->arch));
 
     int result = order_run(&replay->order, (struct order_sink){take_record, tick, replay}, error);
     if (result == 0)

@@ -80,8 +80,9 @@ static void log_limits(struct replay *replay)
     if (events->counters_unread)
         log_warning(
             "the capture has branch counters, but not the PMU's branch_counter_width, so they are left out");
-    if (events->sample_types & PERF_SAMPLE_STACK_USER)
-        log_warning("the capture's copies of user stacks are not unwound; record with -g for whole stacks");
+    if (events->sample_types & PERF_SAMPLE_STACK_USER && !machine_named(replay->request->file->arch))
+        log_warning(
+            "only stacks of x86-64 and ARM64 are unwound from copies; record with -g for whole stacks");
 }
 
 int summary_log(struct replay *replay)

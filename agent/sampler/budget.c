@@ -20,6 +20,7 @@ const char *const budget_part_names[BUDGET_PARTS] = {
     [BUDGET_LIBRARIES] = "libraries",
     [BUDGET_RINGS] = "rings",
     [BUDGET_ATTRIBUTION] = "attribution",
+    [BUDGET_UNWINDING] = "unwinding",
     [BUDGET_AGGREGATION] = "aggregation",
     [BUDGET_ENCODING] = "encoding",
     [BUDGET_SYMBOLS] = "symbols",
@@ -56,15 +57,22 @@ static size_t scratch_bytes(const struct settings *settings)
     return round_up(LESSER(48 * KIB + beyond * 2 / 5, 32 * MIB), (size_t)getpagesize());
 }
 
-/* Together they stay within the 516K a CPU that the kernel lets an unprivileged user lock. */
-static struct ring_sizes plan_rings(const struct settings *settings, const struct counter_plan *counters,
+/* But for copies of the stack, they stay within the 516K a CPU that the kernel lets an unprivileged user
+ * lock. */
+static struct ring_sizes plan_rings(const struct settings *settings, const struct budget *budget,
                                     uint32_t scale)
 {
+    const struct stack_copies *copies = &budget->copies;
     size_t share = (size_t)scale * 64 * KIB / cpus_count(&settings->present);
-    bool dense = settings->frequency > 500 || settings->period || sample_group_has_branches(counters);
-    return (struct ring_sizes){ring_bytes(share, 32 * KIB, dense ? 256 * KIB : 128 * KIB),
-                               ring_bytes(share, 32 * KIB, 128 * KIB),
-                               ring_bytes(share / 2, 8 * KIB, dense ? 64 * KIB : 128 * KIB)};
+    bool dense = settings->frequency > 500 || settings->period || sample_group_has_branches(budget->counters);
+    return (struct ring_sizes){
+        .samples_bytes =
+            copies->bytes ? copies->ring_bytes : ring_bytes(share, 32 * KIB, dense ? 256 * KIB : 128 * KIB),
+        .sideband_bytes = ring_bytes(share, 32 * KIB, 128 * KIB),
+        .audit_bytes = ring_bytes(share / 2, 8 * KIB, dense || copies->bytes ? 64 * KIB : 128 * KIB),
+        .stack_bytes = copies->bytes,
+        .hurried = copies->hurried,
+    };
 }
 
 size_t budget_plan_overhead(struct budget *budget, const struct settings *settings)
@@ -86,7 +94,7 @@ static size_t plan_scale(struct budget *budget, const struct settings *settings,
 {
     const struct core_plan *reading = sample_group_reading_core(budget->counters);
     bool by_program = settings->counters.programs[0];
-    budget->rings = plan_rings(settings, budget->counters, scale);
+    budget->rings = plan_rings(settings, budget, scale);
     budget->bpf.programs = 32 + 64 * scale;
     budget->bpf.counted =
         (struct program_capacity){by_program ? 32 * scale : 0, LESSER(2 + scale, RUN_METERS_MAX)};
@@ -95,6 +103,7 @@ static size_t plan_scale(struct budget *budget, const struct settings *settings,
                        .modules = 128 + 64 * scale,
                        .kernel_pieces = 192 + 64 * scale,
                        .cgroups = 64 * scale},
+        .unwinding = {budget->copies.bytes ? 1024 * scale : 0, 16 + 4 * scale},
         .rows = 768 * LESSER(scale, 24),
         .reads = reading ? reading->sample_metric.operand_count : 0,
         .branches = sample_group_has_branches(budget->counters) ? 512 * LESSER(scale, 24) : 0,
@@ -124,6 +133,7 @@ int budget_plan(struct budget *budget, const struct settings *settings, struct c
                 struct error *error)
 {
     budget->counters = counters;
+    budget->copies = (struct stack_copies){0};
     /* The scratch space grows with the budget, and so with the least one too. */
     struct settings least = *settings;
     for (least.memory_bytes = 0;
@@ -134,6 +144,10 @@ int budget_plan(struct budget *budget, const struct settings *settings, struct c
                          "--memory %s is too small for %u CPUs; the least that works is --memory %s",
                          units_size(settings->memory_bytes).text, cpus_count(&settings->present),
                          units_size(budget->least_bytes).text);
+    budget->copies = stack_copies_plan(settings, SIZE_MAX);
+    /* Copies must leave the tables more than their least. */
+    while (budget->copies.bytes && plan_scale(budget, settings, 2) > settings->memory_bytes)
+        budget->copies = stack_copies_plan(settings, budget->copies.ring_bytes / 2);
     uint32_t scale = 1;
     while (scale < SCALE_MAX && plan_scale(budget, settings, scale + 1) <= settings->memory_bytes)
         scale++;

@@ -4,7 +4,7 @@
 #include "agent/counters/program_counting.h"
 #include "agent/linux/cpu_rings.h"
 #include "agent/sampler/pipeline.h"
-#include "agent/sampler/settings.h"
+#include "agent/sampler/stack_copies.h"
 
 enum budget_part {
     BUDGET_CODE,
@@ -12,6 +12,7 @@ enum budget_part {
     BUDGET_LIBRARIES,
     BUDGET_RINGS,
     BUDGET_ATTRIBUTION,
+    BUDGET_UNWINDING,
     BUDGET_AGGREGATION,
     BUDGET_ENCODING,
     BUDGET_SYMBOLS,
@@ -31,6 +32,7 @@ struct budget {
     size_t parts[BUDGET_PARTS]; /* they add up to --memory */
     size_t least_bytes;         /* the smallest --memory that these settings allow */
     struct pipeline_capacity pipeline;
+    struct stack_copies copies;
     struct ring_sizes rings;
     struct {
         uint32_t programs; /* that are loaded at one time */
@@ -40,7 +42,8 @@ struct budget {
     size_t queue_bytes;
 };
 
-/* Fails, naming the least that works, if the budget is too small. */
+/* Fails, naming the least that works, if the budget is too small. One that is too small only for copies of
+ * the stack does without them. */
 int budget_plan(struct budget *budget, const struct settings *settings, struct counter_plan *counters,
                 struct error *error);
 

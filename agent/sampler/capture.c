@@ -63,6 +63,7 @@ static void allocate(struct capture *capture, struct arena *arena, const struct 
         pipeline_init(&capture->pipeline, arena, &budget->pipeline,
                       (struct pipeline_hooks){{look_ahead, capture}, before_seal, capture});
     parts[BUDGET_ATTRIBUTION] = bytes.attribution;
+    parts[BUDGET_UNWINDING] = bytes.unwinding;
     parts[BUDGET_AGGREGATION] = bytes.aggregation;
     parts[BUDGET_ENCODING] = bytes.encoding;
     size_t before = arena->used;
@@ -105,8 +106,22 @@ void capture_announce(const struct capture *capture)
         snprintf(rate, sizeof(rate), "with a period of %" PRIu64, group->period);
     else
         snprintf(rate, sizeof(rate), "at %u Hz", capture->settings->frequency);
-    log_info("ready: sampling %s %s on CPUs %s, by frame pointers, within %s", group->names[0], rate, cpus,
+    log_info("ready: sampling %s %s on CPUs %s, by %s, within %s", group->names[0], rate, cpus,
+             capture->pipeline.attributor.unwinder.machine ? "unwind tables" : "frame pointers",
              units_size(capture->settings->memory_bytes).text);
+}
+
+static void start_unwinding(struct capture *capture, struct perf_setup *setup,
+                            struct limitations *limitations)
+{
+    const struct budget *budget = capture->budget;
+    const struct machine *machine = machine_own();
+    if (budget->copies.bytes &&
+        perf_setup_copy_stacks(setup, machine->sampled_registers, budget->copies.bytes,
+                               (unsigned)budget->counters->cores[0].core.probe_cpu))
+        unwinder_start(&capture->pipeline.attributor.unwinder, machine);
+    else
+        limitations_add(limitations, LACKS_STACK_COPIES, capture->settings->unwind == UNWIND_AUTO);
 }
 
 int capture_start(struct capture *capture, struct courier_link *link, int epoll_fd, struct error *error)
@@ -123,6 +138,7 @@ int capture_start(struct capture *capture, struct courier_link *link, int epoll_
     int result;
     if ((result = probe_box(settings, plan, &setup, &device->limitations, error)) < 0)
         return result;
+    start_unwinding(capture, &setup, &device->limitations);
     device->sampling = (struct sampling_facts){setup.groups[0].names[0], sample_group_reading_core(plan)};
     device->logged = sample_group_logged(plan);
     if (settings->counters.by_cgroup)
@@ -188,6 +204,7 @@ static void read_rings(struct capture *capture, int64_t now_ns)
 {
     attributor_next_round(&capture->pipeline.attributor, LESSER(now_ns, monotonic_ns()));
     ring_merge_round(&capture->rings.merge, now_ns, take_record, capture);
+    row_cache_let_go(&capture->pipeline.attributor.unwinder.cache, false);
 }
 
 static void follow_hotplug(struct capture *capture)
@@ -207,6 +224,7 @@ static void follow_hotplug(struct capture *capture)
 static void tend(struct capture *capture, int64_t now_ns)
 {
     follow_hotplug(capture);
+    row_cache_let_go(&capture->pipeline.attributor.unwinder.cache, true);
     /* The collector has seen every sealed profile and has what it wanted, so their files need not be held. */
     if (courier_link_answered(capture->link)) {
         courier_link_receive(capture->link, &capture->shipper);

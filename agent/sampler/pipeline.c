@@ -32,6 +32,8 @@ struct pipeline_bytes pipeline_init(struct pipeline *pipeline, struct arena *are
                     (struct event_sink){pipeline_take_event, pipeline});
     pipeline->sample = ARENA_ARRAY(arena, struct attributed_sample, 1);
     size_t attributed = arena->used;
+    unwinder_init(&pipeline->attributor.unwinder, arena, capacity->unwinding, &pipeline->attributor.modules);
+    size_t unwound = arena->used;
     profile_init(&pipeline->profile, arena, capacity->rows, capacity->reads);
     branch_table_init(&pipeline->profile.branches, arena, capacity->branches, capacity->branch_slots);
     if (capacity->attributor.offline) /* on a box, any sample may make attribution read something new */
@@ -39,13 +41,15 @@ struct pipeline_bytes pipeline_init(struct pipeline *pipeline, struct arena *are
     event_log_init(&pipeline->events, arena);
     size_t aggregated = arena->used;
     encoder_init(&pipeline->encoder, arena, &pipeline->profile, capacity->batch_bytes);
-    return (struct pipeline_bytes){attributed - start, aggregated - attributed, arena->used - aggregated};
+    return (struct pipeline_bytes){attributed - start, unwound - attributed, aggregated - unwound,
+                                   arena->used - aggregated};
 }
 
 uint64_t pipeline_balance(struct pipeline *pipeline)
 {
     struct books *books = &pipeline->books;
     books->samples_unattributed = pipeline->attributor.unattributed;
+    memcpy(books->stacks_truncated, pipeline->attributor.unwinder.truncated, sizeof(books->stacks_truncated));
     books->events_dropped.count[DROP_CGROUP_TABLE_FULL] = pipeline->attributor.cgroups.table.removals_unnamed;
     limitations_add(&pipeline->encoder.device.limitations, LACKS_TABLE_ROOM,
                     attributor_overflowed(&pipeline->attributor));

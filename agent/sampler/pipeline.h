@@ -6,6 +6,7 @@
 
 struct pipeline_capacity {
     struct attributor_capacity attributor;
+    struct row_cache_capacity unwinding;
     uint32_t rows;
     uint32_t reads;        /* in each sample */
     uint32_t branches;     /* edges and runs; with 0, branch stacks are not looked at */
@@ -16,6 +17,7 @@ struct pipeline_capacity {
 /* What each stage takes from the arena. */
 struct pipeline_bytes {
     size_t attribution;
+    size_t unwinding;
     size_t aggregation;
     size_t encoding;
 };

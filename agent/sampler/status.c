@@ -48,7 +48,7 @@ void status_log_losses(struct sampler *sampler, int64_t now_ns)
     uint64_t throttles = books->throttles - warned->throttles;
     if (samples || sideband)
         log_warning("the rings overflowed: the kernel lost %" PRIu64 " samples and %" PRIu64
-                    " sideband records. Raise --memory, or lower --frequency",
+                    " sideband records. Raise --memory, lower --frequency, or use --unwind fp",
                     samples, sideband);
     if (throttles)
         log_warning("the kernel throttled sampling %" PRIu64
@@ -94,6 +94,11 @@ static void report_books(struct report *report, const struct books *books, struc
             report_number(report, drop_reason_names[reason], books->samples_dropped.count[reason]);
     report_close(report);
     report_number(report, "samples_unattributed", books->samples_unattributed);
+    report_open(report, "stacks_truncated");
+    for (int reason = 0; reason < TRUNCATIONS; reason++)
+        if (books->stacks_truncated[reason])
+            report_number(report, truncation_names[reason], books->stacks_truncated[reason]);
+    report_close(report);
     report_number(report, "events_dropped",
                   drops_sum(&books->events_dropped, false) + drops_sum(&books->events_dropped, true));
     report_number(report, "sideband_lost", books->sideband_lost);

@@ -5,7 +5,7 @@
 #include "common/units.h"
 
 enum {
-    COLUMNS_MAX = 16,
+    COLUMNS_MAX = 20,
     WIDTH_MAX = 48, /* one long cell pushes its own line out, and no other */
 };
 

@@ -29,6 +29,7 @@ struct totals {
     struct query *query;
     struct flow samples;
     struct flow events;
+    json_t *stacks_truncated;
     WireHealth numbers; /* without its lists */
     int64_t batches_sealed[BATCH_CLASSES];
 };
@@ -49,15 +50,25 @@ static void add_to(json_t *object, const char *key, int64_t amount)
     json_object_set_new(object, key, json_integer((json_int_t)sum));
 }
 
+/* Of a list that ingest does not check. */
+static json_t *read_reasons(WireDrop *const *list, size_t count)
+{
+    json_t *reasons = json_object();
+    struct buffer reason = {0};
+    for (size_t i = 0; i < LESSER(count, REASONS_MAX); i++) {
+        WireBytes name = wire_bytes(list[i]->reason.data, LESSER(list[i]->reason.len, REASONS_MAX));
+        add_to(reasons, box_text(&reason, name), (int64_t)LESSER(list[i]->count, COUNT_MAX));
+    }
+    buffer_free(&reason);
+    return reasons;
+}
+
 static struct flow read_flow(uint64_t seen, WireDrop *const *drops, size_t count, WireDrop *const *earlier,
                              size_t earlier_count)
 {
-    struct flow flow = {(int64_t)seen, (int64_t)seen, json_object(), json_object(), json_object()};
+    struct flow flow = {(int64_t)seen, (int64_t)seen, json_object(), json_object(),
+                        read_reasons(earlier, earlier_count)};
     struct buffer reason = {0};
-    for (size_t i = 0; i < LESSER(earlier_count, REASONS_MAX); i++) {
-        WireBytes name = wire_bytes(earlier[i]->reason.data, LESSER(earlier[i]->reason.len, REASONS_MAX));
-        add_to(flow.earlier_drops, box_text(&reason, name), (int64_t)LESSER(earlier[i]->count, COUNT_MAX));
-    }
     for (size_t i = 0; i < count; i++) {
         add_to(drops[i]->sealed ? flow.sealed_drops : flow.unsealed_drops,
                box_text(&reason, drops[i]->reason), (int64_t)drops[i]->count);
@@ -77,6 +88,7 @@ static bool read_totals(void *context, const struct stored_batch *stored)
                                     health->earlier_samples_dropped, health->n_earlier_samples_dropped);
         totals->events = read_flow(health->events_seen, health->events_dropped, health->n_events_dropped,
                                    health->earlier_events_dropped, health->n_earlier_events_dropped);
+        totals->stacks_truncated = read_reasons(health->stacks_truncated, health->n_stacks_truncated);
         totals->numbers = *health;
         for (size_t i = 0; i < LESSER(health->n_batches_sealed, BATCH_CLASSES); i++)
             totals->batches_sealed[i] = (int64_t)LESSER(health->batches_sealed[i], COUNT_MAX);
@@ -86,6 +98,7 @@ static bool read_totals(void *context, const struct stored_batch *stored)
 
 static void free_totals(struct totals *totals)
 {
+    json_decref(totals->stacks_truncated);
     json_decref(totals->samples.unsealed_drops);
     json_decref(totals->samples.sealed_drops);
     json_decref(totals->samples.earlier_drops);
@@ -196,6 +209,8 @@ static void enter_totals(json_t *row, struct query *query, const struct store_ru
 
     add_to(row, "samples_unattributed",
            (int64_t)(last.numbers.samples_unattributed - before.numbers.samples_unattributed));
+    enter_drops(json_object_get(row, "stacks_truncated"), last.stacks_truncated, before.stacks_truncated,
+                INT64_MAX);
     add_to(row, "sideband_lost", (int64_t)(last.numbers.sideband_lost - before.numbers.sideband_lost));
     add_to(row, "throttles", (int64_t)(last.numbers.throttles - before.numbers.throttles));
     add_to(row, "batches_missing", missing_tails(query, run, &last));
@@ -216,9 +231,10 @@ static json_t *row_for(json_t *rows, const char *device)
                     "memory_peak_bytes", "cpu_ns", "samples_unattributed", 0, "sideband_lost", 0, "throttles",
                     0, "events_seen", 0, "events_stored", 0, "events_dropped", 0, "events_dropped_by", "runs",
                     0, "runs_live", 0, "runs_unclean", 0);
-    json_object_update_new(row, json_pack("{si si si si si s{} s{}}", "rate_divisor", 1, "rate_lowered_ns", 0,
-                                          "spool_bytes", 0, "spool_damaged", 0, "spool_evicted", 0,
-                                          "earlier_samples_dropped", "earlier_events_dropped"));
+    json_object_update_new(row, json_pack("{si si si si si s{} s{} s{}}", "rate_divisor", 1,
+                                          "rate_lowered_ns", 0, "spool_bytes", 0, "spool_damaged", 0,
+                                          "spool_evicted", 0, "earlier_samples_dropped",
+                                          "earlier_events_dropped", "stacks_truncated"));
     json_array_append_new(rows, row);
     return row;
 }
@@ -288,6 +304,7 @@ void query_health(struct query *query)
         {"DAMAGED", "spool_damaged"},
         {"RUNS", "runs"},
         {"UNCLEAN", "runs_unclean"},
+        {"STACKS TRUNCATED", "stacks_truncated"},
         {"WHY DROPPED", "dropped"},
         {0},
     };

@@ -25,18 +25,23 @@ static struct record_layout read_layout(struct cursor *input)
     layout.no_sample_id = flags & 2;
     layout.build_ids = flags & 4;
     layout.read_count = (flags >> 4) % (SAMPLE_READS_MAX + 1);
-    layout.user_registers = layout.interrupt_registers = cursor_u8(input);
+    layout.interrupt_registers = cursor_u8(input);
+    layout.user_registers = (UINT64_C(1) << layout.interrupt_registers % 64) - 1;
     layout.branches.counter_width = cursor_u8(input) % BRANCH_COUNTER_WIDTH_MAX + 1;
     layout.branches.slots = LESSER(64 / layout.branches.counter_width, BRANCH_SLOTS_MAX);
     cursor_read(input, layout.reads, sizeof(layout.reads));
     return layout;
 }
 
-static void check_sample(struct bounds bounds, const struct sample_record *sample, const struct record_layout *layout)
+static void check_sample(struct bounds bounds, const struct sample_record *sample,
+                         const struct record_layout *layout)
 {
     FUZZ_REQUIRE(sample->kernel.count <= RECORD_FRAMES_MAX && sample->user.count <= RECORD_FRAMES_MAX);
     require_inside(bounds, sample->kernel.words, sample->kernel.count * sizeof(uint64_t));
     require_inside(bounds, sample->user.words, sample->user.count * sizeof(uint64_t));
+    require_inside(bounds, sample->state.stack, sample->state.stack_bytes);
+    require_inside(bounds, sample->state.registers,
+                   record_words_for(sample->state.register_mask, UINT64_MAX));
     require_inside(bounds, sample->leaf, sample->leaf ? sizeof(uint64_t) : 0);
     require_inside(bounds, sample->values.bytes, (size_t)sample->values.count * sample->values.stride);
     require_inside(bounds, sample->branches.entries, sample->branches.count * BRANCH_ENTRY_BYTES);

@@ -76,7 +76,7 @@ static struct fixture *fixture_new(void)
 {
     struct arena arena = test_arena();
     struct fixture *fixture = ARENA_ARRAY(&arena, struct fixture, 1);
-    ring_merge_init(&fixture->merge, &arena, RINGS);
+    ring_merge_init(&fixture->merge, &arena, RINGS, 0);
     for (unsigned i = 0; i < RINGS; i++)
         fixture->merge.sources[i] = (struct ring_source){
             .ring = {.control = &fixture->controls[i],

@@ -15,8 +15,12 @@ relay_log() {
 }
 
 # start_agent FLAG...: returns once the agent is ready. $AGENT_PREFIX is a command to run it under.
-# Under emulation it always costs more than its limit.
+# Under emulation it always costs more than its limit, and at a high rate it could not keep up with stack copies.
 start_agent() {
+    case "$*" in
+    *--unwind*) ;;
+    *--frequency* | *--period*) set -- "$@" --unwind fp ;;
+    esac
     : >/tmp/agent.log
     [ -p /tmp/agent.pipe ] || mkfifo /tmp/agent.pipe
     relay_log &

@@ -1,0 +1,369 @@
+#include "agent/unwind/unwinder.h"
+
+const char *const truncation_names[TRUNCATIONS] = {
+    [TRUNCATED_STACK_COPY] = "stack_copy", [TRUNCATED_DEPTH] = "depth",
+    [TRUNCATED_NO_TABLE] = "no_table",     [TRUNCATED_BAD_TABLE] = "bad_table",
+    [TRUNCATED_NO_FILE] = "no_file",       [TRUNCATED_BAD_ADDRESS] = "bad_address",
+};
+
+/* What a step comes to: an enum truncation, or one of these. */
+enum {
+    WHOLE = TRUNCATIONS,
+    GOES_ON,
+};
+
+enum {
+    FRAME_BYTES_MAX = 8 << 20,
+    START_FRAME_BYTES = 64, /* musl's start-up code has less than this on the stack, and main adds to it */
+};
+
+static const struct code truncated = {.name = "[truncated]", .kind = WIRE_MODULE(PLACEHOLDER)};
+static const struct code unknown = {.name = "[unknown]", .kind = WIRE_MODULE(PLACEHOLDER)};
+static const struct unwind_row no_table = {.kind = ROW_NO_TABLE};
+
+struct walk {
+    const struct machine *machine;
+    const struct sample_record *sample;
+    struct code_finder finder;
+    struct frames *frames;
+    uint64_t values[REGISTERS];
+    uint64_t known; /* a bit for each of those */
+    uint64_t copy_start;
+    uint64_t first_link; /* where the kernel's chain started */
+    size_t chained;      /* the next address in that chain, once the walk has left the copy */
+    /* Of the newest frame. */
+    const struct module *module;
+    bool interrupted;
+    bool linked_to; /* a frame record led to it */
+    /* If it is not 0, the frames past this many rest on a frame pointer that may be none. */
+    size_t certain;
+    enum truncation doubt;
+};
+
+void unwinder_init(struct unwinder *unwinder, struct arena *arena, struct row_cache_capacity capacity,
+                   struct modules *modules)
+{
+    *unwinder = (struct unwinder){0};
+    row_cache_init(&unwinder->cache, arena, capacity, modules);
+}
+
+void unwinder_start(struct unwinder *unwinder, const struct machine *machine)
+{
+    if (unwinder->cache.rows)
+        unwinder->machine = unwinder->cache.reader->machine = machine;
+}
+
+static bool knows(const struct walk *walk, unsigned number)
+{
+    return walk->known >> number & 1;
+}
+
+static void learn(struct walk *walk, unsigned number, uint64_t value)
+{
+    walk->values[number] = value;
+    walk->known |= (uint64_t)(number != REGISTER_NONE) << number;
+}
+
+static bool load(const struct walk *walk, uint64_t address, uint64_t *word)
+{
+    const struct user_state *state = &walk->sample->state;
+    uint64_t offset = address - walk->copy_start;
+    if (offset >= state->stack_bytes || state->stack_bytes - offset < sizeof(*word))
+        return false;
+    memcpy(word, state->stack + offset, sizeof(*word));
+    return true;
+}
+
+/* The authentication code fills the bits above the kernel's width of an address, which a sample does not
+ * state. */
+static bool push(struct walk *walk, uint64_t address, bool may_be_signed)
+{
+    static const uint8_t widths[] = {48, 47, 42, 39};
+    struct frame frame = walk->finder.find(walk->finder.context, address, &walk->module);
+    for (size_t i = 0; !frame.code && may_be_signed && i < COUNT_OF(widths); i++)
+        frame = walk->finder.find(walk->finder.context, address & ~(UINT64_MAX << widths[i]), &walk->module);
+    if (frame.code)
+        walk->frames->at[walk->frames->count++] = frame;
+    return frame.code;
+}
+
+static void doubt(struct walk *walk, enum truncation reason)
+{
+    if (!walk->certain) {
+        walk->certain = walk->frames->count;
+        walk->doubt = reason;
+    }
+}
+
+static int follow_chain(struct walk *walk)
+{
+    const struct sample_record *sample = walk->sample;
+    if (walk->chained >= sample->user.count)
+        return sample->user.count + sample->kernel.count >= RECORD_FRAMES_MAX ? TRUNCATED_DEPTH
+                                                                              : TRUNCATED_STACK_COPY;
+    walk->interrupted = false;
+    return push(walk, call_chain_at(sample->user, walk->chained++), walk->machine->has_link_register)
+               ? GOES_ON
+               : TRUNCATED_STACK_COPY;
+}
+
+/* For a frame record outside the copy. The kernel has read it, if its chain gets there. */
+static int join_chain(struct walk *walk, uint64_t record)
+{
+    struct call_chain chain = walk->sample->user;
+    size_t position = 1;
+    for (uint64_t link = walk->first_link, back; link != record; position++)
+        if (position >= chain.count || !load(walk, link + 8, &back) || !load(walk, link, &link) ||
+            (uint32_t)back != (uint32_t)call_chain_at(chain, position))
+            return TRUNCATED_STACK_COPY;
+    walk->chained = position;
+    return follow_chain(walk);
+}
+
+/* Returns GOES_ON with the value, or why there is none. */
+static int evaluate(const struct walk *walk, struct rule rule, uint64_t *value)
+{
+    if (rule.kind == RULE_UNDEFINED || !knows(walk, rule.base))
+        return TRUNCATED_BAD_TABLE;
+    *value = walk->values[rule.base] + (uint64_t)(int64_t)rule.offset;
+    return rule.kind == RULE_VALUE || load(walk, *value, value) ? GOES_ON : TRUNCATED_STACK_COPY;
+}
+
+static int find_cfa(struct walk *walk, const struct unwind_row *row)
+{
+    const struct machine *machine = walk->machine;
+    unsigned frame = machine->followed[FOLLOWED_FRAME];
+    uint64_t cfa = 0;
+    int outcome = evaluate(walk, row->cfa, &cfa);
+    cfa += (uint64_t)row->cfa_addend;
+    /* On ARM64 a frame record does not tell where its caller's frame starts, but the caller's own record
+     * does. */
+    if (outcome == TRUNCATED_BAD_TABLE && !knows(walk, machine->sp)) {
+        cfa = walk->values[frame] - (uint64_t)(int64_t)row->followed[FOLLOWED_RETURN].offset + 8;
+        outcome = row->flags & ROW_LINKED && knows(walk, frame) ? GOES_ON : TRUNCATED_NO_TABLE;
+    }
+    if (outcome != GOES_ON)
+        return outcome;
+    learn(walk, REGISTER_CFA, cfa);
+    uint64_t sp = walk->values[machine->sp];
+    bool rises = cfa > sp || (cfa == sp && walk->interrupted);
+    return rises || row->flags & ROW_INTERRUPTS ? GOES_ON : TRUNCATED_BAD_ADDRESS;
+}
+
+/* In an epilogue the table may still place a register below the stack pointer, from where it has been popped.
+ */
+static bool recover(const struct walk *walk, struct rule rule, unsigned number, uint64_t *value)
+{
+    int outcome = rule.kind == RULE_SAME ? GOES_ON : evaluate(walk, rule, value);
+    if (rule.kind != RULE_SAME && (outcome != TRUNCATED_STACK_COPY || *value >= walk->copy_start))
+        return outcome == GOES_ON;
+    *value = walk->values[number];
+    return knows(walk, number);
+}
+
+static int step_by_rules(struct walk *walk, const struct unwind_row *row)
+{
+    const struct machine *machine = walk->machine;
+    unsigned frame = machine->followed[FOLLOWED_FRAME];
+    int outcome = find_cfa(walk, row);
+    if (outcome != GOES_ON)
+        return outcome;
+    struct rule rule = row->followed[FOLLOWED_RETURN];
+    if (rule.kind == RULE_SAME)
+        rule =
+            (struct rule){RULE_VALUE, machine->has_link_register ? machine->followed[0] : REGISTER_NONE, 0};
+    uint64_t back = 0;
+    outcome = evaluate(walk, rule, &back);
+    if (outcome == TRUNCATED_STACK_COPY && knows(walk, frame) && back == walk->values[frame] + 8)
+        return join_chain(walk, walk->values[frame]);
+    if (outcome != GOES_ON)
+        return outcome;
+    if (!back && !walk->interrupted && !walk->certain)
+        return WHOLE;
+
+    uint64_t values[FOLLOWED] = {0};
+    bool recovered[FOLLOWED];
+    for (size_t i = FOLLOWED_FRAME; i < FOLLOWED; i++)
+        recovered[i] = recover(walk, row->followed[i], machine->followed[i], &values[i]);
+    walk->known = 0;
+    for (size_t i = FOLLOWED_FRAME; i < FOLLOWED; i++)
+        learn(walk, recovered[i] ? machine->followed[i] : REGISTER_NONE, values[i]);
+    learn(walk, machine->sp, walk->values[REGISTER_CFA]);
+    walk->interrupted = row->flags & ROW_INTERRUPTS;
+    walk->linked_to = false;
+    return push(walk, back, row->flags & ROW_SIGNED) ? GOES_ON : TRUNCATED_BAD_ADDRESS;
+}
+
+static int step_through_signal(struct walk *walk)
+{
+    const struct machine *machine = walk->machine;
+    uint64_t saved = walk->values[machine->sp] + machine->signal_offset;
+    /* On ARM64 the kernel puts a frame record above the signal's frame, whose size varies. */
+    if (!knows(walk, machine->sp))
+        return TRUNCATED_NO_TABLE;
+    for (unsigned i = 0; i <= machine->pc; i++, saved += 8) {
+        uint64_t value;
+        if (!load(walk, saved, &value))
+            return TRUNCATED_STACK_COPY;
+        learn(walk, machine->from_signal ? machine->from_signal[i] : i, value);
+    }
+    walk->interrupted = true;
+    walk->linked_to = false;
+    return push(walk, walk->values[machine->pc], false) ? GOES_ON : TRUNCATED_BAD_ADDRESS;
+}
+
+static bool is_above(uint64_t address, uint64_t floor)
+{
+    return address % 8 == 0 && address - floor < FRAME_BYTES_MAX;
+}
+
+/* Code without a table may use the register for anything. A record that does not lead on to another, further
+ * up the same stack, is believed only if the walk goes on from it to the thread's first function. */
+static int step_by_frame_pointer(struct walk *walk, enum truncation reason)
+{
+    const struct machine *machine = walk->machine;
+    unsigned frame = machine->followed[FOLLOWED_FRAME];
+    uint64_t record = walk->values[frame];
+    if (!knows(walk, frame) || !record)
+        return walk->linked_to && !walk->certain ? WHOLE : (int)reason;
+    uint64_t next;
+    uint64_t back;
+    bool on_this_stack = is_above(record + 8, walk->values[machine->sp]);
+    if (!load(walk, record, &next) || !load(walk, record + 8, &back)) {
+        if (!on_this_stack || !walk->linked_to)
+            doubt(walk, reason);
+        int outcome = join_chain(walk, record);
+        /* Two more links are as good as one that can be seen to lead upwards. */
+        if (outcome == GOES_ON && on_this_stack && walk->certain + 1 == walk->frames->count &&
+            walk->chained + 1 < walk->sample->user.count)
+            walk->certain = 0;
+        return outcome;
+    }
+    if (!on_this_stack)
+        return reason;
+    if (next ? !is_above(next, record + 16) : !walk->linked_to)
+        doubt(walk, reason);
+    walk->known = 0;
+    learn(walk, frame, next);
+    walk->values[machine->sp] = record + 16; /* on ARM64, no more than a floor */
+    if (!machine->has_link_register)
+        learn(walk, machine->sp, record + 16);
+    walk->interrupted = false;
+    walk->linked_to = true;
+    return push(walk, back, machine->has_link_register) ? GOES_ON : (int)reason;
+}
+
+/* For ARM64 code without a table, such as the vDSO. Once a function has made a call, the link register points
+ * into that function. So one that points into another file, or into code with a table, holds the return
+ * address. */
+static bool step_by_link_register(struct walk *walk, struct row_cache *cache)
+{
+    const struct machine *machine = walk->machine;
+    unsigned link = machine->followed[FOLLOWED_RETURN];
+    unsigned frame = machine->followed[FOLLOWED_FRAME];
+    const struct module *own = walk->module;
+    uint64_t saved;
+    if (!own || !knows(walk, link) ||
+        (load(walk, walk->values[frame] + 8, &saved) && (uint32_t)saved == (uint32_t)walk->values[link]) ||
+        !push(walk, walk->values[link], true))
+        return false;
+    uint64_t offset = walk->frames->at[walk->frames->count - 1].offset;
+    if (walk->module == own && row_cache_find(cache, own, offset - 1, false)->kind != ROW_RULES) {
+        walk->frames->count--;
+        return false;
+    }
+    walk->known &= UINT64_C(1) << frame;
+    walk->interrupted = false;
+    return true;
+}
+
+/* musl's and the dynamic linker's first functions have no table to say that they are. But right above their
+ * frame lies what the kernel gave the process: argc, as many rising addresses further up, and a zero. */
+static bool is_at_process_start(const struct walk *walk)
+{
+    uint64_t sp = walk->values[walk->machine->sp];
+    for (uint64_t at = sp, count; at - sp < START_FRAME_BYTES && load(walk, at, &count); at += 8) {
+        uint64_t seen = 0;
+        uint64_t word = 1;
+        for (uint64_t floor = at; seen <= count && load(walk, at + 8 + 8 * seen, &word) && word > floor &&
+                                  word - at < FRAME_BYTES_MAX;
+             floor = word)
+            seen++;
+        if (count && seen == count && !word)
+            return true;
+    }
+    return false;
+}
+
+static int step(struct walk *walk, struct row_cache *cache)
+{
+    struct frame *frame = &walk->frames->at[walk->frames->count - 1];
+    const struct unwind_row *row =
+        walk->module
+            ? row_cache_find(cache, walk->module, frame->offset - !walk->interrupted, walk->interrupted)
+            : &no_table;
+    /* The collector names every frame but the leaf by the byte before it. */
+    if (walk->module && walk->frames->count > 1 && (walk->interrupted || row->kind == ROW_SIGNAL))
+        frame->offset++;
+    if (row->kind == ROW_RULES && row->followed[FOLLOWED_RETURN].kind == RULE_UNDEFINED)
+        return WHOLE;
+    if (walk->frames->count == RECORD_FRAMES_MAX)
+        return TRUNCATED_DEPTH;
+    if (walk->chained)
+        return row->kind > ROW_SIGNAL || row->flags & ROW_LINKED ? follow_chain(walk) : TRUNCATED_STACK_COPY;
+    if (row->kind == ROW_RULES)
+        return step_by_rules(walk, row);
+    if (row->kind == ROW_SIGNAL)
+        return step_through_signal(walk);
+    if (!walk->interrupted && is_at_process_start(walk))
+        return WHOLE;
+    enum truncation reason = row->kind == ROW_NO_TABLE  ? TRUNCATED_NO_TABLE
+                             : row->kind == ROW_NO_FILE ? TRUNCATED_NO_FILE
+                                                        : TRUNCATED_BAD_TABLE;
+    if (walk->interrupted && walk->machine->has_link_register && step_by_link_register(walk, cache))
+        return GOES_ON;
+    return step_by_frame_pointer(walk, reason);
+}
+
+static void take_registers(struct walk *walk)
+{
+    const struct machine *machine = walk->machine;
+    struct call_chain words = {walk->sample->state.registers, 0};
+    for (uint64_t mask = walk->sample->state.register_mask; mask; mask &= mask - 1, words.count++) {
+        unsigned position = (unsigned)__builtin_ctzll(mask);
+        if (machine->sampled_registers >> position & 1)
+            learn(walk, machine->from_perf ? machine->from_perf[position] : position,
+                  call_chain_at(words, words.count));
+    }
+    walk->copy_start = walk->values[machine->sp];
+    walk->first_link = walk->values[machine->followed[FOLLOWED_FRAME]];
+}
+
+bool unwinder_walk(struct unwinder *unwinder, const struct sample_record *sample, struct code_finder finder,
+                   struct frames *frames)
+{
+    const struct machine *machine = unwinder->machine;
+    if (!machine || !sample->state.registers)
+        return false;
+    struct walk walk = {
+        .machine = machine, .sample = sample, .finder = finder, .frames = frames, .interrupted = true};
+    take_registers(&walk);
+    frames->count = 0;
+    if (!knows(&walk, machine->pc) || !knows(&walk, machine->sp))
+        return false;
+    int outcome = push(&walk, walk.values[machine->pc], false) ? GOES_ON : TRUNCATED_BAD_ADDRESS;
+    if (!frames->count)
+        frames->at[frames->count++] = (struct frame){&unknown, 0};
+    while (outcome == GOES_ON)
+        outcome = step(&walk, &unwinder->cache);
+    if (outcome == WHOLE)
+        return true;
+    if (walk.certain) {
+        frames->count = walk.certain;
+        outcome = walk.doubt;
+    }
+    unwinder->truncated[outcome]++;
+    frames->count = LESSER(frames->count, RECORD_FRAMES_MAX - 1);
+    frames->at[frames->count++] = (struct frame){&truncated, 0};
+    return true;
+}

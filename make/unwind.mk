@@ -1,0 +1,50 @@
+# Workloads as firmware is built: optimised, and without frame pointers. build/ARCH/unwind/PROGRAM-BUILD, where a
+# build is a compiler and a way to link. The 3:1 workload's last call would otherwise become a jump.
+
+UNWIND_FLAGS := $(BASE_FLAGS) -O2 -fomit-frame-pointer -fno-optimize-sibling-calls -pthread
+UNWIND_BUILDS := gcc-pie gcc-static lld-pie lld-static
+unwind_compiler = $(if $(findstring lld,$2),clang --target=$1-linux-gnu -fuse-ld=lld,$(call cross,$1)gcc -fno-ipa-icf \
+	-fno-ipa-cp -fno-ipa-sra)
+unwind_options = $(if $(findstring static,$1),-static,-fpie -pie) \
+	$(if $(findstring signed,$1),-mbranch-protection=pac-ret+leaf) \
+	$(if $(findstring frames,$1),-O0 -fno-omit-frame-pointer -mno-omit-leaf-frame-pointer -fno-asynchronous-unwind-tables -fno-unwind-tables)
+go_x86_64 := amd64
+go_aarch64 := arm64
+
+define unwind_rules
+build/$1/unwind/split-%: tests/workloads/split.c tests/workloads/spin.h
+	mkdir -p $$(@D)
+	$$(call unwind_compiler,$1,$$*) $$(UNWIND_FLAGS) $$(call unwind_options,$$*) $$< -o $$@
+
+build/$1/unwind/scenes-%: tests/unwind/scenes.c tests/workloads/spin.h
+	mkdir -p $$(@D)
+	$$(call unwind_compiler,$1,$$*) $$(UNWIND_FLAGS) $$(call unwind_options,$$*) $$< -o $$@
+
+build/$1/unwind/split-musl: tests/workloads/split.c tests/workloads/spin.h $(call sysroot,$1)/.built
+	mkdir -p $$(@D)
+	$$(call musl_cc,$1) $$(UNWIND_FLAGS) -fno-ipa-icf -c $$< -o $$@.o
+	$$(call musl_link,$1,$$@.o) -o $$@
+	rm $$@.o
+
+build/$1/unwind/split-go: tests/unwind/split.go
+	GOCACHE=$(abspath $(CACHE))/go GOARCH=$(go_$1) CGO_ENABLED=0 go build -o $$@ $$<
+
+unwind-$1: $(addprefix build/$1/unwind/,$(UNWIND_BUILDS:%=split-%) split-musl split-go split-gcc-frames \
+	scenes-gcc-pie scenes-gcc-static scenes-lld-pie)
+endef
+$(foreach arch,$(ARCHS),$(eval $(call unwind_rules,$(arch))))
+
+build/$(HOST_ARCH)/unwind/split-rust: tests/unwind/split.rs
+	mkdir -p $(@D)
+	/usr/bin/rustc -O $< -o $@
+
+unwind-$(HOST_ARCH): build/$(HOST_ARCH)/unwind/split-rust
+unwind-aarch64: build/aarch64/unwind/scenes-gcc-signed
+test-programs: $(ARCHS:%=unwind-%)
+
+bench-unwind: ## Measure unwinding beside perf's DWARF mode (about 2 minutes); ONLY=WORD picks a part
+	scripts/deps.sh build test
+	$(MAKE) all unwind-$(HOST_ARCH) $(NGINX)
+	scripts/as-root.sh env CACHE=$(CACHE) /usr/bin/python3 -B tests/bench/unwind.py $(ONLY)
+
+.PHONY: bench-unwind $(ARCHS:%=unwind-%)

@@ -1,0 +1,222 @@
+"""Whole stacks from programs that were built without frame pointers. The boards run the same on ARM64."""
+
+import contextlib
+import json
+import os
+import random
+import re
+import shutil
+import signal
+import tempfile
+from pathlib import Path
+
+import pytest
+from harness import AGENT, SANITIZED, eventually, memory_of, run, samples, through
+from perf_reading import Replay
+from unwinding import (BUILDS, LOADS, SCENES, TRUNCATED, assert_scene, assert_split, equal_stacks, is_whole, longer_stacks, our_stacks, perf_stacks, program,
+                       reaching_entry, record, user_stack, within)
+
+# Roomy, so that a busy machine costs no samples.
+FLAGS = "--unwind", "auto", "--frequency", "499", "--memory", "64M"
+SPLITS = *BUILDS, "musl", "go", "rust", "gcc-frames"
+SCENE_BUILDS = "gcc-pie", "gcc-static", "lld-pie"
+CUT_SCENES = "linked", "deep", "wide", "altstack", "decoy"
+
+
+def plan(*flags):
+    return json.loads(run(AGENT, "plan", "--json", *flags).stdout)
+
+
+def named(lab, source, comm):
+    """A copy under a name that no other process has."""
+    return shutil.copy(source, lab.folder / comm)
+
+
+@pytest.fixture(scope="module")
+def tour(shared_lab):
+    agent = shared_lab.agent(*FLAGS)
+    for build in SPLITS:
+        run(named(shared_lab, program(f"split-{build}"), f"s-{build}"), 0.3)
+    for build in SCENE_BUILDS:
+        for scene in *SCENES, *(CUT_SCENES if build == "gcc-pie" else ()):
+            run(program(f"scenes-{build}"), scene, 0.25, f"{scene[:4]}-{build}")
+    eventually(lambda: "no_table" in agent.status()["stacks_truncated"])
+    agent.last_status = agent.status()
+    agent.stop()
+    agent.all_rows = agent.profile("--idle")
+    agent.of = lambda comm: [row for row in agent.all_rows if row["comm"] == comm]
+    return agent
+
+
+@pytest.mark.parametrize("build", BUILDS)
+def test_the_3_to_1_workload_has_its_whole_chain(tour, build):
+    assert_split(tour.of(f"s-{build}"), "_start")
+
+
+def test_the_static_build_has_no_index_of_its_tables():
+    assert "GNU_EH_FRAME" not in run("readelf", "-l", program("split-gcc-static")).stdout
+
+
+def test_musl_has_no_tables_and_a_stack_still_ends_at_its_start(tour):
+    assert_split(tour.of("s-musl"), "libc_start_main_stage2")
+
+
+def test_code_without_tables_is_walked_by_frame_pointers_and_libc_by_tables_again(tour):
+    assert_split(tour.of("s-gcc-frames"), "_start")
+
+
+def test_go_leaves_without_a_frame_keep_their_caller(tour):
+    assert_split(tour.of("s-go"), "runtime.goexit.abi0", "runtime.main", names=("main.main", "main.runRound", "main.heavy", "main.light"))
+
+
+def test_a_rust_thread_is_whole(tour):
+    assert_split(tour.of("s-rust"), names=("run_round", "heavy", "light"))
+    assert all(len(user_stack(row)) > 5 for row in within(tour.of("s-rust"), "heavy"))
+
+
+@pytest.mark.parametrize("build", SCENE_BUILDS)
+@pytest.mark.parametrize("scene", SCENES)
+def test_a_hard_stack_is_whole(tour, scene, build):
+    assert_scene(tour.of(f"{scene[:4]}-{build}"), scene)
+
+
+def test_frame_pointers_carry_a_stack_past_the_end_of_the_copy(tour):
+    rows = within(tour.of("link-gcc-pie"), "leaf")
+    assert rows and all(through(TRUNCATED, "scene_linked", *["descend"] * 40, "work", "leaf")(row) for row in rows)
+
+
+@pytest.mark.parametrize("scene, stack", [
+    ("wide", ["scene_wide"]),
+    ("deep", ["descend"] * 124),
+    ("decoy", ["bare"]),
+])
+def test_a_stack_that_is_cut_short_says_so_and_has_no_false_frame(tour, scene, stack):
+    rows = [row for row in tour.of(f"{scene[:4]}-gcc-pie") if user_stack(row)[-1] == "leaf"]
+    assert {tuple(user_stack(row)) for row in rows} == {(TRUNCATED, *stack, "work", "leaf")}
+
+
+def test_a_handler_on_a_stack_of_its_own_still_shows_what_it_interrupted(tour):
+    rows = within(tour.of("alts-gcc-pie"), "leaf")
+    assert rows and all(through(TRUNCATED, "await_signal")(row) and through("handler", "work", "leaf")(row) for row in rows)
+
+
+def test_cut_stacks_are_counted_by_reason(tour):
+    reasons = tour.health()["stacks_truncated"]
+    assert sum(reasons.values()) == samples(tour.all_rows, lambda row: not is_whole(row))
+    assert all(row["stack"].index(TRUNCATED) == 0 for row in tour.all_rows if not is_whole(row))
+    for reason, comm in ("stack_copy", "wide"), ("depth", "deep"), ("no_table", "deco"):
+        assert reasons[reason] >= samples(within(tour.of(f"{comm}-gcc-pie"), "leaf")) > 0
+    assert all(0 < count <= reasons[reason] for reason, count in tour.last_status["stacks_truncated"].items())
+    assert "stack_copy" in tour.text("health")
+
+
+def test_the_defaults_unwind_within_8_mib(lab):
+    agent = lab.agent()
+    run(named(lab, program("split-gcc-pie"), "by-default"), 0.6)
+    memory = memory_of(agent.pids())
+    agent.stop()
+    health = agent.health()
+    assert "by unwind tables" in agent.log and plan()["unwind"] == "tables"
+    assert max(memory, health["memory_peak_bytes"]) <= health["memory_budget_bytes"] == (8 << 20) + max(os.cpu_count() - 8, 0) * (256 << 10)
+    assert_split(agent.profile("--comm", "by-default"), "_start")
+
+
+def test_a_budget_too_small_for_copies_uses_frame_pointers_and_says_so(lab):
+    least = plan("--unwind", "fp", "--output", "file")["memory_least_bytes"]
+    small = plan("--memory", least, "--output", "file")
+    assert (small["memory_least_bytes"], small["unwind"], small["memory_split"]["unwinding"]) == (least, "fp", 0)
+    assert "Raise --memory" in small["unwind_note"] and "unwind_note" not in plan("--unwind", "fp")
+    for flags, says in (("--memory", least), True), (("--unwind", "fp"), False):
+        agent = lab.agent(*flags)
+        assert ("stack_copies" in agent.status()["limitations"]) == says
+        agent.stop()
+        assert "by frame pointers" in agent.log and ("doing without copies of the stack" in agent.log) == says
+        assert ("stack_copies" in agent.rows("devices")[0]["limitations"]) == says
+        assert agent.health()["stacks_truncated"] == {}
+
+
+def section(path, name):
+    offset, size = re.search(rf" {re.escape(name)} +\w+ +\w+ (\w+) (\w+)", run("readelf", "-SW", path).stdout).groups()
+    return int(offset, 16), int(size, 16)
+
+
+def test_damaged_tables_and_a_file_that_shrinks_cost_only_their_own_stacks(lab):
+    agent = lab.agent(*FLAGS, program=SANITIZED / "perfmote")
+    whole = program("split-gcc-pie")
+    draw = random.Random(1)
+    for number in range(6):
+        image = bytearray(whole.read_bytes())
+        offset, size = section(whole, ".eh_frame_hdr" if number % 2 else ".eh_frame")
+        for at in range(size) if number == 0 else draw.sample(range(size), 12):
+            image[offset + at] = draw.randrange(256) if number else 0x7F
+        Path(named(lab, whole, f"damaged-{number}")).write_bytes(image)
+        run(lab.folder / f"damaged-{number}", 0.1)
+
+    # A library can be cut while it is in use, unlike a program. The agent has it open by then.
+    (lab.folder / "lib").mkdir()
+    library = shutil.copy(re.search(r"libsqlite3\S* => (\S+)", run("ldd", shutil.which("sqlite3")).stdout)[1], lab.folder / "lib")
+    user = lab.start("sqlite3", ":memory:", "with recursive n(i) as (select 1 union all select i + 1 from n) select max(hex(i)) from n",
+                     env={**os.environ, "LD_LIBRARY_PATH": str(lab.folder / "lib")})
+    eventually(lambda: library in Path(f"/proc/{user.pid}/maps").read_text())
+    sampler = agent.pids()[1]
+    seen = agent.status()["samples_seen"]
+    eventually(lambda: agent.status()["samples_seen"] > seen + 200)
+    os.kill(sampler, signal.SIGSTOP)
+    run(named(lab, whole, "after"), 0.1)
+    os.truncate(library, 5000)
+    os.kill(sampler, signal.SIGCONT)
+    user.wait(30)
+    run(lab.folder / "after", 0.3)
+    agent.stop()
+    rows = within(agent.profile("--comm", "damaged-0"), "heavy")
+    assert rows and {tuple(user_stack(row)) for row in rows} == {(TRUNCATED, "heavy")}
+    assert agent.health()["stacks_truncated"]["bad_table"] >= samples(rows)
+    assert_split(agent.profile("--comm", "after"), "_start")
+
+
+def open_files(pid):
+    files = set()
+    for link in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(OSError):
+            files.add(os.readlink(link))
+    return files
+
+
+def test_a_file_outside_the_root_file_system_is_not_held_between_rounds(lab):
+    if os.stat("/dev/shm").st_dev == os.stat("/").st_dev or os.statvfs("/dev/shm").f_flag & os.ST_NOEXEC:
+        pytest.skip("/dev/shm is not a file system of its own that programs can run from")
+    agent = lab.agent(*FLAGS, "--interval", "1h")
+    sampler = agent.pids()[1]
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        path = shutil.copy(program("split-gcc-pie"), f"{folder}/mounted")
+        run(path, 0.5)
+        for _ in range(2):  # the second round has started since the program ended
+            seen = agent.status()["samples_seen"]
+            eventually(lambda: agent.status()["samples_seen"] > seen)
+        assert path not in open_files(sampler)
+        agent.stop()
+    assert_split(agent.profile("--comm", "mounted"), "_start")
+
+
+@pytest.mark.parametrize("comm", LOADS)
+def test_a_replay_of_debians_programs_has_perfs_stacks(lab, comm):
+    data = record(lab, comm, 1, 499)
+    theirs, paths = perf_stacks(data, comm)
+    ours = our_stacks(Replay(data, lab.folder / "out").output, comm)
+    assert ours.total() == theirs.total() > 10
+    assert reaching_entry(ours, paths) >= max(reaching_entry(theirs, paths), 1)
+    assert equal_stacks(ours, theirs) + longer_stacks(ours, theirs) >= 0.99 * theirs.total() - 2, (ours - theirs, theirs - ours)
+    if comm == "sqlite3":  # perf 6.1 gives up on many of the others' stacks, some frames short of the root
+        assert equal_stacks(ours, theirs) >= 0.97 * theirs.total()
+
+
+def test_a_replay_unwinds_only_with_the_file_that_was_sampled(lab):
+    path = named(lab, program("split-gcc-pie"), "replaced")
+    data = lab.folder / "perf.data"
+    run("perf", "record", "-N", "--no-bpf-event", "-z", "-e", "cpu-clock", "-F", 499, "--call-graph", "dwarf", "-o", data, "--", path, 0.3)
+    assert_split(Replay(data, lab.folder / "before").profile(), "_start")
+    shutil.copyfile(program("split-lld-pie"), path)
+    after = Replay(data, lab.folder / "after")
+    rows = [row for row in after.profile() if row["module"] == "replaced"]
+    assert rows and all(len(row["stack"]) == 2 and not is_whole(row) for row in rows)
+    assert after.health()["stacks_truncated"]["no_file"] >= samples(rows)

@@ -1,0 +1,96 @@
+/* An ELF file's headers and unwind tables, and a stack to walk with them. The file is the whole input, and
+ * its last bytes are also the registers and the stack. Fuzz for 10 minutes. */
+#include <elf.h>
+#include <fcntl.h>
+
+#include "agent/unwind/unwinder.h"
+#include "tests/fuzz/fuzz.h"
+
+enum {
+    LOADED_AT = 0x10000,
+    STACK_AT = 0x7000000,
+    STACK_WORDS = 128,
+    LOOKUPS = 48,
+};
+
+struct image {
+    const char *path;
+    size_t size;
+    struct module module;
+};
+
+static int open_image(void *context, const struct module *module)
+{
+    (void)module;
+    return open(((const struct image *)context)->path, O_RDONLY | O_CLOEXEC);
+}
+
+static struct frame find_code(void *context, uint64_t address, const struct module **module)
+{
+    const struct image *image = context;
+    *module = &image->module;
+    return (struct frame){address - LOADED_AT < image->size ? &image->module.code : NULL,
+                          address - LOADED_AT};
+}
+
+/* Random words would seldom be addresses. */
+static void make_words(uint64_t *words, size_t count, const uint8_t *bytes, size_t size,
+                       const struct elf_file *elf)
+{
+    struct elf_range code = elf->code[0].file;
+    for (size_t i = 0; i < count; i++) {
+        uint16_t pick = 0;
+        if (size >= 2 * (i + 1))
+            memcpy(&pick, bytes + size - 2 * (i + 1), sizeof(pick));
+        uint64_t value = pick >> 2;
+        words[i] = pick & 1   ? LOADED_AT + code.offset + value % (code.size | 1)
+                   : pick & 2 ? STACK_AT + value % (STACK_WORDS + 8) * 8
+                              : value;
+    }
+}
+
+static void walk(struct unwinder *unwinder, struct image *image, const uint8_t *bytes,
+                 const struct elf_file *elf)
+{
+    const struct machine *machine = unwinder->machine;
+    uint64_t words[REGISTERS + STACK_WORDS];
+    uint64_t stack[STACK_WORDS];
+    struct frames frames;
+    make_words(words, COUNT_OF(words), bytes, image->size, elf);
+    memcpy(stack, words + REGISTERS, sizeof(stack));
+    struct sample_record sample = {
+        .user = {(const uint8_t *)words, 8},
+        .state = {(const uint8_t *)words, machine->sampled_registers, (const uint8_t *)stack, sizeof(stack)}};
+    words[machine->sp] = STACK_AT;
+    for (uint64_t i = 0; i < LOOKUPS; i++) {
+        struct elf_range code = elf->code[0].file;
+        uint64_t offset = code.offset + (i * (code.size / LOOKUPS) + image->size % 16) % (code.size | 1);
+        const struct unwind_row *row = row_cache_find(&unwinder->cache, &image->module, offset, i & 1);
+        FUZZ_REQUIRE(row->kind == ROW_NO_FILE || offset - row->start < row->size);
+        words[machine->has_link_register ? machine->pc : 8] = LOADED_AT + offset;
+        FUZZ_REQUIRE(unwinder_walk(unwinder, &sample, (struct code_finder){find_code, image}, &frames));
+        FUZZ_REQUIRE(frames.count >= 1 && frames.count <= RECORD_FRAMES_MAX);
+    }
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+{
+    static _Alignas(16) uint8_t block[32 * KIB];
+    struct arena arena = {.block = memset(block, 0, sizeof(block)), .size = sizeof(block)};
+    struct image image = {.path = fuzz_file(bytes, size), .size = size};
+    struct modules modules = {.offline = {.open = open_image, .context = &image}, .round = 1};
+    struct elf_file elf;
+    int fd = open_image(&image, NULL);
+    bool has_code = elf_file_read(&elf, fd);
+    close(fd);
+    if (!has_code)
+        return 0;
+    struct unwinder unwinder;
+    image.module.code.id = elf.id;
+    unwinder_init(&unwinder, &arena, (struct row_cache_capacity){32, 1}, &modules);
+    unwinder_start(&unwinder, machine_named(bytes[offsetof(Elf64_Ehdr, e_machine)] == EM_AARCH64 ? "aarch64"
+                                                                                                 : "x86_64"));
+    walk(&unwinder, &image, bytes, &elf);
+    row_cache_let_go(&unwinder.cache, true);
+    return 0;
+}

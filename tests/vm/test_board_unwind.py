@@ -1,0 +1,61 @@
+"""Unwinding on ARM64, on a core that signs return addresses. One boot runs every build and scene."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import samples
+from unwinding import BUILDS, SCENES, TRUNCATED, assert_scene, assert_split, program, user_stack, within
+
+SPLITS = *BUILDS, "musl", "go", "gcc-frames"
+SCENE_BUILDS = "gcc-pie", "lld-pie", "gcc-signed"
+CUT_SCENES = "linked", "decoy"
+
+
+def glibc(name):
+    return Path(subprocess.check_output(["aarch64-linux-gnu-gcc", f"-print-file-name={name}"], text=True).strip())
+
+
+@pytest.fixture(scope="module")
+def tour(rack):
+    files = {f"/bin/s-{build}": program(f"split-{build}", "aarch64") for build in SPLITS}
+    files |= {f"/bin/{build}": program(f"scenes-{build}", "aarch64") for build in SCENE_BUILDS}
+    files |= {f"/lib/{name}": glibc(name) for name in ("ld-linux-aarch64.so.1", "libc.so.6")}
+    script = f"""
+        start_agent --unwind auto --sample-event cpu-clock --frequency 1499 --memory 128M --interval 1h
+        for build in {' '.join(SPLITS)}; do s-$build 0.1; done
+        for build in {' '.join(SCENE_BUILDS)}; do
+            for scene in {' '.join((*SCENES, *CUT_SCENES))}; do $build $scene 0.04 ${{scene:0:4}}-$build; done
+        done
+        stop_agent
+        grep -o paca /proc/cpuinfo
+    """
+    boot = rack.boot(script, files=files, cpus=1, icount=True, qemu_flags=("-cpu", "max,pauth-impdef=on,sve=off,sme=off"))
+    rows = boot.profile()
+    boot.of = lambda comm: [row for row in rows if row["comm"] == comm]
+    return boot
+
+
+@pytest.mark.parametrize("build", (*BUILDS, "gcc-frames"))
+def test_the_3_to_1_workload_has_its_whole_chain_on_arm64(tour, build):
+    assert_split(tour.of(f"s-{build}"), "_start")
+
+
+def test_musl_and_go_are_whole_on_arm64(tour):
+    assert_split(tour.of("s-musl"), "libc_start_main_stage2")
+    assert_split(tour.of("s-go"), "runtime.goexit.abi0", "runtime.main", names=("main.main", "main.runRound", "main.heavy", "main.light"))
+
+
+@pytest.mark.parametrize("build", SCENE_BUILDS)
+@pytest.mark.parametrize("scene", SCENES)
+def test_a_hard_stack_is_whole_on_arm64(tour, scene, build):
+    assert "paca" in tour.output
+    assert_scene(tour.of(f"{scene[:4]}-{build}"), scene)
+
+
+@pytest.mark.parametrize("build", SCENE_BUILDS)
+def test_frame_records_carry_a_stack_past_the_copy_and_a_decoy_does_not(tour, build):
+    linked = [row for row in tour.of(f"link-{build}") if user_stack(row)[-1] == "leaf"]
+    assert samples(linked) > 10 and all(row["stack"].count("descend") == 40 for row in linked)
+    decoyed = [row for row in within(tour.of(f"deco-{build}"), "leaf") if user_stack(row)[-1] == "leaf"]
+    assert {tuple(user_stack(row)) for row in decoyed} == {(TRUNCATED, "bare", "work", "leaf")}
