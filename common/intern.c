@@ -8,6 +8,7 @@ void intern_init(struct intern *table, struct arena *arena, uint32_t capacity, s
 {
     *table = (struct intern){
         .slot_count = capacity + capacity / 2 + 1,
+        .tag_mask = ~(UINT32_MAX >> __builtin_clz(capacity | 1)),
         .capacity = capacity,
         .bytes_capacity = round_up(bytes_capacity, 8),
     };
@@ -36,30 +37,37 @@ static bool holds(const struct intern *table, uint32_t number, const uint8_t *ke
     return !size || memcmp(held, key, size) == 0;
 }
 
-static uint32_t *slot_for(const struct intern *table, const void *key, size_t size)
+/* The bits of a slot above any number hold a part of the key's hash, which spares a look at most other keys.
+ */
+static uint32_t *slot_for(const struct intern *table, const void *key, size_t size, uint32_t *tag)
 {
-    uint32_t slot = (uint32_t)((hash_bytes(0, key, size) >> 32) * table->slot_count >> 32);
-    while (table->slots[slot] && !holds(table, table->slots[slot] - 1, key, size))
+    uint64_t hash = hash_bytes(0, key, size);
+    *tag = (uint32_t)hash & table->tag_mask;
+    uint32_t slot = (uint32_t)((hash >> 32) * table->slot_count >> 32);
+    while (table->slots[slot] && ((table->slots[slot] & table->tag_mask) != *tag ||
+                                  !holds(table, (table->slots[slot] ^ *tag) - 1, key, size)))
         slot = slot + 1 == table->slot_count ? 0 : slot + 1;
     return &table->slots[slot];
 }
 
 uint32_t intern_find(const struct intern *table, const void *key, size_t size)
 {
-    return *slot_for(table, key, size) - 1;
+    uint32_t tag;
+    return (*slot_for(table, key, size, &tag) & ~table->tag_mask) - 1;
 }
 
 uint32_t intern_add(struct intern *table, const void *key, size_t size)
 {
-    uint32_t *slot = slot_for(table, key, size);
+    uint32_t tag;
+    uint32_t *slot = slot_for(table, key, size, &tag);
     if (*slot)
-        return *slot - 1;
+        return (*slot ^ tag) - 1;
     if (table->count == table->capacity || size > table->bytes_capacity - table->bytes_used)
         return INTERN_FULL;
     table->spans[table->count] = (struct intern_span){(uint32_t)table->bytes_used, (uint32_t)size};
     if (size)
         memcpy(table->bytes + table->bytes_used, key, size);
     table->bytes_used += round_up(size, 8);
-    *slot = ++table->count;
-    return *slot - 1;
+    *slot = tag | ++table->count;
+    return table->count - 1;
 }

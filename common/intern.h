@@ -12,10 +12,11 @@ struct intern_span {
 };
 
 struct intern {
-    uint32_t *slots; /* a key's number plus 1, or 0 */
+    uint32_t *slots; /* a key's number plus 1 below its tag, or 0 */
     struct intern_span *spans;
     uint8_t *bytes;
     uint32_t slot_count;
+    uint32_t tag_mask;
     uint32_t capacity;
     uint32_t count;
     size_t bytes_capacity;

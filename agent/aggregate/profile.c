@@ -9,7 +9,6 @@ enum {
     MEAN_TASK_BYTES = 64,
     MODULES = 256, /* more than the frames of the deepest sample */
     MEAN_MODULE_BYTES = 72,
-    SAMPLES_MAX = 1 << 30,
 };
 
 void profile_init(struct profile *profile, struct arena *arena, uint32_t rows, uint32_t read_count)
@@ -39,6 +38,7 @@ void profile_clear(struct profile *profile)
 
 void profile_forget_memo(struct profile *profile)
 {
+    profile->generation++;
     if (profile->memo)
         *profile->memo = (struct profile_memo){0};
 }
@@ -128,7 +128,7 @@ bool profile_add(struct profile *profile, const struct attributed_sample *sample
     uint32_t task;
     bool has_task = profile_add_task(profile, sample, event, &task);
     struct profile_row key = {.task = (uint16_t)task, .cpu = (uint16_t)sample->cpu};
-    if (profile->total == SAMPLES_MAX || !has_task ||
+    if (profile->total == PROFILE_SAMPLES_MAX || !has_task ||
         !add_stack(profile, &sample->kernel, &key.kernel_stack) ||
         !add_stack(profile, &sample->user, &key.user_stack))
         return false;
@@ -143,5 +143,6 @@ bool profile_add(struct profile *profile, const struct attributed_sample *sample
         reads[i] = (row < rows ? reads[i] : 0) + sample->reads[i];
     profile->period = !profile->total || profile->period == sample->period ? sample->period : 0;
     profile->total++;
+    profile->last_row = row;
     return true;
 }

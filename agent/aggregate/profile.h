@@ -35,6 +35,7 @@ typedef uint64_t profile_frame;
 enum {
     PROFILE_OFFSET_BITS = 48,
     PROFILE_ROWS_MAX = 60000,
+    PROFILE_SAMPLES_MAX = 1 << 30,
     PROFILE_CODES = 64,
 };
 
@@ -56,6 +57,8 @@ struct profile {
     uint64_t *reads; /* read_count for each row */
     uint32_t read_count;
     uint32_t total;
+    uint32_t last_row;            /* that a sample was added to */
+    uint64_t generation;          /* of the memo */
     uint64_t period;              /* that all samples had, or 0 */
     struct branch_table branches; /* it has no room until it is given some */
     struct profile_memo *memo;    /* NULL unless the owner can tell when attribution changes */
@@ -74,6 +77,18 @@ bool profile_add_frame(struct profile *profile, struct frame frame, profile_fram
 
 /* Call it when a code or a cgroup's path may have changed in place. */
 void profile_forget_memo(struct profile *profile);
+
+/* For a sample that reads no counters, and is known to belong in a row of this generation. */
+static inline bool profile_add_again(struct profile *profile, uint32_t row, uint64_t period)
+{
+    if (profile->total == PROFILE_SAMPLES_MAX || row >= profile->rows.count)
+        return false;
+    profile->samples[row]++;
+    profile->weights[row] += period;
+    profile->period = profile->period == period ? period : 0;
+    profile->total++;
+    return true;
+}
 
 static inline uint16_t profile_task_event(const struct profile *profile, uint32_t task)
 {

@@ -1,10 +1,12 @@
 #include "agent/decode/record.h"
 
-static size_t words_for(uint64_t sample_type, uint64_t fields)
+/* It walks `fields`, which is a constant, so that the loop unrolls into a few shifts. */
+static inline size_t words_for(uint64_t sample_type, uint64_t fields)
 {
     size_t count = 0;
-    for (uint64_t bits = sample_type & fields; bits; bits &= bits - 1)
-        count++;
+#pragma GCC unroll 8
+    for (; fields; fields &= fields - 1)
+        count += (sample_type & fields & -fields) != 0;
     return count * sizeof(uint64_t);
 }
 

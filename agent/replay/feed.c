@@ -23,6 +23,7 @@ void feed_init(struct feed *feed, struct arena *arena, const struct perf_file *f
     *feed =
         (struct feed){.file = file, .pipeline = pipeline, .clock = file->clock, .interval_ns = interval_ns};
     captured_programs_init(&feed->programs, arena, file);
+    feed->memo = ARENA_ARRAY(arena, struct remembered_sample, MEMO_SAMPLES);
     uint32_t readings = 1;
     for (const struct captured_event *event = file->events.at; event < file->events.at + file->events.count;
          event++)
@@ -127,8 +128,10 @@ static void take_sample(struct feed *feed, struct record *record, const struct c
     trust_leaf(feed, &record->sample, leaf_chain);
     if (record->sample.values.id_offset)
         take_group(feed, record, event);
-    else
+    else if (type & (PERF_SAMPLE_BRANCH_STACK | PERF_SAMPLE_STACK_USER))
         pipeline_take(feed->pipeline, record);
+    else
+        sample_memo_take(feed->memo, feed->pipeline, record);
 }
 
 /* perf 6.1 and later end a capture with each event's total of what its rings lost, in a record without a

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "agent/replay/programs.h"
-#include "agent/sampler/pipeline.h"
+#include "agent/replay/sample_memo.h"
 
 enum {
     RECORD_TYPES = 96 /* the last stands for all that are higher */
@@ -18,6 +18,7 @@ struct feed {
     int64_t interval_ns;
     int64_t seal_ns;     /* 0 until a record has had a time */
     struct lru readings; /* each counter's last value, where samples read counters */
+    struct remembered_sample *memo;
     bool overflowed;
     uint64_t ring_lost;
     uint64_t ring_lost_at_end;

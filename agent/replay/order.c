@@ -11,6 +11,8 @@ enum {
     MERGE_STRETCHES = 32,
     MERGE_BYTES = 1 << 20,
     TICK_BYTES = 1 << 18,
+    /* With no sideband among them, samples may pass one another by this much, which spares most turns. */
+    SLACK_NS = 10 * NS_PER_MS,
 };
 
 struct stretch {
@@ -154,6 +156,8 @@ static uint64_t merge(struct order *order, uint64_t limit_ns, uint32_t keep)
         uint64_t until_ns = limit_ns;
         for (uint32_t i = 1; i < LESSER(count, 3); i++)
             until_ns = LESSER(until_ns, order->stretches[order->heap[i]].time_ns);
+        if (first->time_ns > order->sideband_ns)
+            until_ns += LESSER(limit_ns - until_ns, SLACK_NS);
         reached_ns = first->time_ns;
         drain(order, first, until_ns);
         if (first->at == first->end)
@@ -189,6 +193,8 @@ static inline void note_record(struct order *order, const struct order_source *s
     order->pending_bytes += header.size;
     order->stretch_ns = time_ns;
     order->latest_ns = GREATER(order->latest_ns, time_ns);
+    if (header.type != PERF_RECORD_SAMPLE)
+        order->sideband_ns = GREATER(order->sideband_ns, time_ns);
 }
 
 static void end_round(struct order *order)

@@ -47,11 +47,12 @@ struct order {
     uint32_t count;
     uint8_t *pool; /* their windows */
     size_t pool_bytes;
-    bool open;            /* the last may grow */
-    uint64_t stretch_ns;  /* its latest time */
+    bool open;           /* the last may grow */
+    uint64_t stretch_ns; /* its latest time */
     uint64_t latest_ns;
-    uint64_t round_ns;  /* latest_ns at the last round's end */
-    uint64_t forced_ns; /* up to which records were handed on without a round's promise */
+    uint64_t sideband_ns; /* the same of the records that are no samples */
+    uint64_t round_ns;    /* latest_ns at the last round's end */
+    uint64_t forced_ns;   /* up to which records were handed on without a round's promise */
     uint64_t pending_bytes;
     uint64_t merged_at_bytes; /* pending_bytes after the last merge */
     uint64_t unticked_bytes;

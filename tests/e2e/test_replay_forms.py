@@ -89,6 +89,18 @@ def test_records_are_put_in_the_order_of_their_times(lab, cpus, rounds, packed):
     assert "warning" not in ours.log
 
 
+def test_batches_follow_the_captures_own_clock(lab):
+    event = Event()
+    start_ns, day_ns = 500 * 10**9, 1_700_000_000 * 10**9
+    rings = [event.sample(CODE + second, time=start_ns + second * 10**9 + cpu, cpu=cpu) for cpu in (0, 1) for second in (0, 4, 25, 26)]
+    clock = struct.pack("<IIQQ", 1, 1, day_ns, start_ns)
+    ours = replay(lab, Capture([event], [*start(event), *rings], extra={29: clock}))
+    early = ours.profile("--from", "2023-11-14T22:13:19Z", "--to", "2023-11-14T22:13:30Z")
+    assert sorted(row["stack"][0] for row in early) == ["app+0x0", "app+0x0", "app+0x4", "app+0x4"]
+    (device,) = ours.rows("devices")
+    assert device["last_seen"].startswith("2023-11-14T22:13:46") and not device["time_uncertain"]
+
+
 def test_records_in_no_order_at_all_are_all_kept_with_a_warning(lab):
     event = Event()
     ours = replay(lab, Capture([event], [*start(event), *(event.sample(CODE, time=10**9 * n) for n in range(6000, 0, -1))]), "--interval", "1h")
