@@ -144,7 +144,8 @@ def test_names_come_from_a_local_file_only_if_its_build_id_matches(lab):
     data = record(lab.folder / "perf.data", "-z", "--buildid-mmap", command=(program, 0.2))
 
     def leaves(name, *flags):
-        return {row["stack"][-1] for row in Replay(data, lab.folder / name, *flags).profile() if row["module"] == "moving"}
+        rows = Replay(data, lab.folder / name, *flags, env={"HOME": str(lab.folder)}).profile()
+        return {row["stack"][-1] for row in rows if row["module"] == "moving"}
 
     assert "heavy" in leaves("same")
     elsewhere = lab.folder / "root" / str(lab.folder).lstrip("/")
@@ -153,6 +154,8 @@ def test_names_come_from_a_local_file_only_if_its_build_id_matches(lab):
     shutil.copy(WORKLOADS / "tasks", program)
     assert {leaf.split("+")[0] for leaf in leaves("replaced")} == {"moving"}
     assert "heavy" in leaves("below-root", "--symfs", lab.folder / "root")
+    run("perf", "--buildid-dir", lab.folder / ".debug", "buildid-cache", "--add", elsewhere / "moving")
+    assert "heavy" in leaves("cached")
 
 
 def test_nothing_of_this_machine_explains_a_capture(lab, capture):
@@ -231,7 +234,7 @@ def test_a_replay_waits_for_a_collector_that_is_away_and_gives_up_in_the_end(lab
 def test_ctrl_c_on_a_pipe_from_perf_keeps_what_perf_recorded(lab):
     started = lab.folder / "started"
     job = f"{SPLIT} 0.2; touch {started}; exec sleep 60"
-    recorder = lab.start("perf", "record", "-e", "cpu-clock", "-o", "-", "--", "sh", "-c", job)
+    recorder = lab.start("perf", "record", "--no-bpf-event", "-e", "cpu-clock", "-o", "-", "--", "sh", "-c", job)
     replay = lab.start(AGENT, "replay", "-", "--output", lab.folder / "out", stdin=recorder.stdout)
     eventually(started.exists)
     for process in replay, recorder:
