@@ -22,11 +22,11 @@ bench: ## Measure the agent beside perf, and the collector (about 7 minutes); ON
 	$(MAKE) all workloads build/bench/fleet
 	scripts/as-root.sh /usr/bin/python3 -B tests/bench/bench.py $(ONLY)
 
-lint: ## Check with clang-format, clang-tidy and shellcheck
+lint: ## Check with clang-format, clang-tidy, shellcheck, eslint and tsc
 	scripts/deps.sh build test lint
 	clang-format --dry-run --Werror $(C_FILES)
 	shellcheck --external-sources $(SHELL_FILES)
-	$(MAKE) tidy
+	$(MAKE) lint-page tidy
 
 format: ## Format the C files
 	clang-format -i $(C_FILES)

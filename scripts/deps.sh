@@ -16,7 +16,9 @@ is_debian_12() {
 
 is_present() {
     local package=$1 sign=$2
-    if is_debian_12; then
+    if [[ $sign == node || $sign == npm ]]; then # often installed from elsewhere, and Debian's would conflict
+        command -v "$sign" >/dev/null
+    elif is_debian_12; then
         [ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" = installed ]
     elif [[ $sign == '<'* ]]; then
         echo "#include $sign" | gcc -E -x c - >/dev/null 2>&1

@@ -15,12 +15,17 @@ static const char usage[] =
     "Usage: perfmote-collector query KIND (--file FILE | --data DIR | --url URL) [FLAGS]\n\n"
     "Kinds:\n"
     "  devices  The boxes, with their labels and what they lack\n"
+    "  labels   Every label that a run has had\n"
+    "  fleet    Each box's load and losses\n"
     "  profile  Where the CPU time went\n"
+    "  diff     What grew between two firmwares, boxes or ranges, for the same device time\n"
+    "  timeline The load over time\n"
     "  counters Counted events and metrics, for the box, its CPUs and its cgroups\n"
     "  annotate The samples of a BPF program or a function, by line of its source\n"
     "  modules  The builds that have samples and no names\n"
     "  branches Hot and badly predicted branches, and profiles for AutoFDO and BOLT\n"
     "  events   Cgroups and BPF programs that came and went\n"
+    "  losses   What all the selected boxes have dropped, in one line\n"
     "  health   Samples seen, stored and dropped, and what the agent cost";
 
 struct source {

@@ -6,15 +6,19 @@
 
 #include "collector/export/pprof.pb-c.h"
 #include "collector/export/profile_formats.h"
+#include "common/text.h"
+
+#define MAPPING_BYTES (UINT64_C(1) << 36)
 
 struct writer {
     const struct named_profile *profile;
     struct buffer packed;
     struct dictionary strings;
     struct dictionary events;
-    struct dictionary modules;
+    struct dictionary mappings;
+    struct dictionary functions;
+    struct dictionary locations;
     struct buffer text;
-    bool *written; /* for each function */
 };
 
 static void pack(struct writer *writer, const Pprof__Profile *part)
@@ -73,34 +77,63 @@ static void write_head(struct writer *writer)
     pack(writer, &part);
 }
 
-static uint64_t mapping_of(struct writer *writer, const char *module)
+/* Addresses never leave a box, so each build gets a range of its own, in which an address is the offset. */
+static uint64_t mapping_of(struct writer *writer, const struct function *function)
 {
-    uint32_t count = dictionary_count(&writer->modules);
+    char build_id[2 * WIRE_BUILD_ID_MAX + 1];
+    text_to_hex(build_id, function->build_id.data, function->build_id.len);
+    const int64_t key[] = {string_of(writer, function->module), string_of(writer, build_id)};
+    bool added;
     Pprof__Mapping mapping = PPROF__MAPPING__INIT;
-    mapping.id = dictionary_add_text(&writer->modules, module) + 1;
-    mapping.file_name = string_of(writer, module);
-    mapping.has_functions = true;
-    if (mapping.id > count)
+    mapping.id = dictionary_add(&writer->mappings, key, sizeof(key), &added) + 1;
+    mapping.memory_start = mapping.id * MAPPING_BYTES;
+    mapping.memory_limit = mapping.memory_start + MAPPING_BYTES;
+    mapping.file_name = key[0];
+    mapping.build_id = key[1];
+    mapping.has_functions = mapping.has_file_names = mapping.has_line_numbers = mapping.has_inline_frames =
+        true;
+    if (added)
         PACK_ONE(writer, mappings, &mapping);
     return mapping.id;
 }
 
-static uint64_t location_of(struct writer *writer, uint32_t number)
+static uint64_t function_of(struct writer *writer, const struct function *described)
 {
-    if (writer->written[number])
-        return number + 1;
-    writer->written[number] = true;
-    struct function described = namer_describe(&writer->profile->namer, number);
+    const int64_t key[] = {string_of(writer, described->name), string_of(writer, described->file)};
+    bool added;
     Pprof__Function function = PPROF__FUNCTION__INIT;
-    Pprof__Line line = PPROF__LINE__INIT;
+    function.id = dictionary_add(&writer->functions, key, sizeof(key), &added) + 1;
+    function.name = key[0];
+    function.file_name = key[1];
+    if (added)
+        PACK_ONE(writer, functions, &function);
+    return function.id;
+}
+
+/* Of a function, and then those that are inlined into it. */
+static uint64_t location_of(struct writer *writer, const uint32_t *functions, size_t count)
+{
+    bool added;
     Pprof__Location location = PPROF__LOCATION__INIT;
-    location.id = function.id = line.function_id = number + 1;
-    function.name = string_of(writer, described.name);
-    location.mapping_id = mapping_of(writer, described.module);
-    location.n_lines = 1;
-    location.lines = (Pprof__Line *[]){&line};
-    PACK_ONE(writer, functions, &function);
+    location.id = dictionary_add(&writer->locations, functions, count * sizeof(*functions), &added) + 1;
+    if (!added)
+        return location.id;
+    Pprof__Line *lines = must_allocate(count, sizeof(*lines));
+    location.lines = must_allocate(count, sizeof(Pprof__Line *));
+    for (size_t i = count; i-- > 0;) {
+        struct function function = namer_describe(&writer->profile->namer, functions[i]);
+        lines[i] = (Pprof__Line)PPROF__LINE__INIT;
+        lines[i].function_id = function_of(writer, &function);
+        lines[i].line = function.line;
+        location.lines[location.n_lines++] = &lines[i];
+    }
+    struct function outermost = namer_describe(&writer->profile->namer, functions[0]);
+    location.mapping_id = mapping_of(writer, &outermost);
+    if (outermost.offset < MAPPING_BYTES)
+        location.address = location.mapping_id * MAPPING_BYTES + outermost.offset;
     PACK_ONE(writer, locations, &location);
+    free(location.lines);
+    free(lines);
     return location.id;
 }
 
@@ -125,8 +158,12 @@ static void write_sample(struct writer *writer, const struct named_sample *named
         labels[i].text = string_of(writer, pairs[i][1]);
         sample.labels[sample.n_labels++] = &labels[i];
     }
-    for (size_t depth = named->depth; depth-- > 0;)
-        locations[sample.n_location_ids++] = location_of(writer, named->functions[depth]);
+    for (size_t first = named->depth, end = first; first-- > 0;) {
+        if (first && namer_describe(&writer->profile->namer, named->functions[first]).inlined)
+            continue;
+        locations[sample.n_location_ids++] = location_of(writer, &named->functions[first], end - first);
+        end = first;
+    }
     sample.n_values = 1 + dictionary_count(&writer->events);
     sample.values = must_allocate(sample.n_values, sizeof(*sample.values));
     sample.values[0] = (int64_t)named->counts.samples;
@@ -151,9 +188,7 @@ static void gzip(struct buffer *out, const struct buffer *plain)
 
 void profile_write_pprof(struct buffer *out, const struct named_profile *profile)
 {
-    struct writer writer = {.profile = profile,
-                            .written =
-                                must_allocate(dictionary_count(&profile->namer.functions), sizeof(bool))};
+    struct writer writer = {.profile = profile};
     struct named_sample sample;
     write_head(&writer);
     for (uint32_t row = 0; row < dictionary_count(&profile->rows); row++) {
@@ -161,10 +196,11 @@ void profile_write_pprof(struct buffer *out, const struct named_profile *profile
         write_sample(&writer, &sample);
     }
     gzip(out, &writer.packed);
-    free(writer.written);
     buffer_free(&writer.packed);
     buffer_free(&writer.text);
     dictionary_free(&writer.strings);
     dictionary_free(&writer.events);
-    dictionary_free(&writer.modules);
+    dictionary_free(&writer.mappings);
+    dictionary_free(&writer.functions);
+    dictionary_free(&writer.locations);
 }

@@ -103,7 +103,9 @@ void counter_sums_add(struct counter_sums *sums, int64_t run, const WireBatch *b
                                 end_ns - (int64_t)body->clock->span_ns, end_ns};
     struct counter_line line = {
         .cpu = -1, .scope = reading->scope, .subject = texts_add(&sums->texts, reading->subject)};
-    if (request->format == FORMAT_JSON) {
+    if (request->step_ns) {
+        line.interval = (uint64_t)(end_ns / request->step_ns);
+    } else if (request->format == FORMAT_JSON) {
         line.run = run;
         line.interval = body->counter_interval;
     }

@@ -6,7 +6,7 @@
 
 /* The key of a line. It has no padding. */
 struct counter_line {
-    int64_t run; /* with `interval`, 0 for totals over the range */
+    int64_t run; /* 0 for a step, which `interval` then numbers; both are 0 for totals over the range */
     uint64_t interval;
     int64_t cpu; /* -1 for all */
     uint32_t scope;

@@ -12,6 +12,7 @@ enum {
 
 struct search {
     struct query *query;
+    struct store_selection selection;
     struct counter_sums sums;
     struct buffer device; /* whose lines are being summed */
     int64_t run;
@@ -193,14 +194,29 @@ static bool add_run(void *context, const struct store_run *run)
         buffer_print(&search->device, "%s", run->device);
     }
     search->run++;
-    store_batches(search->query->querier->store, run, BATCH_MEASUREMENTS, &search->query->request->selection,
-                  add_batch, search);
+    store_batches(search->query->querier->store, run, BATCH_MEASUREMENTS, &search->selection, add_batch,
+                  search);
     return search->query->result == 0;
+}
+
+json_t *query_counter_rows(struct query *query)
+{
+    const struct request *request = query->request;
+    struct search search = {.query = query, .selection = request->selection, .rows = json_array()};
+    search.selection.grain_ns = request->step_ns;
+    counter_sums_init(&search.sums, request);
+    /* Counters know no process or context, so a filter on one leaves none. */
+    if (!request->comm && request->context < 0)
+        store_runs(query->querier->store, &search.selection, add_run, &search);
+    finish_device(&search);
+    buffer_free(&search.device);
+    return search.rows;
 }
 
 void query_counters(struct query *query)
 {
     static const struct column columns[] = {
+        {"TIME", "time"},
         {"DEVICE", "device"},
         {"SCOPE", "scope"},
         {"SUBJECT", "subject"},
@@ -214,14 +230,9 @@ void query_counters(struct query *query)
         {"PMU", "pmu"},
         {0},
     };
-    struct search search = {.query = query, .rows = json_array()};
-    counter_sums_init(&search.sums, query->request);
-    /* Counters know no process or context, so a filter on one leaves none. */
-    if (!query->request->comm && query->request->context < 0)
-        store_runs(query->querier->store, &query->request->selection, add_run, &search);
-    finish_device(&search);
-    listing_write(query->out, search.rows, query->request->format == FORMAT_JSON ? NULL : columns,
+    json_t *rows = query_counter_rows(query);
+    const struct column *shown = query->request->step_ns ? columns : columns + 1;
+    listing_write(query->out, rows, query->request->format == FORMAT_JSON ? NULL : shown,
                   "No counter matches. Run the agent with --event or --metric, or loosen the filters.");
-    json_decref(search.rows);
-    buffer_free(&search.device);
+    json_decref(rows);
 }

@@ -263,7 +263,7 @@ static bool add_run(void *context, const struct store_run *run)
     return query->result == 0;
 }
 
-static json_t *health_rows(struct query *query)
+json_t *query_health_rows(struct query *query)
 {
     struct reconciliation reconciliation = {query, json_array()};
     store_runs(query->querier->store, &query->request->selection, add_run, &reconciliation);
@@ -278,7 +278,7 @@ static json_t *health_rows(struct query *query)
 
 int64_t query_samples_dropped(struct query *query)
 {
-    json_t *rows = health_rows(query);
+    json_t *rows = query_health_rows(query);
     uint64_t dropped = 0;
     for (size_t i = 0; i < json_array_size(rows); i++)
         dropped += (uint64_t)number_at(json_array_get(rows, i), "samples_dropped");
@@ -308,7 +308,7 @@ void query_health(struct query *query)
         {"WHY DROPPED", "dropped"},
         {0},
     };
-    json_t *rows = health_rows(query);
+    json_t *rows = query_health_rows(query);
     listing_write(query->out, rows, query->request->format == FORMAT_JSON ? NULL : columns,
                   "No device matches.");
     json_decref(rows);

@@ -23,6 +23,7 @@ struct query {
 struct query_kind {
     const char *name;
     void (*answer)(struct query *query);
+    unsigned formats; /* a bit for each that it has beside top and json */
 };
 
 /* NULL, with an error, for an unknown kind or a request that does not suit it. The request may be NULL. */
@@ -51,6 +52,19 @@ void query_annotate(struct query *query);
 void query_health(struct query *query);
 void query_modules(struct query *query);
 void query_branches(struct query *query);
+void query_labels(struct query *query);
+void query_fleet(struct query *query);
+void query_losses(struct query *query);
+void query_timeline(struct query *query);
+void query_flame(struct query *query);
+void query_diff(struct query *query);
+
+/* In Prometheus's format, after what the output already holds. */
+void query_scrape(struct query *query);
+
+/* The lines of those two kinds, as arrays that the caller releases. */
+json_t *query_health_rows(struct query *query);
+json_t *query_counter_rows(struct query *query);
 
 /* What is wrong with the parts of a request that concern branches, or NULL. */
 const char *query_branches_fault(const struct request *request, bool of_branches);

@@ -39,6 +39,14 @@ static int set_count(void *field, const char *value, struct error *error)
     return units_parse_count(value, 0, UINT32_MAX, field, error);
 }
 
+static int set_step(void *field, const char *value, struct error *error)
+{
+    int result = units_parse_duration(value, field, error);
+    if (result == 0 && *(int64_t *)field < NS_PER_S)
+        return error_set(error, EINVAL, "'%s' is too short a step; give 1s or more", value);
+    return result;
+}
+
 static int set_context(void *field, const char *value, struct error *error)
 {
     *(int *)field = flag_choose(value, context_names, CONTEXTS, error);
@@ -56,7 +64,7 @@ static int set_scope(void *field, const char *value, struct error *error)
 
 static int set_format(void *field, const char *value, struct error *error)
 {
-    static const char *const names[] = {"top", "json", "folded", "pprof", "autofdo", "bolt"};
+    static const char *const names[] = {"top", "json", "folded", "pprof", "flame", "autofdo", "bolt"};
     int position = flag_choose(value, names, COUNT_OF(names), error);
     *(enum format *)field = GREATER(position, 0);
     return LESSER(position, 0);
@@ -87,6 +95,15 @@ const struct flag request_flags[] = {
     {"from", "TIME", "From this time: RFC 3339, or a duration such as 2h for that long ago", set_time,
      FIELD(selection.from_ns), false},
     {"to", "TIME", "Up to this time", set_time, FIELD(selection.to_ns), false},
+    {"base-device", "NAME", "For diff: compare with this box", flag_set_text, FIELD(base.device), false},
+    {"base-label", "KEY=VALUE", "For diff: compare with runs that have this value; repeatable", set_label,
+     FIELD(base.labels), true},
+    {"base-from", "TIME", "For diff: compare with the range from this time", set_time, FIELD(base.from_ns),
+     false},
+    {"base-to", "TIME", "For diff: compare with the range up to this time", set_time, FIELD(base.to_ns),
+     false},
+    {"step", "DURATION", "For timeline and counters: a line for each step of this length", set_step,
+     FIELD(step_ns), false},
     {"comm", "NAME", "Only threads with this name", flag_set_text, FIELD(comm), false},
     {"cgroup", "PATH", "Only this cgroup and those below it", flag_set_text, FIELD(cgroup), false},
     {"event", "NAME", "Only samples that this event drove; only this event or metric", flag_set_text,
@@ -112,11 +129,10 @@ const struct flag request_flags[] = {
     {"sort", "ORDER", "Branches by count, mispredicted or cycles (count)", set_order, FIELD(order), false},
     {"segments", "LIST", "Where --module is loaded, for an export; --binary fills it in", binary_layout_parse,
      FIELD(layout), false},
-    {"format", "FORMAT",
-     "top (a table) or json; folded or pprof for profile; autofdo or bolt for branches (top)", set_format,
-     FIELD(format), false},
+    {"format", "FORMAT", "top (a table) or json; for some kinds folded, pprof, flame, autofdo or bolt (top)",
+     set_format, FIELD(format), false},
     {"json", NULL, "The same as --format json", set_json, FIELD(format), false},
-    {"limit", "N", "Lines in the table of profile or branches; 0 is all (50)", set_count, FIELD(limit),
+    {"limit", "N", "Lines in the table of profile, diff or branches; 0 is all (50)", set_count, FIELD(limit),
      false},
     {0},
 };
@@ -124,6 +140,7 @@ const struct flag request_flags[] = {
 void request_init(struct request *request)
 {
     *request = (struct request){.selection = {.from_ns = INT64_MIN, .to_ns = INT64_MAX},
+                                .base = {.from_ns = INT64_MIN, .to_ns = INT64_MAX},
                                 .cpu = -1,
                                 .context = -1,
                                 .scope = -1,
@@ -133,7 +150,28 @@ void request_init(struct request *request)
 void request_free(struct request *request)
 {
     json_decref(request->selection.labels);
-    request->selection.labels = NULL;
+    json_decref(request->base.labels);
+    request->selection.labels = request->base.labels = NULL;
+}
+
+static bool has_range(const struct store_selection *selection)
+{
+    return selection->from_ns != INT64_MIN || selection->to_ns != INT64_MAX;
+}
+
+bool request_has_base(const struct request *request)
+{
+    return request->base.device || request->base.labels || has_range(&request->base);
+}
+
+struct store_selection request_base(const struct request *request)
+{
+    struct store_selection base = has_range(&request->base) ? request->base : request->selection;
+    base.device = request->base.device ? request->base.device : request->selection.device;
+    base.labels = request->selection.labels || request->base.labels ? json_object() : NULL;
+    json_object_update(base.labels, request->selection.labels);
+    json_object_update(base.labels, request->base.labels);
+    return base;
 }
 
 bool request_matches_cgroup(const struct request *request, const char *path)

@@ -10,6 +10,7 @@ enum format {
     FORMAT_JSON,
     FORMAT_FOLDED,
     FORMAT_PPROF,
+    FORMAT_FLAME,
     FORMAT_AUTOFDO,
     FORMAT_BOLT,
 };
@@ -38,6 +39,10 @@ struct request {
     bool all;
     enum format format;
     uint64_t limit;
+    int64_t step_ns; /* 0 if none was given */
+
+    /* Of diff: where the base differs from the selection. */
+    struct store_selection base;
 
     /* Of branches. */
     const char *module;
@@ -51,6 +56,11 @@ extern const char *const scope_names[3];
 
 void request_init(struct request *request);
 void request_free(struct request *request);
+
+bool request_has_base(const struct request *request);
+
+/* The selection, with what the request says of the base in its place. The caller releases the labels. */
+struct store_selection request_base(const struct request *request);
 
 /* Whether the path is the cgroup that was asked for, or below it. */
 bool request_matches_cgroup(const struct request *request, const char *path);

@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "collector/web/page_route.h"
+
 enum {
     RETRY_AFTER_S = 2
 };
@@ -46,6 +48,8 @@ enum MHD_Result exchange_send(struct exchange *exchange)
     }
     if (exchange->status == MHD_HTTP_UNAUTHORIZED)
         MHD_add_response_header(response, MHD_HTTP_HEADER_WWW_AUTHENTICATE, "Bearer realm=\"perfmote\"");
+    if (exchange->route == ROUTE_PAGE)
+        page_route_add_headers(response);
     if (exchange->closes)
         MHD_add_response_header(response, MHD_HTTP_HEADER_CONNECTION, "close");
     enum MHD_Result result = MHD_queue_response(exchange->connection, exchange->status, response);

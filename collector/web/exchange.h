@@ -7,8 +7,11 @@
 #include "collector/access/credential.h"
 #include "collector/ingest/submission.h"
 #include "collector/query/query.h"
+#include "collector/web/traffic.h"
 
 struct exchange {
+    enum route route;
+    int64_t begun_ns;
     struct MHD_Connection *connection;
     struct exchange *next; /* in a work queue */
     struct credential credential;

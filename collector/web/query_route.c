@@ -21,6 +21,10 @@ static void answer(struct querier *querier, struct exchange *exchange)
         return;
     }
     exchange->status = MHD_HTTP_OK;
+    if (exchange->content_type)
+        return;
+    if (exchange->request.format == FORMAT_FLAME)
+        exchange->content_type = "application/json";
     if (exchange->request.format == FORMAT_JSON)
         exchange->content_type = "application/x-ndjson";
     if (exchange->request.format == FORMAT_PPROF)
@@ -87,6 +91,12 @@ static enum MHD_Result take_parameter(void *context, enum MHD_ValueKind kind, co
     return MHD_NO;
 }
 
+bool query_route_read_parameters(struct exchange *exchange)
+{
+    MHD_get_connection_values(exchange->connection, MHD_GET_ARGUMENT_KIND, take_parameter, exchange);
+    return !exchange->status;
+}
+
 bool query_route_submit(struct query_route *route, struct exchange *exchange, const char *kind)
 {
     struct error error;
@@ -95,8 +105,7 @@ bool query_route_submit(struct query_route *route, struct exchange *exchange, co
         exchange_refuse(exchange, MHD_HTTP_NOT_FOUND, error.text);
         return false;
     }
-    MHD_get_connection_values(exchange->connection, MHD_GET_ARGUMENT_KIND, take_parameter, exchange);
-    if (exchange->status)
+    if (!query_route_read_parameters(exchange))
         return false;
     exchange->kind = query_find(kind, &exchange->request, &error);
     if (!exchange->kind)

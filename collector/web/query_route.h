@@ -18,5 +18,8 @@ int query_route_start(struct query_route *route, const struct store_place *place
                       struct error *error);
 void query_route_stop(struct query_route *route);
 
+/* Applies the URL's parameters to the exchange's request. If one is wrong, the exchange has an answer. */
+bool query_route_read_parameters(struct exchange *exchange);
+
 /* Returns whether the exchange has been handed to a worker; if not, it has an answer. */
 bool query_route_submit(struct query_route *route, struct exchange *exchange, const char *kind);

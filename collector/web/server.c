@@ -6,12 +6,15 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "collector/web/metrics_route.h"
+#include "collector/web/page_route.h"
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/text.h"
 
 #define BATCHES_PATH "/v1/batches"
-#define ROUTES "the routes are POST " BATCHES_PATH ", GET /api/v1/KIND and GET /healthz"
+#define QUERY_PATH "/api/v1/"
+#define ROUTES "the routes are POST " BATCHES_PATH ", and GET /, /api/v1/KIND, /metrics and /healthz"
 #define TLS_VERSIONS "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2:-RSA"
 #define DEADLINE_CHECK_NS (250 * NS_PER_MS)
 #define REFUSAL_LOG_NS (10 * NS_PER_S)
@@ -58,12 +61,28 @@ static bool is_get(const char *method)
     return strcmp(method, MHD_HTTP_METHOD_GET) == 0 || strcmp(method, MHD_HTTP_METHOD_HEAD) == 0;
 }
 
+/* `go tool pprof` can send no header of its own, but it sends the password in its URL, so that may be a
+ * token. */
+static const char *authorization_of(const struct exchange *exchange, struct buffer *rewritten)
+{
+    char *password = NULL;
+    if (exchange->route == ROUTE_QUERY)
+        MHD_free(MHD_basic_auth_get_username_password(exchange->connection, &password));
+    if (!password)
+        return exchange_header(exchange, MHD_HTTP_HEADER_AUTHORIZATION);
+    buffer_print(rewritten, "Bearer %s", password);
+    MHD_free(password);
+    return buffer_text(rewritten);
+}
+
 static bool authorise(struct server *server, struct exchange *exchange, enum right needed)
 {
     struct error error;
+    struct buffer rewritten = {0};
     exchange->credential =
-        access_judge(server->access, exchange_header(exchange, MHD_HTTP_HEADER_AUTHORIZATION),
-                     session_of(exchange->connection), &peer_of(exchange->connection)->memo, &error);
+        access_judge(server->access, authorization_of(exchange, &rewritten), session_of(exchange->connection),
+                     &peer_of(exchange->connection)->memo, &error);
+    buffer_free(&rewritten);
     if (!exchange->credential.rights)
         exchange_refuse(exchange, MHD_HTTP_UNAUTHORIZED, error.text);
     else if (!(exchange->credential.rights & needed))
@@ -73,12 +92,27 @@ static bool authorise(struct server *server, struct exchange *exchange, enum rig
     return !exchange->status;
 }
 
+static enum route route_of(const char *path)
+{
+    if (strcmp(path, BATCHES_PATH) == 0)
+        return ROUTE_BATCHES;
+    if (text_after(path, QUERY_PATH))
+        return ROUTE_QUERY;
+    if (strcmp(path, "/metrics") == 0)
+        return ROUTE_METRICS;
+    if (strcmp(path, "/healthz") == 0)
+        return ROUTE_HEALTH;
+    return page_route_has(path) ? ROUTE_PAGE : ROUTE_UNKNOWN;
+}
+
 /* Whatever can be refused from the request's head is refused before its body is kept. */
 static void begin(struct server *server, struct exchange *exchange, const char *path, const char *method)
 {
-    bool takes_post = strcmp(path, BATCHES_PATH) == 0;
-    bool is_public = strcmp(path, "/healthz") == 0;
-    if (!takes_post && !is_public && !text_after(path, "/api/v1/"))
+    exchange->route = route_of(path);
+    exchange->begun_ns = monotonic_ns();
+    bool takes_post = exchange->route == ROUTE_BATCHES;
+    bool is_public = exchange->route == ROUTE_HEALTH || exchange->route == ROUTE_PAGE;
+    if (exchange->route == ROUTE_UNKNOWN)
         exchange_refuse(exchange, MHD_HTTP_NOT_FOUND, "there is nothing here; " ROUTES);
     else if (takes_post ? strcmp(method, MHD_HTTP_METHOD_POST) != 0 : !is_get(method))
         exchange_refuse(exchange, MHD_HTTP_METHOD_NOT_ALLOWED, "wrong method; " ROUTES);
@@ -114,6 +148,7 @@ static enum MHD_Result answer(struct server *server, struct exchange *exchange)
     bool known = exchange->credential.rights || access_is_open(&server->access->files);
     exchange->closes = !known || peers_crowded(&server->peers);
     peers_expect(&server->peers, peer_of(exchange->connection), PEER_READS_ANSWER, exchange->answer.size);
+    traffic_count(&server->traffic, exchange->route, exchange->status, monotonic_ns() - exchange->begun_ns);
     return exchange_send(exchange);
 }
 
@@ -129,14 +164,21 @@ static bool lets_body_pass(const struct exchange *exchange)
 /* Returns whether a worker now has the exchange. */
 static bool dispatch(struct server *server, struct exchange *exchange, const char *path)
 {
-    const char *kind = text_after(path, "/api/v1/");
-    if (kind)
-        return query_route_submit(&server->queries, exchange, kind);
-    if (strcmp(path, BATCHES_PATH) == 0)
+    switch (exchange->route) {
+    case ROUTE_QUERY:
+        return query_route_submit(&server->queries, exchange, text_after(path, QUERY_PATH));
+    case ROUTE_BATCHES:
         return batches_route_submit(&server->batches, exchange);
-    exchange->status = MHD_HTTP_OK;
-    buffer_print(&exchange->answer, "ok\n");
-    return false;
+    case ROUTE_METRICS:
+        return metrics_route_submit(server, exchange);
+    case ROUTE_PAGE:
+        page_route_answer(exchange, path);
+        return false;
+    default:
+        exchange->status = MHD_HTTP_OK;
+        buffer_print(&exchange->answer, "ok\n");
+        return false;
+    }
 }
 
 /* Called for the request's head, for each part of its body, at its end, and again after a worker resumes it.
@@ -225,7 +267,7 @@ static struct MHD_Daemon *start_daemon(struct server *server, int socket)
 int server_start(struct server *server, int socket, const struct store_place *place, struct library *library,
                  struct access *access, const struct server_limits *limits, struct error *error)
 {
-    *server = (struct server){.access = access, .limits = *limits};
+    *server = (struct server){.access = access, .limits = *limits, .started_ns = clock_ns(CLOCK_REALTIME)};
     server->limits.connections = connections_within_descriptors(limits->connections);
     peers_init(&server->peers, &server->limits);
     int result = handshakes_open(&server->handshakes, error);

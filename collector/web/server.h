@@ -12,6 +12,8 @@ struct server {
     struct peers peers;
     struct handshakes handshakes;
     _Atomic int64_t refusal_logged_ns;
+    int64_t started_ns;
+    struct traffic traffic;
     struct batches_route batches;
     struct query_route queries;
 };

@@ -6,6 +6,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
+from fleets import two_firmwares  # noqa: E402
 from harness import WORKLOADS, Cgroups, Lab, run  # noqa: E402
 
 
@@ -33,6 +34,11 @@ def recording(shared_lab):
     time.sleep(0.3)
     agent.stop()
     return agent
+
+
+@pytest.fixture(scope="session")
+def firmwares(shared_lab):
+    return two_firmwares(shared_lab)
 
 
 def cgroups_in(kind, option, lab):

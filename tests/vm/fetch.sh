@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: fetch.sh FOLDER SUITE ARCH kernel|kernel_16k|busybox|nginx|perf|clickhouse
+# Usage: fetch.sh FOLDER SUITE ARCH kernel|kernel_16k|busybox|nginx|perf|prometheus|clickhouse
 # Unpacks Debian's current cloud kernel, its kernel with 16K pages, its static busybox, or another of its programs into FOLDER.
 # apt checks the archive's signature, in a state of its own, so the machine's sources and package lists are left alone.
 set -euo pipefail
@@ -59,6 +59,11 @@ take_busybox() {
 take_nginx() {
     unpack nginx
     mv "$scratch/package/usr/sbin/nginx" "$scratch/result/nginx"
+}
+
+take_prometheus() {
+    unpack prometheus
+    mv "$scratch"/package/usr/bin/{prometheus,promtool} "$scratch/result"
 }
 
 # take_with_libraries FILE TARGET

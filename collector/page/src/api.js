@@ -1,0 +1,106 @@
+// Asks the collector. docs/openapi.yaml describes the answers; the types here have the fields that the page uses.
+import { button, el } from "./dom.js";
+import { changed } from "./route.js";
+import { askForToken, token } from "./token.js";
+
+/**
+ * @typedef {import("./format.js").Unit} Unit
+ * @typedef {{device: string, labels: Record<string, string>, arch: string, kernel: string, agent_version: string,
+ *     limitations: string[], last_seen: string, time_uncertain: boolean}} Device
+ * @typedef {{key: string, value: string, devices: number, last_seen: string}} Label
+ * @typedef {{samples_seen: number, samples_dropped: number, batches_missing: number, runs_unclean: number}} Lost
+ * @typedef {Lost & {device: string, event?: string, unit?: Unit, load?: number, device_ns?: number}} Load
+ * @typedef {Lost & {devices_with_losses: number, dropped: Record<string, number>, events_dropped: number}} Losses
+ * @typedef {{time: string, span_ns: number, event: string, unit: Unit, user: number, kernel: number,
+ *     softirq: number, irq: number}} Step
+ * @typedef {{device: string, time: string, span_ns: number, scope: string, subject: string, event?: string,
+ *     metric?: string, pmu?: string, value: number, scaled?: number, per_run?: number, coverage: number,
+ *     status?: string}} Counter
+ * @typedef {{device: string, time: string, kind: string, id?: number, tag?: string, name?: string, type?: string,
+ *     pid?: number, comm?: string, preexisting?: boolean, reconciled?: boolean, loaded?: string, hook?: string,
+ *     interface?: string}} AuditEvent
+ * @typedef {{text: string, samples?: number}} Instruction
+ * @typedef {{program: string, tag: string, table?: string, function: string, file: string | null,
+ *     line: number | null, source: string | null, samples: number, share: number, lacks?: string,
+ *     spans?: {translated?: Instruction[], jited?: Instruction[]}[]}} Line
+ * @typedef {{from: string, from_module: string, from_offset: number, to: string, to_module: string,
+ *     to_offset: number, count: number, mispredicted: number, judged: number, cycles: number, timed: number,
+ *     counters: Record<string, number>, saturated: Record<string, number>}} Branch
+ * @typedef {{devices: Device, labels: Label, fleet: Load, losses: Losses, timeline: Step, counters: Counter,
+ *     events: AuditEvent, annotate: Line, branches: Branch}} Rows
+ *
+ * @typedef {{devices: number, device_ns: number, samples: number, weight: number, rate: number}} Side
+ * @typedef {{name: string, module: string, kind: "process" | "user" | "kernel" | "bpf", program?: string,
+ *     self: number[], total: number[], samples: number[]}} Frame each number is of the selection, then of the base
+ * @typedef {{event: string, unit: Unit, sides: Side[], frames: Frame[], nodes: number[][], nodes_omitted: number,
+ *     choices: Record<string, string[]>}} Flame
+ */
+
+/** @param {string} kind @param {URLSearchParams} params @param {string} format @param {AbortSignal} [signal] */
+async function ask(kind, params, format, signal) {
+    for (;;) {
+        const sent = token();
+        const headers = sent ? { Authorization: `Bearer ${sent}` } : undefined;
+        const answer = await fetch(`api/v1/${kind}?${changed(params, { format })}`, { headers, signal }).catch(() => {
+            throw new Error("The collector does not answer. Is it still running?");
+        });
+        if (answer.ok) return answer;
+        const refusal = (await answer.text()).trim().slice(0, 500);
+        if (answer.status !== 401 && answer.status !== 403) {
+            throw new Error(`The collector answered ${answer.status}: ${refusal}`, { cause: answer.status });
+        }
+        if (sent === token()) await askForToken(refusal);
+    }
+}
+
+/**
+ * @template {keyof Rows} Kind
+ * @param {Kind} kind
+ * @param {URLSearchParams} params
+ * @param {AbortSignal} [signal]
+ * @returns {Promise<Rows[Kind][]>}
+ */
+export async function rows(kind, params, signal) {
+    const text = await (await ask(kind, params, "json", signal)).text();
+    return text.split("\n").filter(Boolean).map((line) => JSON.parse(line));
+}
+
+/**
+ * @param {"profile" | "diff"} kind
+ * @param {URLSearchParams} params
+ * @param {AbortSignal} signal
+ * @returns {Promise<Flame>}
+ */
+export async function flame(kind, params, signal) {
+    return (await ask(kind, params, "flame", signal)).json();
+}
+
+const FORMATS = {
+    pprof: ["pprof", "pb.gz"],
+    folded: ["Folded", "folded"],
+    json: ["JSON", "jsonl"],
+    top: ["Table", "txt"],
+};
+
+/**
+ * Buttons, since a link could not carry the token.
+ * @param {string} kind
+ * @param {URLSearchParams} params
+ * @param {(keyof FORMATS)[]} formats
+ */
+export function downloads(kind, params, formats = ["json", "top"]) {
+    const failure = el("span", "bad");
+    /** @param {keyof FORMATS} format */
+    async function save(format) {
+        failure.textContent = "";
+        try {
+            const href = URL.createObjectURL(await (await ask(kind, params, format)).blob());
+            el("a", { href, download: `perfmote-${kind}.${FORMATS[format][1]}` }).click();
+            setTimeout(() => URL.revokeObjectURL(href), 60000);
+        } catch (error) {
+            failure.textContent = /** @type {Error} */ (error).message;
+        }
+    }
+    const buttons = formats.map((format) => button(FORMATS[format][0], () => save(format)));
+    return el("span", "downloads", failure, el("span", "quiet", "Download"), ...buttons);
+}

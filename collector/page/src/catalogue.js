@@ -1,0 +1,65 @@
+// The devices and labels that the collector knows. Every view needs them for its menus and its default range.
+import { rows } from "./api.js";
+import { naturally, pairs, secondsOf, timestamp } from "./format.js";
+
+const FRESH_MS = 60000;
+export const HOUR = 3600;
+
+/** @typedef {{devices: import("./api.js").Device[], labels: import("./api.js").Label[]}} Catalogue */
+
+/** @type {Catalogue | null} */
+let kept = null;
+let keptAt = 0;
+
+export function forgetCatalogue() {
+    kept = null;
+}
+
+/** @param {AbortSignal} signal */
+export async function loadCatalogue(signal) {
+    if (!kept?.devices.length || Date.now() - keptAt > FRESH_MS) {
+        const all = new URLSearchParams();
+        const [devices, labels] = await Promise.all([rows("devices", all, signal), rows("labels", all, signal)]);
+        labels.sort((a, b) => naturally(a.key, b.key) || naturally(a.value, b.value));
+        kept = { devices, labels };
+        keptAt = Date.now();
+    }
+    return kept;
+}
+
+/** Those whose latest run passes the filters. @param {Catalogue} catalogue @param {URLSearchParams} params */
+export function devicesOf(catalogue, params) {
+    const [name, labels] = [params.get("device"), params.getAll("label")];
+    return catalogue.devices.filter((device) =>
+        (!name || device.device === name) && labels.every((label) => pairs(device.labels).includes(label)));
+}
+
+/** When the selection was last heard of, in seconds. @param {Catalogue} catalogue @param {URLSearchParams} params */
+export function lastHeard(catalogue, params) {
+    const [name, wanted] = [params.get("device"), params.getAll("label")];
+    const devices = catalogue.devices.filter((device) => !name || device.device === name);
+    const labels = catalogue.labels.filter((label) => wanted.includes(`${label.key}=${label.value}`));
+    return Math.min(
+        Date.now() / 1000,
+        devices.reduce((latest, device) => Math.max(latest, secondsOf(device.last_seen)), 0),
+        ...labels.map((label) => secondsOf(label.last_seen)));
+}
+
+/**
+ * The default range, which also suits a box that has gone silent and a firmware that is no longer run.
+ * @param {Catalogue} catalogue
+ * @param {URLSearchParams} params
+ */
+export const latestHour = (catalogue, params) => timestamp(Math.floor(lastHeard(catalogue, params)) - HOUR);
+
+/**
+ * The times that `from` and `to` take, as far as the page needs to know them; NaN for any other.
+ * @param {string} text
+ */
+export function parseTime(text) {
+    const [, number, unit] = /^-?([\d.]+)(ms|s|m|h|d)$/.exec(text) ?? [];
+    const seconds = { ms: 0.001, s: 1, m: 60, h: HOUR, d: 24 * HOUR }[unit];
+    if (seconds || text === "now") return Date.now() / 1000 - (seconds ? Number(number) * seconds : 0);
+    if (/^[\d.]+$/.test(text)) return Number(text);
+    return secondsOf(/[T ][\d:.]+$/.test(text) ? `${text.replace(" ", "T")}Z` : text);
+}

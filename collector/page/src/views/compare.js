@@ -1,0 +1,245 @@
+// Two selections side by side, each divided by its device time.
+import { downloads, flame as askFlame } from "../api.js";
+import { HOUR, lastHeard, latestHour } from "../catalogue.js";
+import { button, card, code, el, empty, field, fill, menu, meter } from "../dom.js";
+import { deviceField, labelFilter, nothing, rangeFilter, sampleFilters, timeField } from "../filters.js";
+import { flameCard, frameCell, legend } from "../flame.js";
+import { change, count, duration, measure, plural, rate, timestamp } from "../format.js";
+import { noticeLosses } from "../notices.js";
+import { SAMPLES, SELECTION, address, changed, only } from "../route.js";
+import { table } from "../table.js";
+
+/**
+ * @typedef {import("../main.js").View} View
+ * @typedef {import("../api.js").Flame} Flame
+ * @typedef {import("../api.js").Frame} Frame
+ * @typedef {import("../route.js").Changes} Changes
+ * @typedef {{sides: Changes, names: string[], controls: HTMLElement[], swapped: Changes}} Mode
+ *     `names` are those of the selection and of the base
+ */
+
+const BASE = SELECTION.map((name) => `base-${name}`);
+const SAME = 0.02;
+const FEW_SAMPLES = 200;
+
+/** The keys that have several values, the likeliest first. @param {import("../catalogue.js").Catalogue} catalogue */
+export function comparableKeys({ labels }) {
+    const keys = new Set(labels.filter(({ key }, index) => labels[index - 1]?.key === key).map(({ key }) => key));
+    const rank = (/** @type {string} */ key) => Number(/firmware|version|release|build/i.test(key));
+    return [...keys].sort((a, b) => rank(b) - rank(a));
+}
+
+/** @param {View} view @param {Changes} changes */
+function choose({ params }, changes) {
+    location.hash = address("compare", changed(params, { ...changes, zoom: null }));
+}
+
+/** @param {View} view @param {string} key @returns {Mode} */
+function byLabel(view, key) {
+    const values = view.catalogue.labels.filter((label) => label.key === key).map(({ value }) => value);
+    /** @param {string} name */
+    const given = (name) =>
+        view.params.getAll(name).find((label) => label.startsWith(`${key}=`))?.slice(key.length + 1);
+    const after = given("label") ?? values.at(-1) ?? "";
+    const before = given("base-label") ?? values[values.indexOf(after) - 1] ?? values[1] ?? "";
+    const others = view.params.getAll("label").filter((label) => !label.startsWith(`${key}=`));
+    /** @param {string} base @param {string} value */
+    const sides = (base, value) => ({ label: [...others, `${key}=${value}`], "base-label": `${key}=${base}` });
+    return {
+        sides: sides(before, after),
+        swapped: sides(after, before),
+        names: [`${key} ${after}`, `${key} ${before}`],
+        controls: [
+            field("Before", menu(values, before, (value) => choose(view, sides(value, after)))),
+            field("After", menu(values, after, (value) => choose(view, sides(before, value)))),
+        ],
+    };
+}
+
+/** @param {View} view @returns {Mode} */
+function byDevice(view) {
+    const names = view.catalogue.devices.map(({ device }) => device);
+    const after = view.params.get("device") ?? names.at(-1) ?? "";
+    const before = view.params.get("base-device") ?? names.find((name) => name !== after) ?? after;
+    return {
+        sides: { device: after, "base-device": before },
+        swapped: { device: before, "base-device": after },
+        names: [after, before],
+        controls: [deviceField(view, "Before", "base-device", before), deviceField(view, "After", "device", after)],
+    };
+}
+
+/** @param {View} view @returns {Mode} */
+function byTime({ params, catalogue }) {
+    const last = Math.floor(lastHeard(catalogue, params));
+    const [from, to] = [params.get("from") ?? timestamp(last - HOUR), params.get("to") ?? "now"];
+    const [baseFrom, baseTo] = [params.get("base-from") ?? timestamp(last - 2 * HOUR), params.get("base-to") ?? from];
+    return {
+        sides: { from, to, "base-from": baseFrom, "base-to": baseTo },
+        swapped: { from: baseFrom, to: baseTo, "base-from": from, "base-to": to },
+        names: ["the range after", "the range before"],
+        controls: [
+            el("span", "pair", timeField("Before, from", "base-from", baseFrom), timeField("to", "base-to", baseTo)),
+            el("span", "pair", timeField("After, from", "from", from), timeField("until", "to", to)),
+        ],
+    };
+}
+
+/** "device", "time", or a label's key and "=". @param {View} view */
+function modeOf({ params, catalogue }) {
+    const [key] = params.get("base-label")?.split("=") ?? [];
+    if (key || params.has("base-device")) return key ? `${key}=` : "device";
+    if (params.has("by") || params.has("base-from")) return params.get("by") ?? "time";
+    const [likeliest] = comparableKeys(catalogue);
+    return likeliest && !params.has("device") ? `${likeliest}=` : "time";
+}
+
+/** The selection that the base's parameters make. @param {URLSearchParams} query */
+function baseOf(query) {
+    const keyOf = (/** @type {string} */ label) => label.split("=")[0];
+    const labels = [...query.getAll("label"), ...query.getAll("base-label")];
+    const range = query.has("base-from") || query.has("base-to") ? "base-" : "";
+    return changed(only(query, SELECTION), {
+        label: [...new Map(labels.map((label) => [keyOf(label), label])).values()],
+        device: query.get("base-device") ?? query.get("device"),
+        from: query.get(`${range}from`),
+        to: query.get(`${range}to`),
+    });
+}
+
+/** @param {Flame} flame @param {number} side @param {number} weight */
+const rateOf = ({ sides }, side, weight) => (weight ? (weight / sides[side].weight) * sides[side].rate : 0);
+
+/** @param {Flame} flame @param {number[]} weights */
+const growth = (flame, [after, before]) => rateOf(flame, 0, after) - rateOf(flame, 1, before);
+
+/** @param {Flame} flame @param {string[]} names */
+function verdict(flame, names) {
+    const { sides, unit } = flame;
+    const difference = sides[0].rate - sides[1].rate;
+    const same = Math.abs(difference) < SAME * sides[1].rate;
+    const sign = difference < 0 && !same ? -1 : 1;
+    /** @param {boolean} process */
+    const mover = (process) => flame.frames
+        .filter(({ kind }) => (kind === "process") === process)
+        .map((frame) => ({ name: frame.name, grown: growth(flame, process ? frame.total : frame.self) }))
+        .sort((a, b) => sign * (b.grown - a.grown))
+        .find(({ grown }) => sign * grown > 0);
+    const [routine, process] = [mover(false), mover(true)];
+    const ratio = sides[1].rate ? `${Math.abs((100 * difference) / sides[1].rate).toFixed(0)}% ` : "";
+    /** @param {number} side */
+    const figure = (side) => el("div", "figure",
+        el("span", "quiet", names[side]),
+        el("b", "", rate(sides[side].rate, unit)),
+        el("small", "", `${plural(sides[side].devices, "device")}, ${duration(sides[side].device_ns / 1e9)}, ` +
+            plural(sides[side].samples, "sample")));
+    return el("section", "card verdict", figure(1), el("span", "arrow", "→"), figure(0), el("div", "",
+        same ? el("h2", "", "About the same in total") : el("h2", sign > 0 ? "grew" : "shrank",
+            `${ratio}${sign > 0 ? "more" : "less"} ${unit === "cores" ? "CPU" : flame.event} in ${names[0]}`),
+        routine && el("p", "", `${sign > 0 ? "Grew" : "Shrank"} most: `,
+            code(routine.name), ` (${change(routine.grown, unit)})`,
+            process && el("span", "", "; by process, ", code(process.name), ` (${change(process.grown, unit)})`), "."),
+        el("small", "", `Figures are ${measure(flame.event, unit)}.`)));
+}
+
+/** @param {View} view @param {Flame} flame @param {string[]} names @param {URLSearchParams} query */
+function differenceCards(view, flame, names, query) {
+    const { unit } = flame;
+    const functions = flame.frames.filter(({ kind }) => kind !== "process");
+    const most = functions.reduce((peak, frame) => Math.max(peak, Math.abs(growth(flame, frame.total))), 0);
+    /** @param {number[]} weights */
+    const changeCell = (weights) => {
+        const grown = growth(flame, weights);
+        return meter(Math.abs(grown) / most, change(grown, unit), grown > 0 ? "grew" : "shrank");
+    };
+    const graph = flameCard(flame, {
+        title: `Stacks of ${names[0]}`,
+        tools: [legend([["grew", "grew"], ["same", "the same"], ["shrank", "shrank"]])],
+        colour: ({ value, base }) => {
+            const [after, before] = [rateOf(flame, 0, value), rateOf(flame, 1, base)];
+            const strength = Math.abs(after - before) / Math.max(after, before);
+            return `hsl(${after > before ? 4 : 214} ${Math.min(85, 400 * strength)}% ${91 - 23 * strength}%)`;
+        },
+        describe: ({ value, base }) => `${rate(rateOf(flame, 1, base), unit)} → ` +
+            `${rate(rateOf(flame, 0, value), unit)} (${change(growth(flame, [value, base]), unit)})`,
+        signal: view.signal,
+    });
+    /** @param {string} title @param {number} side @returns {import("../table.js").Column<Frame>} */
+    const own = (title, side) => ({ title, kind: "number", key: (frame) => frame.self[side],
+        cell: (frame) => el("span", { title: plural(frame.samples[side], "sample") },
+            rate(rateOf(flame, side, frame.self[side]), unit)) });
+    const list = table([
+        { title: "Own change", kind: "number", key: ({ self }) => growth(flame, self),
+            cell: ({ self }) => changeCell(self) },
+        own("Before", 1),
+        own("After", 0),
+        { title: "With callees", kind: "number", key: ({ total }) => growth(flame, total),
+            cell: ({ total }) => changeCell(total) },
+        { title: "Function", kind: "wide", key: ({ name }) => name, cell: (frame) => frameCell(frame, graph.find) },
+        { title: "Module", kind: "quiet", key: ({ module }) => module, cell: ({ module }) => module },
+    ], functions, { sort: "Own change", page: 6 });
+    return [
+        verdict(flame, names),
+        card("What grew most", [downloads("diff", query, ["folded", "json", "top"])], list.element),
+        flame.sides[0].weight > 0 && graph.element,
+    ];
+}
+
+/** @param {View} view @param {string} by @param {Mode} mode @param {Record<string, string[]>} choices */
+function drawFilters(view, by, mode, choices) {
+    const key = by.endsWith("=") ? by.slice(0, -1) : undefined;
+    /** @type {[string, string][]} */
+    const keys = comparableKeys(view.catalogue).map((name) => [`${name}=`, name]);
+    const cleared = {
+        ...Object.fromEntries(BASE.map((name) => [name, null])),
+        label: view.params.getAll("label").filter((label) => !key || !label.startsWith(by)),
+        ...(by === "device" && { device: null }),
+    };
+    const ranges = view.params.has("base-from") &&
+        { from: view.params.get("base-from"), to: view.params.get("base-to"),
+            "base-from": view.params.get("from"), "base-to": view.params.get("to") };
+    const modes = menu([...keys, ["device", "devices"], ["time", "time ranges"]], by,
+        (value) => choose(view, { ...cleared, by: value }));
+    fill(view.filters,
+        el("div", "sides", field("Compare", modes), ...mode.controls,
+            button("Swap", () => choose(view, { ...ranges, ...mode.swapped }))),
+        ...(by === "time" ? [] : rangeFilter(view)),
+        by !== "device" && deviceField(view, "Device", "device", view.params.get("device") ?? ""),
+        ...labelFilter(view, key),
+        ...sampleFilters(view, choices));
+}
+
+/** @param {View} view */
+export async function compareView(view) {
+    const { params, catalogue, defaults } = view;
+    const by = modeOf(view);
+    const mode = by.endsWith("=") ? byLabel(view, by.slice(0, -1)) : by === "device" ? byDevice(view) : byTime(view);
+    /** @type {Record<string, string[]>} */
+    const choices = {};
+    drawFilters(view, by, mode, choices);
+    Object.assign(defaults, mode.sides);
+    if (by !== "time" && !params.get("from") && !params.get("to")) {
+        // Each side has its own latest hour, since the old firmware may have left the fleet.
+        const sides = changed(params, mode.sides);
+        defaults.from = latestHour(catalogue, sides);
+        defaults["base-from"] = latestHour(catalogue, baseOf(sides));
+    }
+    const query = only(changed(params, defaults), [...SELECTION, ...BASE, ...SAMPLES]);
+    const flame = await askFlame("diff", query, view.signal);
+    Object.assign(choices, flame.choices);
+    noticeLosses(view, baseOf(query), `Incomplete data in ${mode.names[1]}`);
+    noticeLosses(view, query, `Incomplete data in ${mode.names[0]}`);
+
+    const silent = mode.names.filter((_, side) => !flame.sides[side].device_ns);
+    const samples = flame.sides[0].samples + flame.sides[1].samples;
+    if (silent.length) {
+        const advice = `There are no samples ${flame.event && `of ${flame.event} `}from ${silent.join(" or ")}. ` +
+            "Choose other sides above, or give boxes a label to compare by, as in ";
+        return fill(view.content, nothing("Nothing to compare", advice, code("--label firmware=4.2"), "."));
+    }
+    if (!samples) return fill(view.content, empty("No sample matches", "Both sides were idle. Loosen the filters."));
+    if (samples < FEW_SAMPLES) {
+        view.notices.append(el("p", "notice", `With only ${count(samples)} samples, a difference may be chance.`));
+    }
+    fill(view.content, ...differenceCards(view, flame, mode.names, query));
+}

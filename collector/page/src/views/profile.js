@@ -1,0 +1,102 @@
+// Where the CPU time went: over time, by stack and by function.
+import { downloads, flame as askFlame, rows } from "../api.js";
+import { parseTime } from "../catalogue.js";
+import { chart } from "../chart.js";
+import { card, el, fill, link, meter } from "../dom.js";
+import { nothing, sampleFilters, selectionFilters } from "../filters.js";
+import { flameCard, frameCell, legend, matches } from "../flame.js";
+import { count, measure, percent, plural, rate, secondsOf, timestamp } from "../format.js";
+import { noticeLosses } from "../notices.js";
+import { SAMPLES, changed, elsewhere, here, only } from "../route.js";
+import { table } from "../table.js";
+
+/** Hue, saturation and lightness. */
+const TINTS = { process: [220, 12, 84], user: [210, 72, 79], kernel: [32, 92, 73], bpf: [148, 52, 66] };
+
+/** @type {["irq" | "softirq" | "kernel" | "user", string][]} */
+const LAYERS = [["irq", "#d9534f"], ["softirq", "#a77bd4"], ["kernel", "#f5b266"], ["user", "#7fb2e5"]];
+
+/** A function keeps its shade from one graph to the next. @param {import("../flame.js").Branch} branch */
+function colour({ frame }) {
+    const [hue, saturation, lightness] = TINTS[frame.kind];
+    const hash = [...frame.name].reduce((sum, letter) => (sum * 31 + letter.charCodeAt(0)) % 1009, 0);
+    return `hsl(${hue} ${saturation}% ${lightness + (hash % 9) - 4}%)`;
+}
+
+/** @param {import("../main.js").View} view */
+function rangeLinks({ params }) {
+    const [from, to] = [parseTime(params.get("from") ?? ""), parseTime(params.get("to") ?? "")];
+    if (!(from < to)) return [el("span", "quiet", "Drag across it to choose a range")];
+    const before = { "base-from": timestamp(2 * from - to), "base-to": timestamp(from) };
+    return [
+        link(elsewhere("compare", before), "Compare with the time before"),
+        link(here({ from: timestamp(2 * from - to), to: timestamp(2 * to - from) }), "Zoom out"),
+    ];
+}
+
+/** @param {import("../main.js").View} view @param {import("../api.js").Step[]} steps */
+function timelineCard(view, steps) {
+    const [{ event, unit }] = steps;
+    const periods = steps.map(({ time, span_ns }) =>
+        ({ start: secondsOf(time), end: secondsOf(time) + span_ns / 1e9 }));
+    const series = LAYERS.map(([label, tint]) => ({ label, colour: tint, values: steps.map((step) => step[label]) }));
+    return card(el("span", "", "CPU ", el("small", "", measure(event, unit))), rangeLinks(view),
+        chart(periods, series, { format: (value) => rate(value, unit), signal: view.signal, stacked: true }));
+}
+
+/** @param {import("../main.js").View} view @param {import("../api.js").Flame} flame @param {URLSearchParams} query */
+function stackCards(view, flame, query) {
+    const [side] = flame.sides;
+    const load = (/** @type {number} */ weight) => rate((weight / side.weight) * side.rate, flame.unit);
+    const share = (/** @type {number} */ weight) => meter(weight / side.weight, percent(weight / side.weight));
+    const functions = flame.frames.filter((frame) => frame.kind !== "process");
+    const found = (/** @type {string} */ term) => functions.filter((frame) => matches(frame, term));
+    const graph = flameCard(flame, {
+        title: "Flame graph",
+        tools: [legend([["process", "process"], ["user", "user"], ["kernel", "kernel"], ["bpf", "BPF"]])],
+        colour,
+        describe: ({ value }) => `${percent(value / side.weight)} of the profile; load ${load(value)}`,
+        searched: (term) => list.show(found(term)),
+        signal: view.signal,
+    });
+    const list = table([
+        { title: "Self", kind: "number", key: (frame) => frame.self[0], cell: (frame) => share(frame.self[0]) },
+        { title: "Total", kind: "number", key: (frame) => frame.total[0], cell: (frame) => share(frame.total[0]) },
+        { title: "Own load", kind: "number", cell: (frame) => load(frame.self[0]) },
+        { title: "Samples", kind: "number quiet", cell: (frame) => count(frame.samples[0]) },
+        { title: "Function", kind: "wide", key: (frame) => frame.name, cell: (frame) => frameCell(frame, graph.find) },
+        { title: "Module", kind: "quiet", key: (frame) => frame.module, cell: (frame) => frame.module },
+    ], found(view.params.get("search") ?? ""), { sort: "Self", page: 25 });
+    const totals = `${plural(side.samples, "sample")} of ${flame.event} from ${plural(side.devices, "device")}`;
+    const weighed = changed(query, { weight: "yes", event: flame.event });
+    return [
+        graph.element,
+        card(el("span", "", "Functions ", el("small", "", totals)),
+            [downloads("profile", weighed, ["pprof", "folded", "json", "top"])], list.element),
+    ];
+}
+
+/** @param {import("../main.js").View} view */
+export async function profileView(view) {
+    const query = new URLSearchParams([...view.selection, ...only(view.params, SAMPLES)]);
+    /** @type {Record<string, string[]>} */
+    const choices = {};
+    const timeline = el("div", "");
+    const stacks = el("div", "");
+    fill(view.filters, ...selectionFilters(view), ...sampleFilters(view, choices));
+    fill(view.content, timeline, stacks);
+    view.meanwhile(rows("timeline", query, view.signal).then((steps) =>
+        fill(timeline, steps.length > 0 && timelineCard(view, steps))));
+    const flame = await askFlame("profile", query, view.signal);
+    Object.assign(choices, flame.choices);
+    noticeLosses(view);
+    const others = choices.event.filter((event) => event !== flame.event);
+    if (others.length && !query.has("event")) {
+        view.notices.append(el("p", "notice", `This shows ${flame.event}. Other events were sampled too: `,
+            el("span", "actions", ...others.map((event) => link(here({ event }), event)))));
+    }
+    if (flame.sides[0].weight) return fill(stacks, ...stackCards(view, flame, query));
+    fill(stacks, nothing("No sample matches", flame.sides[0].device_ns
+        ? "The devices reported in this range, but were idle or ran nothing that passes the filters."
+        : "No device that passes the filters sent samples in this range."));
+}

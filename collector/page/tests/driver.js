@@ -1,0 +1,81 @@
+// Usage: node driver.js CHROMIUM
+// Reads lines of [SCENARIO, URL, FACTS], plays each in a fresh profile, and answers with its failure or null.
+import assert from "node:assert/strict";
+import { join } from "node:path";
+import { createInterface } from "node:readline";
+import { chromium } from "playwright-core";
+
+import * as scenarios from "./scenarios.js";
+
+const browser = await chromium.launch({
+    executablePath: process.argv[2],
+    args: ["--disable-gpu", "--disable-quic", "--no-proxy-server",
+        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
+});
+
+/** In the page: a promise of the hashchange event, which comes some time after the URL has changed. */
+function watchHash() {
+    Reflect.get(window, "navigation")?.addEventListener("navigate", (/** @type {{hashChange: boolean}} */ event) => {
+        if (!event.hashChange) return;
+        const changed = new Promise((resolve) => addEventListener("hashchange", () => resolve(true), { once: true }));
+        Reflect.set(window, "hashChanged", changed);
+    });
+}
+
+/** @param {import("playwright-core").Page} page @param {string} url @param {string} name */
+function visitor(page, url, name) {
+    let pictures = 0;
+    /** Waits until the view that the URL names is whole. */
+    async function settled() {
+        await page.evaluate(() => Reflect.get(window, "hashChanged"));
+        await page.locator("main[aria-busy=false]").waitFor();
+        const folder = process.env.PERFMOTE_SCREENSHOTS;
+        if (!folder) return;
+        await page.waitForTimeout(300);
+        await page.screenshot({ path: join(folder, `${name}-${pictures++}.png`) });
+    }
+    /** @param {string} view @param {Record<string, string>} params */
+    async function open(view, params = {}) {
+        await page.goto(`${url}/#/${view}?${new URLSearchParams(params)}`);
+        await settled();
+    }
+    return { page, url, open, settled };
+}
+
+/** @typedef {ReturnType<visitor>} Visitor */
+
+/** @param {keyof scenarios} name @param {string} url @param {Record<string, string>} facts */
+async function play(name, url, facts) {
+    const context = await browser.newContext({
+        viewport: { width: 1280, height: 900 },
+        permissions: ["clipboard-read", "clipboard-write"],
+    });
+    await context.addInitScript(watchHash);
+    const page = await context.newPage();
+    /** @type {string[]} */
+    const faults = [];
+    page.setDefaultTimeout(Number(process.env.PERFMOTE_PATIENCE_MS ?? 60000));
+    page.on("pageerror", (error) => faults.push(String(error.stack)));
+    page.on("request", (request) => {
+        if (new URL(request.url()).origin !== url) faults.push(`a request for ${request.url()}`);
+    });
+    page.on("console", (message) => {
+        if (message.type() === "error" && !/status of 40[013]/.test(message.text())) faults.push(message.text());
+    });
+    try {
+        await scenarios[name](visitor(page, url, name), facts);
+        assert.deepEqual(faults, []);
+        return null;
+    } catch (error) {
+        const shown = (await page.locator("body").innerText()).slice(0, 1500);
+        return [/** @type {Error} */ (error).stack, ...faults, page.url(), shown].join("\n");
+    } finally {
+        await context.close();
+    }
+}
+
+for await (const line of createInterface({ input: process.stdin })) {
+    const [name, url, facts] = JSON.parse(line);
+    console.log(JSON.stringify(await play(name, url, facts)));
+}
+await browser.close();

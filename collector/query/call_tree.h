@@ -1,0 +1,67 @@
+/* The stacks of a selection as one tree, with the threads' names below its root; and beside it those of a
+ * base to compare with. Frames are the same if their names are, so two builds of a program line up. */
+#pragma once
+
+#include "collector/query/query.h"
+#include "collector/query/sampled_time.h"
+
+enum side {
+    SIDE_SELECTION,
+    SIDE_BASE,
+    SIDES,
+};
+
+#define CALL_ROOT UINT32_MAX
+
+/* The value of a frame, whose key is its kind, a zero and its name. */
+struct call_sums {
+    uint32_t module;      /* in `modules` */
+    uint32_t program;     /* the same, plus 1; 0 unless it is of a BPF program */
+    uint32_t counted_row; /* plus 1; a recursive function counts once in a stack */
+    uint64_t samples[SIDES];
+    uint64_t self[SIDES];
+    uint64_t total[SIDES];
+};
+
+struct call_frame {
+    const char *kind; /* "process", "user", "kernel" or "bpf" */
+    const char *name;
+    const char *module;
+    const char *program; /* or NULL */
+    const struct call_sums *sums;
+};
+
+/* The key of a node, whose value is a weight for each side. A parent comes before its children. */
+struct call_node {
+    uint32_t parent;
+    uint32_t frame;
+};
+
+struct call_side {
+    struct event_time time;
+    uint64_t samples;
+    uint64_t weight;
+    int64_t samples_dropped; /* only the table shows it */
+};
+
+struct call_tree {
+    struct buffer event;
+    size_t side_count;
+    struct call_side sides[SIDES];
+    struct dictionary frames;
+    struct dictionary modules;
+    struct dictionary nodes;
+    /* What a filter could choose. The value is a weight, or for an event its time. */
+    struct dictionary comms;
+    struct dictionary cgroups;
+    struct dictionary cpus;
+    struct dictionary events;
+};
+
+/* Of the request's event, or else of the main one. Free it whether or not the query fails. */
+void call_tree_read(struct call_tree *tree, struct query *query, bool with_base);
+void call_tree_free(struct call_tree *tree);
+
+struct call_frame call_tree_frame(const struct call_tree *tree, uint32_t frame);
+const char *call_tree_event(const struct call_tree *tree);
+double call_tree_load(const struct call_tree *tree, enum side side, uint64_t weight);

@@ -1,0 +1,169 @@
+/* `query fleet`: each device's load and losses. `query losses`: the losses of all of them in one line. */
+#include "collector/export/listing.h"
+#include "collector/query/named_profile.h"
+#include "collector/query/query.h"
+#include "collector/query/sampled_time.h"
+
+/* Loads are taken from the end of the range, as far back as this much device time reaches. */
+#define LOAD_DEVICE_NS (100000 * NS_PER_S)
+
+static const char *const loss_keys[] = {"samples_seen", "samples_dropped", "batches_missing",
+                                        "events_dropped", "runs_unclean"};
+
+struct load {
+    int64_t device_ns;
+    uint64_t weight;
+};
+
+struct loads {
+    struct named_profile profile;
+    struct dictionary sums; /* by device, a zero and event */
+    struct buffer key;
+};
+
+static struct load *load_of(struct loads *loads, const char *device, const char *event)
+{
+    loads->key.size = 0;
+    buffer_print(&loads->key, "%s%c%s%c", device, 0, event, 0);
+    return dictionary_value(&loads->sums,
+                            dictionary_add(&loads->sums, loads->key.bytes, loads->key.size, NULL));
+}
+
+static bool add_span(void *loads, const struct store_span *span)
+{
+    struct load *load = load_of(loads, span->device, span->event);
+    load->device_ns += LESSER(span->end_ns - span->start_ns, INT64_MAX - load->device_ns);
+    return true;
+}
+
+static void add_row(void *context, int64_t time_ns, const char *device, const struct named_row *row,
+                    const struct named_counts *counts, bool idle)
+{
+    (void)time_ns;
+    struct loads *loads = context;
+    if (!idle)
+        load_of(loads, device, dictionary_key(&loads->profile.texts, row->event))->weight += counts->weight;
+}
+
+static json_int_t number_at(const json_t *object, const char *key)
+{
+    return json_integer_value(json_object_get(object, key));
+}
+
+/* By device, on the event that each sampled longest. */
+static json_t *describe_loads(const struct dictionary *sums, const char *wanted)
+{
+    json_t *by_device = json_object();
+    for (uint32_t i = 0; i < dictionary_count(sums); i++) {
+        const char *device = dictionary_key(sums, i);
+        const char *event = device + strlen(device) + 1;
+        const struct load *load = dictionary_value(sums, i);
+        if (load->device_ns > number_at(json_object_get(by_device, device), "device_ns") &&
+            (!wanted || strcmp(event, wanted) == 0))
+            json_object_set_new(
+                by_device, device,
+                json_pack("{sf ss ss sI}", "load", event_load(event, load->weight, load->device_ns), "unit",
+                          event_unit(event), "event", event, "device_ns", (json_int_t)load->device_ns));
+    }
+    return by_device;
+}
+
+static json_t *read_loads(struct query *query, size_t devices)
+{
+    struct store *store = query->querier->store;
+    struct request request = *query->request;
+    struct query part = *query;
+    part.request = &request;
+    struct extent extent = extent_of(store, &request.selection);
+    int64_t window_ns =
+        GREATER(LOAD_DEVICE_NS / (int64_t)GREATER(devices, 1), extent.longest_span_ns / 2 * 3);
+    request.selection.from_ns = GREATER(request.selection.from_ns, extent.to_ns - window_ns);
+
+    struct loads loads = {.sums.value_size = sizeof(struct load)};
+    const struct profile_observer observer = {.row = add_row, .context = &loads, .by_device = true};
+    named_profile_init(&loads.profile, store, &query->querier->symbols);
+    loads.profile.observer = &observer;
+    store_spans(store, &request.selection, add_span, &loads);
+    if (part.result == 0)
+        query_merge_profile(&part, &loads.profile);
+    query->result = part.result;
+    json_t *by_device = describe_loads(&loads.sums, request.event);
+    named_profile_free(&loads.profile);
+    dictionary_free(&loads.sums);
+    buffer_free(&loads.key);
+    return by_device;
+}
+
+void query_fleet(struct query *query)
+{
+    static const struct column columns[] = {
+        {"DEVICE", "device"},
+        {"LOAD", "load"},
+        {"UNIT", "unit"},
+        {"EVENT", "event"},
+        {"OVER", "device_ns"},
+        {"SEEN", "samples_seen"},
+        {"DROPPED", "samples_dropped"},
+        {"MISSING", "batches_missing"},
+        {"UNCLEAN", "runs_unclean"},
+        {0},
+    };
+    json_t *rows = query_health_rows(query);
+    json_t *loads = read_loads(query, json_array_size(rows));
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        json_t *health = json_array_get(rows, i);
+        json_t *device = json_object_get(health, "device");
+        json_t *row = json_pack("{sO}", "device", device);
+        json_object_update(row, json_object_get(loads, json_string_value(device)));
+        for (size_t key = 0; key < COUNT_OF(loss_keys); key++)
+            json_object_set(row, loss_keys[key], json_object_get(health, loss_keys[key]));
+        json_array_set_new(rows, i, row);
+    }
+    listing_write(query->out, rows, query->request->format == FORMAT_JSON ? NULL : columns,
+                  "No device matches.");
+    json_decref(loads);
+    json_decref(rows);
+}
+
+static void add_to(json_t *object, const char *key, json_int_t amount)
+{
+    json_object_set_new(object, key,
+                        json_integer((json_int_t)((uint64_t)number_at(object, key) + (uint64_t)amount)));
+}
+
+void query_losses(struct query *query)
+{
+    static const struct column columns[] = {
+        {"DEVICES", "devices"},
+        {"WITH LOSSES", "devices_with_losses"},
+        {"SEEN", "samples_seen"},
+        {"DROPPED", "samples_dropped"},
+        {"MISSING", "batches_missing"},
+        {"EVENTS DROPPED", "events_dropped"},
+        {"UNCLEAN", "runs_unclean"},
+        {"WHY DROPPED", "dropped"},
+        {0},
+    };
+    json_t *devices = query_health_rows(query);
+    json_t *total = json_pack("{sI si s{}}", "devices", (json_int_t)json_array_size(devices),
+                              "devices_with_losses", 0, "dropped");
+    for (size_t key = 0; key < COUNT_OF(loss_keys); key++)
+        add_to(total, loss_keys[key], 0);
+    for (size_t i = 0; i < json_array_size(devices); i++) {
+        json_t *health = json_array_get(devices, i);
+        bool lost = false;
+        for (size_t key = 0; key < COUNT_OF(loss_keys); key++) {
+            add_to(total, loss_keys[key], number_at(health, loss_keys[key]));
+            lost |= key > 0 && number_at(health, loss_keys[key]);
+        }
+        add_to(total, "devices_with_losses", lost);
+        const char *reason;
+        json_t *count;
+        json_object_foreach (json_object_get(health, "dropped"), reason, count)
+            add_to(json_object_get(total, "dropped"), reason, json_integer_value(count));
+    }
+    json_t *rows = json_pack("[o]", total);
+    listing_write(query->out, rows, query->request->format == FORMAT_JSON ? NULL : columns, "");
+    json_decref(rows);
+    json_decref(devices);
+}

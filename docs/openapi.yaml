@@ -1,0 +1,823 @@
+openapi: 3.1.0
+info:
+  title: perfmote-collector
+  version: "1"
+  description: |
+    Takes batches from boxes, and answers the queries of `perfmote-collector query`, whose flags are the parameters
+    here. Each query lists those that apply to it. An error's body is one line of text that names the cause.
+
+    With `format=json`, the body has one JSON object a line, and the schema is that of one line. Later versions may
+    add fields. A load is for one device, in its `unit`: `cores` kept busy for a clock, else events `per_second`.
+servers:
+  - url: http://127.0.0.1:7650
+security: [{}, { token: [] }, { certificate: [] }, { password: [] }]
+
+paths:
+  /:
+    get:
+      operationId: page
+      summary: The web page
+      security: []
+      responses:
+        "200": { description: The page., content: { text/html: {} } }
+  /healthz:
+    get:
+      operationId: liveness
+      summary: Whether the server runs
+      security: []
+      responses:
+        "200": { description: "`ok`.", content: { text/plain: {} } }
+  /metrics:
+    get:
+      operationId: metrics
+      summary: The collector's health, and the devices' latest counters, for Prometheus
+      security: [{}, { token: [] }, { certificate: [] }]
+      parameters:
+        - $ref: "#/components/parameters/device"
+        - $ref: "#/components/parameters/label"
+        - { name: from, in: query, description: Devices heard of since then., schema: { type: string, default: 24h }, example: 1h }
+        - { name: limit, in: query, description: The most devices; 0 is all., schema: { type: integer, minimum: 0, default: 1000 }, example: 5 }
+      responses:
+        "200": { description: Prometheus's text format., content: { text/plain: {} } }
+        "400": { $ref: "#/components/responses/Wrong" }
+        "401": { $ref: "#/components/responses/Unknown" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "422": { $ref: "#/components/responses/Unanswerable" }
+        "429": { $ref: "#/components/responses/Busy" }
+        "500": { $ref: "#/components/responses/Failed" }
+        "503": { $ref: "#/components/responses/Busy" }
+  /v1/batches:
+    post:
+      operationId: batches
+      summary: Store batches, together or not at all
+      security: [{}, { token: [] }, { certificate: [] }]
+      parameters:
+        - name: Perfmote-Clock
+          in: header
+          description: "`BOOT_ID UPTIME_NS WALL_NS`: what the box's clocks read as it sends."
+          schema: { type: string }
+      requestBody:
+        description: Batches, back to back, as wire-format.md describes them.
+        required: true
+        content: { application/octet-stream: {} }
+      responses:
+        "200": { description: Durable. The body is a `perfmote.v1.Acknowledgement`., content: { application/x-protobuf: {} } }
+        "400": { $ref: "#/components/responses/Wrong" }
+        "401": { $ref: "#/components/responses/Unknown" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "413": { description: Past a limit of size., content: { text/plain: {} } }
+        "429": { $ref: "#/components/responses/Busy" }
+        "503": { $ref: "#/components/responses/Busy" }
+  /api/v1/devices:
+    get:
+      operationId: devices
+      summary: "Each box, as its latest selected run describes it"
+      parameters:
+        - $ref: "#/components/parameters/device"
+        - $ref: "#/components/parameters/label"
+        - $ref: "#/components/parameters/from"
+        - $ref: "#/components/parameters/to"
+        - { name: format, in: query, schema: { enum: [top, json], default: top } }
+      responses:
+        "200":
+          description: The answer, in the format that was asked for.
+          content:
+            text/plain: {}
+            application/x-ndjson: { schema: { $ref: "#/components/schemas/Device" } }
+        "400": { $ref: "#/components/responses/Wrong" }
+        "401": { $ref: "#/components/responses/Unknown" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "422": { $ref: "#/components/responses/Unanswerable" }
+        "429": { $ref: "#/components/responses/Busy" }
+        "500": { $ref: "#/components/responses/Failed" }
+        "503": { $ref: "#/components/responses/Busy" }
+  /api/v1/labels:
+    get:
+      operationId: labels
+      summary: "Every label that a selected run has"
+      parameters:
+        - $ref: "#/components/parameters/device"
+        - $ref: "#/components/parameters/label"
+        - $ref: "#/components/parameters/from"
+        - $ref: "#/components/parameters/to"
+        - { name: format, in: query, schema: { enum: [top, json], default: top } }
+      responses:
+        "200":
+          description: The answer, in the format that was asked for.
+          content:
+            text/plain: {}
+            application/x-ndjson: { schema: { $ref: "#/components/schemas/Label" } }
+        "400": { $ref: "#/components/responses/Wrong" }
+        "401": { $ref: "#/components/responses/Unknown" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "422": { $ref: "#/components/responses/Unanswerable" }
+        "429": { $ref: "#/components/responses/Busy" }
+        "500": { $ref: "#/components/responses/Failed" }
+        "503": { $ref: "#/components/responses/Busy" }
+  /api/v1/fleet:
+    get:
+      operationId: fleet
+      summary: "Each box's load and losses"
+      parameters:
+        - $ref: "#/components/parameters/device"
+        - $ref: "#/components/parameters/label"
+        - $ref: "#/components/parameters/from"
+        - $ref: "#/components/parameters/to"
+        - $ref: "#/components/parameters/event"
+        - { name: format, in: query, schema: { enum: [top, json], default: top } }
+      responses:
+        "200":
+          description: The answer, in the format that was asked for.
+          content:
+            text/plain: {}
+            application/x-ndjson: { schema: { $ref: "#/components/schemas/Load" } }
+        "400": { $ref: "#/components/responses/Wrong" }
+        "401": { $ref: "#/components/responses/Unknown" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "422": { $ref: "#/components/responses/Unanswerable" }
+        "429": { $ref: "#/components/responses/Busy" }
+        "500": { $ref: "#/components/responses/Failed" }
+        "503": { $ref: "#/components/responses/Busy" }
+  /api/v1/profile:
+    get:
+      operationId: profile
+      summary: "Where the CPU time went"
+      parameters:
+        - $ref: "#/components/parameters/device"
+        - $ref: "#/components/parameters/label"
+        - $ref: "#/components/parameters/from"
+        - $ref: "#/components/parameters/to"
+        - $ref: "#/components/parameters/comm"
+        - $ref: "#/components/parameters/cgroup"
+        - $ref: "#/components/parameters/cpu"
+        - $ref: "#/components/parameters/context"
+        - $ref: "#/components/parameters/event"
+        - $ref: "#/components/parameters/program"
+        - $ref: "#/components/parameters/function"
+        - $ref: "#/components/parameters/idle"
+        - $ref: "#/components/parameters/lines"
+        - $ref: "#/components/parameters/weight"
+        - $ref: "#/components/parameters/limit"
+        - { name: format, in: query, schema: { enum: [top, json, folded, pprof, flame], default: top } }
+      responses:
+        "200":
+          description: The answer, in the format that was asked for.
+          content:
+            text/plain: {}
+            application/x-ndjson: { schema: { $ref: "#/components/schemas/Stack" } }
+            application/json: { schema: { $ref: "#/components/schemas/Flame" } }
+            application/octet-stream: {}
+        "400": { $ref: "#/components/responses/Wrong" }
+        "401": { $ref: "#/components/responses/Unknown" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "422": { $ref: "#/components/responses/Unanswerable" }
+        "429": { $ref: "#/components/responses/Busy" }
+        "500": { $ref: "#/components/responses/Failed" }
+        "503": { $ref: "#/components/responses/Busy" }
+  /api/v1/diff:
+    get:
+      operationId: diff
+      summary: "What changed from a base to the selection, for the same device time"
+      parameters:
+        - $ref: "#/components/parameters/device"
+        - $ref: "#/components/parameters/label"
+        - $ref: "#/components/parameters/from"
+        - $ref: "#/components/parameters/to"
+        - $ref: "#/components/parameters/comm"
+        - $ref: "#/components/parameters/cgroup"
+        - $ref: "#/components/parameters/cpu"
+        - $ref: "#/components/parameters/context"
+        - $ref: "#/components/parameters/event"
+        - $ref: "#/components/parameters/program"
+        - $ref: "#/components/parameters/function"
+        - $ref: "#/components/parameters/idle"
+        - $ref: "#/components/parameters/base-device"
+        - $ref: "#/components/parameters/base-label"
+        - $ref: "#/components/parameters/base-from"
+        - $ref: "#/components/parameters/base-to"
+        - $ref: "#/components/parameters/lines"
+        - $ref: "#/components/parameters/limit"
+        - { name: format, in: query, schema: { enum: [top, json, folded, flame], default: top } }
+      responses:
+        "200":
+          description: The answer, in the format that was asked for.
+          content:
+            text/plain: {}
+            application/x-ndjson: { schema: { $ref: "#/components/schemas/Difference" } }
+            application/json: { schema: { $ref: "#/components/schemas/Flame" } }
+        "400": { $ref: "#/components/responses/Wrong" }
+        "401": { $ref: "#/components/responses/Unknown" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "422": { $ref: "#/components/responses/Unanswerable" }
+        "429": { $ref: "#/components/responses/Busy" }
+        "500": { $ref: "#/components/responses/Failed" }
+        "503": { $ref: "#/components/responses/Busy" }
+  /api/v1/timeline:
+    get:
+      operationId: timeline
+      summary: "The load over time"
+      parameters:
+        - $ref: "#/components/parameters/device"
+        - $ref: "#/components/parameters/label"
+        - $ref: "#/components/parameters/from"
+        - $ref: "#/components/parameters/to"
+        - $ref: "#/components/parameters/comm"
+        - $ref: "#/components/parameters/cgroup"
+        - $ref: "#/components/parameters/cpu"
+        - $ref: "#/components/parameters/context"
+        - $ref: "#/components/parameters/event"
+        - $ref: "#/components/parameters/program"
+        - $ref: "#/components/parameters/function"
+        - $ref: "#/components/parameters/idle"
+        - $ref: "#/components/parameters/step"
+        - { name: format, in: query, schema: { enum: [top, json], default: top } }
+      responses:
+        "200":
+          description: The answer, in the format that was asked for.
+          content:
+            text/plain: {}
+            application/x-ndjson: { schema: { $ref: "#/components/schemas/Step" } }
+        "400": { $ref: "#/components/responses/Wrong" }
+        "401": { $ref: "#/components/responses/Unknown" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "422": { $ref: "#/components/responses/Unanswerable" }
+        "429": { $ref: "#/components/responses/Busy" }
+        "500": { $ref: "#/components/responses/Failed" }
+        "503": { $ref: "#/components/responses/Busy" }
+  /api/v1/counters:
+    get:
+      operationId: counters
+      summary: "Counted events and metrics"
+      parameters:
+        - $ref: "#/components/parameters/device"
+        - $ref: "#/components/parameters/label"
+        - $ref: "#/components/parameters/from"
+        - $ref: "#/components/parameters/to"
+        - $ref: "#/components/parameters/cgroup"
+        - $ref: "#/components/parameters/cpu"
+        - $ref: "#/components/parameters/event"
+        - $ref: "#/components/parameters/program"
+        - $ref: "#/components/parameters/scope"
+        - $ref: "#/components/parameters/per-cpu"
+        - $ref: "#/components/parameters/step"
+        - { name: format, in: query, schema: { enum: [top, json], default: top } }
+      responses:
+        "200":
+          description: The answer, in the format that was asked for.
+          content:
+            text/plain: {}
+            application/x-ndjson: { schema: { $ref: "#/components/schemas/Counter" } }
+        "400": { $ref: "#/components/responses/Wrong" }
+        "401": { $ref: "#/components/responses/Unknown" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "422": { $ref: "#/components/responses/Unanswerable" }
+        "429": { $ref: "#/components/responses/Busy" }
+        "500": { $ref: "#/components/responses/Failed" }
+        "503": { $ref: "#/components/responses/Busy" }
+  /api/v1/events:
+    get:
+      operationId: events
+      summary: "Cgroups and BPF programs that came and went"
+      parameters:
+        - $ref: "#/components/parameters/device"
+        - $ref: "#/components/parameters/label"
+        - $ref: "#/components/parameters/from"
+        - $ref: "#/components/parameters/to"
+        - $ref: "#/components/parameters/comm"
+        - $ref: "#/components/parameters/cgroup"
+        - $ref: "#/components/parameters/program"
+        - { name: format, in: query, schema: { enum: [top, json], default: top } }
+      responses:
+        "200":
+          description: The answer, in the format that was asked for.
+          content:
+            text/plain: {}
+            application/x-ndjson: { schema: { $ref: "#/components/schemas/Event" } }
+        "400": { $ref: "#/components/responses/Wrong" }
+        "401": { $ref: "#/components/responses/Unknown" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "422": { $ref: "#/components/responses/Unanswerable" }
+        "429": { $ref: "#/components/responses/Busy" }
+        "500": { $ref: "#/components/responses/Failed" }
+        "503": { $ref: "#/components/responses/Busy" }
+  /api/v1/annotate:
+    get:
+      operationId: annotate
+      summary: "The samples of a BPF program or a function, by line"
+      parameters:
+        - $ref: "#/components/parameters/device"
+        - $ref: "#/components/parameters/label"
+        - $ref: "#/components/parameters/from"
+        - $ref: "#/components/parameters/to"
+        - $ref: "#/components/parameters/comm"
+        - $ref: "#/components/parameters/cgroup"
+        - $ref: "#/components/parameters/cpu"
+        - $ref: "#/components/parameters/context"
+        - $ref: "#/components/parameters/event"
+        - $ref: "#/components/parameters/program"
+        - $ref: "#/components/parameters/function"
+        - $ref: "#/components/parameters/idle"
+        - $ref: "#/components/parameters/limit"
+        - { name: format, in: query, schema: { enum: [top, json], default: top } }
+      responses:
+        "200":
+          description: The answer, in the format that was asked for.
+          content:
+            text/plain: {}
+            application/x-ndjson: { schema: { $ref: "#/components/schemas/Line" } }
+        "400": { $ref: "#/components/responses/Wrong" }
+        "401": { $ref: "#/components/responses/Unknown" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "422": { $ref: "#/components/responses/Unanswerable" }
+        "429": { $ref: "#/components/responses/Busy" }
+        "500": { $ref: "#/components/responses/Failed" }
+        "503": { $ref: "#/components/responses/Busy" }
+  /api/v1/modules:
+    get:
+      operationId: modules
+      summary: "The builds that have samples and no names"
+      parameters:
+        - $ref: "#/components/parameters/device"
+        - $ref: "#/components/parameters/label"
+        - $ref: "#/components/parameters/from"
+        - $ref: "#/components/parameters/to"
+        - $ref: "#/components/parameters/comm"
+        - $ref: "#/components/parameters/cgroup"
+        - $ref: "#/components/parameters/cpu"
+        - $ref: "#/components/parameters/context"
+        - $ref: "#/components/parameters/event"
+        - $ref: "#/components/parameters/program"
+        - $ref: "#/components/parameters/function"
+        - $ref: "#/components/parameters/idle"
+        - $ref: "#/components/parameters/all"
+        - $ref: "#/components/parameters/limit"
+        - { name: format, in: query, schema: { enum: [top, json], default: top } }
+      responses:
+        "200":
+          description: The answer, in the format that was asked for.
+          content:
+            text/plain: {}
+            application/x-ndjson: { schema: { $ref: "#/components/schemas/Module" } }
+        "400": { $ref: "#/components/responses/Wrong" }
+        "401": { $ref: "#/components/responses/Unknown" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "422": { $ref: "#/components/responses/Unanswerable" }
+        "429": { $ref: "#/components/responses/Busy" }
+        "500": { $ref: "#/components/responses/Failed" }
+        "503": { $ref: "#/components/responses/Busy" }
+  /api/v1/branches:
+    get:
+      operationId: branches
+      summary: "Hot and badly predicted branches"
+      parameters:
+        - $ref: "#/components/parameters/device"
+        - $ref: "#/components/parameters/label"
+        - $ref: "#/components/parameters/from"
+        - $ref: "#/components/parameters/to"
+        - $ref: "#/components/parameters/comm"
+        - $ref: "#/components/parameters/cgroup"
+        - $ref: "#/components/parameters/cpu"
+        - $ref: "#/components/parameters/event"
+        - $ref: "#/components/parameters/program"
+        - $ref: "#/components/parameters/module"
+        - $ref: "#/components/parameters/runs"
+        - $ref: "#/components/parameters/sort"
+        - $ref: "#/components/parameters/segments"
+        - $ref: "#/components/parameters/limit"
+        - { name: format, in: query, schema: { enum: [top, json, autofdo, bolt], default: top } }
+      responses:
+        "200":
+          description: The answer, in the format that was asked for.
+          content:
+            text/plain: {}
+            application/x-ndjson: { schema: { $ref: "#/components/schemas/Branch" } }
+        "400": { $ref: "#/components/responses/Wrong" }
+        "401": { $ref: "#/components/responses/Unknown" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "422": { $ref: "#/components/responses/Unanswerable" }
+        "429": { $ref: "#/components/responses/Busy" }
+        "500": { $ref: "#/components/responses/Failed" }
+        "503": { $ref: "#/components/responses/Busy" }
+  /api/v1/health:
+    get:
+      operationId: health
+      summary: "For each box: samples seen, stored and dropped, and what the agent cost"
+      parameters:
+        - $ref: "#/components/parameters/device"
+        - $ref: "#/components/parameters/label"
+        - $ref: "#/components/parameters/from"
+        - $ref: "#/components/parameters/to"
+        - { name: format, in: query, schema: { enum: [top, json], default: top } }
+      responses:
+        "200":
+          description: The answer, in the format that was asked for.
+          content:
+            text/plain: {}
+            application/x-ndjson: { schema: { $ref: "#/components/schemas/Health" } }
+        "400": { $ref: "#/components/responses/Wrong" }
+        "401": { $ref: "#/components/responses/Unknown" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "422": { $ref: "#/components/responses/Unanswerable" }
+        "429": { $ref: "#/components/responses/Busy" }
+        "500": { $ref: "#/components/responses/Failed" }
+        "503": { $ref: "#/components/responses/Busy" }
+  /api/v1/losses:
+    get:
+      operationId: losses
+      summary: "What all the selected boxes have lost, in one line"
+      parameters:
+        - $ref: "#/components/parameters/device"
+        - $ref: "#/components/parameters/label"
+        - $ref: "#/components/parameters/from"
+        - $ref: "#/components/parameters/to"
+        - { name: format, in: query, schema: { enum: [top, json], default: top } }
+      responses:
+        "200":
+          description: The answer, in the format that was asked for.
+          content:
+            text/plain: {}
+            application/x-ndjson: { schema: { $ref: "#/components/schemas/Losses" } }
+        "400": { $ref: "#/components/responses/Wrong" }
+        "401": { $ref: "#/components/responses/Unknown" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "422": { $ref: "#/components/responses/Unanswerable" }
+        "429": { $ref: "#/components/responses/Busy" }
+        "500": { $ref: "#/components/responses/Failed" }
+        "503": { $ref: "#/components/responses/Busy" }
+
+components:
+  securitySchemes:
+    token: { type: http, scheme: bearer, description: A line of the collector's `--token-file`. }
+    certificate: { type: mutualTLS }
+    password: { type: http, scheme: basic, description: "For queries: any name, with a reader's token as its password." }
+
+  responses:
+    Wrong: { description: The request is malformed., content: { text/plain: {} } }
+    Unknown: { description: "The credential is missing, unknown, expired or revoked.", content: { text/plain: {} } }
+    Forbidden: { description: The credential has another role or device., content: { text/plain: {} } }
+    Unanswerable: { description: "The answer needs more than 512M, or the data does not allow it.", content: { text/plain: {} } }
+    Failed: { description: The store could not be read., content: { text/plain: {} } }
+    Busy:
+      description: Overloaded, stopping, or unable to write.
+      headers: { Retry-After: { schema: { type: integer } } }
+      content: { text/plain: {} }
+
+  parameters:
+    device:
+      { name: device, in: query, schema: { type: string }, example: edge-17,
+        description: "One box." }
+    label:
+      { name: label, in: query, schema: { type: array, items: { type: string } }, example: [firmware=4.2],
+        description: "Runs that have every one of these labels." }
+    from:
+      { name: from, in: query, schema: { type: string }, example: 2h,
+        description: "RFC 3339, a date, seconds since 1970, or a duration such as 2h for that long ago." }
+    to:
+      { name: to, in: query, schema: { type: string }, example: now,
+        description: "As from, or now." }
+    comm:
+      { name: comm, in: query, schema: { type: string }, example: nginx,
+        description: "Threads of this name." }
+    cgroup:
+      { name: cgroup, in: query, schema: { type: string }, example: /,
+        description: "A cgroup and those below it." }
+    cpu:
+      { name: cpu, in: query, schema: { type: integer, minimum: 0 }, example: 0,
+        description: "One CPU." }
+    context:
+      { name: context, in: query, schema: { enum: [task, softirq, irq, unknown] }, example: task,
+        description: "One context." }
+    event:
+      { name: event, in: query, schema: { type: string }, example: cpu-clock,
+        description: "The event that drove sampling; or one counter or metric." }
+    program:
+      { name: program, in: query, schema: { type: string }, example: drop_unwanted_packets,
+        description: "A BPF program, by name or tag." }
+    function:
+      { name: function, in: query, schema: { type: string }, example: main,
+        description: "Stacks through this function; the one to annotate." }
+    idle:
+      { name: idle, in: query, schema: { type: boolean }, example: true,
+        description: "Also samples that are nothing but the idle loop." }
+    lines:
+      { name: lines, in: query, schema: { type: boolean }, example: true,
+        description: "Tells frames apart by file and line." }
+    weight:
+      { name: weight, in: query, schema: { type: boolean }, example: true,
+        description: "Counts summed periods in place of samples." }
+    limit:
+      { name: limit, in: query, schema: { type: integer, minimum: 0, default: 50 }, example: 10,
+        description: "Lines in a table; 0 is all." }
+    base-device:
+      { name: base-device, in: query, schema: { type: string }, example: edge-17,
+        description: "The base is this box." }
+    base-label:
+      { name: base-label, in: query, schema: { type: array, items: { type: string } }, example: [firmware=4.1],
+        description: "The base has these values in place of those of label." }
+    base-from:
+      { name: base-from, in: query, schema: { type: string }, example: 4h,
+        description: "The base has a range of its own, from this time." }
+    base-to:
+      { name: base-to, in: query, schema: { type: string }, example: now,
+        description: "The base has a range of its own, up to this time." }
+    step:
+      { name: step, in: query, schema: { type: string }, example: 5m,
+        description: "A line for each step of this length, 1s or more." }
+    scope:
+      { name: scope, in: query, schema: { enum: [system, cgroup, bpf] }, example: system,
+        description: "One scope." }
+    per-cpu:
+      { name: per-cpu, in: query, schema: { type: boolean }, example: true,
+        description: "Each CPU in place of the box." }
+    all:
+      { name: all, in: query, schema: { type: boolean }, example: true,
+        description: "Also the modules that have their names." }
+    module:
+      { name: module, in: query, schema: { type: string }, example: nginx,
+        description: "Branches in this file, by name or build id." }
+    runs:
+      { name: runs, in: query, schema: { type: boolean }, example: true,
+        description: "The straight runs between branches, in place of the edges." }
+    sort:
+      { name: sort, in: query, schema: { enum: [count, mispredicted, cycles] }, example: cycles,
+        description: "The order." }
+    segments:
+      { name: segments, in: query, schema: { type: string }, example: "0:400000:5e8",
+        description: "Where the module is loaded, for autofdo and bolt; see branches.md." }
+
+  schemas:
+    Time: { type: string, format: date-time }
+    Counts: { type: object, additionalProperties: { type: integer } }
+    Unit: { enum: [cores, per_second] }
+    Sides: { description: "The selection's, then for diff the base's.", type: array, items: { type: integer }, minItems: 1, maxItems: 2 }
+    Device:
+      type: object
+      required: [device, labels, arch, kernel, agent_version, limitations, last_seen, time_uncertain]
+      properties:
+        device: { type: string }
+        labels: { type: object, additionalProperties: { type: string } }
+        arch: { type: string }
+        kernel: { type: string }
+        agent_version: { type: string }
+        limitations: { type: array, items: { type: string } }
+        last_seen: { $ref: "#/components/schemas/Time" }
+        time_uncertain: { type: boolean }
+    Label:
+      type: object
+      required: [key, value, devices, first_seen, last_seen]
+      properties:
+        key: { type: string }
+        value: { type: string }
+        devices: { type: integer }
+        first_seen: { $ref: "#/components/schemas/Time" }
+        last_seen: { $ref: "#/components/schemas/Time" }
+    Load:
+      type: object
+      required: [device, samples_seen, samples_dropped, batches_missing, events_dropped, runs_unclean]
+      properties:
+        device: { type: string }
+        samples_seen: { type: integer }
+        samples_dropped: { type: integer }
+        batches_missing: { type: integer }
+        events_dropped: { type: integer }
+        runs_unclean: { type: integer }
+        load: { type: number }
+        unit: { $ref: "#/components/schemas/Unit" }
+        event: { type: string }
+        device_ns: { type: integer }
+    Losses:
+      type: object
+      required: [devices, devices_with_losses, dropped, samples_seen, samples_dropped, batches_missing,
+        events_dropped, runs_unclean]
+      properties:
+        devices: { type: integer }
+        devices_with_losses: { type: integer }
+        dropped: { $ref: "#/components/schemas/Counts" }
+        samples_seen: { type: integer }
+        samples_dropped: { type: integer }
+        batches_missing: { type: integer }
+        events_dropped: { type: integer }
+        runs_unclean: { type: integer }
+    Stack:
+      type: object
+      required: [comm, cgroup, cpu, context, event, stack, kernel_frames, module, samples, weight]
+      properties:
+        comm: { type: string }
+        cgroup: { type: string }
+        cpu: { type: [integer, "null"] }
+        context: { enum: [task, softirq, irq, unknown] }
+        event: { type: string }
+        stack: { type: array, items: { type: string } }
+        kernel_frames: { type: integer }
+        module: { type: string }
+        samples: { type: integer }
+        weight: { type: integer }
+        frames: { type: array, items: { type: object } }
+        counters: { $ref: "#/components/schemas/Counts" }
+        metrics: { type: object, additionalProperties: { type: number } }
+    Difference:
+      type: object
+      required: [function, module, kind, event, unit, self_change, self, base_self, total_change, total, base_total,
+        samples, base_samples]
+      properties:
+        function: { type: string }
+        module: { type: string }
+        kind: { enum: [process, user, kernel, bpf] }
+        event: { type: string }
+        unit: { $ref: "#/components/schemas/Unit" }
+        self_change: { type: number }
+        self: { type: number }
+        base_self: { type: number }
+        total_change: { type: number }
+        total: { type: number }
+        base_total: { type: number }
+        samples: { type: integer }
+        base_samples: { type: integer }
+    Flame:
+      type: object
+      required: [event, unit, sides, frames, nodes, nodes_omitted, choices]
+      properties:
+        event: { type: string }
+        unit: { $ref: "#/components/schemas/Unit" }
+        sides: { type: array, items: { $ref: "#/components/schemas/Side" } }
+        frames: { type: array, items: { $ref: "#/components/schemas/Frame" } }
+        nodes:
+          description: "Each is its parent (-1 for the root, else an earlier node), its frame, and a weight for each side."
+          type: array
+          maxItems: 20000
+          items: { type: array, items: { type: integer }, minItems: 3, maxItems: 4 }
+        nodes_omitted: { type: integer }
+        choices:
+          description: The heaviest values of comm, cgroup, cpu and event.
+          type: object
+          additionalProperties: { type: array, items: { type: string } }
+    Side:
+      type: object
+      required: [devices, device_ns, samples, weight, rate]
+      properties:
+        devices: { type: integer }
+        device_ns: { type: integer }
+        samples: { type: integer }
+        weight: { type: integer }
+        rate: { type: number }
+    Frame:
+      type: object
+      required: [name, module, kind, self, total, samples]
+      properties:
+        name: { type: string }
+        program: { type: string, description: The BPF program that it is part of. }
+        module: { type: string }
+        kind: { enum: [process, user, kernel, bpf] }
+        self: { $ref: "#/components/schemas/Sides" }
+        total: { $ref: "#/components/schemas/Sides" }
+        samples: { $ref: "#/components/schemas/Sides" }
+    Step:
+      type: object
+      required: [time, span_ns, device_ns, event, unit, samples, load, user, kernel, softirq, irq]
+      properties:
+        time: { $ref: "#/components/schemas/Time" }
+        span_ns: { type: integer }
+        device_ns: { type: integer }
+        event: { type: string }
+        unit: { $ref: "#/components/schemas/Unit" }
+        samples: { type: integer }
+        load: { type: number }
+        user: { type: number }
+        kernel: { type: number }
+        softirq: { type: number }
+        irq: { type: number }
+    Counter:
+      type: object
+      required: [device, time, span_ns, scope, subject, value, coverage]
+      properties:
+        device: { type: string }
+        time: { $ref: "#/components/schemas/Time" }
+        span_ns: { type: integer }
+        scope: { enum: [system, cgroup, bpf] }
+        subject: { type: string }
+        value: { type: number }
+        coverage: { type: number }
+        cpu: { type: integer }
+        event: { type: string }
+        enabled_ns: { type: integer }
+        running_ns: { type: integer }
+        scaled: { type: integer }
+        status: { enum: [ok, counts_nothing, implausible] }
+        metric: { type: string }
+        pmu: { type: string }
+        runs: { type: integer }
+        per_run: { type: number }
+        overhead_per_run: { type: number }
+    Event:
+      type: object
+      required: [device, time, kind, window_ns, time_uncertain]
+      properties:
+        device: { type: string }
+        time: { $ref: "#/components/schemas/Time" }
+        kind: { type: string }
+        window_ns: { type: integer }
+        time_uncertain: { type: boolean }
+        id: { type: [integer, "null"] }
+        path: { type: string }
+        tag: { type: [string, "null"] }
+        name: { type: [string, "null"] }
+        type: { type: [string, "null"] }
+        pid: { type: [integer, "null"] }
+        comm: { type: [string, "null"] }
+        preexisting: { type: boolean }
+        reconciled: { type: boolean }
+        missing: { type: array, items: { type: string } }
+        uid: { type: [integer, "null"] }
+        cgroup: { type: [string, "null"] }
+        translated_bytes: { type: [integer, "null"] }
+        jited_bytes: { type: [integer, "null"] }
+        functions: { type: [integer, "null"] }
+        lines: { type: [integer, "null"] }
+        table: { type: [string, "null"] }
+        loaded: { $ref: "#/components/schemas/Time" }
+        interface: { type: string }
+        hook: { type: string }
+    Line:
+      type: object
+      required: [function, file, line, source, samples, self_samples, share, spans]
+      properties:
+        function: { type: string }
+        file: { type: [string, "null"] }
+        line: { type: [integer, "null"] }
+        source: { type: [string, "null"] }
+        samples: { type: integer }
+        self_samples: { type: integer }
+        share: { type: number }
+        spans: { type: array, items: { type: object } }
+        program: { type: [string, "null"] }
+        tag: { type: [string, "null"] }
+        table: { type: [string, "null"] }
+        module: { type: string }
+        build_id: { type: [string, "null"] }
+        lacks: { type: string }
+    Module:
+      type: object
+      required: [build_id, module, kind, samples, unnamed_samples, self_samples, names, from]
+      properties:
+        build_id: { type: [string, "null"] }
+        module: { type: string }
+        kind: { type: string }
+        samples: { type: integer }
+        unnamed_samples: { type: integer }
+        self_samples: { type: integer }
+        names: { type: string }
+        from: { type: [string, "null"] }
+    Branch:
+      type: object
+      required: [kind, from, from_module, from_offset, to, to_module, to_offset, count, mispredicted, judged, cycles,
+        timed, counters, saturated]
+      properties:
+        kind: { enum: [edge, run] }
+        from: { type: string }
+        from_module: { type: string }
+        from_offset: { type: integer }
+        to: { type: string }
+        to_module: { type: string }
+        to_offset: { type: integer }
+        count: { type: integer }
+        mispredicted: { type: integer }
+        judged: { type: integer }
+        cycles: { type: integer }
+        timed: { type: integer }
+        counters: { $ref: "#/components/schemas/Counts" }
+        saturated: { $ref: "#/components/schemas/Counts" }
+    Health:
+      type: object
+      required: [device, samples_seen, samples_stored, samples_dropped, dropped, batches, batches_missing, bytes,
+        symbol_bytes, memory_budget_bytes, memory_peak_bytes, cpu_ns, samples_unattributed, sideband_lost, throttles,
+        events_seen, events_stored, events_dropped, events_dropped_by, runs, runs_live, runs_unclean]
+      properties:
+        device: { type: string }
+        samples_seen: { type: integer }
+        samples_stored: { type: integer }
+        samples_dropped: { type: integer }
+        dropped: { $ref: "#/components/schemas/Counts" }
+        batches: { type: integer }
+        batches_missing: { type: integer }
+        bytes: { type: integer }
+        symbol_bytes: { type: integer }
+        memory_budget_bytes: { type: [integer, "null"] }
+        memory_peak_bytes: { type: [integer, "null"] }
+        cpu_ns: { type: [integer, "null"] }
+        samples_unattributed: { type: integer }
+        sideband_lost: { type: integer }
+        throttles: { type: integer }
+        events_seen: { type: integer }
+        events_stored: { type: integer }
+        events_dropped: { type: integer }
+        events_dropped_by: { $ref: "#/components/schemas/Counts" }
+        runs: { type: integer }
+        runs_live: { type: integer }
+        runs_unclean: { type: integer }
+        rate_divisor: { type: integer }
+        rate_lowered_ns: { type: integer }
+        spool_bytes: { type: integer }
+        spool_damaged: { type: integer }
+        spool_evicted: { type: integer }
+        earlier_samples_dropped: { $ref: "#/components/schemas/Counts" }
+        earlier_events_dropped: { $ref: "#/components/schemas/Counts" }
