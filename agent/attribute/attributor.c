@@ -206,7 +206,8 @@ void attributor_explain(struct attributor *attributor, const struct record *reco
         unwind_user(attributor, record, &sample->user);
         thread = thread_with_cgroup(attributor, record->pid, record->tid, record->time_ns);
         sample->comm = thread->named || offline ? thread->comm : "[unknown]";
-        attributor->unattributed += !thread->named || (record->sample.user.count && !process->known);
+        attributor->unattributed +=
+            !thread->named || (process && record->sample.user.count && !process->known);
     }
     sample->cgroup = cgroups_path(&attributor->cgroups, record, thread);
 }

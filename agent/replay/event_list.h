@@ -41,7 +41,7 @@ struct event_list {
 
 /* Reads a perf_event_attr of any version, which may take up to `most` bytes. Fails with -ENOTSUP, and with
  * the rest of a sentence that starts with the file's name. */
-int event_list_add(struct event_list *events, struct section *attr, uint64_t most, struct error *error);
+int event_list_add(struct event_list *events, struct section *section, uint64_t most, struct error *error);
 
 /* The newest event's ids, up to the section's end. */
 int event_list_add_ids(struct event_list *events, struct section *ids, struct error *error);

@@ -19,9 +19,9 @@ struct handover {
 void handover_start(struct handover *handover, int socket, const struct ledger *ledger, int64_t patience_ns,
                     uint64_t total_bytes);
 
-/* The replay_hooks. */
-void handover_send(void *handover, const struct batch_header *header, const uint8_t *batch);
-int handover_tick(void *handover, uint64_t done_bytes, struct error *error);
+/* The replay_hooks, whose context is the handover. */
+void handover_send(void *context, const struct batch_header *header, const uint8_t *batch);
+int handover_tick(void *context, uint64_t done_bytes, struct error *error);
 
 /* Waits for the last batch. */
 int handover_finish(struct handover *handover, struct error *error);

@@ -16,7 +16,7 @@ void local_names_init(struct local_names *names, struct arena *arena, struct att
                       struct sealer *sealer, const char *root);
 
 /* A module_watcher's `sampled`. */
-void local_names_send(void *names, const struct module *module);
+void local_names_send(void *context, const struct module *module);
 
 /* And its `open`. */
-int local_names_open(void *names, const struct module *module);
+int local_names_open(void *context, const struct module *module);

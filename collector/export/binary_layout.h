@@ -14,7 +14,7 @@ struct binary_layout {
 };
 
 /* A flag's setter, for OFFSET:ADDRESS:SIZE in hex, with commas between segments. */
-int binary_layout_parse(void *layout, const char *text, struct error *error);
+int binary_layout_parse(void *field, const char *text, struct error *error);
 
 /* False for an offset in no segment. */
 bool binary_layout_address(const struct binary_layout *layout, uint64_t offset, uint64_t *address);
