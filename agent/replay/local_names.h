@@ -19,4 +19,4 @@ void local_names_init(struct local_names *names, struct arena *arena, struct att
 void local_names_send(void *context, const struct module *module);
 
 /* And its `open`. */
-int local_names_open(void *context, const struct module *module);
+int local_names_open(void *names, const struct module *module);
