@@ -39,10 +39,6 @@ build/workloads/%: tests/workloads/%.c $(wildcard tests/workloads/*.h) | build/.
 	mkdir -p $(@D)
 	gcc $(WORKLOAD_FLAGS) $< -o $@
 
-build/bench/fleet: $(patsubst %.c,build/host/obj/%.o,tests/bench/fleet.c collector/base/buffer.c $(COMMON_SOURCES))
-	mkdir -p $(@D)
-	gcc $^ $(COLLECTOR_LIBRARIES) -o $@
-
 # Unit tests run against musl on both architectures, and against glibc under ASan and UBSan.
 UNIT_TESTS := $(basename $(notdir $(wildcard tests/unit/test_*.c)))
 COLLECTOR_TESTS := $(basename $(notdir $(wildcard tests/unit/collector/test_*.c)))

@@ -6,3 +6,4 @@ int command_import(int argc, char **argv);
 int command_query(int argc, char **argv);
 int command_backup(int argc, char **argv);
 int command_compact(int argc, char **argv);
+int command_copy(int argc, char **argv);

@@ -12,6 +12,7 @@ int main(int argc, char **argv)
         {"query", "Show devices, profiles, counters, events or health", command_query},
         {"backup", "Copy a store, even while it is served", command_backup},
         {"compact", "Roll a store up, and apply a retention or a cap, now", command_compact},
+        {"copy", "Copy a store from a folder to ClickHouse", command_copy},
         {0},
     };
     if (argc == 2 && strcmp(argv[1], READER_COMMAND) == 0)

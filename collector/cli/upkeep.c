@@ -83,3 +83,31 @@ int command_compact(int argc, char **argv)
                (long long)tidied.expired + tidied.evicted + tidied.audit_evicted, (long long)tidied.tables);
     return finish(result, &error);
 }
+
+int command_copy(int argc, char **argv)
+{
+    struct store_place place = {0};
+    struct command_line line = {
+        .usage = "Usage: perfmote-collector copy --data DIR --clickhouse URL\n\n"
+                 "Copies a folder's store to ClickHouse. What is already there still counts once.",
+        .sets = &(struct flag_set){.flags = place_flags, .target = &place},
+        .set_count = 1,
+    };
+    int status;
+    if (!flags_parse(&line, argc, argv, &status))
+        return status;
+    if (!place.folder || !place.clickhouse)
+        return refuse("give both stores: copy --data DIR --clickhouse URL");
+    struct store *source;
+    struct store *target = NULL;
+    struct error error;
+    int64_t batches = 0;
+    int result = store_open(&source, &(struct store_place){.folder = place.folder}, STORE_READ, &error);
+    result = result < 0 ? result : store_open(&target, &place, STORE_WRITE, &error);
+    result = result < 0 ? result : store_copy_to_clickhouse(source, target, &batches, &error);
+    store_close(source);
+    store_close(target);
+    if (result == 0)
+        printf("%lld batches copied\n", (long long)batches);
+    return finish(result, &error);
+}

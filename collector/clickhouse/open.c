@@ -1,10 +1,258 @@
+/* Opens a store in ClickHouse, and holds its schema and its retention. Each server is set up and tidied by
+ * itself, so a cluster needs no ZooKeeper. */
 #include <errno.h>
+#include <stdlib.h>
 
-#include "collector/store/backend.h"
+#include "collector/clickhouse/client.h"
+
+enum {
+    FORMAT_VERSION = 1
+};
+
+/* Each has a table NAME_local on every server, and in a cluster a table NAME over them all. The same row
+ * always goes to the same shard, where FINAL reads its copies as one. */
+static const struct {
+    const char *name;
+    const char *definition;
+    const char *shard;
+} tables[] = {
+    /* A batch and its samples are one row, so they are stored, and counted, together. `odd` is set where
+     * `day` does not tell the row's time. Of two copies, the one with the higher `version` came first. */
+    {"batches",
+     "(audit UInt8, odd UInt8, day Date, device String, run String, class UInt8, sequence Int64, first Int64,"
+     " checksum Int64, start_ns Int64, opens_ns Int64, end_ns Int64, received_ns Int64, uncertain UInt8,"
+     " closed UInt8, items Int64, items_total Int64, bytes Int64, version UInt64, description String,"
+     " labels Array(String), body String, events Array(String), kind Array(UInt64), task Array(UInt64),"
+     " user_stack Array(UInt64), kernel_stack Array(UInt64), cpu Array(UInt32), samples Array(UInt64),"
+     " weight Array(UInt64), reads Array(Array(UInt64)))"
+     " ENGINE = ReplacingMergeTree(version) PARTITION BY (audit, odd, day)"
+     " ORDER BY (device, run, class, sequence) SETTINGS index_granularity = 128",
+     "cityHash64(device)"},
+    /* What the samples' numbers stand for: stacks, modules, tasks and events. See samples.c. */
+    {"words",
+     "(day Date, id UInt64, bytes String) ENGINE = ReplacingMergeTree PARTITION BY day ORDER BY id"
+     " SETTINGS index_granularity = 256",
+     "id"},
+    {"chunks",
+     "(build_id String, device String, run String, class UInt8, first Int64, position Int64, source Int64,"
+     " digest UInt64, symbols Int64, expected Int64, body String) ENGINE = ReplacingMergeTree"
+     " ORDER BY (build_id, device, run, class, first, position) SETTINGS index_granularity = 16",
+     "cityHash64(build_id)"},
+    /* Nothing here is a sum, so a batch that is inserted twice changes nothing. */
+    {"runs",
+     "(month Date, device String, run String, began AggregateFunction(min, Int64),"
+     " ended AggregateFunction(max, Int64), longest AggregateFunction(max, Int64),"
+     " received AggregateFunction(max, Int64), was_closed AggregateFunction(max, UInt8),"
+     " was_uncertain AggregateFunction(max, UInt8), described AggregateFunction(argMax, String, Int64))"
+     " ENGINE = AggregatingMergeTree PARTITION BY month ORDER BY (device, run)"
+     " SETTINGS index_granularity = 1024",
+     "cityHash64(device)"},
+};
+
+static int64_t count_of(struct clickhouse *store, const char *sql)
+{
+    struct buffer answer = {0};
+    struct cursor rows = clickhouse_query(store, &answer, sql);
+    int64_t count = row_number(&rows);
+    clickhouse_more(store, &rows);
+    buffer_free(&answer);
+    return count;
+}
+
+/* Returns 0 for a server that has no store yet. */
+static int64_t check_version(struct clickhouse *store)
+{
+    int64_t version =
+        count_of(store, "SELECT count() FROM system.tables WHERE database = '#' AND name = 'format'")
+            ? count_of(store, "SELECT max(version) FROM #.format")
+            : 0;
+    if (version > FORMAT_VERSION)
+        store_fail(&store->base,
+                   "the store at %s has format version %lld, and this collector knows up to %d; upgrade it",
+                   store->servers[store->current].name, (long long)version, FORMAT_VERSION);
+    return version;
+}
+
+static void create_tables(struct clickhouse *store)
+{
+    bool can_flush =
+        count_of(store, "SELECT count() FROM system.merge_tree_settings WHERE name = 'fsync_after_insert'");
+    clickhouse_query(store, NULL, "CREATE DATABASE IF NOT EXISTS #");
+    for (size_t i = 0; i < COUNT_OF(tables); i++)
+        clickhouse_query(store, NULL, "CREATE TABLE IF NOT EXISTS #.?s_local ?s?s", tables[i].name,
+                         tables[i].definition,
+                         can_flush ? ", fsync_after_insert = 1, fsync_part_directory = 1" : "");
+    clickhouse_query(store, NULL,
+                     "CREATE MATERIALIZED VIEW IF NOT EXISTS #.runs_of_batches TO #.runs_local AS"
+                     " SELECT toStartOfMonth(day) AS month, device, run, minState(start_ns) AS began,"
+                     " maxState(end_ns) AS ended, maxState(end_ns - start_ns) AS longest,"
+                     " maxState(received_ns) AS received, maxState(closed) AS was_closed,"
+                     " maxState(uncertain) AS was_uncertain,"
+                     " argMaxState(description, if(description = '', toInt64(-1), end_ns)) AS described"
+                     " FROM #.batches_local WHERE first >= 0 GROUP BY month, device, run");
+    clickhouse_query(
+        store, NULL,
+        "CREATE TABLE IF NOT EXISTS #.format (version Int64) ENGINE = MergeTree ORDER BY version");
+    clickhouse_query(store, NULL, "INSERT INTO #.format VALUES (?i)", (int64_t)FORMAT_VERSION);
+}
+
+static void set_up_server(struct clickhouse *store)
+{
+    if (!check_version(store))
+        create_tables(store);
+    for (size_t i = 0; store->clustered && i < COUNT_OF(tables); i++)
+        clickhouse_query(store, NULL,
+                         "CREATE TABLE IF NOT EXISTS #.?s AS #.?s_local"
+                         " ENGINE = Distributed('perfmote', '#', '?s_local', ?s)",
+                         tables[i].name, tables[i].name, tables[i].name, tables[i].shard);
+}
+
+static void set_up(struct clickhouse *store, enum store_mode mode)
+{
+    int64_t members = count_of(store, "SELECT count() FROM system.clusters WHERE cluster = 'perfmote'");
+    size_t reached = store->current;
+    store->clustered = members > 0;
+    if (!store->clustered && store->server_count > 1)
+        store_fail(&store->base,
+                   "the servers have no cluster called perfmote, so each would hold a store of its "
+                   "own; add one to their remote_servers, or give one URL");
+    if (mode != STORE_READ && members > (int64_t)store->server_count)
+        store_fail(&store->base,
+                   "the cluster has %lld servers, and each needs its tables made and its old data "
+                   "deleted; give --clickhouse the URL of every one, with commas between them",
+                   (long long)members);
+    store->pinned = true;
+    for (store->current = 0; mode == STORE_WRITE && store->current < store->server_count; store->current++)
+        set_up_server(store);
+    store->pinned = false;
+    store->current = reached;
+    if (mode != STORE_WRITE && !check_version(store))
+        store_fail(&store->base, "%s has no store in the database %s; `serve`, `import` and `copy` make one",
+                   store->servers[reached].name, store->database);
+}
+
+/* Leaves a mark for each sequence in a partition, as SQLite's store does, so that nothing shows as missing.
+ */
+static void drop_batches(struct clickhouse *store, int64_t audit, int64_t odd, int64_t day)
+{
+    clickhouse_query(
+        store, NULL,
+        "INSERT INTO #.batches_local (audit, odd, day, device, run, class, sequence, first,"
+        " checksum, version, body) SELECT toUInt8(?i), toUInt8(1), today(), device, run, class,"
+        " max(sequence), toInt64(-1), argMax(checksum, sequence), toUInt64(?u),"
+        " argMax(if(class = 0, body, ''), sequence)"
+        " FROM #.batches_local WHERE audit = ?i AND odd = ?i AND day = toDate(?i)"
+        " AND (device, run) IN (SELECT device, run FROM #.runs_local) GROUP BY device, run, class",
+        audit, UINT64_MAX, audit, odd, day);
+    clickhouse_query(store, NULL, "ALTER TABLE #.batches_local DROP PARTITION (?i, ?i, toDate(?i))", audit,
+                     odd, day);
+}
+
+static void expire_batches(struct clickhouse *store, int64_t day, int64_t audit_day,
+                           struct store_tidied *tidied)
+{
+    struct buffer answer = {0};
+    struct cursor rows =
+        clickhouse_query(store, &answer,
+                         "SELECT audit, odd, toUInt16(day), sumIf(sequence - first + 1, first >= 0)"
+                         " FROM #.batches_local WHERE (audit = 0 AND day < toDate(?i)) OR day < toDate(?i)"
+                         " GROUP BY audit, odd, day ORDER BY day",
+                         day, audit_day);
+    while (clickhouse_more(store, &rows)) {
+        uint8_t audit = cursor_u8(&rows);
+        uint8_t odd = cursor_u8(&rows);
+        drop_batches(store, audit, odd, cursor_u16(&rows));
+        tidied->expired += row_number(&rows);
+    }
+    buffer_free(&answer);
+}
+
+static void drop_before(struct clickhouse *store, const char *table, const char *column, int64_t day)
+{
+    struct buffer answer = {0};
+    struct cursor rows =
+        clickhouse_query(store, &answer, "SELECT DISTINCT ?s FROM #.?s_local WHERE ?s < toDate(?i)", column,
+                         table, column, day);
+    while (clickhouse_more(store, &rows))
+        clickhouse_query(store, NULL, "ALTER TABLE #.?s_local DROP PARTITION tuple(toDate(?i))", table,
+                         (int64_t)cursor_u16(&rows));
+    buffer_free(&answer);
+}
+
+/* Data goes a day at a time. Words go last, since a batch on any server may refer to them. */
+bool clickhouse_tidy(struct store *base, const struct store_policy *policy, int64_t now_ns,
+                     struct store_tidied *tidied)
+{
+    struct clickhouse *store = clickhouse_of(base);
+    if (!policy->retention_ns || now_ns - store->tidied_ns < policy->settle_ns)
+        return false;
+    int64_t day = clickhouse_day(now_ns - policy->retention_ns);
+    int64_t audit_day = clickhouse_day(now_ns - policy->audit_retention_ns);
+    store->tidied_ns = now_ns;
+    store->pinned = true;
+    for (store->current = 0; store->current < store->server_count; store->current++)
+        expire_batches(store, day, audit_day, tidied);
+    for (store->current = 0; store->current < store->server_count; store->current++) {
+        drop_before(store, "words", "day", day);
+        drop_before(store, "runs", "month", GREATER(audit_day - 31, 0));
+    }
+    store->current = 0;
+    return false;
+}
+
+static void close_clickhouse(struct store *base)
+{
+    struct clickhouse *store = clickhouse_of(base);
+    clickhouse_end_write(base, false);
+    clickhouse_disconnect(store);
+    unpacker_free(&store->unpacker);
+    dictionary_free(&store->sent_words);
+    free(store);
+}
+
+static void do_nothing(struct store *store)
+{
+    (void)store;
+}
+
+static int64_t no_bytes(struct store *store)
+{
+    (void)store;
+    return -1;
+}
+
+static const struct backend backend = {
+    .close = close_clickhouse,
+    .begin_write = do_nothing,
+    .end_write = clickhouse_end_write,
+    .expect = clickhouse_expect,
+    .put = clickhouse_put,
+    .begin_read = do_nothing,
+    .end_read = do_nothing,
+    .runs = clickhouse_runs,
+    .batches = clickhouse_batches,
+    .batch = clickhouse_batch,
+    .profiles = clickhouse_profiles,
+    .spans = clickhouse_spans,
+    .tally = clickhouse_tally,
+    .items_between = clickhouse_items_between,
+    .table = clickhouse_table,
+    .table_chunks = clickhouse_table_chunks,
+    .bytes = no_bytes,
+    .tidy = clickhouse_tidy,
+};
 
 int clickhouse_open(struct store **opened, const char *urls, enum store_mode mode, struct error *error)
 {
-    (void)urls, (void)mode;
-    *opened = NULL;
-    return error_set(error, ENOSYS, "this build has no ClickHouse store; give --data DIR");
+    struct clickhouse *store = must_allocate(1, sizeof(*store));
+    store->base.backend = &backend;
+    int result = clickhouse_connect(store, urls, error);
+    if (result == 0) {
+        set_up(store, mode);
+        result = store_result(&store->base, error);
+    }
+    if (result < 0)
+        close_clickhouse(&store->base);
+    *opened = result < 0 ? NULL : &store->base;
+    return result;
 }

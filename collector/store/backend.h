@@ -68,6 +68,32 @@ int database_open(struct store **opened, const struct store_place *place, enum s
                   struct error *error);
 int clickhouse_open(struct store **opened, const char *urls, enum store_mode mode, struct error *error);
 
+/* For copying to ClickHouse, within a write: these add a row without asking whether it is there. */
+
+struct sender {
+    const char *device;
+    WireBytes run;
+    enum batch_class class;
+    const json_t *description;
+    int64_t received_ns;
+    bool closed;
+};
+
+struct table_chunk {
+    WireBytes build_id;
+    int64_t first; /* the sequence number of its table's first chunk */
+    int64_t position;
+    int64_t source;
+    uint64_t digest;
+    int64_t symbols;
+    int64_t expected; /* chunks in the table, or 0 if this one does not tell */
+    WireBytes body;
+};
+
+void clickhouse_add(struct store *base, const struct sender *sender, const struct stretch *stretch,
+                    WireBytes body);
+void clickhouse_add_chunk(struct store *base, const struct sender *sender, const struct table_chunk *chunk);
+
 void store_fail(struct store *store, const char *format, ...) PRINTF_LIKE(2);
 
 /* Gives the failure that has stuck, as -EIO, and clears it. */

@@ -21,6 +21,7 @@ from figures import MIB, cpu_ns, show, spread, watch_memory  # noqa: E402
 from harness import AGENT, CPUS, ROOT, WORKLOADS, Cgroups, Lab, run, samples, through  # noqa: E402
 from programs_bench import bpf  # noqa: E402
 from replay import replay  # noqa: E402
+from store import store  # noqa: E402
 from uplink_bench import tls  # noqa: E402
 
 SMALL = "--memory", "3M", "--unwind", "fp"
@@ -155,20 +156,8 @@ def switches(lab: Lab) -> None:
              "below perf" if i == 0 else "", statistics.median(ours) < statistics.median(theirs))
 
 
-def ingest(lab: Lab) -> None:
-    with compiling(lab):
-        agent = lab.agent(*SMALL, "--duration", "30s")
-        agent.process.wait()
-    collector = lab.collector("ingest")
-    began = time.monotonic()
-    count = int(run(ROOT / "build/bench/fleet", agent.output, collector.port, 20000, 20).stdout)
-    rate = count / (time.monotonic() - began)
-    peak_kib = int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{collector.process.pid}/status").read_text())[1])
-    show("Durable ingest, 20,000 devices", f"{rate:.0f} batches/s", f"collector's peak RSS: {peak_kib >> 10} MiB")
-
-
 def main(only: list[str]) -> None:
-    parts: dict[str, Callable[[Lab], None]] = {part.__name__: part for part in (accuracy, steady, storm, switches, bpf, replay, tls, ingest)}
+    parts: dict[str, Callable[[Lab], None]] = {part.__name__: part for part in (accuracy, steady, storm, switches, bpf, replay, tls, store)}
     if not set(only) <= parts.keys():
         sys.exit(__doc__)
     print(f"{len(CPUS)} CPUs, Linux {os.uname().release}, {run('perf', '--version').stdout.strip()}; the agent has {' '.join(SMALL)}")

@@ -126,7 +126,8 @@ class Daemon:
 
 class Collector(Daemon, Source):
     def __init__(self, data, port=0, program=COLLECTOR, prefix=(), host="127.0.0.1", flags=(), query_flags=()):
-        command = [*prefix, program, "serve", "--listen", f"{host}:{port}", "--data", data, *flags]
+        store = () if "--clickhouse" in flags else ("--data", data)
+        command = [*prefix, program, "serve", "--listen", f"{host}:{port}", *store, *flags]
         Daemon.__init__(self, command, Path(f"{data}.log"))
         self.data = data
         self.query_flags = query_flags

@@ -1,0 +1,113 @@
+/* The connection behind a store in ClickHouse, for the other files in clickhouse/. It speaks HTTP, and rows
+ * travel as RowBinary. The SQL is what both 18.16 and current versions take. */
+#pragma once
+
+#include <curl/curl.h>
+
+#include "collector/ingest/unpack.h"
+#include "collector/store/backend.h"
+#include "common/cursor.h"
+
+enum {
+    CLICKHOUSE_SERVERS_MAX = 256,
+    /* `day` is 16 bits of days since 1970, of which old servers take those up to 2105. */
+    CLICKHOUSE_DAY_MAX = 49000,
+};
+
+struct clickhouse_server {
+    char *url;  /* up to its parameters */
+    char *name; /* without the password */
+};
+
+/* What a write has gathered. */
+struct clickhouse_write {
+    struct dictionary known;     /* batches that have been asked about, or added */
+    size_t looked_up;            /* how many of them */
+    struct dictionary stretches; /* for each of their sequences, a buffer of first and last numbers */
+    struct dictionary days;
+    struct buffer words;
+    struct buffer chunks;
+    struct buffer batches;
+};
+
+struct clickhouse {
+    struct store base;
+    CURL *curl;
+    struct clickhouse_server servers[CLICKHOUSE_SERVERS_MAX];
+    size_t server_count;
+    size_t current;
+    bool pinned; /* to the current server; otherwise the next is tried if it cannot be reached */
+    char database[65];
+    bool clustered;
+    struct unpacker unpacker;
+    struct clickhouse_write write;
+    struct dictionary sent_words; /* the day and the id */
+    int64_t words_since_ns;
+    int64_t tidied_ns;
+};
+
+static inline struct clickhouse *clickhouse_of(struct store *store)
+{
+    return (struct clickhouse *)store;
+}
+
+static inline int64_t clickhouse_day(int64_t time_ns)
+{
+    return LESSER(GREATER(time_ns / STORE_DAY_NS, 0), CLICKHOUSE_DAY_MAX);
+}
+
+int clickhouse_connect(struct clickhouse *store, const char *urls, struct error *error);
+void clickhouse_disconnect(struct clickhouse *store);
+
+/* Appends SQL. ?i takes an int64_t, ?u a uint64_t, ?t text, ?b WireBytes and ?s more SQL. A table's name that
+ * ends in @ is the whole cluster's, and # is the database. */
+void clickhouse_print(const struct clickhouse *store, struct buffer *sql, const char *format, ...);
+
+/* Runs SQL that is written in the same way, and gives a cursor over the rows, which are kept in `answer`.
+ * That may be NULL. */
+struct cursor clickhouse_query(struct clickhouse *store, struct buffer *answer, const char *format, ...);
+
+/* Sends rows, if there are any, and empties the buffer. They are on every shard when it returns. */
+void clickhouse_insert(struct clickhouse *store, const char *table, struct buffer *rows);
+
+/* Whether there is another row. An answer that ended within the last one fails the store. */
+bool clickhouse_more(struct clickhouse *store, const struct cursor *rows);
+
+uint64_t row_length(struct cursor *rows); /* of an array or a string */
+WireBytes row_bytes(struct cursor *rows);
+const char *row_text(struct cursor *rows, struct buffer *text);
+
+static inline int64_t row_number(struct cursor *rows)
+{
+    return (int64_t)cursor_u64(rows);
+}
+
+void row_put_length(struct buffer *rows, uint64_t length);
+void row_put_bytes(struct buffer *rows, WireBytes bytes);
+#define ROW_PUT(rows, type, value) buffer_append(rows, &(type){(type)(value)}, sizeof(type))
+
+/* Appends the conditions that a selection's range puts on `batches`. */
+void clickhouse_print_range(const struct clickhouse *store, struct buffer *sql,
+                            const struct store_selection *selection);
+
+/* A label as `batches` holds it. */
+void clickhouse_label(struct buffer *label, const char *key, const json_t *value);
+
+/* Appends the sample columns of a row of `batches`, and to the write the words that they refer to. */
+void clickhouse_put_samples(struct clickhouse *store, WireBytes body, int64_t day);
+
+/* The members of struct backend. */
+#define CLICKHOUSE_PROVIDES(name) __typeof__(*((struct backend *)0)->name) clickhouse_##name
+CLICKHOUSE_PROVIDES(end_write);
+CLICKHOUSE_PROVIDES(expect);
+CLICKHOUSE_PROVIDES(put);
+CLICKHOUSE_PROVIDES(runs);
+CLICKHOUSE_PROVIDES(batches);
+CLICKHOUSE_PROVIDES(batch);
+CLICKHOUSE_PROVIDES(profiles);
+CLICKHOUSE_PROVIDES(spans);
+CLICKHOUSE_PROVIDES(tally);
+CLICKHOUSE_PROVIDES(items_between);
+CLICKHOUSE_PROVIDES(table);
+CLICKHOUSE_PROVIDES(table_chunks);
+CLICKHOUSE_PROVIDES(tidy);

@@ -1,0 +1,96 @@
+/* Copies a folder's store to ClickHouse: the finest nodes that it has, its marks, and its tables. Rows keep
+ * their identities, so a copy that was cut short can be run again. */
+#include "collector/sqlite/nodes.h"
+
+struct copying {
+    struct database *store;
+    struct store *target;
+    int64_t batches;
+};
+
+static void copy_node(struct copying *copying, const struct sender *sender, const struct node *node)
+{
+    sqlite3_stmt *body = node_body(copying->store, node);
+    clickhouse_add(copying->target, sender, &node->stretch, body ? database_blob(body, 0) : (WireBytes){0});
+    sqlite3_reset(body);
+    copying->batches += node->stretch.first < 0 ? 0 : node->stretch.sequence - node->stretch.first + 1;
+}
+
+static void copy_forest(struct copying *copying, const struct forest *forest, const struct sender *sender)
+{
+    struct buffer nodes = {0};
+    struct reach reach = REACH_ALL;
+    struct node mark;
+    reach.grain_ns = 0;
+    if (forest_root_from(forest, 0, &mark) && mark.stretch.first < 0)
+        copy_node(copying, sender, &mark);
+    forest_cover(forest, &reach, &nodes);
+    for (size_t i = 0; i < BUFFER_COUNT(&nodes, struct node) && !copying->target->failed; i++)
+        copy_node(copying, sender, &BUFFER_ITEMS(&nodes, struct node)[i]);
+    buffer_free(&nodes);
+}
+
+static void copy_runs(struct copying *copying)
+{
+    sqlite3_stmt *rows = database_query(
+        copying->store, "SELECT id, device, uid, description, received_ns, closed FROM runs", "");
+    while (!copying->target->failed && database_row(copying->store, rows)) {
+        json_t *description = json_loads((const char *)sqlite3_column_text(rows, 3), 0, NULL);
+        struct sender sender = {.device = (const char *)sqlite3_column_text(rows, 1),
+                                .run = database_blob(rows, 2),
+                                .description = description,
+                                .received_ns = sqlite3_column_int64(rows, 4),
+                                .closed = sqlite3_column_int(rows, 5)};
+        for (; sender.class < BATCH_CLASSES; sender.class ++)
+            copy_forest(copying,
+                        &(struct forest){copying->store, sqlite3_column_int64(rows, 0), sender.class},
+                        &sender);
+        json_decref(description);
+    }
+    sqlite3_reset(rows);
+}
+
+/* A whole table may have outlasted its run, so it goes under its digest. One chunk carries the table's sums.
+ */
+static void copy_tables(struct copying *copying)
+{
+    sqlite3_stmt *rows =
+        database_query(copying->store,
+                       "SELECT iif(whole, '', coalesce(device, '')), iif(whole, source || ' ' || digest, "
+                       "uid), class, build_id, first,"
+                       " position, source, digest, symbols, expected, bytes,"
+                       " position = (SELECT min(position) FROM chunks WHERE owner = tables.id)"
+                       " FROM tables CROSS JOIN chunks ON owner = tables.id LEFT JOIN runs ON runs.id = run",
+                       "");
+    while (!copying->target->failed && database_row(copying->store, rows)) {
+        bool carries = sqlite3_column_int(rows, 11);
+        clickhouse_add_chunk(
+            copying->target,
+            &(struct sender){.device = (const char *)sqlite3_column_text(rows, 0),
+                             .run = database_blob(rows, 1),
+                             .class = sqlite3_column_int(rows, 2)},
+            &(struct table_chunk){.build_id = database_blob(rows, 3),
+                                  .first = sqlite3_column_int64(rows, 4),
+                                  .position = sqlite3_column_int64(rows, 5),
+                                  .source = sqlite3_column_int64(rows, 6),
+                                  .digest = carries ? (uint64_t)sqlite3_column_int64(rows, 7) : 0,
+                                  .symbols = carries ? sqlite3_column_int64(rows, 8) : 0,
+                                  .expected = sqlite3_column_int64(rows, 9),
+                                  .body = database_blob(rows, 10)});
+    }
+    sqlite3_reset(rows);
+}
+
+int store_copy_to_clickhouse(struct store *store, struct store *target, int64_t *batches, struct error *error)
+{
+    struct copying copying = {database_of(store), target, 0};
+    int result = store_begin_write(target, error);
+    if (result == 0) {
+        store_begin_read(store);
+        copy_tables(&copying);
+        copy_runs(&copying);
+        result = store_end_read(store, error);
+    }
+    *batches = copying.batches;
+    return store_end_write(target, result, error);
+}

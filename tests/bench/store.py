@@ -1,0 +1,143 @@
+"""The collector's figures, with SQLite. The fleet is played from a recording of a moderately busy machine.
+
+STORE_BENCH_DEVICES=10 makes it small, and STORE_BENCH_CLICKHOUSE=1 also measures Debian's ClickHouse.
+"""
+
+import json
+import os
+import re
+import sqlite3
+import statistics
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import wire
+from clickhouse import Cluster
+from figures import MIB, cpu_ns, show, spread
+from harness import COLLECTOR, ROOT, Collector, Lab, run
+from stored import DAY, FLEET, NOW, Store, stamp
+
+DEVICES = int(os.environ.get("STORE_BENCH_DEVICES", 100))
+BATCHES_A_DAY = DAY // 10
+# Neither end of a range is on the edge of a roll-up.
+END = NOW // DAY * DAY - DAY + 14 * 3600 + 27 * 60 + 23
+WORK = """while :; do gcc -O2 -D_GNU_SOURCE -I. -c common/text.c -o "$0.o"; find /usr/include -name '*.h' | sort | gzip >"$0.gz"; sleep 2; done"""
+
+
+def record(lab: Lab) -> Path:
+    work = lab.start("sh", "-c", WORK, lab.folder / "work", cwd=ROOT)
+    agent = lab.agent("--unwind", "fp", "--duration", "30s")
+    agent.process.wait()
+    os.killpg(work.pid, 15)
+    work.wait()
+    return agent.output
+
+
+def play(collector: Collector, recording: Path, devices: int, batches: int, *seconds: int) -> dict:
+    return json.loads(run(FLEET, recording, collector.port, 0, devices, batches, END, *seconds).stderr)
+
+
+def ingest(lab: Lab, recording: Path) -> None:
+    collector = lab.collector("ingest")
+    sent = play(collector, recording, 200 * DEVICES, 1000, 15)
+    count = sent["batches"]
+    rate = count / sent["seconds"]
+    peak = int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{collector.process.pid}/status").read_text())[1]) << 10
+    show("A batch of the played fleet", f"{sent['bytes'] // count} bytes", f"{sent['samples'] // count} samples in {sent['rows'] // count} rows")
+    show(f"Durable ingest, {200 * DEVICES:,} devices", f"{rate:.0f} batches/s", f"{cpu_ns([collector.process.pid]) / count / 1000:.0f} us of CPU each", "2,000", rate >= 2000)
+    show("The collector's peak RSS", f"{peak / MIB:.0f} MiB", "", "256", peak < 256 * MIB)
+    collector.stop()
+
+
+def milliseconds(collector: Collector, query: str, times: int) -> list[float]:
+    """The first answer loads the symbol tables, and is not timed."""
+    found = []
+    for _ in range(times + 1):
+        began = time.monotonic()
+        status, body = wire.request(collector, "GET", f"/api/v1/profile?format=folded&{query}".replace("+", "%2B"))
+        assert status == 200 and body, body
+        found.append(1000 * (time.monotonic() - began))
+    return found[1:]
+
+
+def fill(lab: Lab, store: Store, recording: Path, first: int, count: int) -> tuple[int, float]:
+    """Rolls up beside the import, as a server does. Returns the bytes sent, and the CPU seconds of rolling up."""
+    rolling = 0.0
+    with ThreadPoolExecutor(1) as pool:
+        jobs = [pool.submit(store.fill, recording, 1, BATCHES_A_DAY, END, device) for device in range(first, first + count)]
+        while True:
+            done = all(job.done() for job in jobs)
+            process = lab.start(COLLECTOR, "compact", *store.flags)
+            _, process.returncode, usage = os.wait4(process.pid, 0)
+            assert process.returncode == 0
+            rolling += usage.ru_utime + usage.ru_stime
+            if done:
+                return sum(job.result()["bytes"] for job in jobs), rolling
+            time.sleep(0.5)
+
+
+def queries(lab: Lab, recording: Path) -> None:
+    store = Store("--data", lab.folder / "fleet")
+    tables = [batch for batch in wire.split(recording.read_bytes()) if batch.kind == wire.SYMBOLS]
+    store.put(*tables)
+
+    def size() -> int:
+        return (lab.folder / "fleet/perfmote.db").stat().st_size
+
+    empty = size()
+    hour = f"device=box-0&from={stamp(END - 7200)}&to={stamp(END - 3600)}"
+    day = f"from={stamp(END - DAY + 600)}&to={stamp(END - 30)}"
+    few = max(DEVICES // 10, 1)
+    sent, rolling = fill(lab, store, recording, 0, few)
+    collector = lab.collector("fleet")
+    small = milliseconds(collector, hour, 21), milliseconds(collector, f"device=box-0&{day}", 21)
+    collector.stop()
+    more, rolling_more = fill(lab, store, recording, few, DEVICES - few)
+    collector = lab.collector("fleet")
+    large = milliseconds(collector, hour, 21), milliseconds(collector, f"device=box-0&{day}", 21)
+    whole = milliseconds(collector, day, 5)
+    collector.stop()
+    show("Rolling up, all levels", f"{(rolling + rolling_more) / DEVICES / BATCHES_A_DAY * 1e6:.0f} us of CPU a batch")
+    show("Flame graph, a device's hour (ms)", spread(large[0], 1), "", "100", statistics.median(large[0]) < 100)
+    show(f"Flame graph, {DEVICES} devices' day (ms)", spread(whole, 0), "", "2,000", statistics.median(whole) < 2000)
+    for name, before, after in zip(("hour", "day"), small, large):
+        ratio = statistics.median(after) / statistics.median(before)
+        show(f"Ten times the data, a device's {name}", f"{ratio:.2f} times as long", f"{spread(before, 1)} ms before", "1.5", ratio <= 1.5)
+    show("Disk, a device-day with its detail", f"{(size() - empty) / DEVICES / MIB:.1f} MiB", f"as sent: {(sent + more) / DEVICES / MIB:.1f} MiB")
+    store.compact("--keep-detail", "0")
+    with sqlite3.connect(lab.folder / "fleet/perfmote.db") as database:
+        (free,) = database.execute("SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size").fetchone()
+    show("Disk, a device-day rolled up", f"{(size() - free - empty) / DEVICES / MIB:.2f} MiB")
+
+
+def on_clickhouse(lab: Lab, recording: Path) -> None:
+    cluster = Cluster(lab)
+    flags = cluster.new_store()
+    collector = lab.collector("cluster", flags=(*flags, "--device-rate", "off"))
+    servers = [server.pid for server in cluster.servers]
+
+    def spent(pids: list[int]) -> float:
+        """With that of threads which have ended."""
+        fields = [Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split() for pid in pids]
+        return sum(int(each[11]) + int(each[12]) for each in fields) / os.sysconf("SC_CLK_TCK")
+
+    idle = spent(servers)
+    sent = play(collector, recording, DEVICES, 360)
+    count = sent["batches"]
+    show("ClickHouse: ingest, two shards", f"{count / sent['seconds']:.0f} batches/s", f"{sent['rows'] // count} rows, {sent['bytes'] // count} bytes each")
+    show("ClickHouse: CPU a batch", f"{(spent(servers) - idle) / count * 1e6:.0f} us", f"collector: {spent([collector.process.pid]) / count * 1e6:.0f} us")
+    disk = sum(int(cluster.sql("SELECT sum(bytes_on_disk) FROM system.parts WHERE active", number)) for number in range(2))
+    show("ClickHouse: disk a batch", f"{disk // count} bytes")
+    idle = spent(servers)
+    whole = milliseconds(collector, "", 2)
+    show(f"ClickHouse: {DEVICES} devices' hour (ms)", spread(whole, 0), f"{(spent(servers) - idle) / 3 / count * 1e6:.0f} us of CPU a batch")
+    show("ClickHouse: a device's hour (ms)", spread(milliseconds(collector, "device=box-0", 5), 0))
+
+
+def store(lab: Lab) -> None:
+    recording = record(lab)
+    ingest(lab, recording)
+    queries(lab, recording)
+    if os.environ.get("STORE_BENCH_CLICKHOUSE"):
+        on_clickhouse(lab, recording)
