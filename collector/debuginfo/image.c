@@ -198,16 +198,28 @@ static struct source_lines *lines_of(struct image *image)
     return &image->lines;
 }
 
-/* The symbol table knows the public name, malloc for __GI___libc_malloc. DWARF knows which function a
- * compiler's piece, such as parse.cold or parse.constprop.0, is of. */
-static const char *choose_name(struct image *image, const char *symbol, const char *described)
+/* Where a compiler's suffix starts, as in parse.cold. Rust's older names have pairs of dots within them. */
+static size_t size_without_suffix(const char *symbol)
 {
-    if (!strchr(symbol, '.') || !*described)
+    size_t size = strcspn(symbol, ".");
+    while (symbol[size] && symbol[size + 1] == '.')
+        size += 2 + strcspn(symbol + size + 2, ".");
+    return size;
+}
+
+/* DWARF's name for the function, but for two cases that the symbol table knows better: a library's internal
+ * alias, such as __GI___libc_malloc, and a C++ name that DWARF has without its scope. */
+static const char *choose_name(struct image *image, const char *symbol, const struct source_place *place)
+{
+    const char *described = place->frames[0].name;
+    if (!*described)
         return symbol;
-    if (!name_is_mangled(symbol) || name_is_mangled(described))
+    if (name_is_mangled(described) || (!name_is_mangled(symbol) && *described != '_'))
         return described;
+    const char *whole = symbol_table_find(&image->symbols, place->entry).name;
+    symbol = whole ? whole : symbol;
     image->name.size = 0;
-    buffer_append(&image->name, symbol, strcspn(symbol, "."));
+    buffer_append(&image->name, symbol, size_without_suffix(symbol));
     return buffer_text(&image->name);
 }
 
@@ -227,7 +239,7 @@ void image_place(struct image *image, const struct question *question, struct pl
     if (symbol.name) {
         if (!place->count)
             place->frames[place->count++] = (struct source_frame){"", "", "", 0};
-        place->frames[0].name = choose_name(image, symbol.name, place->frames[0].name);
+        place->frames[0].name = choose_name(image, symbol.name, place);
         place->start = symbol.offset;
         place->end = symbol.offset + symbol.size;
     }

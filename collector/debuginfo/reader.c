@@ -1,7 +1,6 @@
 #include "collector/debuginfo/reader.h"
 
 #include <fcntl.h>
-#include <libiberty/demangle.h>
 #include <malloc.h>
 #include <poll.h>
 #include <signal.h>
@@ -12,15 +11,15 @@
 #include <unistd.h>
 
 #include "agent/linux/files.h"
+#include "collector/debuginfo/demangle.h"
 #include "collector/debuginfo/image.h"
 #include "collector/debuginfo/reader_link.h"
 #include "common/cursor.h"
-#include "common/text.h"
 
 enum {
     OPEN_FILES_MAX = 192, /* each may take four descriptors */
     IDLE_MS = 600 * 1000,
-    FILE_CPU_MS = 60 * 1000, /* for one question, after which the kernel ends the process */
+    FILE_CPU_MS = 60 * 1000, /* for one question */
     NAME_CPU_MS = 200,
 };
 
@@ -88,14 +87,20 @@ static void append_text(struct buffer *answer, const char *text)
     buffer_append(answer, "", 1);
 }
 
-/* A dynamic symbol's version is no part of the mangling. */
+/* 0 lifts the limit. Past it, the kernel ends the process. */
+static void limit_cpu(int limit_ms)
+{
+    setitimer(ITIMER_PROF, &(struct itimerval){.it_value = {limit_ms / 1000, limit_ms % 1000 * 1000}}, NULL);
+}
+
 static void append_demangled(struct buffer *answer, const char *name)
 {
-    char *bare = name_is_mangled(name) ? strndup(name, strcspn(name, "@")) : NULL;
-    char *plain = bare ? cplus_demangle(bare, DMGL_AUTO | DMGL_PARAMS | DMGL_ANSI) : NULL;
-    append_text(answer, plain && *plain ? plain : name);
-    free(plain);
-    free(bare);
+    char plain[ANSWER_TEXT_MAX + 1];
+    if (name_is_mangled(name)) {
+        limit_cpu(NAME_CPU_MS);
+        name = demangle(name, plain) ? plain : name;
+    }
+    append_text(answer, name);
 }
 
 static void append_frame(struct buffer *answer, const struct source_frame *frame)
@@ -134,8 +139,7 @@ static void answer_question(struct reader *reader)
     cursor_read(&cursor, &question, sizeof(question));
     const char *path = cursor_string(&cursor);
     const char *shared_path = cursor_string(&cursor);
-    int limit_ms = question.kind == ASK_DEMANGLED ? NAME_CPU_MS : FILE_CPU_MS;
-    setitimer(ITIMER_PROF, &(struct itimerval){.it_value = {limit_ms / 1000, limit_ms % 1000 * 1000}}, NULL);
+    limit_cpu(FILE_CPU_MS);
     reader->questions++;
     reader_message_begin(&reader->answer);
     struct image *image;
@@ -147,7 +151,7 @@ static void answer_question(struct reader *reader)
         answer_place(&reader->answer, image, &question);
     else if (image)
         image_code(image, &question, &reader->answer);
-    setitimer(ITIMER_PROF, &(struct itimerval){0}, NULL);
+    limit_cpu(0);
 }
 
 /* It ends with the collector and not by the terminal's signals, and is the first to go if memory runs out. */

@@ -226,6 +226,7 @@ void source_lines_find(struct source_lines *lines, uint64_t address, struct sour
     if (function) {
         place->start = function->start;
         place->end = function->end;
+        dwarf_ranges(&function->die, 0, &(Dwarf_Addr){0}, &place->entry, &(Dwarf_Addr){0});
         frame->name = name_of(&function->die);
         for (Dwarf_Die scope = function->die; find_inlined(&scope, address, place, &scope, 0);) {
             set_call_site(frame, &scope);

@@ -17,6 +17,7 @@ struct source_frame {
 struct source_place {
     uint64_t start; /* of the piece of the function; both are 0 if there is none */
     uint64_t end;
+    uint64_t entry; /* the start of its first piece */
     uint64_t same_until;
     size_t count;
     struct source_frame frames[PLACE_FRAMES_MAX]; /* outermost first */

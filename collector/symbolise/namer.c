@@ -285,13 +285,18 @@ bool function_in_program(const struct function *function, const char *wanted)
                                   strcmp(function->name, wanted) == 0);
 }
 
+/* Only a template's name has its return type in front. */
 bool function_name_matches(const char *name, const char *wanted)
 {
+    static const char *const endings[] = {"(",      "[abi:",  ".cold",      ".constprop.",
+                                          ".isra.", ".llvm.", ".lto_priv.", ".part."};
     size_t size = strlen(wanted);
     for (const char *at = name; size && (at = strstr(at, wanted)); at++) {
-        bool starts_name = at == name || (at[-1] == ' ' && (at[size] == '(' && strchr(wanted, '<')));
-        if (starts_name && (!at[size] || at[size] == '(' || text_after(at + size, "[abi:")))
-            return true;
+        if (at != name && (at[-1] != ' ' || at[size] != '(' || wanted[size - 1] != '>'))
+            continue;
+        for (size_t i = 0; i < COUNT_OF(endings); i++)
+            if (!at[size] || text_after(at + size, endings[i]))
+                return true;
     }
     return false;
 }

@@ -93,5 +93,6 @@ uint8_t namer_marks(const struct namer *namer, uint32_t function);
 /* Whether it is the BPF program that a user has named, or is part of it. */
 bool function_in_program(const struct function *function, const char *wanted);
 
-/* Whether a user means this name, who may leave out a C++ function's parameters and return type. */
+/* Whether a user means this name, who may leave out a compiler's suffix, and a C++ function's parameters and
+ * return type. */
 bool function_name_matches(const char *name, const char *wanted);

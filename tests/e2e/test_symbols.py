@@ -20,7 +20,7 @@ BUILDS = {
     "pie": ("gcc", "", "objcopy"),
     "fixed": ("gcc", "-no-pie -gdwarf-4", "eu-strip"),
     "static": ("gcc", "-static", "objcopy"),
-    "lto": ("gcc", "-flto", "objcopy"),
+    "lto": ("gcc", "-flto -gdwarf-4", "objcopy"),
     "moved": ("gcc", "-no-pie -Wl,-Ttext=0x834560", "objcopy"),
     "no-id": ("gcc", "-Wl,--build-id=none", "cp"),
     "lld": ("clang", "-fuse-ld=lld", "objcopy"),
@@ -28,6 +28,9 @@ BUILDS = {
     "lld-static": ("clang", "-fuse-ld=lld -static", "llvm-objcopy"),
 }
 INLINED = through("digest", "stir", "mix")
+# In one, each template argument is the one before it, twice. The other binds 62 to the 9th lifetimes, and prints none.
+DOUBLING = "_Z1f1AIiiE" + "".join(f"S_IS{digit}_S{digit}_E" for digit in "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ")
+ENDLESS = "_RNvMINvC1a1bFGzzzzzzzzz_EuEh1f"
 
 
 @pytest.fixture(scope="module")
@@ -184,14 +187,21 @@ def test_cpp_and_rust_names_are_demangled_from_a_box_and_from_a_debug_file(lab, 
         assert samples(agent.rows("annotate", "--function", short, "--symbols", symbols)) > 10
 
 
-def test_a_name_that_the_demangler_cannot_finish_is_shown_as_it_is(lab):
-    """Each template argument is the one before it, twice."""
-    digits = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"
-    name = "_Z1f1AIiiE" + "".join(f"S_IS{digit}_S{digit}_E" for digit in digits)
-    (lab.folder / "made").write_bytes(bytes(made_batches.measurements()) + bytes(made_batches.chunk(name, 48)))
-    assert Source("--file", lab.folder / "made").profile()[0]["stack"] == ["app+0x20", "app+0x20"]
+@pytest.mark.parametrize("name", [DOUBLING, ENDLESS], ids=["doubling", "endless"])
+def test_a_name_that_the_demangler_cannot_finish_is_shown_as_it_is(lab, name):
     (lab.folder / "made").write_bytes(bytes(made_batches.measurements()) + bytes(made_batches.chunk(name, 24)))
     assert Source("--file", lab.folder / "made").profile()[0]["stack"] == [name, name]
+
+
+def test_a_file_that_ends_its_reader_loses_its_lines_and_keeps_its_names(lab, symbols):
+    program = build(lab.folder / "program", f"-Dstir={ENDLESS}")
+    split(program, lab.folder / "stripped", symbols / "debug")
+    offsets = [offset_of(code_segments(program), address) for address in functions(program)["digest.constprop.0"]]
+    made = samples_at(lab.folder / "made", build_id(program), offsets)
+    result = run(COLLECTOR, "query", "profile", *made.flags, "--symbols", symbols, "--format", "folded")
+    assert result.stderr.count("debug gives no lines") == 1
+    assert "app;digest.constprop.0 " in result.stdout and "made+" not in result.stdout
+    assert samples(made.profile("--symbols", symbols, "--function", "digest")) == len(offsets)
 
 
 def test_annotate_lays_a_functions_samples_over_its_lines_and_its_code(lab, firmware, symbols):

@@ -14,7 +14,7 @@
 #include "tests/fuzz/fuzz.h"
 
 static const char *const kinds[] = {"devices", "profile",  "counters", "events",
-                                    "health",  "annotate", "branches"};
+                                    "health",  "annotate", "modules",  "branches"};
 static const char *const formats[] = {"top", "json", "folded", "pprof"};
 static const char *const filters[][2] = {{"idle", "yes"},  {"per-cpu", "yes"}, {"weight", "yes"},
                                          {"cgroup", "/a"}, {"comm", "app"},    {"program", "burn"},

@@ -1,8 +1,8 @@
 """Kernel set-ups that only a guest may be given: modules, sysctls, other cgroup hierarchies, fewer features."""
 
 import pytest
-from board import ARM64_KERNELS, X86_KERNEL
-from harness import samples, through
+from board import ARM64_KERNELS, X86_KERNEL, add_module
+from harness import Source, run, samples, through
 
 # pktgen's thread sends from one end of a veth pair, and the other end receives in softirq.
 PACKETS = """
@@ -27,6 +27,24 @@ def test_functions_in_kernel_modules_are_named(packets):
     assert samples(rows, through("pktgen_thread_worker")) > 0.8 * samples(rows) > 100
     assert samples(rows, through("veth_xmit")) > 0
     assert [name for row in rows for name in row["stack"] if "+0x" in name or name == "[kernel]"] == []
+
+
+def test_a_modules_own_file_gives_the_names_that_kallsyms_does(packets, request, tmp_path):
+    """The file's symbols get a prefix, to show where each name came from."""
+    modules: dict[str, bytes] = {}
+    for name in "pktgen", "veth":
+        add_module(modules, request.node.callspec.params["packets"], name)
+        (tmp_path / f"{name}.ko").write_bytes(modules[name])
+        run("llvm-objcopy", "--prefix-symbols=file:", tmp_path / f"{name}.ko")
+
+    def names(*flags):
+        rows = Source("--data", packets.collector.data, "--device", packets.name).profile("--lines", *flags)
+        return {(frame["module"], frame["offset"]): frame["function"] for row in rows for frame in row["frames"]
+                if frame["module"] in ("pktgen", "veth")}
+
+    on_box = names()
+    assert len(on_box) > 10
+    assert names("--symbols", tmp_path) == {place: name if name == "[plt]" else f"file:{name}" for place, name in on_box.items()}
 
 
 def test_received_packets_are_in_softirq_context(packets):
