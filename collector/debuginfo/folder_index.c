@@ -80,6 +80,10 @@ static bool learn_facts(struct scan *scan, const char *path, uint64_t stamp, str
         memcpy(facts, scan->answer.bytes, sizeof(*facts));
     else
         log_warning("%s gives no names: it is damaged, or still being written", path);
+    if (facts->dwarf_unreadable)
+        log_warning("%s gives no lines: libdw cannot read its compression; run objcopy "
+                    "--compress-debug-sections=zlib on it",
+                    path);
     return true;
 }
 

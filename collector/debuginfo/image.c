@@ -1,6 +1,7 @@
 #include "collector/debuginfo/image.h"
 
 #include <elfutils/libdwelf.h>
+#include <elfutils/version.h>
 #include <unistd.h>
 
 #include "agent/linux/elf_file.h"
@@ -63,6 +64,13 @@ static enum file_grade grade_of(const GElf_Shdr *header, const char *name)
                                            : GRADE_NONE;
 }
 
+static bool is_readable(Elf_Scn *section)
+{
+    GElf_Chdr compression;
+    return _ELFUTILS_PREREQ(0, 189) || !gelf_getchdr(section, &compression) ||
+           compression.ch_type == ELFCOMPRESS_ZLIB;
+}
+
 struct file_facts image_facts(const struct image *image)
 {
     struct file_facts facts = {.has_code = !image->header.e_shoff};
@@ -70,7 +78,11 @@ struct file_facts image_facts(const struct image *image)
     for (Elf_Scn *section = NULL;
          (section = elf_nextscn(image->elf, section)) && gelf_getshdr(section, &header);) {
         const char *name = section_name(image->elf, &header);
-        facts.grade = GREATER(facts.grade, grade_of(&header, name));
+        enum file_grade grade = grade_of(&header, name);
+        if (grade == GRADE_DWARF && !is_readable(section))
+            facts.dwarf_unreadable = true;
+        else
+            facts.grade = GREATER(facts.grade, grade);
         facts.has_code |= header.sh_flags & SHF_EXECINSTR && header.sh_type == SHT_PROGBITS;
         if (strcmp(name, ".gnu_debugaltlink") == 0)
             read_shared_id(&facts.shared_id, section);
@@ -184,6 +196,19 @@ void image_load(struct image *image, int module_kind, int shared_fd)
         segments_of_program(&image->segments, image->elf);
 }
 
+/* Left to itself, libdw takes whatever is at the path that the file names, which may be of another build. */
+static bool has_wrong_shared_file(const struct image *image)
+{
+    Dwarf *shared = dwarf_getalt(image->dwarf);
+    const void *bytes;
+    ssize_t size = shared ? dwelf_elf_gnu_build_id(dwarf_getelf(shared), &bytes) : 0;
+    struct build_id found = {0};
+    if (size > 0)
+        set_id(&found, bytes, (size_t)size);
+    struct build_id wanted = shared ? image_facts(image).shared_id : found;
+    return !build_id_equal(&found, &wanted);
+}
+
 static struct source_lines *lines_of(struct image *image)
 {
     if (image->has_lines)
@@ -193,7 +218,7 @@ static struct source_lines *lines_of(struct image *image)
     if (image->dwarf && image->shared_fd >= 0 &&
         (image->shared = dwarf_begin(image->shared_fd, DWARF_C_READ)))
         dwarf_setalt(image->dwarf, image->shared);
-    source_lines_init(&image->lines, image->dwarf);
+    source_lines_init(&image->lines, has_wrong_shared_file(image) ? NULL : image->dwarf);
     image->has_lines = true;
     return &image->lines;
 }

@@ -24,11 +24,13 @@ struct library {
     struct folder_index index;
     struct downloads downloads;
 
-    pthread_mutex_t lock; /* for what follows */
+    /* Each lock is for what follows it. With two, a slow file holds up no query whose answers are known. */
+    pthread_mutex_t reading;
     struct reader_link reader;
+    struct dictionary mishaps; /* by stamp: how many readers the file has ended */
+    pthread_mutex_t remembering;
     struct dictionary questions; /* the value is a struct remembered, in `answers` */
     struct buffer answers;
-    struct dictionary mishaps; /* by stamp: how many readers the file has ended */
 };
 
 int library_add_folder(void *folders, const char *value, struct error *error)
@@ -48,7 +50,8 @@ int library_open(struct library **library, const struct buffer *folders, bool pa
     opened->patient = patient;
     opened->questions.value_size = sizeof(struct remembered);
     opened->mishaps.value_size = sizeof(unsigned);
-    pthread_mutex_init(&opened->lock, NULL);
+    pthread_mutex_init(&opened->reading, NULL);
+    pthread_mutex_init(&opened->remembering, NULL);
     int code = downloads_start(&opened->downloads);
     if (!code)
         code = folder_index_start(&opened->index, BUFFER_ITEMS(folders, const char *),
@@ -79,16 +82,18 @@ int64_t library_begin_query(struct library *library)
     return library->patient ? INT64_MAX : monotonic_ns() + WAIT_NS;
 }
 
-static bool recall(const struct library *library, WireBytes key, struct buffer *answer)
+static bool recall(struct library *library, WireBytes key, struct buffer *answer)
 {
+    pthread_mutex_lock(&library->remembering);
     uint32_t number =
         library->answers.size ? intern_find(&library->questions.keys, key.data, key.len) : INTERN_FULL;
     answer->size = 0;
-    if (number == INTERN_FULL)
-        return false;
-    const struct remembered *remembered = dictionary_value(&library->questions, number);
-    buffer_append(answer, library->answers.bytes + remembered->start, remembered->size);
-    return true;
+    if (number != INTERN_FULL) {
+        const struct remembered *remembered = dictionary_value(&library->questions, number);
+        buffer_append(answer, library->answers.bytes + remembered->start, remembered->size);
+    }
+    pthread_mutex_unlock(&library->remembering);
+    return number != INTERN_FULL;
 }
 
 /* An empty answer is not kept: the file may only have been out of reach. */
@@ -96,6 +101,7 @@ static void remember(struct library *library, WireBytes key, const struct buffer
 {
     if (!answer->size)
         return;
+    pthread_mutex_lock(&library->remembering);
     if (library->answers.size + dictionary_bytes(&library->questions) > REMEMBERED_BYTES_MAX) {
         dictionary_free(&library->questions);
         buffer_free(&library->answers);
@@ -104,6 +110,7 @@ static void remember(struct library *library, WireBytes key, const struct buffer
                                            dictionary_add(&library->questions, key.data, key.len, NULL)) =
         (struct remembered){(uint32_t)library->answers.size, (uint32_t)answer->size};
     buffer_append(&library->answers, answer->bytes, answer->size);
+    pthread_mutex_unlock(&library->remembering);
 }
 
 /* A file that ends a reader is read without its DWARF from then on, and after a second not at all. */
@@ -125,12 +132,12 @@ static struct cursor ask(struct library *library, const struct question *questio
                          const char *shared_path, struct buffer *answer)
 {
     WireBytes key = wire_bytes(question, sizeof(*question));
-    pthread_mutex_lock(&library->lock);
     if (!recall(library, key, answer)) {
+        pthread_mutex_lock(&library->reading);
         ask_reader(library, *question, path, shared_path, answer);
+        pthread_mutex_unlock(&library->reading);
         remember(library, key, answer);
     }
-    pthread_mutex_unlock(&library->lock);
     return cursor_over(answer->bytes, answer->size);
 }
 
@@ -246,13 +253,13 @@ const char *library_demangle(struct library *library, const char *name, struct b
 {
     if (!library || !name_is_mangled(name) || strlen(name) > ANSWER_TEXT_MAX)
         return name;
-    pthread_mutex_lock(&library->lock);
     if (!recall(library, wire_text(name), buffer)) {
+        pthread_mutex_lock(&library->reading);
         if (reader_link_ask(&library->reader, &(struct question){.kind = ASK_DEMANGLED}, name, "", buffer) ==
             -EBADMSG)
             buffer_append(buffer, name, strlen(name) + 1);
+        pthread_mutex_unlock(&library->reading);
         remember(library, wire_text(name), buffer);
     }
-    pthread_mutex_unlock(&library->lock);
     return buffer->size ? buffer_text(buffer) : name;
 }

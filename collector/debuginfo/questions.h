@@ -44,6 +44,7 @@ struct file_facts {
     struct build_id shared_id; /* of the file into which dwz has moved some of the DWARF */
     uint8_t grade;
     bool has_code;
+    bool dwarf_unreadable;                        /* this libelf does not know its compression */
     uint32_t code_offsets[WIRE_CODE_OFFSETS_MAX]; /* if it has code */
 };
 

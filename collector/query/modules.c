@@ -81,8 +81,9 @@ static json_t *describe(struct query *query, const struct namer *namer, uint32_t
         return NULL;
     WireBytes id = namer_build_id(namer, number);
     const char *names;
+    enum file_grade grade = grade_of(query, module, id, &names);
     bool is_whole =
-        grade_of(query, module, id, &names) >= GRADE_SYMTAB && sum->unnamed.samples < sum->all.samples;
+        grade == GRADE_DWARF || (grade == GRADE_SYMTAB && sum->unnamed.samples <= sum->all.samples / 10);
     if (!query->request->all && (!id.len || !sum->unnamed.samples || is_whole))
         return NULL;
     char hex[2 * WIRE_BUILD_ID_MAX + 1];

@@ -66,7 +66,7 @@ void namer_init(struct namer *namer, struct store *store, struct symbol_cache *c
 void namer_free(struct namer *namer);
 size_t namer_bytes(const struct namer *namer);
 
-uint32_t namer_module(struct namer *namer, const WireModule *module);
+uint32_t namer_module(struct namer *namer, const WireModule *wire);
 WireBytes namer_build_id(const struct namer *namer, uint32_t module);
 
 /* A function, and then those that are inlined into it at one place. It lasts until the next is asked for. */

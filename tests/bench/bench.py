@@ -1,7 +1,7 @@
 """Usage: bench.py [PART]
 
 Measures the agent beside perf, in the same run and under the same load, and the collector's ingest.
-PART is one of accuracy, steady, storm, switches, bpf, replay, tls and ingest; without it, all of them run.
+PART is one of accuracy, steady, storm, switches, bpf, replay, symbols, tls and ingest; without it, all of them run.
 """
 
 import os
@@ -22,6 +22,7 @@ from harness import AGENT, CPUS, ROOT, WORKLOADS, Cgroups, Lab, run, samples, th
 from programs_bench import bpf  # noqa: E402
 from replay import replay  # noqa: E402
 from store import store  # noqa: E402
+from symbols_bench import symbols  # noqa: E402
 from uplink_bench import tls  # noqa: E402
 
 SMALL = "--memory", "3M", "--unwind", "fp"
@@ -157,7 +158,7 @@ def switches(lab: Lab) -> None:
 
 
 def main(only: list[str]) -> None:
-    parts: dict[str, Callable[[Lab], None]] = {part.__name__: part for part in (accuracy, steady, storm, switches, bpf, replay, tls, store)}
+    parts: dict[str, Callable[[Lab], None]] = {part.__name__: part for part in (accuracy, steady, storm, switches, bpf, replay, symbols, tls, store)}
     if not set(only) <= parts.keys():
         sys.exit(__doc__)
     print(f"{len(CPUS)} CPUs, Linux {os.uname().release}, {run('perf', '--version').stdout.strip()}; the agent has {' '.join(SMALL)}")

@@ -85,6 +85,20 @@ def test_functions_lines_and_inlined_frames_equal_those_of_addr2line(firmware, n
     assert found == addr2line(firmware.built / name, list(found))
 
 
+def test_the_three_to_one_workload_has_its_whole_chain_and_its_lines_from_the_collector_alone(lab, symbols):
+    built = build(lab.folder / "built", "-fomit-frame-pointer", "-fno-optimize-sibling-calls", "-fno-ipa-icf", source="../workloads/split.c")
+    agent = lab.agent("--frequency", "299", "--unwind", "auto", "--memory", "32M")
+    run(split(built, lab.folder / "firmware", symbols / "debug"), 1)
+    agent.stop()
+    rows = agent.profile("--comm", "firmware", "--lines", "--symbols", symbols)
+    heavy, light = (samples(rows, through("main", "run_round", leaf)) for leaf in ("heavy", "light"))
+    assert heavy > 1.5 * light > 0
+    segments = code_segments(built)
+    found = {address_of(segments, offset): chain for offset, chain in chains(rows, "firmware").items() if chain[0][2]}
+    assert {chain[0][0] for chain in found.values()} == {"main", "run_round", "heavy", "light"}
+    assert found == addr2line(built, list(found))
+
+
 @pytest.mark.parametrize("compiler, flags", [
     ("gcc", "-Wl,-z,noseparate-code"), ("gcc", "-static"), ("clang", "-fuse-ld=lld"), ("clang", "-fuse-ld=lld -no-pie -gdwarf-4"),
     ("aarch64-linux-gnu-gcc", ""), ("clang", "--target=aarch64-linux-gnu -fuse-ld=lld"),
@@ -141,10 +155,21 @@ def test_dwarf_that_dwz_has_shared_is_found_by_its_id(lab, symbols):
     program, other = build(lab.folder / "program"), build(lab.folder / "other", "-DDIGEST=other")
     segments, addresses = code_segments(program), own_addresses(program)
     expected = addr2line(program, addresses)
-    run("dwz", "-m", symbols / "shared", "-M", "/nowhere/shared", shutil.copy(program, symbols), other)
+    run("dwz", "-m", symbols / "shared", "-M", lab.folder / "shared", shutil.copy(program, symbols), other)
     made = samples_at(lab.folder / "made", build_id(program), [offset_of(segments, address) for address in addresses])
     found = chains(made.profile("--lines", "--symbols", symbols), "made")
     assert {address_of(segments, offset): chain for offset, chain in found.items()} == expected
+
+    (symbols / "shared").unlink()
+    run("dwz", "-m", lab.folder / "shared", *(build(lab.folder / name, "-Dstir=of_another_build", "-Dmix=m") for name in "ab"))
+    assert {(*row["stack"],) for row in made.profile("--symbols", symbols)} == {(name,) for name in functions(program) if re.match("main$|digest", name)}
+
+
+def test_dwarf_that_is_compressed_with_zstd_is_read_or_reported(firmware, symbols):
+    run("objcopy", "--compress-debug-sections=zstd", firmware.built / "pie", symbols / "pie")
+    result = run(COLLECTOR, "query", "profile", *firmware.bare.flags, "--symbols", symbols, "--comm", "pie", "--format", "folded")
+    assert ";digest" in result.stdout
+    assert (";stir;mix" in result.stdout) != ("--compress-debug-sections=zlib" in result.stderr)
 
 
 def test_vmlinux_is_read_from_stext(lab, symbols):

@@ -4,15 +4,19 @@ import pytest
 from board import ARM64_KERNELS, X86_KERNEL, add_module
 from harness import Source, run, samples, through
 
-# pktgen's thread sends from one end of a veth pair, and the other end receives in softirq.
+# pktgen's thread sends from one end of a veth pair, and the other end receives in softirq. A stopping agent sends
+# tables for only so long, which a busy host can outlast, so it runs until the collector has them.
 PACKETS = """
-start_agent --frequency 997
+start_agent --frequency 997 --interval 1s
 ip link add type veth
 ip link set veth0 up
 ip link set veth1 up
 echo add_device veth0 >/proc/net/pktgen/kpktgend_0
 echo count 0 >/proc/net/pktgen/veth0
 timeout 2 sh -c 'echo start >/proc/net/pktgen/pgctrl' || true
+for name in net_rx_action pktgen_thread_worker veth_xmit; do
+    until wget -qO- "$COLLECTOR/api/v1/profile?device=$BOARD&comm=kpktgend_0&format=folded" | grep -q $name; do sleep 0.5; done
+done
 stop_agent
 """
 
