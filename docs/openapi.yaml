@@ -805,6 +805,7 @@ components:
         memory_peak_bytes: { type: [integer, "null"] }
         cpu_ns: { type: [integer, "null"] }
         samples_unattributed: { type: integer }
+        stacks_truncated: { $ref: "#/components/schemas/Counts" }
         sideband_lost: { type: integer }
         throttles: { type: integer }
         events_seen: { type: integer }

@@ -5,7 +5,7 @@
 
 enum {
     WAYS = 4,
-    BLOCK_BITS = 8, /* a row is kept once for each block of code in which it is needed */
+    BLOCK_BITS = 9, /* a row is kept once for each block of code in which it is needed */
 };
 
 struct cached_file {

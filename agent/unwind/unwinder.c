@@ -13,6 +13,8 @@ enum {
 };
 
 enum {
+    AHEAD_BYTES = 512,
+    CACHE_LINE_BYTES = 64,
     FRAME_BYTES_MAX = 8 << 20,
     START_FRAME_BYTES = 64, /* musl's start-up code has less than this on the stack, and main adds to it */
 };
@@ -29,6 +31,7 @@ struct walk {
     uint64_t values[REGISTERS];
     uint64_t known; /* a bit for each of those */
     uint64_t copy_start;
+    size_t fetched;      /* of the copy */
     uint64_t first_link; /* where the kernel's chain started */
     size_t chained;      /* the next address in that chain, once the walk has left the copy */
     /* Of the newest frame. */
@@ -295,8 +298,20 @@ static bool is_at_process_start(const struct walk *walk)
     return false;
 }
 
+/* The copy is in no cache, and each word that is needed from it is known only after the one before. */
+static void read_ahead(struct walk *walk)
+{
+    const struct user_state *state = &walk->sample->state;
+    uint64_t reached = LESSER(walk->values[walk->machine->sp] - walk->copy_start, state->stack_bytes);
+    size_t end = LESSER(reached + AHEAD_BYTES, state->stack_bytes);
+    for (walk->fetched = GREATER(walk->fetched, reached); walk->fetched < end;
+         walk->fetched += CACHE_LINE_BYTES)
+        __builtin_prefetch(state->stack + walk->fetched);
+}
+
 static int step(struct walk *walk, struct row_cache *cache)
 {
+    read_ahead(walk);
     struct frame *frame = &walk->frames->at[walk->frames->count - 1];
     const struct unwind_row *row =
         walk->module

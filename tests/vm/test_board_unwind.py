@@ -53,6 +53,12 @@ def test_a_hard_stack_is_whole_on_arm64(tour, scene, build):
     assert_scene(tour.of(f"{scene[:4]}-{build}"), scene)
 
 
+def test_samples_did_land_in_plt_stubs_and_in_the_vdso_which_have_no_tables(tour):
+    in_stubs = [row for build in SCENE_BUILDS for row in tour.of(f"plt-{build}") if row["module"] == build and row["stack"][-2:-1] == ["scene_plt"]]
+    in_vdso = [row for build in SCENE_BUILDS for row in tour.of(f"vdso-{build}") if row["module"] == "[vdso]"]
+    assert in_stubs and in_vdso and all(row["stack"][0] == "_start" for row in in_stubs + in_vdso)
+
+
 @pytest.mark.parametrize("build", SCENE_BUILDS)
 def test_frame_records_carry_a_stack_past_the_copy_and_a_decoy_does_not(tour, build):
     linked = [row for row in tour.of(f"link-{build}") if user_stack(row)[-1] == "leaf"]
