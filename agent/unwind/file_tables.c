@@ -2,6 +2,8 @@
 
 #include <gelf.h>
 
+#include "agent/unwind/arm_prologue.h"
+
 static void locate_by_header(struct eh_frame *table, struct table_reader *reader, Elf *elf,
                              const GElf_Phdr *header)
 {
@@ -89,12 +91,23 @@ static void recognise(struct table_reader *reader, uint32_t offset, bool interru
     machine_recognise(reader->machine, code, interrupted, row);
 }
 
-/* Before version 15, clang describes no epilogue on ARM64: the row of a function's body runs to its end. */
-static bool may_hide_epilogue(const struct machine *machine, const struct unwind_row *row,
-                              struct row_span span, struct row_span function)
+/* Before version 15, clang describes no epilogue on ARM64, so the row of a function's body runs to its end.
+ * Its first row runs to the end of the prologue. */
+static bool is_coarse(const struct machine *machine, const struct unwind_row *row, struct row_span span,
+                      struct row_span function)
 {
-    return machine->has_link_register && span.end == function.end && row->cfa.offset &&
-           row->followed[FOLLOWED_RETURN].kind != RULE_UNDEFINED;
+    return machine->has_link_register && row->followed[FOLLOWED_RETURN].kind != RULE_UNDEFINED &&
+           (row->cfa.offset ? span.end == function.end
+                            : span.start == function.start && span.end != function.end);
+}
+
+static void refine(struct table_reader *reader, uint32_t offset, uint64_t pc, struct row_span span,
+                   struct unwind_row *row)
+{
+    size_t size = LESSER(pc - span.start, ARM_PROLOGUE_BYTES_MAX);
+    if (row->kind == ROW_RULES && row->cfa.base == reader->machine->sp && !row->cfa.offset &&
+        span.end - pc <= ARM_PROLOGUE_BYTES_MAX)
+        arm_prologue_apply(table_reader_view(reader, offset - size, size), row);
 }
 
 struct unwind_row file_tables_row(struct file_tables *tables, struct table_reader *reader, uint32_t offset,
@@ -113,11 +126,13 @@ struct unwind_row file_tables_row(struct file_tables *tables, struct table_reade
         if (!go_table_find(&tables->go, reader, tables->go_pivots, pc, &row, &span))
             eh_frame_find(&tables->eh_frame, reader, pc, &row, &span, &function);
         if (row.kind == ROW_RULES && !(row.flags & ROW_INTERRUPTS))
-            holds_for = ROW_FOR_CALL |
-                        (may_hide_epilogue(reader->machine, &row, span, function) ? 0 : ROW_FOR_INTERRUPTED);
+            holds_for =
+                ROW_FOR_CALL | (is_coarse(reader->machine, &row, span, function) ? 0 : ROW_FOR_INTERRUPTED);
     }
     uint8_t wanted = interrupted ? ROW_FOR_INTERRUPTED : ROW_FOR_CALL;
     if (!(holds_for & wanted)) {
+        if (holds_for)
+            refine(reader, offset, pc, span, &row);
         if (tables->code_count)
             recognise(reader, offset, interrupted, &row);
         span = (struct row_span){pc, pc + 1};

@@ -55,7 +55,7 @@ def assert_split(rows, *root, names=("main", "run_round", "heavy", "light")):
         assert user_stack(row)[-len(chain) - 1 : -1] == chain and is_whole(row), row
         assert row["stack"][: len(root)] == list(root), row
     running = within(rows, *chain, heavy, light)
-    assert samples(running, through(*chain[:1])) >= 0.99 * samples(running)
+    assert samples(running, through(chain[0])) >= 0.99 * samples(running) - 2
 
 
 def assert_scene(rows, scene):

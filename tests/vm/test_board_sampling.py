@@ -90,6 +90,7 @@ def test_the_default_configuration_runs_on_a_64_mb_board(lab):
     boot = rack.boot("mount_cgroup2; start_agent; split 2; stop_agent; grep oom_kill /proc/vmstat", memory_mb=64)
     health = boot.health()
     assert "oom_kill 0\n" in boot.output
-    assert samples(boot.profile(), through("main", "run_round", "heavy")) > 80
+    rows = boot.profile("--comm", "split")  # how many there are depends on how much of the time the host gave the board
+    assert samples(rows, through("main", "run_round", "heavy")) > 0.4 * samples(rows) > 8
     assert samples(boot.profile("--idle"), through("do_idle")) > 0
     assert health["samples_dropped"] == 0 and health["memory_peak_bytes"] <= health["memory_budget_bytes"] == 8 << 20
