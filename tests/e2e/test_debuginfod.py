@@ -5,7 +5,7 @@ import subprocess
 from types import SimpleNamespace
 
 import pytest
-from debug_files import build, line_with, split
+from debug_files import build, build_id, line_with, split
 from harness import COLLECTOR, Source, eventually, run, samples, through
 
 INLINED = through("digest", "stir", "mix")
@@ -67,9 +67,10 @@ def test_a_server_fetches_in_the_background_and_again_after_its_cache_is_cleaned
     collector = lab.collector(prefix=network.set)
     query = Inside(network.unset, *collector.flags)
     eventually(lambda: samples(query.profile(), INLINED) > 50)
-    run("rm", "-r", lab.folder / "cache")
+    cached = lab.folder / "cache" / build_id(release.served / "app") / "debuginfo"
+    cached.unlink()
     eventually(lambda: samples(query.profile(), INLINED) > 50)
-    assert list((lab.folder / "cache").glob("*/debuginfo"))
+    assert cached.exists()
     collector.stop()
 
 

@@ -1,11 +1,10 @@
 """A box identifies and names a program however it was linked, and wherever it runs."""
 
-import shutil
 import struct
 
 import pytest
 from debug_files import build, build_id, code_segments
-from harness import run, samples
+from harness import COLLECTOR, Source, end_group, run, samples
 
 VENDOR_ID = bytes(range(1, 21))
 
@@ -31,12 +30,17 @@ def box(shared_lab):
     build(top / "jailed", "-static", "-DDIGEST=hosts_name")
 
     agent = shared_lab.agent("--frequency", "997")
-    for program in programs:
-        run(program, 0.08)
-    run(shutil.which("chroot"), top / "jail", top / jailed.name, 0.08)
-    agent.stop()
-    agent.top = top
-    return agent
+    prisoner = shared_lab.start("chroot", top / "jail", top / jailed.name, 300)  # only it leads to its root
+    try:
+        for program in programs:
+            run(program, 0.08)
+        agent.stop()
+    finally:
+        end_group(prisoner)
+    run(COLLECTOR, "import", "--data", top / "data", agent.output)
+    stored = Source("--data", top / "data")
+    stored.top = top
+    return stored
 
 
 def identity(box, name):

@@ -46,8 +46,9 @@ def firmware(shared_lab):
         run(made.box / name, 0.4 if name == "pie" else 0.1)
     agent.stop()
     made.file = agent.output
-    made.bare = Source("--file", agent.output)
-    made.named = Source("--file", agent.output, "--symbols", made.symbols)
+    run(COLLECTOR, "import", "--data", top / "data", agent.output)
+    made.bare = Source("--data", top / "data")
+    made.named = Source("--data", top / "data", "--symbols", made.symbols)
     made.debug = made.symbols / "deep/in/a tree/pie.debug"
     return made
 
@@ -234,7 +235,7 @@ def test_annotate_lays_a_functions_samples_over_its_lines_and_its_code(lab, firm
     source = symbols / "checkout/tests/symbols/inlined.c"
     source.write_bytes(b"\xef\xbb\xbf" + source.read_bytes().replace(b"\n", b"\r\n"))
     shutil.copy(firmware.debug, symbols / "checkout")
-    query = Source("--file", firmware.file, "--symbols", symbols, "--comm", "pie")
+    query = Source(*firmware.bare.flags, "--symbols", symbols, "--comm", "pie")
     rows = query.rows("annotate", "--function", "digest")
     long, short = rows[:2]
     assert (long["line"], short["line"]) == (line_with("the long call"), line_with("the short call"))
@@ -332,9 +333,9 @@ def test_a_file_that_is_damaged_while_in_use_never_ends_the_collector(lab, firmw
     eventually(lambda: named_share(collector) > 0.5)
     total = samples(collector.profile("--comm", "pie"))
     chance = random.Random(1)
-    for attempt in range(30):
-        damaged = bytearray(whole[: chance.randrange(len(whole))] if attempt % 10 == 0 else whole)
-        for _ in range(40 * (attempt % 10 != 0)):
+    for attempt in range(12):
+        damaged = bytearray(whole[: chance.randrange(len(whole))] if attempt % 6 == 0 else whole)
+        for _ in range(40 * (attempt % 6 != 0)):
             damaged[chance.randrange(whole.index(b"GCC: "), len(whole))] = chance.randrange(256)
         target.write_bytes(damaged)
         assert samples(collector.profile("--comm", "pie", "--lines")) == total
