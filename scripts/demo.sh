@@ -93,6 +93,7 @@ else
     echo "This machine does not load BPF programs, so there are no lines to show."
 fi
 
+pids=("${pids[0]}") # the rest have ended, and their numbers may come to be others'
 if [ -t 1 ]; then
     printf '\nThe web page is at %s/ until you press Ctrl-C.\n' "$url"
     wait "${pids[0]}"

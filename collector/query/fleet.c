@@ -3,6 +3,7 @@
 #include "collector/query/named_profile.h"
 #include "collector/query/query.h"
 #include "collector/query/sampled_time.h"
+#include "common/clock.h"
 
 /* Loads are taken from the end of the range, as far back as this much device time reaches. */
 #define LOAD_DEVICE_NS (100000 * NS_PER_S)
@@ -75,9 +76,10 @@ static json_t *read_loads(struct query *query, size_t devices)
     struct query part = *query;
     part.request = &request;
     struct extent extent = extent_of(store, &request.selection);
+    int64_t end_ns = LESSER(extent.to_ns, clock_ns(CLOCK_REALTIME)); /* one box may be dated in the future */
     int64_t window_ns =
         GREATER(LOAD_DEVICE_NS / (int64_t)GREATER(devices, 1), extent.longest_span_ns / 2 * 3);
-    request.selection.from_ns = GREATER(request.selection.from_ns, extent.to_ns - window_ns);
+    request.selection.from_ns = GREATER(request.selection.from_ns, end_ns - window_ns);
 
     struct loads loads = {.sums.value_size = sizeof(struct load)};
     const struct profile_observer observer = {.row = add_row, .context = &loads, .by_device = true};
