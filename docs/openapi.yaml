@@ -822,3 +822,4 @@ components:
         spool_evicted: { type: integer }
         earlier_samples_dropped: { $ref: "#/components/schemas/Counts" }
         earlier_events_dropped: { $ref: "#/components/schemas/Counts" }
+        stacks_truncated: { $ref: "#/components/schemas/Counts" }

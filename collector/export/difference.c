@@ -78,15 +78,14 @@ static bool counts_cores(const struct call_tree *tree)
     return strcmp(event_unit(call_tree_event(tree)), "cores") == 0;
 }
 
+/* Of one width, so that a column lines up. */
 static json_t *load_text(const struct call_tree *tree, double load, bool with_sign)
 {
-    const char *sign = !with_sign ? "" : load < 0 ? "-" : "+";
     size_t power = 0;
-    if (counts_cores(tree))
-        return json_sprintf("%s%.2f%%", sign, 100 * fabs(load));
-    for (; fabs(load) >= 1000 && power < 4; power++)
+    for (; !counts_cores(tree) && fabs(load) >= 1000 && power < 4; power++)
         load /= 1000;
-    return json_sprintf("%s%.2f%.*s", sign, fabs(load), power > 0, &" kMGT"[power]);
+    return json_sprintf(with_sign ? "%+7.2f%c" : "%6.2f%c", counts_cores(tree) ? 100 * load : load,
+                        counts_cores(tree) ? '%' : " kMGT"[power]);
 }
 
 static void write_side(struct buffer *out, const struct call_tree *tree, enum side number, const char *title)

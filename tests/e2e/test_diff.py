@@ -42,6 +42,7 @@ def test_diff_divides_weights_by_device_time(fleet):
 def test_diff_is_the_same_in_the_terminal_and_the_api(fleet):
     table = fleet.text("diff", *FIRMWARES, "--limit", "2")
     assert [line.split()[0] for line in table.splitlines()[1:3]] == ["+30.00%", "-6.00%"]
+    assert "Base:      100.00M, from 100 samples" in fleet.text("diff", "--device", "pmu", "--base-device", "pmu")
     assert "30.00%, from 3600 samples in 120.0s of 3 devices" in table and "Other events were sampled too" in table
     assert Source("--data", fleet.data).text("diff", *FIRMWARES, "--limit", "2") == table
     assert fleet.text("diff", *FIRMWARES, "--format", "folded").splitlines() == [

@@ -33,8 +33,11 @@ export function rangeFilter({ params, selection }) {
     const [from, to] = [params.get("from") ?? "", params.get("to") ?? ""];
     const custom = to !== "" || !RANGES.some(([value]) => value === from);
     /** @param {string} value */
-    const choose = (value) =>
-        go(value === "custom" ? { from: selection.get("from"), to: "now" } : { from: value, to: null });
+    const choose = (value) => go({
+        ...(value === "custom" ? { from: selection.get("from"), to: "now" } : { from: value, to: null }),
+        "base-from": null,
+        "base-to": null,
+    });
     return [
         field("Time", menu([...RANGES, ["custom", "From, to…"]], custom ? "custom" : from, choose)),
         ...(custom ? [timeField("From", "from", from), timeField("To", "to", to)] : []),
@@ -97,7 +100,7 @@ export function nothing(title, ...advice) {
     const state = empty(title, ...advice);
     state.append(el("p", "actions",
         params.get("from") !== EVER &&
-            link(here({ from: EVER, to: null, "base-from": null, "base-to": null, by: null }), "Show all time"),
+            link(here({ from: EVER, to: null, "base-from": null, "base-to": null }), "Show all time"),
         names.some((name) => params.has(name)) && link(here(cleared), "Clear the filters")));
     return state;
 }

@@ -123,6 +123,9 @@ export async function compareDevicesAndTimes({ page, url, open, settled }, { com
     assert.deepEqual([paramsOf(page).get("base-device"), paramsOf(page).get("device")], ["edge-1", device]);
     assert.match((await rowsOf(page, "What grew most"))[0], /\bheavy\b/);
 
+    await open("compare", { by: "time", from: "6h" });
+    assert.match(await card(page, "Nothing to compare").innerText(), /from the range before/);
+
     const first = await (await fetch(`${url}/api/v1/devices?device=edge-1&format=json`)).json();
     const between = new Date(Date.parse(first.last_seen) + 2).toISOString();
     await open("compare", { comm, "base-from": "1d", "base-to": between, from: between });

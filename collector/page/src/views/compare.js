@@ -1,6 +1,6 @@
 // Two selections side by side, each divided by its device time.
 import { downloads, flame as askFlame } from "../api.js";
-import { HOUR, lastHeard, latestHour } from "../catalogue.js";
+import { HOUR, lastHeard, latestHour, parseTime } from "../catalogue.js";
 import { button, card, code, el, empty, field, fill, menu, meter } from "../dom.js";
 import { deviceField, labelFilter, nothing, rangeFilter, sampleFilters, timeField } from "../filters.js";
 import { flameCard, frameCell, legend } from "../flame.js";
@@ -73,7 +73,9 @@ function byDevice(view) {
 function byTime({ params, catalogue }) {
     const last = Math.floor(lastHeard(catalogue, params));
     const [from, to] = [params.get("from") ?? timestamp(last - HOUR), params.get("to") ?? "now"];
-    const [baseFrom, baseTo] = [params.get("base-from") ?? timestamp(last - 2 * HOUR), params.get("base-to") ?? from];
+    const length = Math.min(parseTime(to), last) - parseTime(from);
+    const baseFrom = params.get("base-from") ?? timestamp(parseTime(from) - (length > 0 ? length : HOUR) || 0);
+    const baseTo = params.get("base-to") ?? from;
     return {
         sides: { from, to, "base-from": baseFrom, "base-to": baseTo },
         swapped: { from: baseFrom, to: baseTo, "base-from": from, "base-to": to },
@@ -137,7 +139,7 @@ function verdict(flame, names) {
         same ? el("h2", "", "About the same in total") : el("h2", sign > 0 ? "grew" : "shrank",
             `${ratio}${sign > 0 ? "more" : "less"} ${unit === "cores" ? "CPU" : flame.event} in ${names[0]}`),
         routine && el("p", "", `${sign > 0 ? "Grew" : "Shrank"} most: `,
-            code(routine.name), ` (${change(routine.grown, unit)})`,
+            code(routine.name), ` (${change(routine.grown, unit)}${unit === "cores" ? " of a core" : ""})`,
             process && el("span", "", "; by process, ", code(process.name), ` (${change(process.grown, unit)})`), "."),
         el("small", "", `Figures are ${measure(flame.event, unit)}.`)));
 }
@@ -204,6 +206,8 @@ function drawFilters(view, by, mode, choices) {
         el("div", "sides", field("Compare", modes), ...mode.controls,
             button("Swap", () => choose(view, { ...ranges, ...mode.swapped }))),
         ...(by === "time" ? [] : rangeFilter(view)),
+        by !== "time" && ranges && el("span", "pair",
+            timeField("Before, from", "base-from", ranges.from ?? ""), timeField("until", "base-to", ranges.to ?? "")),
         by !== "device" && deviceField(view, "Device", "device", view.params.get("device") ?? ""),
         ...labelFilter(view, key),
         ...sampleFilters(view, choices));
@@ -234,8 +238,9 @@ export async function compareView(view) {
     const samples = flame.sides[0].samples + flame.sides[1].samples;
     if (silent.length) {
         const advice = `There are no samples ${flame.event && `of ${flame.event} `}from ${silent.join(" or ")}. ` +
-            "Choose other sides above, or give boxes a label to compare by, as in ";
-        return fill(view.content, nothing("Nothing to compare", advice, code("--label firmware=4.2"), "."));
+            "Choose other sides above, or give the agents a label to compare by, as in ";
+        const state = by === "time" ? empty : nothing;
+        return fill(view.content, state("Nothing to compare", advice, code("--label firmware=4.2"), "."));
     }
     if (!samples) return fill(view.content, empty("No sample matches", "Both sides were idle. Loosen the filters."));
     if (samples < FEW_SAMPLES) {
