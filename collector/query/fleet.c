@@ -129,8 +129,8 @@ void query_fleet(struct query *query)
 
 static void add_to(json_t *object, const char *key, json_int_t amount)
 {
-    json_object_set_new(object, key,
-                        json_integer((json_int_t)((uint64_t)number_at(object, key) + (uint64_t)amount)));
+    uint64_t sum = (uint64_t)number_at(object, key) + (uint64_t)amount;
+    json_object_set_new(object, key, json_integer((json_int_t)sum));
 }
 
 void query_losses(struct query *query)

@@ -1,6 +1,6 @@
 // The controls above a view. Each one changes the URL, and the view follows.
 import { button, code, el, empty, field, link, menu, textField } from "./dom.js";
-import { SAMPLES, SELECTION, current, go, here } from "./route.js";
+import { SAMPLES, current, go, here } from "./route.js";
 
 /** @typedef {import("./main.js").View} View */
 
@@ -89,19 +89,27 @@ export function sampleFilters({ params }, choices, names = SAMPLES) {
 }
 
 /**
- * An empty state that offers to undo whatever narrows the view.
+ * An empty state that offers to clear the filters.
+ * @param {string} title
+ * @param {import("./dom.js").Child[]} advice
+ */
+export function nothingInRange(title, ...advice) {
+    const names = ["device", "label", ...SAMPLES, "program"].filter((name) => current().params.has(name));
+    const cleared = Object.fromEntries(names.map((name) => [name, null]));
+    const state = empty(title, ...advice);
+    state.append(el("p", "actions", names.length > 0 && link(here(cleared), "Clear the filters")));
+    return state;
+}
+
+/**
+ * One that also offers to widen the range.
  * @param {string} title
  * @param {import("./dom.js").Child[]} advice
  */
 export function nothing(title, ...advice) {
-    const { params } = current();
-    const names = [...SELECTION, ...SAMPLES, "program"].filter((name) => name !== "from" && name !== "to");
-    const cleared = Object.fromEntries(names.map((name) => [name, null]));
-    const state = empty(title, ...advice);
-    state.append(el("p", "actions",
-        params.get("from") !== EVER &&
-            link(here({ from: EVER, to: null, "base-from": null, "base-to": null }), "Show all time"),
-        names.some((name) => params.has(name)) && link(here(cleared), "Clear the filters")));
+    const state = nothingInRange(title, ...advice);
+    const ever = link(here({ from: EVER, to: null, "base-from": null, "base-to": null }), "Show all time");
+    if (current().params.get("from") !== EVER) state.lastElementChild?.prepend(ever);
     return state;
 }
 

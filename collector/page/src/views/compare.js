@@ -1,8 +1,8 @@
 // Two selections side by side, each divided by its device time.
 import { downloads, flame as askFlame } from "../api.js";
 import { HOUR, lastHeard, latestHour, parseTime } from "../catalogue.js";
-import { button, card, code, el, empty, field, fill, menu, meter } from "../dom.js";
-import { deviceField, labelFilter, nothing, rangeFilter, sampleFilters, timeField } from "../filters.js";
+import { button, card, code, el, field, fill, menu, meter } from "../dom.js";
+import { deviceField, labelFilter, nothing, nothingInRange, rangeFilter, sampleFilters, timeField } from "../filters.js";
 import { flameCard, frameCell, legend } from "../flame.js";
 import { change, count, duration, measure, plural, rate, timestamp } from "../format.js";
 import { noticeLosses } from "../notices.js";
@@ -239,10 +239,10 @@ export async function compareView(view) {
     if (silent.length) {
         const advice = `There are no samples ${flame.event && `of ${flame.event} `}from ${silent.join(" or ")}. ` +
             "Choose other sides above, or give the agents a label to compare by, as in ";
-        const state = by === "time" ? empty : nothing;
+        const state = by === "time" ? nothingInRange : nothing;
         return fill(view.content, state("Nothing to compare", advice, code("--label firmware=4.2"), "."));
     }
-    if (!samples) return fill(view.content, empty("No sample matches", "Both sides were idle. Loosen the filters."));
+    if (!samples) return fill(view.content, nothingInRange("No sample matches", "Both sides were idle."));
     if (samples < FEW_SAMPLES) {
         view.notices.append(el("p", "notice", `With only ${count(samples)} samples, a difference may be chance.`));
     }
