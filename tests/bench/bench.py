@@ -19,6 +19,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 
 from figures import MIB, cpu_ns, show, spread, watch_memory  # noqa: E402
 from harness import AGENT, CPUS, ROOT, WORKLOADS, Cgroups, Lab, run, samples, through  # noqa: E402
+from page_bench import page  # noqa: E402
 from programs_bench import bpf  # noqa: E402
 from replay import replay  # noqa: E402
 from store import store  # noqa: E402
@@ -158,7 +159,7 @@ def switches(lab: Lab) -> None:
 
 
 def main(only: list[str]) -> None:
-    parts: dict[str, Callable[[Lab], None]] = {part.__name__: part for part in (accuracy, steady, storm, switches, bpf, replay, symbols, tls, store)}
+    parts: dict[str, Callable[[Lab], None]] = {part.__name__: part for part in (accuracy, steady, storm, switches, bpf, replay, symbols, tls, store, page)}
     if not set(only) <= parts.keys():
         sys.exit(__doc__)
     print(f"{len(CPUS)} CPUs, Linux {os.uname().release}, {run('perf', '--version').stdout.strip()}; the agent has {' '.join(SMALL)}")
