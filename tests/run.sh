@@ -8,7 +8,31 @@ cd "$(dirname "$0")/.." || exit 1
 only=${1:-}
 passed=0 failed=0 skipped=0
 log=$(mktemp)
-trap 'rm -f "$log"' EXIT
+boards_log=$(mktemp)
+trap 'rm -f "$log" "$boards_log"' EXIT
+python=/usr/bin/python3
+"$python" -c 'import pytest' 2>/dev/null || python=python3
+
+run_pytest() {
+    "$python" -B -m pytest -p no:cacheprovider -rsf --tb=short --durations=5 -k "$only" "$@" 2>&1
+}
+
+# count LOG WORD
+count() {
+    tail -n 1 "$1" | grep -oE "[0-9]+ $2" | awk '{ sum += $1 } END { print sum + 0 }'
+}
+
+# add_pytest LOG STATUS
+add_pytest() {
+    local bad no_test_matched=5
+    bad=$(count "$1" '(failed|error)')
+    [ "$2" = 0 ] || [ "$2" = $no_test_matched ] || bad=$((bad > 0 ? bad : 1))
+    passed=$((passed + $(count "$1" passed))) failed=$((failed + bad)) skipped=$((skipped + $(count "$1" skipped)))
+}
+
+# A board keeps to its own guest, so the boards run beside the rest.
+run_pytest tests/vm >"$boards_log" &
+boards=$!
 
 # run_unit PROGRAM [EMULATOR]
 run_unit() {
@@ -42,19 +66,11 @@ done
 tests/fuzz/run.sh short "$fuzzer" | tee "$log"
 passed=$((passed + $(grep -c '^ok fuzz/' "$log"))) failed=$((failed + $(grep -c '^not ok fuzz/' "$log")))
 
-python=/usr/bin/python3
-"$python" -c 'import pytest' 2>/dev/null || python=python3
-"$python" -B -m pytest -p no:cacheprovider -rsf --tb=short --durations=5 -k "$only" tests/e2e tests/vm 2>&1 | tee "$log"
-status=${PIPESTATUS[0]}
-count() {
-    tail -n 1 "$log" | grep -oE "[0-9]+ $1" | awk '{ sum += $1 } END { print sum + 0 }'
-}
-bad=$(count '(failed|error)')
-no_test_matched=5
-if [ "$status" != 0 ] && [ "$bad" = 0 ] && { [ "$status" != $no_test_matched ] || [ "$passed" = 0 ]; }; then
-    bad=1
-fi
-passed=$((passed + $(count passed))) failed=$((failed + bad)) skipped=$((skipped + $(count skipped)))
+run_pytest tests/e2e | tee "$log"
+add_pytest "$log" "${PIPESTATUS[0]}"
+wait "$boards"
+add_pytest "$boards_log" $?
+cat "$boards_log"
 
 echo "$passed passed, $failed failed, $skipped skipped"
-[ "$failed" = 0 ]
+[ "$failed" = 0 ] && [ "$passed" != 0 ]

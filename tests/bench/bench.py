@@ -38,7 +38,7 @@ QUICK_BUILD = "-O2"
 @contextmanager
 def compiling(lab: Lab, flags: str = BUILD) -> Iterator[None]:
     """One loop of gcc over the collector's sources for each CPU."""
-    loops = [lab.start("sh", "-c", COMPILE, lab.folder / f"{cpu}.o", flags, cwd=ROOT, start_new_session=True) for cpu in CPUS]
+    loops = [lab.start("sh", "-c", COMPILE, lab.folder / f"{cpu}.o", flags, cwd=ROOT) for cpu in CPUS]
     try:
         yield
     finally:
