@@ -31,9 +31,10 @@ def cost(lab: Lab) -> None:
 
 
 def side_by_side(lab: Lab) -> None:
-    """Both sample the same time."""
+    """Both sample the same time. An earlier run has sent the collector the names."""
     collector = lab.collector("unwind")
-    agent = lab.agent("--collector", collector.url, "--cpu-limit", "1%")
+    lab.agent("--collector", collector.url, "--device", "first", "--duration", "12s").process.wait()
+    agent = lab.agent("--collector", collector.url, "--device", "steady")
     data = lab.folder / "dwarf.data"
     perf = lab.start("perf", "record", "-q", "-N", "-B", "-a", "--call-graph", "dwarf", "-z", "-F", "99", "-o", data)
     groups = [agent.pids(), [perf.pid]]
@@ -44,7 +45,7 @@ def side_by_side(lab: Lab) -> None:
     perf.send_signal(signal.SIGINT)
     perf.wait()
     agent.stop()
-    health = collector.health()
+    health = collector.health("--device", "steady")
     our_bytes = (health["bytes"] - health["symbol_bytes"]) / health["samples_stored"]
     their_bytes = data.stat().st_size / int(re.search(r"SAMPLE events: +(\d+)", run("perf", "report", "-i", data, "--stats").stdout)[1])
     show("Unwinding: memory (MiB)", f"{peaks[0]:.2f}", f"perf dwarf -z: {peaks[1]:.1f}", "8", peaks[0] <= 8)
@@ -85,7 +86,7 @@ def real_programs(lab: Lab) -> None:
         ours, same, perfs = (100 * reaching_entry(stacks, paths) / stacks.total() for stacks in (live, replayed, theirs))
         show(f"{comm}: stacks that reach the entry", f"{ours:.1f}%, replay {same:.1f}%", f"perf: {perfs:.1f}%", "as many", same >= perfs)
         equal, longer = (100 * count(replayed, theirs) / theirs.total() for count in (equal_stacks, longer_stacks))
-        show(f"{comm}: replayed stacks equal to perf's", f"{equal:.1f}%", f"perf stops short in {longer:.1f}%", "99% together", equal + longer >= 99)
+        show(f"{comm}: replayed stacks equal to perf's", f"{equal:.1f}%", f"perf has fewer frames in {longer:.1f}%", "99% together", equal + longer >= 99)
 
 
 def main(only: list[str]) -> None:

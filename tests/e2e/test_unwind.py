@@ -200,7 +200,7 @@ def test_a_file_outside_the_root_file_system_is_not_held_between_rounds(lab):
 
 @pytest.mark.parametrize("comm", LOADS)
 def test_a_replay_of_debians_programs_has_perfs_stacks(lab, comm):
-    """perf 6.1 gives up on some stacks a few frames short of the root. Those must agree as far as they go."""
+    """In some runs perf 6.1 stops short of the root, or skips a frame. The frames that it has must still agree."""
     data = record(lab, comm, 1, 499)
     theirs, paths = perf_stacks(data, comm)
     ours = our_stacks(Replay(data, lab.folder / "out").output, comm)

@@ -170,11 +170,16 @@ def equal_stacks(ours, theirs):
     return (ours & theirs).total()
 
 
+def extends(own, stack):
+    frames = iter(own)
+    return (not stack or own[-1:] == stack[-1:]) and all(frame in frames for frame in stack)
+
+
 def longer_stacks(ours, theirs):
-    """Of the others, how many perf has stopped in: ours has the same frames, and more towards the root."""
+    """Of the others, how many perf has left frames out of: ours has its leaf, all its frames in order, and more."""
     left, count = ours - theirs, 0
     for stack in sorted((theirs - ours).elements(), key=len, reverse=True):
-        if match := next((own for own in +left if own[len(own) - len(stack) :] == stack), None):
+        if match := next((own for own in +left if extends(own, stack)), None):
             left[match] -= 1
             count += 1
     return count
