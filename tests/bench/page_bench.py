@@ -30,4 +30,4 @@ def page(lab: Lab) -> None:
             status, answer = wire.request(collector, "GET", path)
             seconds.append(time.monotonic() - began)
             assert status == 200, answer
-        show(f"10,000 devices: {what}", f"{spread(seconds, 2)} s", f"{len(answer) >> 10} KiB")
+        show(f"{DEVICES:,} devices: {what}", f"{spread(seconds, 2)} s", f"{len(answer) >> 10} KiB")

@@ -2,7 +2,9 @@
 import { downloads, flame as askFlame } from "../api.js";
 import { HOUR, lastHeard, latestHour, parseTime } from "../catalogue.js";
 import { button, card, code, el, field, fill, menu, meter } from "../dom.js";
-import { deviceField, labelFilter, nothing, nothingInRange, rangeFilter, sampleFilters, timeField } from "../filters.js";
+import {
+    deviceField, labelFilter, nothing, nothingInRange, rangeFilter, sampleFilters, timeField,
+} from "../filters.js";
 import { flameCard, frameCell, legend } from "../flame.js";
 import { change, count, duration, measure, plural, rate, timestamp } from "../format.js";
 import { noticeLosses } from "../notices.js";
