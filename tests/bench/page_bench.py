@@ -25,7 +25,7 @@ def page(lab: Lab) -> None:
     for what, path in [("The list", "/api/v1/devices?format=json"), ("Loads and losses", "/api/v1/fleet?format=json"),
                        ("The notice of losses", "/api/v1/losses?format=json"), ("/metrics, first 1,000", "/metrics")]:
         seconds = []
-        for _ in range(3):
+        while len(seconds) < 3 and sum(seconds) < 10:
             began = time.monotonic()
             status, answer = wire.request(collector, "GET", path)
             seconds.append(time.monotonic() - began)
