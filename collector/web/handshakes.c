@@ -5,7 +5,8 @@
 
 int handshakes_open(struct handshakes *handshakes, struct error *error)
 {
-    *handshakes = (struct handshakes){.lock = PTHREAD_MUTEX_INITIALIZER, .epoll_fd = epoll_create1(EPOLL_CLOEXEC)};
+    *handshakes =
+        (struct handshakes){.lock = PTHREAD_MUTEX_INITIALIZER, .epoll_fd = epoll_create1(EPOLL_CLOEXEC)};
     return handshakes->epoll_fd < 0 ? error_set(error, errno, "cannot make an epoll set: %m") : 0;
 }
 
@@ -14,7 +15,8 @@ static void suspend(struct handshake *handshake)
     struct handshakes *all = handshake->all;
     struct epoll_event wanted = {.events = EPOLLIN, .data.ptr = handshake};
     pthread_mutex_lock(&all->lock);
-    if (!all->closed && !handshake->suspended && epoll_ctl(all->epoll_fd, EPOLL_CTL_ADD, handshake->fd, &wanted) == 0) {
+    if (!all->closed && !handshake->suspended &&
+        epoll_ctl(all->epoll_fd, EPOLL_CTL_ADD, handshake->fd, &wanted) == 0) {
         MHD_suspend_connection(handshake->connection);
         handshake->suspended = true;
         all->suspended++;

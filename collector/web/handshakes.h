@@ -1,5 +1,5 @@
-/* Suspends a connection while its TLS handshake waits for the client. libmicrohttpd 0.9.75 would otherwise try it
- * again without a pause, and one box on a slow link would cost a whole CPU. */
+/* Suspends a connection while its TLS handshake waits for the client. libmicrohttpd 0.9.75 would otherwise
+ * try it again without a pause, and one box on a slow link would cost a whole CPU. */
 #pragma once
 
 #include <gnutls/gnutls.h>
@@ -31,5 +31,6 @@ void handshakes_follow(struct handshakes *handshakes, struct handshake *handshak
 /* Resumes those whose sockets have something to read, or have been shut down. */
 void handshakes_resume(struct handshakes *handshakes);
 
-/* Suspends no more. Returns whether any is still suspended, which libmicrohttpd does not allow as it stops. */
+/* Suspends no more. Returns whether any is still suspended, which libmicrohttpd does not allow as it stops.
+ */
 bool handshakes_wind_down(struct handshakes *handshakes);
