@@ -187,7 +187,7 @@ struct store_tally clickhouse_tally(struct store *base, const struct store_run *
                                     const struct store_selection *selection)
 {
     struct clickhouse *store = clickhouse_of(base);
-    const char *last = "max(sequence + 1) - 1"; /* -1 of no rows */
+    const char *last = "if(count() = 0, toInt64(-1), max(sequence))";
     struct store_tally tally = tally_rows(store, from_sequence(store, run, class, selection));
     if (!tally.batches)
         return (struct store_tally){

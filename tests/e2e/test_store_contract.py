@@ -11,6 +11,7 @@ from dataclasses import replace
 import pytest
 import wire
 from clickhouse import Cluster, free_ports
+from fleets import interval
 from harness import COLLECTOR, SANITIZED, Lab, Source, eventually, run, samples
 from made_batches import NOON, chunk, measurements
 from stored import DAY, FLEET, NOW, SECOND, Store, answers, load_event, rich, stamp, table
@@ -61,6 +62,18 @@ def test_gaps_ranges_and_a_step_of_the_clock(store):
     assert [(row["count"], row["counters"]) for row in store.rows("branches", *later)] == [(6, {"misses": 4})]
     store.put(rich(2))
     assert store.health()["batches_missing"] == 0
+
+
+def test_load_is_by_step_device_and_event_before_and_after_tidying(store):
+    store.put(*(interval(device, sequence, {"parse": count}) for device, count in (("a", 100), ("b", 300)) for sequence in (0, 1, 3)),
+              interval("c", 0, {"parse": 100}, event="cycles"))
+    for _ in range(2):
+        assert {row["device"]: row["load"] for row in store.rows("fleet")} == pytest.approx({"a": 0.1, "b": 0.3, "c": 1e8})
+        for step, device_seconds in ("10s", [20, 20, 20]), ("1h", [60]):
+            steps = [row for row in store.rows("timeline", "--event", "cpu-clock", "--step", step) if row["device_ns"]]
+            assert [row["device_ns"] // SECOND for row in steps] == device_seconds
+            assert [row["load"] for row in steps] == pytest.approx([0.2] * len(steps))
+        store.compact()
 
 
 def test_a_request_with_a_conflict_stores_nothing(lab, store):
