@@ -192,13 +192,14 @@ static int64_t drop_empty_runs(const struct tidying *tidying, int64_t before_ns,
     return cost;
 }
 
-/* These read whole tables of the database, so they are done seldom. */
-static bool sweep(const struct tidying *tidying)
+/* These read whole tables of the database, so they are done seldom, and sooner only if there is no other
+ * work. */
+static bool sweep(const struct tidying *tidying, bool busy)
 {
     const struct store_policy *policy = tidying->policy;
     int64_t now_ns = tidying->now_ns;
     int64_t runs = 0;
-    if (now_ns - tidying->store->swept_ns < LESSER(policy->settle_ns, SWEEP_EVERY_NS))
+    if (now_ns - tidying->store->swept_ns < LESSER(busy ? INT64_MAX : policy->settle_ns, SWEEP_EVERY_NS))
         return false;
     bool more = work_at(tidying, drop_unfinished_tables,
                         now_ns - GREATER(policy->detail_ns, policy->settle_ns), &tidying->tidied->tables);
@@ -270,9 +271,9 @@ bool database_tidy(struct store *base, const struct store_policy *policy, int64_
     if (!store->rollup)
         rollup_init(store->rollup = must_allocate(1, sizeof(*store->rollup)));
     bool more = follow_retention(&tidying);
-    more |= sweep(&tidying);
     /* Rolling up makes room at no loss of samples, but must not keep a busy store over its cap. */
     bool rolling = !is_over(&tidying, policy->max_bytes / 8) && database_roll(store, policy, now_ns, tidied);
+    more |= sweep(&tidying, more || rolling);
     if (!rolling && is_over(&tidying, 0))
         more |= make_room(&tidying);
     return shrink(&tidying) || more || rolling;

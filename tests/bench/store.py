@@ -68,7 +68,7 @@ def fill(lab: Lab, store: Store, recording: Path, first: int, count: int) -> tup
         jobs = [pool.submit(store.fill, recording, 1, BATCHES_A_DAY, END, device) for device in range(first, first + count)]
         while True:
             done = all(job.done() for job in jobs)
-            process = lab.start(COLLECTOR, "compact", *store.flags)
+            process = lab.start(COLLECTOR, "compact", *store.flags, *(() if done else ("--settle", "2s")))
             _, process.returncode, usage = os.wait4(process.pid, 0)
             assert process.returncode == 0
             rolling += usage.ru_utime + usage.ru_stime
