@@ -39,13 +39,13 @@ def test_rolling_up_changes_no_answer_and_old_data_keeps_its_hours(store, record
     store.fill(recording.output, 1, 2700, START + 3600)
     ranges = [(), between(START - 23000, START + 1234), between(START - 301, START + 1), between(START - 17, START - 16)]
     before = [answers(store, *each, kinds=("profile", "health")) for each in ranges]
-    full = size_of(store)
+    (full,) = look(store, "SELECT sum(length(bytes)) FROM bodies")
     hour = answers(store, *between(START - 3600, START - 10), kinds=("profile",))
     store.compact()
     assert look(store, "SELECT DISTINCT level FROM nodes ORDER BY 1") == [0, 1, 2, 3, 4]
     assert [answers(store, *each, kinds=("profile", "health")) for each in ranges] == before
     store.compact("--keep-detail", "0")
-    assert size_of(store) < full / 2
+    assert look(store, "SELECT sum(length(bytes)) FROM bodies")[0] < full / 2
     assert answers(store, kinds=("profile", "health")) == before[0]
     for each in between(START - 3600, START), between(START - 1000, START - 999):
         assert answers(store, *each, kinds=("profile",)) == hour
