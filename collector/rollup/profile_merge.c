@@ -152,9 +152,8 @@ static void translate_tables(struct profile_merge *merge, const WireProfile *pro
 static void translate_stacks(struct profile_merge *merge, const WireProfile *profile, uint64_t *offsets,
                              const struct translation *to)
 {
-    struct merged_frame path[WIRE_STACK_MAX + 1];
+    struct merged_frame path[WIRE_STACK_MAX + 1] = {0};
     size_t known = 0; /* frames of the path whose stack is the `caller` of the next */
-    path[0].caller = 0;
     for (size_t stack = 0, frame = 0; stack < profile->n_stack_shared; stack++) {
         size_t depth = profile->stack_shared[stack];
         known = LESSER(known, depth);
