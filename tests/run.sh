@@ -37,15 +37,16 @@ boards=$!
 # run_unit PROGRAM [EMULATOR]
 run_unit() {
     CMOCKA_MESSAGE_OUTPUT=TAP timeout 120 "${@:2}" "$1" >"$log" 2>&1
-    local status=$? good bad
+    local status=$? good bad skips
     good=$(grep -c '^ok ' "$log")
-    bad=$(grep -c '^not ok ' "$log")
-    if [ "$status" != 0 ] || [ "$good" = 0 ]; then
-        cat "$log"
+    skips=$(grep -c '^not ok .*# SKIP' "$log")
+    bad=$(($(grep -c '^not ok ' "$log") - skips))
+    if [ "$status" != 0 ] || [ $((good + skips)) = 0 ]; then
         bad=$((bad > 0 ? bad : 1))
     fi
-    printf '%-45s %3d ok, %d not ok\n' "$1" "$good" "$bad"
-    passed=$((passed + good)) failed=$((failed + bad))
+    [ $((bad + skips)) = 0 ] || cat "$log"
+    printf '%-45s %3d ok, %d not ok, %d skipped\n' "$1" "$good" "$bad" "$skips"
+    passed=$((passed + good)) failed=$((failed + bad)) skipped=$((skipped + skips))
 }
 
 for source in tests/unit/test_*.c tests/unit/collector/test_*.c; do

@@ -78,8 +78,10 @@ struct fate {
     X(stored)                                                                                                \
     X(sent_again)                                                                                            \
     X(evicted)                                                                                               \
-    X(damaged) X(refused) X(failed_writes) X(torn_files) X(power_cuts) X(kills) X(unclean_runs)              \
-        X(dated_across_boots) X(flagged_times)
+    X(damaged)                                                                                               \
+    X(refused)                                                                                               \
+    X(failed_writes) X(torn_files) X(power_cuts) X(kills) X(unclean_runs) X(dated_across_boots)              \
+        X(flagged_times)
 
 struct tallies {
 #define X(name) uint64_t name;

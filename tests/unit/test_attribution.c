@@ -133,7 +133,8 @@ static const char *kernel_name_at(uint64_t address)
 TEST(generated_code_has_the_name_of_its_own_time)
 {
     start();
-    attributor.kernel.image = (struct kernel_piece){0x1000, 0x1000, {.name = "image"}};
+    attributor.kernel.image =
+        (struct kernel_piece){.start = 0x1000, .size = 0x1000, .code = {.name = "image"}};
     kernel_code_follow(&attributor.kernel, &(struct record){.ksymbol = {0x9000, 0x100, false, "first"}});
     assert_string_equal(kernel_name_at(0x90ff), "first");
     assert_string_equal(kernel_name_at(0x9100), "[kernel]");
