@@ -21,6 +21,7 @@ bench: ## Measure the agent beside perf, and the collector (about 25 minutes); O
 	scripts/deps.sh build test
 	$(MAKE) all workloads build/bench/fleet
 	scripts/as-root.sh /usr/bin/python3 -B tests/bench/bench.py $(ONLY)
+	$(if $(ONLY),,$(MAKE) bench-unwind)
 
 lint: ## Check with clang-format, clang-tidy, shellcheck, eslint and tsc
 	scripts/deps.sh build test lint

@@ -80,8 +80,8 @@ struct fate {
     X(evicted)                                                                                               \
     X(damaged)                                                                                               \
     X(refused)                                                                                               \
-    X(failed_writes) X(torn_files) X(power_cuts) X(kills) X(unclean_runs) X(dated_across_boots)              \
-        X(flagged_times)
+    X(failed_writes)                                                                                         \
+    X(torn_files) X(power_cuts) X(kills) X(unclean_runs) X(dated_across_boots) X(flagged_times)
 
 struct tallies {
 #define X(name) uint64_t name;
