@@ -3,8 +3,6 @@
 #include <errno.h>
 #include <poll.h>
 #include <sys/epoll.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "agent/linux/files.h"
 #include "agent/linux/netlink.h"
@@ -95,11 +93,8 @@ static bool may_have_trampolines(const struct registry *registry, struct limitat
 int bpf_watch_start(struct bpf_watch *watch, const struct courier_link *link, bool with_code, int epoll_fd,
                     struct error *error)
 {
-    size_t size = watch->budget->parts[BUDGET_SCRATCH];
-    void *block = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (block == MAP_FAILED)
+    if (arena_map(&watch->scratch, watch->budget->parts[BUDGET_SCRATCH]) < 0)
         return error_set(error, errno, "cannot allocate the scratch space: %m. Lower --memory");
-    watch->scratch = (struct arena){.block = block, .size = size};
     watch->link = link;
     watch->tables.scratch = &watch->scratch;
     watch->tables.with_code = with_code;

@@ -13,7 +13,7 @@ struct bpf_watch {
     struct audit audit;
     struct interfaces interfaces;
     struct program_tables tables;
-    struct arena scratch; /* only as much of it is resident as has been needed */
+    struct arena scratch;
     struct pipeline *pipeline;
     struct counters *counters;
     const struct budget *budget;
