@@ -158,13 +158,13 @@ void kernel_code_place(struct kernel_code *kernel, uint64_t start, uint64_t size
     piece->code.offer = code->offer;
 }
 
-void kernel_code_follow(struct kernel_code *kernel, const struct record *ksymbol)
+void kernel_code_follow(struct kernel_code *kernel, const struct record *record)
 {
-    const struct ksymbol_record *record = &ksymbol->ksymbol;
-    if (record->removed)
-        remove_starting_at(kernel, record->start);
-    else if (record->size && *record->name) /* an interpreted program has neither */
-        kernel_code_add(kernel, &(struct kernel_range){record->start, record->size, record->name},
+    const struct ksymbol_record *ksymbol = &record->ksymbol;
+    if (ksymbol->removed)
+        remove_starting_at(kernel, ksymbol->start);
+    else if (ksymbol->size && *ksymbol->name) /* an interpreted program has neither */
+        kernel_code_add(kernel, &(struct kernel_range){ksymbol->start, ksymbol->size, ksymbol->name},
                         WIRE_MODULE(KERNEL_FUNCTION));
 }
 
