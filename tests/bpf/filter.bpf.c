@@ -31,6 +31,12 @@ SEC("xdp")
 int drop_unwanted_packets(struct xdp_md *packet)
 {
     __u64 hash = light(heavy(packet->rx_queue_index + 1));
+    /* On an emulated board, runs of one length would keep step with the sampling timer. */
+    if (bpf_get_prandom_u32() & 1) {
+#pragma unroll
+        for (int round = 0; round < 100; round++)
+            hash = MIX(hash);
+    }
     return hash == 42 ? XDP_PASS : XDP_DROP;
 }
 

@@ -62,8 +62,9 @@ def test_lines_and_instructions_equal_bpftools(lab):
     assert len(ours) > 3
     assert ours == [(index, item["file"], item["line_num"], item.get("line_col", 0), item["src"])
                     for index, item in enumerate(truth) if "src" in item]
-    assert [item["text"] for span, _ in spans(lines) for item in span["translated"]] == [
-        re.sub(r"^\(\w\w\) |#.*", "", item["disasm"]) for item in truth]
+    # bpftool names a call's target from this machine's kallsyms.
+    assert [re.sub(r"#.*", "", item["text"]) for span, _ in spans(lines) for item in span["translated"]] == [
+        re.sub(r"^\(\w\w\) |(?<=call )\w+#.*|#.*", "", item["disasm"]) for item in truth]
     for line in lines:
         assert line["samples"] == sum(item["samples"] for span in line["spans"] for item in span["jited"])
     hottest = [item["text"].split()[0] for span in lines[0]["spans"] for item in span["jited"]]
