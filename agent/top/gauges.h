@@ -12,8 +12,8 @@ struct gauges {
     } at[CORES_MAX][PLANNER_WANTS_MAX];
 };
 
-/* A reading_visitor. */
-void gauges_take(void *gauges, const struct counter_reading *reading);
+/* A reading_visitor, whose context is the gauges. */
+void gauges_take(void *context, const struct counter_reading *reading);
 
-/* Writes "NAME VALUE", or why there is no value. */
-void gauges_describe(const struct gauges *gauges, size_t core, size_t want, char *text, size_t capacity);
+/* Writes "NAME VALUE" for one of a core's wants, or why there is no value. */
+void gauges_describe(const struct gauges *gauges, size_t core, size_t number, char *text, size_t capacity);

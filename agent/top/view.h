@@ -23,8 +23,8 @@ struct view {
 void view_init(struct view *view, struct arena *arena, size_t bytes);
 void view_clear(struct view *view);
 
-/* For a sample_viewer. */
-void view_take(void *view, const struct attributed_sample *sample);
+/* For a sample_viewer, whose context is the view. */
+void view_take(void *context, const struct attributed_sample *sample);
 
 /* Names the places, fills in `functions`, and takes idle time out of everything. */
 void view_finish(struct view *view, struct attributor *attributor);

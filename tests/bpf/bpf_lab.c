@@ -20,6 +20,8 @@
 
 EMBED_FILE(filter_object, "build/generated/filter.bpf.o");
 
+#define TCX_INGRESS 46 /* headers before Linux 6.6 lack it */
+
 static int program = -1;
 static int link_fd = -1;
 static struct bpf_object *object; /* of the program, if it is one of filter.bpf.c's */
@@ -32,7 +34,7 @@ static long number(const char *text)
 static long id_of(int fd)
 {
     struct bpf_prog_info info = {0};
-    return fd < 0 || bpf_prog_get_info_by_fd(fd, &info, &(uint32_t){sizeof(info)}) < 0 ? -1 : (long)info.id;
+    return fd < 0 || bpf_obj_get_info_by_fd(fd, &info, &(uint32_t){sizeof(info)}) < 0 ? -1 : (long)info.id;
 }
 
 /* load NAME: one of filter.bpf.c's. jump_away comes with jumped_to. */
@@ -123,7 +125,7 @@ static long address(char **arguments)
     (void)arguments;
     uint64_t start = 0;
     struct bpf_prog_info info = {.nr_jited_ksyms = 1, .jited_ksyms = (uintptr_t)&start};
-    bpf_prog_get_info_by_fd(program, &info, &(uint32_t){sizeof(info)});
+    bpf_obj_get_info_by_fd(program, &info, &(uint32_t){sizeof(info)});
     return (long)(start & INT64_MAX);
 }
 
@@ -178,7 +180,7 @@ static long attach(char **arguments)
     if (strcmp(how, "tc") == 0)
         return bpf_tc_hook_create(&hook) < 0 ? -1 : bpf_tc_attach(&hook, &filter);
     if (strcmp(how, "xdp_link") == 0 || strcmp(how, "tcx") == 0)
-        return link_fd = bpf_link_create(program, ifindex, how[0] == 'x' ? BPF_XDP : BPF_TCX_INGRESS, NULL);
+        return link_fd = bpf_link_create(program, ifindex, how[0] == 'x' ? BPF_XDP : TCX_INGRESS, NULL);
     return bpf_xdp_attach(ifindex, strcmp(how, "none") == 0 ? -1 : program,
                           strcmp(how, "generic") == 0 ? XDP_FLAGS_SKB_MODE : 0, NULL);
 }

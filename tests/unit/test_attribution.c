@@ -44,8 +44,9 @@ static void exec(uint32_t pid, const char *comm, const char *path)
 
 static void task(enum record_kind kind, uint32_t pid, uint32_t tid, uint32_t parent)
 {
-    attributor_follow(&attributor,
-                      &(struct record){.kind = kind, .pid = pid, .tid = tid, .parent = {parent, parent}});
+    attributor_follow(
+        &attributor,
+        &(struct record){.kind = kind, .pid = pid, .tid = tid, .parent = {.pid = parent, .tid = parent}});
 }
 
 static void expect(uint32_t pid, uint32_t tid, uint64_t address, const char *comm, const char *module,
