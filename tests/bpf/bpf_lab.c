@@ -156,16 +156,20 @@ static long burn(char **arguments)
     return 0;
 }
 
-/* send INTERFACE SECONDS: packets, for that much CPU time. */
+/* send INTERFACE SECONDS: packets, for that much CPU time. Uneven pauses keep them out of step with a timer.
+ */
 static long send_packets(char **arguments)
 {
     struct sockaddr_ll to = {.sll_family = AF_PACKET, .sll_ifindex = (int)if_nametoindex(arguments[0])};
     char packet[64] = {[12] = 8};
     long sent = 0;
+    unsigned seed = 1;
     int fd = socket(AF_PACKET, SOCK_RAW, 0);
-    for (double until = thread_seconds() + strtod(arguments[1], NULL); thread_seconds() < until;)
-        for (int i = 0; i < 50; i++)
+    for (double until = thread_seconds() + strtod(arguments[1], NULL); thread_seconds() < until;) {
+        for (int i = 0; i < 8; i++)
             sent += sendto(fd, packet, sizeof(packet), 0, (struct sockaddr *)&to, sizeof(to)) > 0;
+        SPIN(rand_r(&seed) % 4000);
+    }
     close(fd);
     return sent ? sent : -1;
 }

@@ -133,7 +133,7 @@ def test_a_bpf_program_has_its_name_and_its_lines_from_the_header(lab):
     expected = perf_reading(data)
     assert our_reading(replay) == expected
     lines = replay.rows("annotate", "--program", "drop_unwanted_packets")
-    assert samples(lines) == sum(count for (_, _, module), count in expected.samples.items() if module == "[bpf]") > 50
+    assert sum(line["self_samples"] for line in lines) == sum(count for (_, _, module), count in expected.samples.items() if module == "[bpf]") > 50
     source = (ROOT / "tests/bpf/filter.bpf.c").read_text().splitlines()
     hottest = max(lines, key=lambda line: line["samples"])
     assert hottest["source"].strip() == source[hottest["line"] - 1].strip()

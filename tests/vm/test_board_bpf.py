@@ -10,11 +10,11 @@ from programs import FILTER, annotate, assert_split, counts, events
 SCRIPT = f"""
 ip link add type veth; ip link set veth0 up; ip link set veth1 up
 name_run runs; start_agent --frequency 1999 --bpf-code
-bpf_lab load {FILTER} sleep 0.3 burn 0.8 close
+bpf_lab load {FILTER} sleep 0.3 burn 1.3 close
 stop_agent
 
 name_run packets; start_agent --frequency 1999
-bpf_lab load {FILTER} sleep 0.3 attach generic veth0 send veth1 1.2 attach none veth1 storm brief 1000 0
+bpf_lab load {FILTER} sleep 0.3 attach generic veth0 send veth1 2.2 attach none veth1 storm brief 1000 0
 stop_agent
 """
 
