@@ -180,6 +180,11 @@ static int sync_folder(int folder_fd)
     return fsync(folder_fd) < 0 && errno != EINVAL ? -errno : 0;
 }
 
+int segment_sync(int folder_fd, int fd)
+{
+    return fdatasync(fd) < 0 ? -errno : sync_folder(folder_fd);
+}
+
 int segment_append(int folder_fd, const struct segment *segment, const uint8_t *batch, size_t size)
 {
     bool fresh = !segment->size;

@@ -52,3 +52,6 @@ int segment_append(int folder_fd, const struct segment *segment, const uint8_t *
 int segment_change_kind(int folder_fd, struct segment *segment, enum segment_kind kind);
 int segment_cut(int folder_fd, const struct segment *segment, uint64_t size);
 int segment_remove(int folder_fd, const struct segment *segment);
+
+/* Makes an open segment, and its name, durable. */
+int segment_sync(int folder_fd, int fd);

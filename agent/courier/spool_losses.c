@@ -41,7 +41,8 @@ struct witness_search {
     bool found;
 };
 
-/* Looks for another segment of the victim's run that starts with a whole batch of measurements. */
+/* Looks for another segment of the victim's run that starts with a whole batch of measurements. Its writer
+ * may have been killed before it synced that. */
 static void seek_witness(void *context, const struct segment *listed)
 {
     struct witness_search *search = context;
@@ -54,7 +55,8 @@ static void seek_witness(void *context, const struct segment *listed)
     int fd = segment_open(search->spool->folder_fd, &segment);
     if (fd < 0)
         return;
-    search->found = segment.size && segment_read(fd, &segment, 0, &first) == 0 && first.whole;
+    search->found = segment.size && segment_read(fd, &segment, 0, &first) == 0 && first.whole &&
+                    segment_sync(search->spool->folder_fd, fd) == 0;
     close(fd);
 }
 
