@@ -18,7 +18,8 @@ from harness import WORKLOADS, Cgroups, Lab, eventually, memory_of
 
 READINGS = 60
 BUDGET = 8 << 20
-HELD_PROGRAMS_MAX = 32 + 2  # one more is being identified, and one sent
+# For their symbols; being identified or sent; and for their unwind tables, at this budget.
+HELD_PROGRAMS_MAX = 32 + 2 + 64
 # Pages of stack and of the library pool count only once they have been touched.
 AGENT_SLACK = 64 << 10
 # SQLite's cache for the writer fills as the store grows.
@@ -32,7 +33,7 @@ def own_memory(pids):
 
 
 def descriptors(pids):
-    """Without the programs that the agent holds for their symbols, which have a cap of their own."""
+    """Without the programs that the agent holds for their symbols and tables, which have a cap of their own."""
     programs = others = 0
     for path in (path for pid in pids for path in Path(f"/proc/{pid}/fd").iterdir()):
         with contextlib.suppress(OSError):
