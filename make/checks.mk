@@ -17,7 +17,7 @@ test: ## Run every test; ONLY=WORD runs those with WORD in their name
 	$(MAKE) test-programs
 	scripts/as-root.sh env CACHE=$(CACHE) tests/run.sh $(ONLY)
 
-bench: ## Measure the agent beside perf, and the collector (about 25 minutes); ONLY=WORD picks a part
+bench: ## Measure the agent beside perf, and the collector (about 35 minutes); ONLY=WORD picks a part
 	scripts/deps.sh build test
 	$(MAKE) all workloads build/bench/fleet
 	scripts/as-root.sh /usr/bin/python3 -B tests/bench/bench.py $(ONLY)

@@ -105,7 +105,7 @@ def queries(lab: Lab, recording: Path) -> None:
         ratio = statistics.median(after) / statistics.median(before)
         show(f"Ten times the data, a device's {name}", f"{ratio:.2f} times as long", f"{spread(before, 1)} ms before", "1.5", ratio <= 1.5)
     show("Disk, a device-day with its detail", f"{(size() - empty) / DEVICES / MIB:.1f} MiB", f"as sent: {(sent + more) / DEVICES / MIB:.1f} MiB")
-    store.compact("--keep-detail", "0")
+    assert lab.start(COLLECTOR, "compact", *store.flags, "--keep-detail", "0").wait() == 0  # it takes over 5 minutes
     with sqlite3.connect(lab.folder / "fleet/perfmote.db") as database:
         (free,) = database.execute("SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size").fetchone()
     show("Disk, a device-day rolled up", f"{(size() - free - empty) / DEVICES / MIB:.2f} MiB")
