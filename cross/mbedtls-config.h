@@ -65,7 +65,8 @@
 
 #define MBEDTLS_MD_C
 #define MBEDTLS_HKDF_C
-/* Only so that older roots, which signed themselves with it, can be read. No signature made with it counts. */
+/* Only so that older roots, which signed themselves with it, can be read. No signature made with it counts.
+ */
 #define MBEDTLS_SHA1_C
 #define MBEDTLS_SHA256_C
 #define MBEDTLS_SHA256_SMALLER
