@@ -134,7 +134,7 @@ def test_counting_follows_sparse_cpus_and_hotplug(rack):
     boot = rack.boot("""
         mount_cgroup2
         mkdir /sys/fs/cgroup/late
-        seen() { perfmote status | grep samples_seen; }
+        seen() { perfmote status | grep samples_delivered; }
         await_batch() {
             before=$(seen)
             while [ "$(seen)" = "$before" ]; do sleep 0.1; done
