@@ -51,7 +51,9 @@ int connection_unsent_bytes(const struct connection *connection)
 static ssize_t send_plain(void *context, const void *bytes, size_t size)
 {
     struct connection *connection = context;
-    ssize_t sent = send(connection->fd, bytes, size, MSG_NOSIGNAL);
+    /* A request's head and its TLS records then share packets. */
+    int more = connection->request_left > size && !connection->full ? MSG_MORE : 0;
+    ssize_t sent = send(connection->fd, bytes, size, MSG_NOSIGNAL | more);
     connection->full = sent < 0 && errno == EAGAIN;
     connection->wire_bytes += (uint64_t)GREATER(sent, 0);
     return sent < 0 ? -errno : sent;
@@ -73,11 +75,14 @@ static ssize_t worded(ssize_t result, struct error *error)
     return result;
 }
 
-ssize_t connection_send(struct connection *connection, const void *bytes, size_t size, struct error *error)
+ssize_t connection_send(struct connection *connection, const void *bytes, size_t size, size_t following,
+                        struct error *error)
 {
-    return worded(connection->tls ? tls_send(connection->tls, bytes, size, error)
-                                  : send_plain(connection, bytes, size),
-                  error);
+    connection->request_left = size + following;
+    ssize_t sent =
+        connection->tls ? tls_send(connection->tls, bytes, size, error) : send_plain(connection, bytes, size);
+    connection->request_left = 0;
+    return worded(sent, error);
 }
 
 ssize_t connection_receive(struct connection *connection, void *bytes, size_t capacity, struct error *error)
@@ -104,7 +109,7 @@ static int dial(struct connection *connection, const struct sockaddr_in6 *addres
     connection->fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (connection->fd < 0)
         return (int)worded(-errno, error);
-    /* A request is two writes, and the second must not wait for an acknowledgement of the first. */
+    /* The end of a request must not wait for an acknowledgement of its start. */
     setsockopt(connection->fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     int result = lookup_mark_socket(connection->fd, family, &connection->route->marks, error);
     socklen_t size = family == AF_INET6 ? sizeof(*address) : sizeof(struct sockaddr_in);

@@ -30,6 +30,7 @@ struct connection {
     bool full; /* the socket took less than it was last offered */
     struct tls *tls;
     size_t scratch_used;
+    size_t request_left; /* during a send: its bytes and those that follow it */
     uint64_t wire_bytes; /* both ways, over every connection so far */
 };
 
@@ -41,8 +42,10 @@ void connection_close(struct connection *connection);
 
 struct pollfd connection_poll(const struct connection *connection);
 
-/* Both return a count above 0. The peer's closing is -ECONNRESET. */
-ssize_t connection_send(struct connection *connection, const void *bytes, size_t size, struct error *error);
+/* Both return a count above 0. The peer's closing is -ECONNRESET. `following` is how many bytes will be sent
+ * straight after these. */
+ssize_t connection_send(struct connection *connection, const void *bytes, size_t size, size_t following,
+                        struct error *error);
 ssize_t connection_receive(struct connection *connection, void *bytes, size_t capacity, struct error *error);
 
 /* What the kernel has taken, and the peer has not yet acknowledged. */

@@ -92,7 +92,8 @@ static int send_more(struct uplink *uplink, const uint8_t *batch, size_t size, s
         const void *rest =
             in_head ? (const void *)(uplink->head + uplink->sent) : batch + uplink->sent - uplink->head_size;
         result = connection_send(&uplink->connection, rest,
-                                 uplink->head_size + (in_head ? 0 : size) - uplink->sent, error);
+                                 uplink->head_size + (in_head ? 0 : size) - uplink->sent, in_head ? size : 0,
+                                 error);
         uplink->sent += (size_t)GREATER(result, 0);
     }
     if (uplink->sent != before)

@@ -7,6 +7,10 @@
 #include "common/cursor.h"
 #include "common/text.h"
 
+enum {
+    USUAL_NAME_BYTES = 192
+};
+
 bool symbol_reader_open_elf(struct symbol_reader *reader, int fd, const struct build_id *id)
 {
     *reader = (struct symbol_reader){.elf.fd = fd};
@@ -79,11 +83,13 @@ static enum symbol_result next_in_kernel(struct symbol_reader *reader, struct sy
     return SYMBOL_FOUND;
 }
 
-/* A cursor at the offset, with at least `wanted` bytes unless the file ends first. */
+/* A cursor at the offset, with at least `wanted` bytes unless the file ends first. It reads ahead only where
+ * the reading goes on in order: the names of a .dynsym come in none. */
 static struct cursor read_at(int fd, struct file_window *window, uint64_t offset, size_t wanted)
 {
     if (offset < window->offset || offset - window->offset + wanted > window->size) {
-        ssize_t size = pread(fd, window->bytes, sizeof(window->bytes), (off_t)offset);
+        bool in_order = offset - window->offset < window->size + wanted;
+        ssize_t size = pread(fd, window->bytes, in_order ? sizeof(window->bytes) : wanted, (off_t)offset);
         window->offset = offset;
         window->size = (size_t)GREATER(size, 0);
     }
@@ -134,8 +140,10 @@ static enum symbol_result next_in_elf(struct symbol_reader *reader, struct symbo
         !entry.st_size || entry.st_name >= file->strings.size ||
         !to_file_offset(file, address, &symbol->offset))
         return SYMBOL_SKIPPED;
-    cursor =
-        read_at(reader->elf.fd, &reader->elf.strings, file->strings.offset + entry.st_name, SYMBOL_NAME_MAX);
+    uint64_t name_offset = file->strings.offset + entry.st_name;
+    cursor = read_at(reader->elf.fd, &reader->elf.strings, name_offset, USUAL_NAME_BYTES);
+    if (!memchr(cursor.at, 0, cursor.left))
+        cursor = read_at(reader->elf.fd, &reader->elf.strings, name_offset, SYMBOL_NAME_MAX);
     if (!cursor.left)
         return SYMBOLS_FAILED;
     size_t size = strnlen((const char *)cursor.at, LESSER(cursor.left, SYMBOL_NAME_MAX));

@@ -39,8 +39,10 @@ int connection_unsent_bytes(const struct connection *connection)
     return 0;
 }
 
-ssize_t connection_send(struct connection *connection, const void *bytes, size_t size, struct error *error)
+ssize_t connection_send(struct connection *connection, const void *bytes, size_t size, size_t following,
+                        struct error *error)
 {
+    (void)following;
     (void)connection, (void)bytes, (void)error;
     return (ssize_t)size;
 }
