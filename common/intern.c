@@ -4,10 +4,19 @@
 
 #include "common/hash.h"
 
+enum {
+    SLOTS_LEAST = 64
+};
+
+static uint32_t slots_for(uint32_t keys)
+{
+    return keys + keys / 2 + 1;
+}
+
 void intern_init(struct intern *table, struct arena *arena, uint32_t capacity, size_t bytes_capacity)
 {
     *table = (struct intern){
-        .slot_count = capacity + capacity / 2 + 1,
+        .slot_count = slots_for(capacity),
         .tag_mask = ~(UINT32_MAX >> __builtin_clz(capacity | 1)),
         .capacity = capacity,
         .bytes_capacity = round_up(bytes_capacity, 8),
@@ -17,10 +26,18 @@ void intern_init(struct intern *table, struct arena *arena, uint32_t capacity, s
     table->bytes = arena_take(arena, table->bytes_capacity);
 }
 
+/* Empties the slots, and takes enough for twice the keys that there are. */
+static void renew_slots(struct intern *table)
+{
+    table->slot_count = LESSER(slots_for(table->capacity),
+                               GREATER(slots_for(LESSER(2 * table->count, table->capacity)), SLOTS_LEAST));
+    memset(table->slots, 0, table->slot_count * sizeof(*table->slots));
+}
+
 void intern_clear(struct intern *table)
 {
     if (table->count)
-        memset(table->slots, 0, table->slot_count * sizeof(*table->slots));
+        renew_slots(table);
     table->count = 0;
     table->bytes_used = 0;
 }
@@ -56,6 +73,15 @@ uint32_t intern_find(const struct intern *table, const void *key, size_t size)
     return (*slot_for(table, key, size, &tag) & ~table->tag_mask) - 1;
 }
 
+static void spread(struct intern *table)
+{
+    renew_slots(table);
+    for (uint32_t number = 0, tag; number < table->count; number++) {
+        uint32_t *slot = slot_for(table, intern_key(table, number), intern_size(table, number), &tag);
+        *slot = tag | (number + 1);
+    }
+}
+
 uint32_t intern_add(struct intern *table, const void *key, size_t size)
 {
     uint32_t tag;
@@ -69,5 +95,7 @@ uint32_t intern_add(struct intern *table, const void *key, size_t size)
         memcpy(table->bytes + table->bytes_used, key, size);
     table->bytes_used += round_up(size, 8);
     *slot = tag | ++table->count;
+    if (slots_for(table->count) > table->slot_count)
+        spread(table);
     return table->count - 1;
 }

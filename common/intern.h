@@ -15,7 +15,8 @@ struct intern {
     uint32_t *slots; /* a key's number plus 1 below its tag, or 0 */
     struct intern_span *spans;
     uint8_t *bytes;
-    uint32_t slot_count;
+    uint32_t
+        slot_count; /* in use: once cleared, a table keeps to as few as it needs, which spares the caches */
     uint32_t tag_mask;
     uint32_t capacity;
     uint32_t count;

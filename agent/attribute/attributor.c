@@ -58,6 +58,11 @@ void attributor_next_round(struct attributor *attributor, int64_t now_ns)
     cgroups_next_round(&attributor->cgroups, now_ns);
 }
 
+bool attributor_settled(const struct attributor *attributor)
+{
+    return attributor->modules.novel_round != attributor->modules.round;
+}
+
 void attributor_tend(struct attributor *attributor, int64_t now_ns)
 {
     kernel_code_tend(&attributor->kernel, now_ns);

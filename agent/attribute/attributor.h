@@ -37,6 +37,9 @@ void attributor_start_offline(struct attributor *attributor, struct module_watch
 /* A round is one reading of the rings. */
 void attributor_next_round(struct attributor *attributor, int64_t now_ns);
 
+/* Whether the last round met no task or file that had to be looked up. */
+bool attributor_settled(const struct attributor *attributor);
+
 /* Catches up with what no record reports. Call it every few seconds, after a round. */
 void attributor_tend(struct attributor *attributor, int64_t now_ns);
 

@@ -21,7 +21,7 @@ enum {
 
 void modules_init(struct modules *modules, struct arena *arena, uint32_t capacity)
 {
-    *modules = (struct modules){.round = 1};
+    *modules = (struct modules){.round = 1, .novel_round = 1};
     lru_init(&modules->table, arena, capacity, sizeof(struct module));
     heap_init(&modules->paths, arena, capacity * MEAN_PATH_BYTES + PATH_MAX);
 }
@@ -154,7 +154,7 @@ void modules_sampled(struct modules *modules, struct module *module, const struc
     module->user = *user;
     if (module->state != MODULE_UNREAD || tried)
         return;
-    module->round = modules->round;
+    modules->novel_round = module->round = modules->round;
     struct mapped_file file;
     if (!open_file(module, &file, clock_ns(CLOCK_REALTIME) - (monotonic_ns() - time_ns)))
         return;

@@ -49,6 +49,7 @@ struct modules {
     struct lru table;
     struct heap paths;
     uint32_t round;
+    uint32_t novel_round; /* the last that had to open a file, or to read a task from /proc */
     struct held_file held[HELD_FILES_MAX];
     size_t held_count;
 };

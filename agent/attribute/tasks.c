@@ -104,6 +104,7 @@ struct thread *tasks_thread(struct tasks *tasks, uint32_t pid, uint32_t tid)
         text_append(thread->comm, sizeof(thread->comm), ":%d", (int)tid); /* as perf calls it */
         return thread;
     }
+    tasks->modules->novel_round = tasks->modules->round;
     /* /proc first: whatever changed before that read has its record in a ring by the time of the look ahead.
      */
     thread->named = procfs_comm(pid, tid, thread->comm) && !(fates_of(tasks, pid, tid) & ~TASK_EXITS);
@@ -135,6 +136,7 @@ struct process *tasks_process(struct tasks *tasks, uint32_t pid, uint32_t tid)
     process = fresh_process(tasks, pid);
     if (tasks->offline)
         return process;
+    tasks->modules->novel_round = round;
     procfs_mappings(pid, tid, load_mapping, &(struct loading){tasks, process});
     if (!process->mappings && tid != pid) /* the thread has ended, and its process may not have */
         procfs_mappings(pid, pid, load_mapping, &(struct loading){tasks, process});

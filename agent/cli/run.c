@@ -4,6 +4,7 @@
 #include "agent/cli/options.h"
 #include "agent/cli/planning.h"
 #include "agent/cli/supervisor.h"
+#include "agent/linux/code_parts.h"
 #include "common/log.h"
 
 static const char usage[] = "Usage: perfmote run (--collector URL | --output FILE) [FLAGS]\n\n"
@@ -23,7 +24,8 @@ int command_run(int argc, char **argv)
         log_error("batches need somewhere to go: give --collector URL or --output FILE");
         return EXIT_USAGE;
     }
-    return planning_make(&settings, &counters, &budget, &status)
-               ? supervisor_run(&settings, &budget, argc, argv)
-               : status;
+    if (!planning_make(&settings, &counters, &budget, &status))
+        return status;
+    code_parts_set_aside(budget.unused_code);
+    return supervisor_run(&settings, &budget, argc, argv);
 }

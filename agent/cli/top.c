@@ -2,6 +2,7 @@
 #include "agent/cli/commands.h"
 #include "agent/cli/options.h"
 #include "agent/cli/planning.h"
+#include "agent/linux/code_parts.h"
 #include "agent/linux/limits.h"
 #include "common/text.h"
 
@@ -31,5 +32,8 @@ int command_top(int argc, char **argv)
     settings.output[0] = request->programs[0] = request->sample_metric[0] = request->branch_filter[0] =
         request->branch_events[0] = '\0';
     limits_adjust(true);
-    return planning_make(&settings, &counters, &budget, &status) ? top_run(&settings, &budget) : status;
+    if (!planning_make(&settings, &counters, &budget, &status))
+        return status;
+    code_parts_set_aside(budget.unused_code);
+    return top_run(&settings, &budget);
 }

@@ -98,10 +98,9 @@ uint64_t policy_supervisor_capabilities(void)
 
 uint64_t policy_sampler_capabilities(const struct settings *settings)
 {
-    bool loads_programs = settings->counters.by_cgroup || settings->counters.programs[0];
     return CAPABILITY(PERFMON) | CAPABILITY(IPC_LOCK) | CAPABILITY(SYSLOG) | CAPABILITY(SYS_PTRACE) |
            CAPABILITY(DAC_READ_SEARCH) | CAPABILITY(FOWNER) | CAPABILITY(SYS_ADMIN) |
-           (loads_programs ? CAPABILITY(BPF) : 0);
+           (settings_load_bpf(settings) ? CAPABILITY(BPF) : 0);
 }
 
 static void install(const struct settings *settings, const char *process, const struct filter_rules *lists,

@@ -17,7 +17,7 @@ enum {
 
 /* A batch is mostly sorted deltas, whose gain is in entropy coding: a larger window buys almost nothing. */
 static const ZSTD_compressionParameters parameters = {
-    .windowLog = 14, .chainLog = 11, .hashLog = 12, .searchLog = 1, .minMatch = 5, .strategy = ZSTD_fast};
+    .windowLog = 13, .chainLog = 11, .hashLog = 11, .searchLog = 1, .minMatch = 5, .strategy = ZSTD_fast};
 
 static size_t workspace_bytes(void)
 {

@@ -1,6 +1,7 @@
 #include "agent/linux/cpu_rings.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
@@ -8,6 +9,7 @@
 
 #include "common/log.h"
 
+#define JUST_NOW_NS (25 * NS_PER_MS)
 #define FOR_EACH_SOURCE(source, rings)                                                                       \
     for (struct ring_source * (source) = (rings)->merge.sources;                                             \
          (source) < (rings)->merge.sources + (rings)->merge.count; (source)++)
@@ -99,7 +101,8 @@ static int open_source(struct cpu_rings *rings, struct ring_source *source, stru
     size_t size = source->audit      ? rings->sizes.audit_bytes
                   : source->sideband ? rings->sizes.sideband_bytes
                                      : rings->sizes.samples_bytes;
-    attr.wakeup_watermark = source->audit ? 1 : (uint32_t)(size / (group && rings->sizes.hurried ? 4 : 2));
+    attr.wakeup_watermark =
+        source->audit ? 1 : (uint32_t)(group ? rings->sizes.samples_wake_bytes : size / 2);
     int fd = perf_open(&attr, source->cpu, -1);
     if (fd < 0)
         return perf_explain(fd, group ? group->names[0] : "dummy", source->cpu, error);
@@ -165,8 +168,20 @@ void cpu_rings_divide(struct cpu_rings *rings, uint32_t divisor)
             reopen(rings, source, true);
 }
 
-bool cpu_rings_tend(struct cpu_rings *rings, struct cpus *changed)
+/* Then no CPU has gone, and none need be interrupted to ask. */
+static bool all_were_just_sampled(const struct cpu_rings *rings, int64_t now_ns)
 {
+    size_t count = 0;
+    FOR_EACH_SOURCE (source, rings)
+        count += !source->sideband && source->ring.control &&
+                 llabs((int64_t)source->next_ns - now_ns) < JUST_NOW_NS;
+    return 3 * count == rings->merge.count;
+}
+
+bool cpu_rings_tend(struct cpu_rings *rings, int64_t now_ns, struct cpus *changed)
+{
+    if (all_were_just_sampled(rings, now_ns))
+        return false;
     struct cpus online = cpus_read("online");
     struct cpus isolated = cpus_read("nohz_full");
     bool opened = false;
@@ -206,9 +221,14 @@ struct cpus cpu_rings_sampled(const struct cpu_rings *rings)
 
 bool cpu_rings_worth_reading(const struct cpu_rings *rings)
 {
-    FOR_EACH_SOURCE (source, rings)
-        if (source->ring.control && ring_head(&source->ring) - source->ring.tail > source->ring.size / 6)
+    FOR_EACH_SOURCE (source, rings) {
+        const struct ring *ring = &source->ring;
+        /* What is left unread now is still there at the next wake-up. */
+        size_t room =
+            ring->size - GREATER(source->sideband ? 0 : rings->sizes.samples_wake_bytes, ring->size / 2);
+        if (ring->control && ring_head(ring) - ring->tail > room / 3)
             return true;
+    }
     return false;
 }
 

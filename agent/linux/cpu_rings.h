@@ -7,10 +7,10 @@
 
 struct ring_sizes {
     size_t samples_bytes;
+    size_t samples_wake_bytes;
     size_t sideband_bytes;
     size_t audit_bytes;
     uint32_t stack_bytes; /* that a sample may carry */
-    bool hurried;         /* samples wake the agent at a quarter of their ring */
 };
 
 struct cpu_rings {
@@ -28,8 +28,8 @@ void cpu_rings_init(struct cpu_rings *rings, struct arena *arena, const struct c
 size_t cpu_rings_bytes(const struct cpus *present, const struct cpus *sampled, struct ring_sizes sizes);
 size_t cpu_rings_mapped_bytes(const struct cpu_rings *rings);
 
-/* Opens the online CPUs' rings. Each wakes the epoll set, with a tag of 0, when it is half full; an audit
- * ring, with each record. */
+/* Opens the online CPUs' rings. They wake the epoll set with a tag of 0: samples as the sizes say, sideband
+ * at half of its ring, and an audit ring with each record. */
 int cpu_rings_open(struct cpu_rings *rings, const struct perf_setup *setup, int epoll_fd,
                    struct error *error);
 
@@ -43,13 +43,13 @@ void cpu_rings_divide(struct cpu_rings *rings, uint32_t divisor);
 /* Follows CPUs that have gone or come back: the kernel leaves an event dead once its CPU has been offline.
  * Call it after a round. It adds each CPU whose rings it has closed or opened to `changed`, and returns
  * whether it opened any. */
-bool cpu_rings_tend(struct cpu_rings *rings, struct cpus *changed);
+bool cpu_rings_tend(struct cpu_rings *rings, int64_t now_ns, struct cpus *changed);
 
 /* The CPUs that are being sampled now. */
 struct cpus cpu_rings_sampled(const struct cpu_rings *rings);
 
-/* The kernel wakes the agent for each half ring that it writes, however much has been read since. This says
- * whether any ring is full enough to be worth a round. */
+/* The kernel wakes the agent for each so many bytes that it writes, however much has been read since. This
+ * says whether any ring is full enough to be worth a round. */
 bool cpu_rings_worth_reading(const struct cpu_rings *rings);
 
 /* Whether a ring was full at the last round. */

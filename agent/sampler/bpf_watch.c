@@ -23,17 +23,12 @@ void bpf_watch_probe(struct limitations *limitations)
                         !file_number("/proc/sys/net/core/bpf_jit_kallsyms", 1));
 }
 
-static bool queue_has_room(const struct bpf_watch *watch)
-{
-    return watch->link->ledger->bytes_queued < watch->budget->queue_bytes / 2;
-}
-
 static bool courier_keeps_up(const struct bpf_watch *watch)
 {
     const struct courier_link *link = watch->link;
     return link->batches_sent[BATCH_PROGRAMS] <=
                link->ledger->classes[BATCH_PROGRAMS].batches_received + IN_TRANSIT_MAX &&
-           queue_has_room(watch);
+           courier_link_has_room(link);
 }
 
 /* The table comes last, as it uses up the details. A listing, unlike a record, can wait for the courier. */
@@ -45,7 +40,8 @@ static void loaded(void *context, const struct program_details *details, bool is
         return;
 
     program_counting_consider(&watch->counters->programs, details, is_new);
-    program_tables_offer(&watch->tables, details, is_new ? courier_keeps_up(watch) : queue_has_room(watch));
+    program_tables_offer(&watch->tables, details,
+                         is_new ? courier_keeps_up(watch) : courier_link_has_room(watch->link));
 }
 
 /* An attachment holds its program, so any that is still on the books has ended without a word. */
@@ -126,8 +122,22 @@ static void catch_program(void *audit, uint32_t id)
 
 bool bpf_watch_catch(struct bpf_watch *watch, struct ring_merge *merge)
 {
-    return ring_merge_peek_loads(merge, catch_program, &watch->audit) ||
-           poll(&(struct pollfd){.fd = watch->interfaces.listen_fd, .events = POLLIN}, 1, 0) > 0;
+    bool unread = ring_merge_peek_loads(merge, catch_program, &watch->audit);
+    watch->must_listen |= unread;
+    return unread;
+}
+
+bool bpf_watch_hears(struct bpf_watch *watch)
+{
+    watch->must_listen |=
+        poll(&(struct pollfd){.fd = watch->interfaces.listen_fd, .events = POLLIN}, 1, 0) > 0;
+    return watch->must_listen;
+}
+
+bool bpf_watch_expects(const struct bpf_watch *watch)
+{
+    return watch->interfaces.eager_ns > watch->interfaces.swept_ns ||
+           watch->pipeline->attributor.kernel.sampled_unsent;
 }
 
 void bpf_watch_end_round(struct bpf_watch *watch, bool thorough)
@@ -135,7 +145,9 @@ void bpf_watch_end_round(struct bpf_watch *watch, bool thorough)
     audit_let_go(&watch->audit);
     if (thorough && !watch->audit.has_records)
         audit_reconcile(&watch->audit);
-    interfaces_listen(&watch->interfaces);
+    if (watch->must_listen || thorough)
+        interfaces_listen(&watch->interfaces);
+    watch->must_listen = false;
     interfaces_tend(&watch->interfaces, thorough);
     if (courier_keeps_up(watch))
         program_tables_send_sampled(&watch->tables);

@@ -18,6 +18,7 @@ struct bpf_watch {
     struct counters *counters;
     const struct budget *budget;
     const struct courier_link *link;
+    bool must_listen; /* to netlink, at the end of this round */
 };
 
 void bpf_watch_init(struct bpf_watch *watch, struct arena *arena, const struct budget *budget,
@@ -30,6 +31,12 @@ void bpf_watch_stop(struct bpf_watch *watch);
 
 /* After a wake-up: holds the programs that have just been loaded. Returns whether a round is called for. */
 bool bpf_watch_catch(struct bpf_watch *watch, struct ring_merge *merge);
+
+/* Whether a wake-up came from netlink, which calls for a round too. */
+bool bpf_watch_hears(struct bpf_watch *watch);
+
+/* Whether an attachment that gives no word of itself may be about to happen, or a table waits. */
+bool bpf_watch_expects(const struct bpf_watch *watch);
 
 /* Call it after each round. `thorough` also looks for what gives no word of itself. */
 void bpf_watch_end_round(struct bpf_watch *watch, bool thorough);

@@ -5,14 +5,11 @@
 
 #include "agent/courier/courier.h"
 #include "agent/courier/queue.h"
+#include "agent/linux/code_parts.h"
 #include "agent/linux/library_pool.h"
 #include "agent/sampler/capture.h"
 #include "agent/sampler/sample_group.h"
 #include "common/units.h"
-
-/* From the linker: where the program's image starts, and where its initialised data ends. */
-extern const char __executable_start[];
-extern const char _edata[];
 
 const char *const budget_part_names[BUDGET_PARTS] = {
     [BUDGET_CODE] = "code",
@@ -36,8 +33,8 @@ enum {
     SCALE_MAX = 48,
     /* The deepest stacks of the three processes and their pages of data, as measured, with room to spare. */
     STACK_BYTES = 160 * 1024,
-    DATA_PAGES = 20,
-
+    DATA_PAGES = 12,
+    USUAL_SAMPLE_BYTES = 168,
     QUEUE_BYTES_MAX = 16 << 20,
 };
 
@@ -65,22 +62,29 @@ static struct ring_sizes plan_rings(const struct settings *settings, const struc
     const struct stack_copies *copies = &budget->copies;
     size_t share = (size_t)scale * 64 * KIB / cpus_count(&settings->present);
     bool dense = settings->frequency > 500 || settings->period || sample_group_has_branches(budget->counters);
-    return (struct ring_sizes){
+    bool reads = sample_group_reading_core(budget->counters);
+    struct ring_sizes sizes = {
         .samples_bytes =
             copies->bytes ? copies->ring_bytes : ring_bytes(share, 32 * KIB, dense ? 256 * KIB : 128 * KIB),
         .sideband_bytes = ring_bytes(share, 32 * KIB, 128 * KIB),
         .audit_bytes = ring_bytes(share / 2, 8 * KIB, dense || copies->bytes ? 64 * KIB : 128 * KIB),
         .stack_bytes = copies->bytes,
-        .hurried = copies->hurried,
     };
+    /* The kernel wakes the agent whenever it has written so much, whether or not that has been read. Plain
+     * samples at a low rate leave a second's room, so that an idle box is woken seldom. */
+    size_t room = GREATER(settings->frequency * USUAL_SAMPLE_BYTES, sizes.samples_bytes / 4);
+    sizes.samples_wake_bytes = copies->hurried ? sizes.samples_bytes / 4
+                               : dense || copies->bytes || reads
+                                   ? sizes.samples_bytes / 2
+                                   : sizes.samples_bytes - LESSER(room, sizes.samples_bytes / 2);
+    return sizes;
 }
 
 size_t budget_plan_overhead(struct budget *budget, const struct settings *settings)
 {
-
     size_t page = (size_t)getpagesize();
     size_t *parts = budget->parts;
-    parts[BUDGET_CODE] = round_up((size_t)(_edata - __executable_start), page);
+    parts[BUDGET_CODE] = code_parts_bytes(budget->unused_code);
     parts[BUDGET_PROCESSES] = STACK_BYTES + DATA_PAGES * page;
     parts[BUDGET_LIBRARIES] = LIBRARY_POOL_BYTES + route_budget_bytes(&settings->collector);
     parts[BUDGET_SOCKET] = 2 * budget->pipeline.batch_bytes;
@@ -134,6 +138,8 @@ int budget_plan(struct budget *budget, const struct settings *settings, struct c
 {
     budget->counters = counters;
     budget->copies = (struct stack_copies){0};
+    budget->unused_code = CODE_COMMANDS | (settings->collector.secure ? 0 : CODE_TLS) |
+                          (settings_load_bpf(settings) ? 0 : CODE_BPF_LOADER);
     /* The scratch space grows with the budget, and so with the least one too. */
     struct settings least = *settings;
     for (least.memory_bytes = 0;

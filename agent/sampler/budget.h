@@ -31,6 +31,7 @@ struct budget {
     struct counter_plan *counters;
     size_t parts[BUDGET_PARTS]; /* they add up to --memory */
     size_t least_bytes;         /* the smallest --memory that these settings allow */
+    unsigned unused_code;       /* a set of enum code_part */
     struct pipeline_capacity pipeline;
     struct stack_copies copies;
     struct ring_sizes rings;

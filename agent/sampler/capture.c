@@ -13,8 +13,10 @@
 #include "common/units.h"
 
 /* Rings are read this often even if they are nearly empty, since /proc forgets a process that has ended.
- * More often where that is also the only source of cgroups. */
+ * More often where that is also the only source of cgroups, and less often while nothing new turns up: most
+ * of what a round costs is the cold caches that it starts with. */
 #define ROUND_NS NS_PER_S
+#define SETTLED_ROUND_NS (2500 * NS_PER_MS)
 #define POLLING_ROUND_NS (250 * NS_PER_MS)
 #define TEND_NS (10 * NS_PER_S)
 #define DIVISOR_MAX 1024U
@@ -127,6 +129,7 @@ static void start_unwinding(struct capture *capture, struct perf_setup *setup,
 int capture_start(struct capture *capture, struct courier_link *link, int epoll_fd, struct error *error)
 {
     capture->link = link;
+    link->queue_bytes = capture->budget->queue_bytes;
     uname(&capture->names);
     const struct settings *settings = capture->settings;
     const struct counter_plan *plan = capture->budget->counters;
@@ -166,7 +169,6 @@ int capture_start(struct capture *capture, struct courier_link *link, int epoll_
     capture->tend_ns = capture->sealed_ns + TEND_NS;
     cpu_rings_enable(&capture->rings, false, true);
     counters_start(&capture->counters);
-
     return 0;
 }
 
@@ -178,8 +180,7 @@ static bool may_ship(struct capture *capture)
     if (lost != capture->symbol_batches_lost)
         shipper_abandon(&capture->shipper);
     capture->symbol_batches_lost = lost;
-    return shipper_busy(&capture->shipper) && !waiting &&
-           capture->link->ledger->bytes_queued < capture->budget->queue_bytes / 2;
+    return shipper_busy(&capture->shipper) && !waiting && courier_link_has_room(capture->link);
 }
 
 bool capture_ship(struct capture *capture)
@@ -207,10 +208,10 @@ static void read_rings(struct capture *capture, int64_t now_ns)
     row_cache_let_go(&capture->pipeline.attributor.unwinder.cache, false);
 }
 
-static void follow_hotplug(struct capture *capture)
+static void follow_hotplug(struct capture *capture, int64_t now_ns)
 {
     struct cpus changed = {0};
-    bool returned = cpu_rings_tend(&capture->rings, &changed);
+    bool returned = cpu_rings_tend(&capture->rings, now_ns, &changed);
     counters_reopen(&capture->counters, &changed);
     if (!returned)
         return;
@@ -223,7 +224,7 @@ static void follow_hotplug(struct capture *capture)
 
 static void tend(struct capture *capture, int64_t now_ns)
 {
-    follow_hotplug(capture);
+    follow_hotplug(capture, now_ns);
     row_cache_let_go(&capture->pipeline.attributor.unwinder.cache, true);
     /* The collector has seen every sealed profile and has what it wanted, so their files need not be held. */
     if (courier_link_answered(capture->link)) {
@@ -236,12 +237,16 @@ static void tend(struct capture *capture, int64_t now_ns)
 
 bool capture_worth_reading(struct capture *capture)
 {
-    return bpf_watch_catch(&capture->bpf, &capture->rings.merge) || cpu_rings_worth_reading(&capture->rings);
+    return bpf_watch_catch(&capture->bpf, &capture->rings.merge) ||
+           cpu_rings_worth_reading(&capture->rings) || bpf_watch_hears(&capture->bpf);
 }
 
 int64_t capture_round_ns(const struct capture *capture)
 {
-    int64_t round_ns = capture->pipeline.attributor.cgroups.polled ? POLLING_ROUND_NS : ROUND_NS;
+    const struct attributor *attributor = &capture->pipeline.attributor;
+    bool settled = attributor_settled(attributor) && capture->governor.divisor == 1 &&
+                   !bpf_watch_expects(&capture->bpf) && !capture->counters.check_ns;
+    int64_t round_ns = attributor->cgroups.polled ? POLLING_ROUND_NS : settled ? SETTLED_ROUND_NS : ROUND_NS;
     return LESSER(round_ns, program_counting_period_ns(&capture->counters.programs));
 }
 

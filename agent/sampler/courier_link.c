@@ -94,6 +94,11 @@ uint64_t courier_link_unsettled(const struct courier_link *link, enum batch_clas
     return link->batches_sent[class] - LESSER(settled, link->batches_sent[class]);
 }
 
+bool courier_link_has_room(const struct courier_link *link)
+{
+    return link->ledger->bytes_queued < link->queue_bytes / 2;
+}
+
 bool courier_link_answered(const struct courier_link *link)
 {
     /* In this order: the courier enters a batch as waiting in the spool before it settles it. */

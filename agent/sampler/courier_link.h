@@ -8,6 +8,7 @@
 struct courier_link {
     int socket;
     const struct ledger *ledger;
+    size_t queue_bytes; /* the courier's */
     uint64_t batches_sent[BATCH_CLASSES];
     uint64_t items_sent[BATCH_CLASSES];
     uint64_t items_refused[BATCH_CLASSES];
@@ -28,6 +29,9 @@ void courier_link_receive(const struct courier_link *link, struct shipper *shipp
 
 /* Batches that are not yet delivered, dropped or spooled. */
 uint64_t courier_link_unsettled(const struct courier_link *link, enum batch_class class);
+
+/* Whether the queue can take tables, without crowding out samples and events. */
+bool courier_link_has_room(const struct courier_link *link);
 
 /* No measurement batch is waiting, in the queue or in the spool. */
 bool courier_link_answered(const struct courier_link *link);

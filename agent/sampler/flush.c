@@ -116,7 +116,6 @@ static void log_ending(struct sampler *sampler, bool whole)
 
 int flush_run(struct sampler *sampler)
 {
-    sampler->stopping = true;
     courier_link_hurry(&sampler->link);
     bool delivered = drain(sampler, monotonic_ns() + PATIENCE_NS);
     bool whole = delivered || park(sampler, monotonic_ns() + PARKING_NS / 2);

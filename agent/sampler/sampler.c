@@ -13,7 +13,9 @@
 #include "common/clock.h"
 #include "common/log.h"
 
-#define MEMORY_READING_NS (60 * NS_PER_S)
+/* A reading costs as much as several batches, and pages are never given back, so a late one misses nothing.
+ */
+#define MEMORY_READING_NS (600 * NS_PER_S)
 /* Whichever is the shorter. */
 #define LONG_OUTAGE_NS (60 * NS_PER_S)
 #define LONG_OUTAGE_INTERVALS 6
@@ -105,6 +107,14 @@ static bool in_long_outage(const struct sampler *sampler)
     return since_ns && since_ns <= monotonic_ns() - long_ns;
 }
 
+/* The last round may be seconds old. */
+static void answer_status(struct sampler *sampler)
+{
+    if (!sampler->stopping)
+        capture_read(&sampler->capture, monotonic_ns(), false);
+    status_answer(sampler);
+}
+
 bool sampler_serve(struct sampler *sampler, int64_t deadline_ns)
 {
     if (!sampler->stopping && in_long_outage(sampler))
@@ -121,7 +131,7 @@ bool sampler_serve(struct sampler *sampler, int64_t deadline_ns)
         else if (events[i].data.u32 == WAKE_COURIER)
             courier_link_receive(&sampler->link, &sampler->capture.shipper);
         else if (events[i].data.u32 == WAKE_STATUS)
-            status_answer(sampler);
+            answer_status(sampler);
         else if (events[i].data.u32 == WAKE_CHANGES)
             take_changes(sampler->setup);
         else
@@ -166,6 +176,7 @@ static void sample(struct sampler *sampler)
 
 static void stop_sampling(struct sampler *sampler)
 {
+    sampler->stopping = true;
     int64_t now_ns = capture_drain(&sampler->capture);
     status_measure_memory(sampler);
     sampler->warned_ns = 0;

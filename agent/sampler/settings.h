@@ -44,6 +44,12 @@ struct settings {
     uint32_t spellings[64]; /* for each flag of `run`, a hash of the values that it was given */
 };
 
+/* Whether the run has BPF programs of its own. */
+static inline bool settings_load_bpf(const struct settings *settings)
+{
+    return settings->counters.by_cgroup || settings->counters.programs[0];
+}
+
 /* What a running sampler takes over on SIGHUP. */
 struct live_settings {
     struct labels labels;

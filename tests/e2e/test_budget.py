@@ -4,10 +4,13 @@ import json
 import os
 import re
 import signal
+import subprocess
 import time
+from pathlib import Path
 
 import pytest
 from harness import AGENT, CPUS, SANITIZED, WORKLOADS, cpu_seconds, eventually, memory_of, run, samples, through
+from peers import delivers, reload
 
 TASKS = WORKLOADS / "tasks"
 
@@ -50,6 +53,35 @@ def test_it_holds_under_a_fork_storm_and_distinct_stacks_at_5000_hz(lab, budget)
     assert abs(health["memory_peak_bytes"] - peak) < 0.1 * peak
     assert health["batches"] > 20
     assert samples(collector.profile("--comm", "tasks"), through("main", "act_maze")) > 1000
+
+
+@pytest.mark.parametrize("flags, first_used", [((), None), (("--event", "cpu-clock", "--cgroup-counters"), "loader")])
+def test_code_that_the_budget_leaves_out_is_never_in_memory(lab, flags, first_used):
+    agent = lab.agent("--collector", lab.collector().url, "--interval", "300ms", *flags)
+    run(WORKLOADS / "bpf_burn", "burn", 0.3, input="")
+    run(TASKS, "storm", 1)
+    reload(agent)
+    delivers(agent)
+    symbols = {line.split()[-1]: int(line.split()[0], 16) for line in run("nm", "--defined-only", f"{AGENT}.debug").stdout.splitlines()}
+    page = os.sysconf("SC_PAGE_SIZE")
+    for pid in agent.pids():
+        mappings = re.findall(r"^([0-9a-f]+)-([0-9a-f]+) .*\n(?:.*\n)*?Rss: +(\d+)", Path(f"/proc/{pid}/smaps").read_text(), re.MULTILINE)
+        resident = {(int(start, 16), int(end, 16)): int(rss) for start, end, rss in mappings}
+        for kind in "text", "data":
+            start, end = symbols[f"command_{kind}_start"], symbols[f"{first_used}_{kind}_start" if first_used else f"parts_{kind}_end"]
+            start, end = -(-start // page) * page, end // page * page
+            assert start >= end or resident[start, end] == 0
+    assert plan(*flags)["memory_split"]["code"] < AGENT.stat().st_size - (150 << 10)
+
+
+def test_everything_at_once_fits_6m(lab):
+    if os.cpu_count() > 2:
+        pytest.skip("the figure is for 2 CPUs")
+    agent = lab.agent("--collector", lab.collector().url, "--memory", "6M", "--interval", "1s", "--event", "cpu-clock,page-faults",
+                      "--cgroup-counters", "--bpf-counters", "all", "--bpf-code")
+    peak = peak_while(agent, lab.start(TASKS, "storm", 2), lab.start(WORKLOADS / "bpf_burn", "burn", 2, stdin=subprocess.DEVNULL))
+    assert "by unwind tables" in agent.log
+    assert max(peak, agent.status()["memory_peak_bytes"]) <= 6 << 20
 
 
 def test_it_holds_with_20000_processes(lab):

@@ -247,7 +247,7 @@ def test_credentials_that_cannot_work_stop_the_start_and_are_not_quoted(lab, roo
         assert message in log and TOKEN not in log
 
 
-@pytest.mark.parametrize("budget", ["least", "3M"])
+@pytest.mark.parametrize("budget", ["least", "2M"])
 def test_the_budget_holds_over_tls_with_a_large_bundle_while_a_backlog_drains(lab, shared_lab, collector, budget):
     if not hasattr(shared_lab, "heavy"):  # such a key takes seconds to make
         root = Authority(shared_lab.folder, key="rsa2048")
@@ -262,7 +262,7 @@ def test_the_budget_holds_over_tls_with_a_large_bundle_while_a_backlog_drains(la
         ssl_client_certificate {root.cert}; ssl_verify_client optional_no_ca; keepalive_requests 20;
         if ($http_authorization != "Bearer {TOKEN}") {{ return 401; }}""")
     least = plan("--collector", nginx.url, "--unwind", "fp")["memory_least_bytes"]
-    size = least if budget == "least" else max(3 << 20, least if os.cpu_count() > 2 else 0)
+    size = least if budget == "least" else max(2 << 20, least if os.cpu_count() > 2 else 0)
     agent = start(lab, nginx.url, "--memory", size, "--unwind", "fp", "--frequency", "5000", "--interval", "1s", "--ca", bundle,
                   *identity.flags, "--token-file", lab.folder / "token")
     maze = lab.start(WORKLOADS / "tasks", "maze", 120)

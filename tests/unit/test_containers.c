@@ -29,6 +29,22 @@ TEST(intern_numbers_keys_in_order_and_still_finds_them_when_full)
     assert_int_equal(intern_add(&table, (char[65]){0}, 65), INTERN_FULL);
 }
 
+TEST(intern_keeps_its_numbers_as_it_shrinks_and_spreads_again)
+{
+    struct arena arena = test_arena();
+    struct intern table;
+    intern_init(&table, &arena, 3000, 3000 * sizeof(uint64_t));
+    for (uint64_t seed = 1, batch = 0; batch < 30; batch++) {
+        uint64_t count = batch % 5 == 4 ? 3000 : draw(&seed, batch % 2 ? 40 : 3000);
+        for (uint64_t i = 0; i < count; i++)
+            assert_int_equal(intern_add(&table, &(uint64_t){i * 977 + batch}, sizeof(uint64_t)), i);
+        for (uint64_t i = 0; i <= count; i++)
+            assert_int_equal(intern_find(&table, &(uint64_t){i * 977 + batch}, sizeof(uint64_t)),
+                             i < count ? i : INTERN_FULL);
+        intern_clear(&table);
+    }
+}
+
 enum {
     CAPACITY = 17
 };
@@ -94,4 +110,5 @@ TEST(heap_blocks_never_overlap_and_all_space_comes_back)
 
 RUN_TESTS(CASE(an_arena_without_a_block_counts_what_a_real_one_takes),
           CASE(intern_numbers_keys_in_order_and_still_finds_them_when_full),
+          CASE(intern_keeps_its_numbers_as_it_shrinks_and_spreads_again),
           CASE(lru_keeps_the_order_of_a_plain_list), CASE(heap_blocks_never_overlap_and_all_space_comes_back))

@@ -16,7 +16,7 @@ COLLECTOR=https://collector:{GUEST_COLLECTOR.split(":")[1]}
 
 # Files that were copied while the clock was wrong have no date to go by.
 touch /etc/* /bin/perfmote
-start_agent --ca /etc/ca --cert /etc/cert --key /etc/key --interval 300ms --bind-device eth0 --dscp cs2
+start_agent --memory 2M --ca /etc/ca --cert /etc/cert --key /etc/key --interval 300ms --bind-device eth0 --dscp cs2
 until perfmote status | grep -q '^samples_delivered *[1-9]'; do sleep 0.1; done
 for pid in $(perfmote status | sed -n 's/^\\(sampler\\|courier\\)_pid *//p'); do
     echo $(grep -E '^(Uid|CapEff|Seccomp):' /proc/$pid/status | cut -f 2)
@@ -49,6 +49,10 @@ def boot(rack, shared_lab):
 def test_a_clock_that_was_never_set_connects_and_still_notices_expiry(boot):
     assert boot.health()["samples_stored"] > 0
     assert "going by the date of /etc/ca" in boot.log
+
+
+def test_it_keeps_within_2m(boot):
+    assert 0 < boot.health()["memory_peak_bytes"] <= 2 << 20
 
 
 def test_both_children_are_confined_and_the_filters_refuse(boot):

@@ -1,0 +1,55 @@
+/* Gathers the parts of the agent that most runs never use, so that they can be kept out of memory. It adds to the
+ * linker's own script. code_parts.c reads the bounds, and a test checks that no page of an unused part is mapped. */
+SECTIONS
+{
+    .text.parts : {
+        command_text_start = .;
+        *agent/replay/*.o(.text .text.*)
+        *agent/cli/replay.o(.text .text.*)
+        *agent/cli/check.o(.text .text.*)
+        *agent/cli/plan.o(.text .text.*)
+        *libzstd.a:*decompress*.o(.text .text.*)
+        *libz.a:inf*.o(.text .text.*)
+        loader_text_start = .;
+        *libbpf.a:libbpf*.o(.text .text.*)
+        *libbpf.a:btf*.o(.text .text.*)
+        *libbpf.a:elf.o(.text .text.*)
+        *libbpf.a:features.o(.text .text.*)
+        *libbpf.a:gen_loader.o(.text .text.*)
+        *libbpf.a:relo_core.o(.text .text.*)
+        *libbpf.a:usdt.o(.text .text.*)
+        tls_text_start = .;
+        *libmbedtls.a:*(.text .text.*)
+        parts_text_end = .;
+    }
+}
+INSERT AFTER .init;
+
+SECTIONS
+{
+    .rodata.parts : {
+        command_data_start = .;
+        *agent/replay/*.o(.rodata .rodata.*)
+        *agent/cli/replay.o(.rodata .rodata.*)
+        *agent/cli/check.o(.rodata .rodata.*)
+        *agent/cli/plan.o(.rodata .rodata.*)
+        *libzstd.a:*decompress*.o(.rodata .rodata.*)
+        *libz.a:inf*.o(.rodata .rodata.*)
+    }
+    /* A section each, since equal strings are merged within one. */
+    .rodata.loader : {
+        loader_data_start = .;
+        *(.rodata.cgroup_charge_object .rodata.run_meter_object)
+        *libbpf.a:libbpf*.o(.rodata .rodata.*)
+        *libbpf.a:btf*.o(.rodata .rodata.*)
+        *libbpf.a:features.o(.rodata .rodata.*)
+        *libbpf.a:relo_core.o(.rodata .rodata.*)
+        *libbpf.a:usdt.o(.rodata .rodata.*)
+    }
+    .rodata.tls : {
+        tls_data_start = .;
+        *libmbedtls.a:*(.rodata .rodata.*)
+        parts_data_end = .;
+    }
+}
+INSERT AFTER .rodata;

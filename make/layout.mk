@@ -1,0 +1,1 @@
+POOL_WRAPS += -Wl,-T,agent/linux/code_parts.ld
