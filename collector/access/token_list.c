@@ -94,8 +94,7 @@ static int add_line(struct token_list *list, char *line, int number, struct erro
     uint8_t digest[DIGEST_BYTES];
     if (gnutls_hash_fast(GNUTLS_DIG_SHA256, words[0], strlen(words[0]), digest) < 0)
         return error_set(error, EIO, "GnuTLS cannot compute SHA-256");
-    struct entry *known =
-        dictionary_value(&list->by_digest, dictionary_add(&list->by_digest, digest, sizeof(digest), NULL));
+    struct entry *known = dictionary_entry(&list->by_digest, digest, sizeof(digest), NULL);
     if (known->line && (known->credential.rights != entry.credential.rights ||
                         strcmp(known->credential.device, entry.credential.device) != 0))
         return error_set(error, EINVAL, "line %d gives the same token another meaning; make a token for each",
@@ -137,10 +136,8 @@ void token_list_free(struct token_list *list)
 struct credential token_list_find(const struct token_list *list, const char *token, size_t size)
 {
     uint8_t digest[DIGEST_BYTES];
-    if (gnutls_hash_fast(GNUTLS_DIG_SHA256, token, size, digest) < 0 ||
-        !dictionary_has(&list->by_digest, digest, sizeof(digest)))
+    if (gnutls_hash_fast(GNUTLS_DIG_SHA256, token, size, digest) < 0)
         return (struct credential){0};
-    const struct entry *entry =
-        dictionary_value(&list->by_digest, intern_find(&list->by_digest.keys, digest, sizeof(digest)));
-    return entry->credential;
+    const struct entry *entry = dictionary_find(&list->by_digest, digest, sizeof(digest));
+    return entry ? entry->credential : (struct credential){0};
 }

@@ -40,6 +40,22 @@ uint32_t dictionary_add_text(struct dictionary *dictionary, const char *text)
     return dictionary_add(dictionary, text, strlen(text) + 1, NULL);
 }
 
+void *dictionary_entry(struct dictionary *dictionary, const void *key, size_t size, bool *added)
+{
+    return dictionary_value(dictionary, dictionary_add(dictionary, key, size, added));
+}
+
+void *dictionary_entry_text(struct dictionary *dictionary, const char *text)
+{
+    return dictionary_value(dictionary, dictionary_add_text(dictionary, text));
+}
+
+void *dictionary_find(const struct dictionary *dictionary, const void *key, size_t size)
+{
+    uint32_t number = dictionary->keys.count ? intern_find(&dictionary->keys, key, size) : INTERN_FULL;
+    return number == INTERN_FULL ? NULL : dictionary_value(dictionary, number);
+}
+
 uint32_t *dictionary_sorted(const struct dictionary *dictionary,
                             int (*compare)(const void *, const void *, void *), void *context)
 {

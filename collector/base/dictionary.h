@@ -19,6 +19,13 @@ uint32_t dictionary_add(struct dictionary *dictionary, const void *key, size_t s
 /* For text, which is kept with its zero. */
 uint32_t dictionary_add_text(struct dictionary *dictionary, const char *text);
 
+/* As those two, but they give the key's value. */
+void *dictionary_entry(struct dictionary *dictionary, const void *key, size_t size, bool *added);
+void *dictionary_entry_text(struct dictionary *dictionary, const char *text);
+
+/* The key's value, or NULL if the key is not there. */
+void *dictionary_find(const struct dictionary *dictionary, const void *key, size_t size);
+
 /* The entries' numbers, in the order of a function that is given pointers to two. The caller frees them. */
 uint32_t *dictionary_sorted(const struct dictionary *dictionary,
                             int (*compare)(const void *, const void *, void *), void *context);
@@ -39,6 +46,11 @@ static inline bool dictionary_has(const struct dictionary *dictionary, const voi
 static inline const void *dictionary_key(const struct dictionary *dictionary, uint32_t number)
 {
     return intern_key(&dictionary->keys, number);
+}
+
+static inline size_t dictionary_key_size(const struct dictionary *dictionary, uint32_t number)
+{
+    return intern_size(&dictionary->keys, number);
 }
 
 static inline void *dictionary_value(const struct dictionary *dictionary, uint32_t number)

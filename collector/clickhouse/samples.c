@@ -183,7 +183,7 @@ static struct summed_row read_row(struct cursor *rows)
 
 static struct word *word_for(struct reading *reading, uint64_t id)
 {
-    return dictionary_value(&reading->words, dictionary_add(&reading->words, &id, sizeof(id), NULL));
+    return dictionary_entry(&reading->words, &id, sizeof(id), NULL);
 }
 
 static struct cursor bytes_of(const struct reading *reading, const struct word *word)

@@ -49,16 +49,14 @@ static struct identity identity_of(const struct batch_header *header)
 static struct knowledge *knowledge_of(struct clickhouse_write *write, const struct identity *identity)
 {
     write->known.value_size = sizeof(struct knowledge);
-    return dictionary_value(&write->known,
-                            dictionary_add(&write->known, identity, identity_bytes(identity), NULL));
+    return dictionary_entry(&write->known, identity, identity_bytes(identity), NULL);
 }
 
 static struct buffer *stretches_of(struct clickhouse_write *write, struct identity identity)
 {
     identity.sequence = 0;
     write->stretches.value_size = sizeof(struct buffer);
-    return dictionary_value(&write->stretches,
-                            dictionary_add(&write->stretches, &identity, identity_bytes(&identity), NULL));
+    return dictionary_entry(&write->stretches, &identity, identity_bytes(&identity), NULL);
 }
 
 void clickhouse_expect(struct store *base, const struct batch_header *header)

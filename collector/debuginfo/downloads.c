@@ -48,7 +48,8 @@ static int fetch(debuginfod_client *client, const struct wanted *wanted, char **
 static void fulfil(struct downloads *downloads, uint32_t number)
 {
     struct wanted wanted;
-    memcpy(&wanted, dictionary_key(&downloads->wishes, number), intern_size(&downloads->wishes.keys, number));
+    memcpy(&wanted, dictionary_key(&downloads->wishes, number),
+           dictionary_key_size(&downloads->wishes, number));
     bool paused = monotonic_ns() < downloads->paused_until_ns;
     char *path = NULL;
     pthread_mutex_unlock(&downloads->lock);

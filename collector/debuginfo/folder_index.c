@@ -65,9 +65,9 @@ static bool learn_facts(struct scan *scan, const char *path, uint64_t stamp, str
     for (size_t i = 0; i < COUNT_OF(known); i++) {
         if (dictionary_has(&known[i]->others, &stamp, sizeof(stamp)))
             return true;
-        if (dictionary_has(&known[i]->facts, &stamp, sizeof(stamp))) {
-            uint32_t number = intern_find(&known[i]->facts.keys, &stamp, sizeof(stamp));
-            *facts = *(const struct file_facts *)dictionary_value(&known[i]->facts, number);
+        const struct file_facts *learnt = dictionary_find(&known[i]->facts, &stamp, sizeof(stamp));
+        if (learnt) {
+            *facts = *learnt;
             return true;
         }
     }
@@ -110,8 +110,7 @@ static void add_file(struct scan *scan, const char *path, const struct stat *sta
         return;
     *(struct file_facts *)dictionary_value(kept, number) = entry.facts;
     buffer_append(&found->paths, path, strlen(path) + 1);
-    struct build *build = dictionary_value(
-        &found->builds, dictionary_add(&found->builds, entry.facts.id.bytes, entry.facts.id.size, NULL));
+    struct build *build = dictionary_entry(&found->builds, entry.facts.id.bytes, entry.facts.id.size, NULL);
     if (outranks(scan, &entry, &build->richest))
         build->richest = entry;
     if (entry.facts.has_code && outranks(scan, &entry, &build->with_code))
@@ -238,10 +237,9 @@ static void copy_entry(const struct folder_index *index, const struct entry *ent
 void folder_index_find(struct folder_index *index, WireBytes id, struct debug_file *richest,
                        struct debug_file *with_code)
 {
-    const struct dictionary *builds = &index->contents.builds;
     pthread_mutex_lock(&index->lock);
-    if (dictionary_has(builds, id.data, id.len)) {
-        const struct build *build = dictionary_value(builds, intern_find(&builds->keys, id.data, id.len));
+    const struct build *build = dictionary_find(&index->contents.builds, id.data, id.len);
+    if (build) {
         copy_entry(index, &build->richest, richest);
         copy_entry(index, &build->with_code, with_code);
     }

@@ -85,15 +85,13 @@ int64_t library_begin_query(struct library *library)
 static bool recall(struct library *library, WireBytes key, struct buffer *answer)
 {
     pthread_mutex_lock(&library->remembering);
-    uint32_t number =
-        library->answers.size ? intern_find(&library->questions.keys, key.data, key.len) : INTERN_FULL;
+    const struct remembered *remembered = dictionary_find(&library->questions, key.data, key.len);
+    bool known = remembered;
     answer->size = 0;
-    if (number != INTERN_FULL) {
-        const struct remembered *remembered = dictionary_value(&library->questions, number);
+    if (known)
         buffer_append(answer, library->answers.bytes + remembered->start, remembered->size);
-    }
     pthread_mutex_unlock(&library->remembering);
-    return number != INTERN_FULL;
+    return known;
 }
 
 /* An empty answer is not kept: the file may only have been out of reach. */
@@ -106,8 +104,7 @@ static void remember(struct library *library, WireBytes key, const struct buffer
         dictionary_free(&library->questions);
         buffer_free(&library->answers);
     }
-    *(struct remembered *)dictionary_value(&library->questions,
-                                           dictionary_add(&library->questions, key.data, key.len, NULL)) =
+    *(struct remembered *)dictionary_entry(&library->questions, key.data, key.len, NULL) =
         (struct remembered){(uint32_t)library->answers.size, (uint32_t)answer->size};
     buffer_append(&library->answers, answer->bytes, answer->size);
     pthread_mutex_unlock(&library->remembering);
@@ -117,8 +114,7 @@ static void remember(struct library *library, WireBytes key, const struct buffer
 static void ask_reader(struct library *library, struct question question, const char *path,
                        const char *shared_path, struct buffer *answer)
 {
-    unsigned *mishaps = dictionary_value(
-        &library->mishaps, dictionary_add(&library->mishaps, &question.stamp, sizeof(question.stamp), NULL));
+    unsigned *mishaps = dictionary_entry(&library->mishaps, &question.stamp, sizeof(question.stamp), NULL);
     while (*mishaps < 2) {
         question.without_dwarf = *mishaps;
         if (reader_link_ask(&library->reader, &question, path, shared_path, answer) != -EBADMSG)

@@ -102,8 +102,7 @@ static void add_functions(struct buffer *ranges, Dwarf_Die *parent, int depth)
 static const struct buffer *functions_of(struct source_lines *lines, Dwarf_Die *unit)
 {
     bool added;
-    struct buffer *ranges = dictionary_value(
-        &lines->functions, dictionary_add(&lines->functions, &unit->addr, sizeof(unit->addr), &added));
+    struct buffer *ranges = dictionary_entry(&lines->functions, &unit->addr, sizeof(unit->addr), &added);
     if (added) {
         Dwarf_Die split = {0};
         dwarf_cu_info(unit->cu, NULL, NULL, NULL, &split, NULL, NULL, NULL);

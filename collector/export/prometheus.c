@@ -25,8 +25,7 @@ static void append_value(struct buffer *line, const char *value)
 static struct buffer *lines_of(struct exposition *exposition, struct family family)
 {
     exposition->families.value_size = sizeof(struct buffer);
-    struct buffer *lines =
-        dictionary_value(&exposition->families, dictionary_add_text(&exposition->families, family.name));
+    struct buffer *lines = dictionary_entry_text(&exposition->families, family.name);
     const char *ending = strrchr(family.name, '_');
     if (!lines->size)
         buffer_print(lines, "# HELP perfmote_%s %s\n# TYPE perfmote_%s %s\n", family.name, family.help,

@@ -35,8 +35,7 @@ void table_requests_free(struct table_requests *requests)
 
 static struct request *request_for(struct table_requests *requests, const uint8_t *build_id, size_t size)
 {
-    return dictionary_value(&requests->by_build_id,
-                            dictionary_add(&requests->by_build_id, build_id, size, NULL));
+    return dictionary_entry(&requests->by_build_id, build_id, size, NULL);
 }
 
 static uint64_t run_of(const struct batch_header *header)

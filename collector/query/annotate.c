@@ -29,7 +29,7 @@ struct annotate {
 
 static struct subject *table_subject(struct annotate *annotate, WireBytes id)
 {
-    return dictionary_value(&annotate->tables, dictionary_add(&annotate->tables, id.data, id.len, NULL));
+    return dictionary_entry(&annotate->tables, id.data, id.len, NULL);
 }
 
 static json_t *hex_json(WireBytes bytes)
@@ -112,7 +112,7 @@ static void add_table(struct annotate *annotate, uint32_t number)
 {
     struct query *query = annotate->query;
     WireBytes id =
-        wire_bytes(dictionary_key(&annotate->tables, number), intern_size(&annotate->tables.keys, number));
+        wire_bytes(dictionary_key(&annotate->tables, number), dictionary_key_size(&annotate->tables, number));
     struct buffer *hits = &((struct subject *)dictionary_value(&annotate->tables, number))->hits;
     size_t count = BUFFER_COUNT(hits, struct hit);
     size_t first = json_array_size(annotate->rows);

@@ -115,8 +115,8 @@ size_t annotation_add_rows(struct query *query, json_t *rows, const struct progr
             uint32_t name = function->name || spans[i].function ? function->name : table->name;
             json_array_append_new(rows,
                                   new_row(table, &spans[i], name ? program_table_text(table, name) : "F"));
-            text_bytes += (size_t)3 * ANNOTATION_OBJECT_BYTES + intern_size(&table->texts.keys, key[1]) +
-                          intern_size(&table->texts.keys, key[3]);
+            text_bytes += (size_t)3 * ANNOTATION_OBJECT_BYTES + dictionary_key_size(&table->texts, key[1]) +
+                          dictionary_key_size(&table->texts, key[3]);
         }
         add_span(&annotator, json_array_get(rows, first + number), &spans[i], function->offset);
         fits = query_within(query, annotator.objects * ANNOTATION_OBJECT_BYTES + text_bytes);

@@ -130,8 +130,7 @@ static void add_leaves(struct branch_sums *sums, const struct batch_tables *tabl
         struct code_place leaf = leaves[wire->row_kernel_stack[i] ? wire->row_kernel_stack[i] : user_stack];
         if (leaf.module != UINT64_MAX && branch_sums_module(sums, leaf)->chosen &&
             passes(sums, tables, wire->row_task[i], wire->row_cpu[i]))
-            *(uint64_t *)dictionary_value(&sums->leaves, dictionary_add(&sums->leaves, &leaf, sizeof(leaf),
-                                                                        NULL)) += wire->row_samples[i];
+            *(uint64_t *)dictionary_entry(&sums->leaves, &leaf, sizeof(leaf), NULL) += wire->row_samples[i];
     }
     free(leaves);
 }

@@ -47,7 +47,7 @@ static uint32_t frame_of(struct grower *grower, uint32_t number)
 
 static void add_choice(struct dictionary *choices, const char *text, uint64_t weight)
 {
-    *(uint64_t *)dictionary_value(choices, dictionary_add_text(choices, text)) += weight;
+    *(uint64_t *)dictionary_entry_text(choices, text) += weight;
 }
 
 static void add_sample(struct grower *grower, const struct named_sample *sample)

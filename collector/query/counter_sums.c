@@ -38,8 +38,7 @@ static void add_to_line(struct counter_sums *sums, const struct counter_line *li
 {
     const WireReading *reading = addition->reading;
     bool added;
-    struct counter_sum *sum =
-        dictionary_value(&sums->lines, dictionary_add(&sums->lines, line, sizeof(*line), &added));
+    struct counter_sum *sum = dictionary_entry(&sums->lines, line, sizeof(*line), &added);
     sum->start_ns = added ? addition->start_ns : LESSER(sum->start_ns, addition->start_ns);
     sum->end_ns = added ? addition->end_ns : GREATER(sum->end_ns, addition->end_ns);
     sum->enabled_ns += reading->enabled_ns;

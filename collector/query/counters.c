@@ -52,9 +52,9 @@ static void mark_implausible(struct search *search)
         line.is_metric = line.pmu = 0;
         for (size_t operand = 0; operand < rule->event_count; operand++) {
             line.what = rule->events[operand];
-            uint32_t number = intern_find(&lines->keys, &line, sizeof(line));
-            if (number != INTERN_FULL)
-                ((struct counter_sum *)dictionary_value(lines, number))->implausible = true;
+            struct counter_sum *sum = dictionary_find(lines, &line, sizeof(line));
+            if (sum)
+                sum->implausible = true;
         }
     }
 }
@@ -66,10 +66,9 @@ static double share_of_runs(const struct search *search, struct counter_line lin
 {
     line.is_metric = line.pmu = 0;
     line.what = intern_find(&search->sums.texts.keys, "runs", sizeof("runs"));
-    uint32_t number = intern_find(&search->sums.lines.keys, &line, sizeof(line));
-    if (line.scope != WIRE_SCOPE(BPF) || number == INTERN_FULL)
+    const struct counter_sum *all = dictionary_find(&search->sums.lines, &line, sizeof(line));
+    if (line.scope != WIRE_SCOPE(BPF) || !all)
         return 1;
-    const struct counter_sum *all = dictionary_value(&search->sums.lines, number);
     return sum->runs && all->value > sum->runs ? (double)sum->runs / (double)all->value : 1;
 }
 

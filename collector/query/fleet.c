@@ -26,8 +26,7 @@ static struct load *load_of(struct loads *loads, const char *device, const char 
 {
     loads->key.size = 0;
     buffer_print(&loads->key, "%s%c%s%c", device, 0, event, 0);
-    return dictionary_value(&loads->sums,
-                            dictionary_add(&loads->sums, loads->key.bytes, loads->key.size, NULL));
+    return dictionary_entry(&loads->sums, loads->key.bytes, loads->key.size, NULL);
 }
 
 static bool add_span(void *loads, const struct store_span *span)

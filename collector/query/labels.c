@@ -34,8 +34,7 @@ static bool add_run(void *context, const struct store_run *run)
     json_object_foreach (json_object_get(description, "labels"), key, value) {
         search->key.size = 0;
         buffer_print(&search->key, "%s%c%s%c", key, 0, json_string_value(value), 0);
-        struct use *use = dictionary_value(
-            &search->labels, dictionary_add(&search->labels, search->key.bytes, search->key.size, NULL));
+        struct use *use = dictionary_entry(&search->labels, search->key.bytes, search->key.size, NULL);
         use->first_ns = use->devices ? LESSER(use->first_ns, run->first_ns) : run->first_ns;
         use->last_ns = GREATER(use->last_ns, run->last_ns);
         use->devices += use->last_device != device;

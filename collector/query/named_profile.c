@@ -30,7 +30,7 @@ size_t named_profile_bytes(const struct named_profile *profile)
 
 static size_t copy_stack(const struct named_profile *profile, uint32_t stack, uint32_t *functions)
 {
-    size_t size = intern_size(&profile->stacks.keys, stack);
+    size_t size = dictionary_key_size(&profile->stacks, stack);
     memcpy(functions, dictionary_key(&profile->stacks, stack), size);
     return size / sizeof(*functions);
 }
@@ -63,8 +63,7 @@ void named_counts_add(struct named_counts *sum, const struct named_counts *count
 bool named_profile_metric(const struct named_profile *profile, const struct metric_rule *rule,
                           const struct named_counts *counts, double *value)
 {
-    const uint32_t *heard =
-        dictionary_value(&profile->rules, intern_find(&profile->rules.keys, rule, sizeof(*rule)));
+    const uint32_t *heard = dictionary_find(&profile->rules, rule, sizeof(*rule));
     double operands[WIRE_READS_MAX];
     for (size_t i = 0; i < WIRE_READS_MAX; i++)
         operands[i] = (double)counts->reads[i];

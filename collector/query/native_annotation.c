@@ -45,8 +45,7 @@ static void add_sample(const struct namer *namer, const struct named_sample *sam
         struct function function = namer_describe(namer, sample->functions[i]);
         if (!*function.program && function_name_matches(function.name, namer->subject) &&
             function.module_number != UINT32_MAX) {
-            struct module_hit *sum =
-                dictionary_value(hits, dictionary_add(hits, &sample->functions[i], sizeof(uint32_t), NULL));
+            struct module_hit *sum = dictionary_entry(hits, &sample->functions[i], sizeof(uint32_t), NULL);
             sum->module = function.module_number;
             sum->function = sample->functions[i];
             sum->hit.offset = function.offset;
@@ -72,8 +71,7 @@ static json_t *source_of(struct annotator *annotator, const struct library_frame
     buffer_print(&annotator->key, "%u/%s", annotator->module, frame->file);
     bool added;
     struct source_text *source =
-        dictionary_value(&annotator->sources, dictionary_add(&annotator->sources, annotator->key.bytes,
-                                                             annotator->key.size, &added));
+        dictionary_entry(&annotator->sources, annotator->key.bytes, annotator->key.size, &added);
     char path[PATH_MAX];
     if (added && library_source(annotator->namer->cache->library, annotator->files, frame->file,
                                 annotator->namer->deadline_ns, path)) {
@@ -90,8 +88,7 @@ static json_t *row_of(struct annotator *annotator, const struct library_frame *f
     buffer_print(&annotator->key, "%u/%u/%s%c%s", annotator->module, frame->line, frame->name, 0,
                  frame->line ? frame->file : "");
     size_t key_size = annotator->key.size;
-    json_t **row = dictionary_value(&annotator->lines,
-                                    dictionary_add(&annotator->lines, annotator->key.bytes, key_size, NULL));
+    json_t **row = dictionary_entry(&annotator->lines, annotator->key.bytes, key_size, NULL);
     if (*row)
         return *row;
     const struct named_module *module = dictionary_value(&annotator->namer->modules, annotator->module);

@@ -128,12 +128,12 @@ static void add_row(struct merge *merge, const struct named_row *row, struct nam
         return;
     }
     bool added;
-    struct named_counts *sum =
-        dictionary_value(&profile->rows, dictionary_add(&profile->rows, row, sizeof(*row), &added));
+    struct named_counts *sum = dictionary_entry(&profile->rows, row, sizeof(*row), &added);
     if (added) {
-        profile->output_bytes +=
-            user->name_bytes + kernel->name_bytes + intern_size(&profile->texts.keys, row->comm) +
-            intern_size(&profile->texts.keys, row->cgroup) + intern_size(&profile->texts.keys, row->event);
+        profile->output_bytes += user->name_bytes + kernel->name_bytes +
+                                 dictionary_key_size(&profile->texts, row->comm) +
+                                 dictionary_key_size(&profile->texts, row->cgroup) +
+                                 dictionary_key_size(&profile->texts, row->event);
     }
     named_counts_add(sum, &counts);
     named_counts_add(&profile->total, &counts);

@@ -4,7 +4,7 @@ static bool add_span(void *context, const struct store_span *span)
 {
     struct sampled_time *time = context;
     uint32_t device = dictionary_add_text(&time->devices, span->device) + 1;
-    struct event_time *sum = dictionary_value(&time->events, dictionary_add_text(&time->events, span->event));
+    struct event_time *sum = dictionary_entry_text(&time->events, span->event);
     sum->device_ns += LESSER(span->end_ns - span->start_ns, INT64_MAX - sum->device_ns);
     sum->devices += sum->last_device != device;
     sum->last_device = device;
@@ -26,11 +26,8 @@ void sampled_time_free(struct sampled_time *time)
 
 struct event_time sampled_time_of(const struct sampled_time *time, const char *event)
 {
-    size_t size = strlen(event) + 1;
-    if (!dictionary_has(&time->events, event, size))
-        return (struct event_time){0};
-    return *(struct event_time *)dictionary_value(&time->events,
-                                                  intern_find(&time->events.keys, event, size));
+    const struct event_time *found = dictionary_find(&time->events, event, strlen(event) + 1);
+    return found ? *found : (struct event_time){0};
 }
 
 static bool is_clock(const char *event)

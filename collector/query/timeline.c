@@ -51,8 +51,7 @@ static int64_t step_for(struct extent extent)
 static struct step *step_at(struct timeline *timeline, int64_t time_ns)
 {
     int64_t number = time_ns / timeline->step_ns;
-    return dictionary_value(&timeline->steps,
-                            dictionary_add(&timeline->steps, &number, sizeof(number), NULL));
+    return dictionary_entry(&timeline->steps, &number, sizeof(number), NULL);
 }
 
 static bool add_span(void *context, const struct store_span *span)
@@ -70,7 +69,7 @@ static bool add_span(void *context, const struct store_span *span)
 static enum layer layer_of(const struct named_profile *profile, const struct named_row *row)
 {
     const struct named_stack *stack = dictionary_value(&profile->stacks, row->kernel_stack);
-    if (!intern_size(&profile->stacks.keys, row->kernel_stack))
+    if (!dictionary_key_size(&profile->stacks, row->kernel_stack))
         return LAYER_USER;
     enum context context = stack->context.context;
     return context == CONTEXT_IRQ ? LAYER_IRQ : context == CONTEXT_SOFTIRQ ? LAYER_SOFTIRQ : LAYER_KERNEL;

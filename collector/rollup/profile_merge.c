@@ -101,8 +101,7 @@ void profile_merge_row(struct profile_merge *merge, const struct merged_row *row
     sums->weight += counts->weight;
     if (!((const WireProfile *)messages_get(&merge->kinds, row->kind))->n_read_events)
         return;
-    uint64_t *reads =
-        dictionary_value(&merge->reads, dictionary_add(&merge->reads, &number, sizeof(number), NULL));
+    uint64_t *reads = dictionary_entry(&merge->reads, &number, sizeof(number), NULL);
     for (size_t i = 0; i < WIRE_READS_MAX; i++)
         reads[i] += counts->reads[i];
 }
@@ -111,10 +110,9 @@ struct merged_counts profile_merge_counts(const struct profile_merge *merge, uin
 {
     const struct row_sums *sums = dictionary_value(&merge->rows, row);
     struct merged_counts counts = {.samples = sums->samples, .weight = sums->weight};
-    if (dictionary_has(&merge->reads, &row, sizeof(row)))
-        memcpy(counts.reads,
-               dictionary_value(&merge->reads, intern_find(&merge->reads.keys, &row, sizeof(row))),
-               sizeof(counts.reads));
+    const uint64_t *reads = dictionary_find(&merge->reads, &row, sizeof(row));
+    if (reads)
+        memcpy(counts.reads, reads, sizeof(counts.reads));
     return counts;
 }
 
@@ -196,8 +194,7 @@ static struct merged_branch_counts *branch_with_room(struct profile_merge *merge
                                                      uint32_t count)
 {
     for (;; key.spill++) {
-        struct merged_branch_counts *sums =
-            dictionary_value(&merge->branches, dictionary_add(&merge->branches, &key, sizeof(key), NULL));
+        struct merged_branch_counts *sums = dictionary_entry(&merge->branches, &key, sizeof(key), NULL);
         if (count <= UINT32_MAX - sums->count)
             return sums;
         if (!key.spill) /* a number that no item has, so that finding room takes no search */

@@ -81,7 +81,7 @@ static uint32_t list(struct writer *writer, struct listed *listed, const struct 
         *BUFFER_PUSH(&listed->order, uint32_t) = number;
         *BUFFER_PUSH(&listed->messages, void *) = messages_get(all, number);
         listed->numbers[number] = (uint32_t)BUFFER_COUNT(&listed->order, uint32_t);
-        writer->bytes += intern_size(&all->encoded.keys, number) + 4;
+        writer->bytes += dictionary_key_size(&all->encoded, number) + 4;
     }
     return listed->numbers[number] - 1;
 }

@@ -143,7 +143,7 @@ static uint32_t write_readings(struct output *output, const uint32_t *order, uin
         reading->runs = sum->runs;
         reading->values = sum->values;
         reading->n_values = group->n_events;
-        bytes += READING_BYTES + intern_size(&rollup->readings.encoded.keys, order[first]);
+        bytes += READING_BYTES + dictionary_key_size(&rollup->readings.encoded, order[first]);
     }
     body.n_counter_groups = 1;
     body.counter_groups = &group;

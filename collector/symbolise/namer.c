@@ -122,7 +122,7 @@ WireBytes namer_build_id(const struct namer *namer, uint32_t module)
 {
     const char *key = dictionary_key(&namer->modules, module);
     size_t start = 1 + strlen(key + 1) + 1;
-    return wire_bytes(key + start, intern_size(&namer->modules.keys, module) - start);
+    return wire_bytes(key + start, dictionary_key_size(&namer->modules, module) - start);
 }
 
 static void set_program_line(struct namer *namer, uint32_t number, uint64_t offset,
@@ -247,8 +247,7 @@ struct chain namer_frames(struct namer *namer, uint32_t module, uint64_t offset,
 {
     struct place place = {offset, module, is_return_address};
     bool added;
-    struct chain_span *span =
-        dictionary_value(&namer->places, dictionary_add(&namer->places, &place, sizeof(place), &added));
+    struct chain_span *span = dictionary_entry(&namer->places, &place, sizeof(place), &added);
     if (added)
         *span = add_chain(namer, &place);
     return (struct chain){BUFFER_ITEMS(&namer->chains, uint32_t) + span->first, span->count};

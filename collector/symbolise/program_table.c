@@ -24,7 +24,7 @@ static uint32_t add_text(struct loading *loading, WireBytes text)
 
 static uint32_t *text_of(struct loading *loading, uint32_t key)
 {
-    return dictionary_value(&loading->keys, dictionary_add(&loading->keys, &key, sizeof(key), NULL));
+    return dictionary_entry(&loading->keys, &key, sizeof(key), NULL);
 }
 
 static void add_identity(struct loading *loading, const WireProgramIdentity *identity)

@@ -33,8 +33,7 @@ struct symbol_table symbol_cache_get(struct symbol_cache *cache, struct store *s
         return (struct symbol_table){0};
     bool added;
     cache->tables.value_size = sizeof(struct symbol_table);
-    struct symbol_table *table =
-        dictionary_value(&cache->tables, dictionary_add(&cache->tables, &key, sizeof(key), &added));
+    struct symbol_table *table = dictionary_entry(&cache->tables, &key, sizeof(key), &added);
     if (added) {
         struct loading loading = {cache, table, false};
         store_table_chunks(store, build_id, load_chunk, &loading);

@@ -22,7 +22,7 @@ void allowances_free(struct allowances *allowances)
 
 static int64_t *full_ns_of(struct dictionary *by_device, const char *device)
 {
-    return dictionary_value(by_device, dictionary_add_text(by_device, device));
+    return dictionary_entry_text(by_device, device);
 }
 
 /* A device whose savings are full needs no entry. */
@@ -43,8 +43,8 @@ static void prune(struct allowances *allowances, int64_t now_ns)
 int64_t allowances_wait_ns(struct allowances *allowances, const char *device, int64_t now_ns)
 {
     pthread_mutex_lock(&allowances->lock);
-    bool known = dictionary_has(&allowances->by_device, device, strlen(device) + 1);
-    int64_t full_ns = known ? *full_ns_of(&allowances->by_device, device) : now_ns;
+    const int64_t *known = dictionary_find(&allowances->by_device, device, strlen(device) + 1);
+    int64_t full_ns = known ? *known : now_ns;
     pthread_mutex_unlock(&allowances->lock);
     return GREATER(full_ns - now_ns - ALLOWANCE_BURST_S * NS_PER_S, 0);
 }
