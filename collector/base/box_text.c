@@ -33,3 +33,15 @@ json_t *box_text_json(WireBytes text)
     buffer_free(&buffer);
     return string;
 }
+
+struct id_text box_id_text(WireBytes id)
+{
+    struct id_text hex;
+    text_to_hex(hex.text, id.data, LESSER(id.len, WIRE_BUILD_ID_MAX));
+    return hex;
+}
+
+json_t *box_id_json(WireBytes id)
+{
+    return id.len ? json_string(box_id_text(id).text) : json_null();
+}

@@ -24,8 +24,6 @@ enum {
     WORDS_AT_ONCE = 10000
 };
 
-#define MERGE_BYTES_MAX (64 * MIB)
-
 /* Writing. */
 
 struct spelling {
@@ -56,10 +54,10 @@ static uint64_t add_word(const struct spelling *spelling, WireBytes bytes)
 
 static uint64_t *add_messages(const struct spelling *spelling, const struct messages *messages)
 {
-    const struct intern *encoded = &messages->encoded.keys;
-    uint64_t *ids = must_allocate(encoded->count, sizeof(*ids));
-    for (uint32_t i = 0; i < encoded->count; i++)
-        ids[i] = add_word(spelling, wire_bytes(intern_key(encoded, i), intern_size(encoded, i)));
+    const struct dictionary *encoded = &messages->encoded;
+    uint64_t *ids = must_allocate(dictionary_count(encoded), sizeof(*ids));
+    for (uint32_t i = 0; i < dictionary_count(encoded); i++)
+        ids[i] = add_word(spelling, wire_bytes(dictionary_key(encoded, i), dictionary_key_size(encoded, i)));
     return ids;
 }
 
@@ -291,7 +289,7 @@ static void visit_rows(struct reading *reading, struct cursor rows, bool by_devi
         WireBytes next = row_bytes(&ahead);
         merge_row(reading, &row);
         if (reading->store->base.failed ||
-            (rows.left && profile_merge_bytes(&reading->merge) < MERGE_BYTES_MAX &&
+            (rows.left && profile_merge_bytes(&reading->merge) < STORE_MERGE_BYTES_MAX &&
              next.len == row.device.len && memcmp(next.data, row.device.data, next.len) == 0))
             continue;
         device.size = 0;

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "collector/base/waiting.h"
+#include "collector/base/threads.h"
 #include "common/log.h"
 #include "common/text.h"
 

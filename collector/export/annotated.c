@@ -2,16 +2,7 @@
 
 #include <string.h>
 
-static json_int_t number_of(const json_t *row, const char *key)
-{
-    return json_integer_value(json_object_get(row, key));
-}
-
-static const char *text_of(const json_t *row, const char *key)
-{
-    const char *text = json_string_value(json_object_get(row, key));
-    return text ? text : "";
-}
+#include "collector/base/json_fields.h"
 
 static void append_text(struct buffer *out, const char *text)
 {
@@ -28,37 +19,37 @@ static void write_code(struct buffer *out, const json_t *span)
     const json_t *machine = json_object_get(span, json_object_get(span, "code") ? "code" : "jited");
     for (size_t i = 0; i < json_array_size(translated); i++) {
         const json_t *item = json_array_get(translated, i);
-        buffer_print(out, "%19s%6lld: %s\n", "", number_of(item, "index"), text_of(item, "text"));
+        buffer_print(out, "%19s%6lld: %s\n", "", field_number(item, "index"), field_text(item, "text"));
     }
     for (size_t i = 0; i < json_array_size(machine); i++) {
         const json_t *item = json_array_get(machine, i);
-        buffer_print(out, "%8s %8.0lld %16llx: %s\n", "", number_of(item, "samples"),
-                     number_of(item, "offset"), text_of(item, "text"));
+        buffer_print(out, "%8s %8.0lld %16llx: %s\n", "", field_number(item, "samples"),
+                     field_number(item, "offset"), field_text(item, "text"));
     }
 }
 
 static void write_row(struct buffer *out, const json_t *row, bool names_program)
 {
-    const char *file = text_of(row, "file");
-    const char *source = text_of(row, "source");
-    const char *lacks = text_of(row, "lacks");
+    const char *file = field_text(row, "file");
+    const char *source = field_text(row, "source");
+    const char *lacks = field_text(row, "lacks");
     buffer_print(out, "%7.2f%% %8lld  ", 100 * json_real_value(json_object_get(row, "share")),
-                 number_of(row, "samples"));
+                 field_number(row, "samples"));
     if (names_program && json_object_get(row, "build_id")) {
-        append_text(out, text_of(row, "program"));
-        buffer_print(out, " %.8s ", text_of(row, "build_id"));
+        append_text(out, field_text(row, "program"));
+        buffer_print(out, " %.8s ", field_text(row, "build_id"));
     } else if (names_program) {
-        buffer_print(out, "%s %.8s ", text_of(row, "tag"), text_of(row, "table"));
+        buffer_print(out, "%s %.8s ", field_text(row, "tag"), field_text(row, "table"));
     }
-    append_text(out, text_of(row, "function"));
+    append_text(out, field_text(row, "function"));
     buffer_append(out, "  ", 2);
-    append_text(out, strrchr(file, '/') ? strrchr(file, '/') + 1 : file);
+    append_text(out, basename(file));
     if (*lacks)
         buffer_print(out, strcmp(lacks, "table") == 0        ? "(its table has not arrived)"
                           : strcmp(lacks, "debug_file") == 0 ? "(lines need its debug file: see --symbols)"
                                                              : "(no line information)");
     else
-        buffer_print(out, ":%lld  ", number_of(row, "line"));
+        buffer_print(out, ":%lld  ", field_number(row, "line"));
     append_text(out, source + strspn(source, " \t"));
     buffer_append(out, "\n", 1);
     for (size_t i = 0; i < json_array_size(json_object_get(row, "spans")); i++)
@@ -71,8 +62,8 @@ void annotated_write(struct buffer *out, const json_t *rows, uint64_t limit)
     bool several = false;
     for (size_t i = 1; i < count; i++)
         for (const char *const *key = (const char *const[]){"tag", "table", "build_id", NULL}; *key; key++)
-            several |=
-                strcmp(text_of(json_array_get(rows, i), *key), text_of(json_array_get(rows, 0), *key)) != 0;
+            several |= strcmp(field_text(json_array_get(rows, i), *key),
+                              field_text(json_array_get(rows, 0), *key)) != 0;
     if (!count)
         buffer_print(out,
                      "No BPF program or function of that name has samples or lines in the range. `query "

@@ -1,5 +1,6 @@
 #include "collector/export/binary_layout.h"
 
+#include <elfutils/libdwelf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <gelf.h>
@@ -8,7 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "common/wire.h"
+#include "collector/base/box_text.h"
 
 /* Steps over a number and the separator after it. */
 static bool take_number(const char **text, char separator, bool may_end, uint64_t *number)
@@ -51,22 +52,6 @@ bool binary_layout_address(const struct binary_layout *layout, uint64_t offset, 
     return false;
 }
 
-static void read_build_id(Elf *elf, const GElf_Phdr *header, struct buffer *hex)
-{
-    Elf_Data *notes = elf_getdata_rawchunk(elf, (int64_t)header->p_offset, header->p_filesz,
-                                           header->p_align == 8 ? ELF_T_NHDR8 : ELF_T_NHDR);
-    GElf_Nhdr note;
-    size_t name;
-    size_t content;
-    for (size_t at = 0; notes && !hex->size && (at = gelf_getnote(notes, at, &note, &name, &content));) {
-        const uint8_t *bytes = notes->d_buf;
-        if (note.n_type != NT_GNU_BUILD_ID || note.n_namesz != 4 || memcmp(bytes + name, "GNU", 4) != 0)
-            continue;
-        for (size_t i = 0; i < LESSER(note.n_descsz, WIRE_BUILD_ID_MAX); i++)
-            buffer_print(hex, "%02x", bytes[content + i]);
-    }
-}
-
 int binary_layout_read(const char *path, struct buffer *layout, struct buffer *module, struct error *error)
 {
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
@@ -78,18 +63,18 @@ int binary_layout_read(const char *path, struct buffer *layout, struct buffer *m
     GElf_Phdr header;
     bool has_code = false;
     for (int i = 0; gelf_getphdr(elf, i, &header); i++) {
-        if (header.p_type == PT_NOTE)
-            read_build_id(elf, &header, module);
         if (header.p_type != PT_LOAD)
             continue;
         buffer_print(layout, "%s%" PRIx64 ":%" PRIx64 ":%" PRIx64, layout->size ? "," : "", header.p_offset,
                      header.p_vaddr, header.p_filesz);
         has_code |= header.p_flags & PF_X && header.p_filesz;
     }
+    const void *id;
+    ssize_t id_size = has_code ? dwelf_elf_gnu_build_id(elf, &id) : 0;
+    buffer_print(module, "%s",
+                 id_size > 0 ? box_id_text(wire_bytes(id, (size_t)id_size)).text : basename(path));
     elf_end(elf);
     close(fd);
-    if (!module->size)
-        buffer_print(module, "%s", basename(path));
     return has_code ? 0
                     : error_set(error, EINVAL,
                                 "%s is not an ELF file with code in it; give --binary the program or the "

@@ -75,7 +75,7 @@ void tree_write_json(struct buffer *out, const struct call_tree *tree)
 
 static bool counts_cores(const struct call_tree *tree)
 {
-    return strcmp(event_unit(call_tree_event(tree)), "cores") == 0;
+    return event_is_clock(call_tree_event(tree));
 }
 
 /* Of one width, so that a column lines up. */

@@ -4,9 +4,10 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
+#include "collector/base/box_text.h"
 #include "collector/export/pprof.pb-c.h"
 #include "collector/export/profile_formats.h"
-#include "common/text.h"
+#include "collector/query/sampled_time.h"
 
 #define MAPPING_BYTES (UINT64_C(1) << 36)
 
@@ -66,7 +67,7 @@ static void write_head(struct writer *writer)
         const char *event = dictionary_key(&profile->texts, key->event);
         uint32_t count = dictionary_count(&writer->events);
         if (dictionary_add_text(&writer->events, event) == count)
-            write_sample_type(writer, event, strstr(event, "-clock") ? "nanoseconds" : "count");
+            write_sample_type(writer, event, event_is_clock(event) ? "nanoseconds" : "count");
     }
     Pprof__Profile part = PPROF__PROFILE__INIT;
     part.default_sample_type = string_of(writer, profile->by_weight && dictionary_count(&writer->events)
@@ -80,9 +81,8 @@ static void write_head(struct writer *writer)
 /* Addresses never leave a box, so each build gets a range of its own, in which an address is the offset. */
 static uint64_t mapping_of(struct writer *writer, const struct function *function)
 {
-    char build_id[2 * WIRE_BUILD_ID_MAX + 1];
-    text_to_hex(build_id, function->build_id.data, function->build_id.len);
-    const int64_t key[] = {string_of(writer, function->module), string_of(writer, build_id)};
+    const int64_t key[] = {string_of(writer, function->module),
+                           string_of(writer, box_id_text(function->build_id).text)};
     bool added;
     Pprof__Mapping mapping = PPROF__MAPPING__INIT;
     mapping.id = dictionary_add(&writer->mappings, key, sizeof(key), &added) + 1;

@@ -8,8 +8,6 @@
 #define TOTAL_MAX (UINT64_C(1) << 48)
 
 enum {
-    TEXT_MAX = 4096,
-    NAME_MAX_BYTES = 255,
     LIST_MAX = 64,
     READINGS_MAX = 65536,
     FRAMES_MAX = 4 << 20, /* in all of a batch's stacks, with shared ones counted each time */

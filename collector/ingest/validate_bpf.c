@@ -2,12 +2,10 @@
 
 #include <math.h>
 
-#include "common/base.h"
+#include "collector/ingest/validate.h"
 
 enum {
-    TEXT_MAX = 4096,
-    NAME_MAX_BYTES = 255,
-    TAG_BYTES = 8,
+    TAG_BYTES = 8
 };
 
 static bool event_is_sound(const WireBpfEvent *event)

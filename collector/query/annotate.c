@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "collector/base/box_text.h"
+#include "collector/base/json_fields.h"
 #include "collector/export/annotated.h"
 #include "collector/export/listing.h"
 #include "collector/query/annotation.h"
@@ -32,13 +33,6 @@ static struct subject *table_subject(struct annotate *annotate, WireBytes id)
     return dictionary_entry(&annotate->tables, id.data, id.len, NULL);
 }
 
-static json_t *hex_json(WireBytes bytes)
-{
-    char text[2 * WIRE_BUILD_ID_MAX + 1];
-    text_to_hex(text, bytes.data, bytes.len);
-    return bytes.len ? json_string(text) : json_null();
-}
-
 static void add_lineless(struct annotate *annotate, const struct function *function, struct hit hit)
 {
     struct program_name program = program_name_of(function->program);
@@ -49,7 +43,7 @@ static void add_lineless(struct annotate *annotate, const struct function *funct
         row = json_pack("{ss ss ss sn sn sn sI sI s[] ss so}", "program", program.name, "tag", program.tag,
                         "function", program_name_of(function->name).name, "file", "line", "source", "samples",
                         (json_int_t)0, "self_samples", (json_int_t)0, "spans", "lacks",
-                        function->build_id.len ? "table" : "lines", "table", hex_json(function->build_id));
+                        function->build_id.len ? "table" : "lines", "table", box_id_json(function->build_id));
         json_object_set_new(annotate->lineless, buffer_text(&annotate->text), row);
         json_array_append(annotate->rows, row);
     }
@@ -128,14 +122,14 @@ static void add_table(struct annotate *annotate, uint32_t number)
                                   "the program's stored table is damaged, or larger than 256M; `query "
                                   "profile` still has its functions");
     for (size_t i = first; i < json_array_size(annotate->rows); i++)
-        json_object_set_new(json_array_get(annotate->rows, i), "table", hex_json(id));
+        json_object_set_new(json_array_get(annotate->rows, i), "table", box_id_json(id));
     program_table_free(&table);
     buffer_free(hits);
 }
 
 static json_int_t samples_of(const json_t *rows, size_t row)
 {
-    return json_integer_value(json_object_get(json_array_get(rows, row), "samples"));
+    return field_number(json_array_get(rows, row), "samples");
 }
 
 static int compare_rows(const void *left, const void *right, void *rows)

@@ -1,5 +1,6 @@
 #include "collector/query/annotation.h"
 
+#include "collector/base/json_fields.h"
 #include "collector/symbolise/bpf_text.h"
 #include "collector/symbolise/disassembler.h"
 
@@ -12,16 +13,10 @@ struct annotator {
     size_t objects;
 };
 
-static void add_number(json_t *row, const char *key, uint64_t more)
-{
-    json_t *number = json_object_get(row, key);
-    json_integer_set(number, json_integer_value(number) + (json_int_t)more);
-}
-
 uint64_t annotation_count(json_t *row, const struct hit *hit)
 {
-    add_number(row, "samples", hit->samples);
-    add_number(row, "self_samples", hit->self_samples);
+    field_add(row, "samples", (json_int_t)hit->samples);
+    field_add(row, "self_samples", (json_int_t)hit->self_samples);
     return hit->samples;
 }
 

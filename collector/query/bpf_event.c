@@ -2,7 +2,6 @@
 
 #include "collector/base/box_text.h"
 #include "collector/base/timestamp.h"
-#include "common/text.h"
 
 /* The kernel's enum bpf_prog_type, in bpftool's words. */
 static const char *const types[] = {
@@ -48,13 +47,6 @@ static json_t *type_json(uint32_t type)
     return !type ? NULL : type < COUNT_OF(types) ? json_string(types[type]) : json_sprintf("type_%u", type);
 }
 
-static json_t *hex_json(WireBytes bytes)
-{
-    char text[2 * WIRE_BUILD_ID_MAX + 1];
-    text_to_hex(text, bytes.data, bytes.len);
-    return bytes.len ? json_string(text) : NULL;
-}
-
 static json_t *number_if(bool known, uint32_t number)
 {
     return known ? json_integer(number) : NULL;
@@ -69,7 +61,7 @@ static json_t *load_fields(const WireBpfEvent *bpf, int64_t time_ns)
                      bpf->missing & WIRE_MISSING(CGROUP) ? NULL : box_text_json(bpf->cgroup),
                      "translated_bytes", number_if(detailed, bpf->translated_bytes), "jited_bytes",
                      number_if(detailed, bpf->jited_bytes), "functions", number_if(detailed, bpf->functions),
-                     "lines", number_if(detailed, bpf->lines), "table", hex_json(bpf->table), "loaded",
+                     "lines", number_if(detailed, bpf->lines), "table", box_id_json(bpf->table), "loaded",
                      found ? timestamp_format(time_ns - (int64_t)bpf->loaded_ago_ns).text : NULL);
 }
 
@@ -81,7 +73,7 @@ json_t *bpf_event_fields(const WireEvent *event, int64_t time_ns)
         if (bpf->missing >> i & 1)
             json_array_append_new(missing, json_string(missing_names[i]));
     json_t *row = json_pack(
-        "{so? so? so? so? so? so? sb sb so}", "id", number_if(bpf->id, bpf->id), "tag", hex_json(bpf->tag),
+        "{so? so? so? so? so? so? sb sb so}", "id", number_if(bpf->id, bpf->id), "tag", box_id_json(bpf->tag),
         "name", bpf->name.len || bpf->type ? box_text_json(bpf->name) : NULL, "type", type_json(bpf->type),
         "pid", number_if(bpf->pid, bpf->pid), "comm", bpf->comm.len ? box_text_json(bpf->comm) : NULL,
         "preexisting", bpf->preexisting, "reconciled", bpf->reconciled, "missing", missing);

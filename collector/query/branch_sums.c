@@ -4,7 +4,6 @@
 #include <strings.h>
 
 #include "collector/base/box_text.h"
-#include "common/text.h"
 
 /* What the numbers in one batch stand for. */
 struct batch_tables {
@@ -30,13 +29,12 @@ static uint32_t add_module(struct branch_sums *sums, const WireModule *wire)
         return number;
     const char *wanted = sums->query->request->module;
     const char *name = box_text(&sums->text, wire->name);
-    char hex[2 * WIRE_BUILD_ID_MAX + 1];
-    text_to_hex(hex, wire->build_id.data, wire->build_id.len);
+    struct id_text id = box_id_text(wire->build_id);
     *(struct branch_module *)dictionary_value(&sums->modules, number) = (struct branch_module){
         .namer_module = known_as,
         .name = dictionary_add_text(&sums->texts, name),
-        .build_id = dictionary_add_text(&sums->texts, hex),
-        .chosen = !wanted || strcmp(wanted, name) == 0 || (*hex && strcasecmp(wanted, hex) == 0),
+        .build_id = dictionary_add_text(&sums->texts, id.text),
+        .chosen = !wanted || strcmp(wanted, name) == 0 || (*id.text && strcasecmp(wanted, id.text) == 0),
     };
     return number;
 }

@@ -2,7 +2,6 @@
 #include <stdlib.h>
 
 #include "collector/base/timestamp.h"
-#include "collector/export/listing.h"
 #include "collector/query/counter_sums.h"
 #include "collector/query/query.h"
 
@@ -231,7 +230,6 @@ void query_counters(struct query *query)
     };
     json_t *rows = query_counter_rows(query);
     const struct column *shown = query->request->step_ns ? columns : columns + 1;
-    listing_write(query->out, rows, query->request->format == FORMAT_JSON ? NULL : shown,
-                  "No counter matches. Run the agent with --event or --metric, or loosen the filters.");
-    json_decref(rows);
+    query_write_rows(query, rows, shown,
+                     "No counter matches. Run the agent with --event or --metric, or loosen the filters.");
 }

@@ -1,6 +1,5 @@
 /* `query devices`: each box, as its latest run in the selection describes it. */
 #include "collector/base/timestamp.h"
-#include "collector/export/listing.h"
 #include "collector/query/query.h"
 
 static bool add_run(void *context, const struct store_run *run)
@@ -28,7 +27,7 @@ void query_devices(struct query *query)
     };
     json_t *rows = json_array();
     store_runs(query->querier->store, &query->request->selection, add_run, rows);
-    listing_write(query->out, rows, query->request->format == FORMAT_JSON ? NULL : columns,
-                  "No device matches. Start an agent with --collector or --output, or loosen the filters.");
-    json_decref(rows);
+    query_write_rows(
+        query, rows, columns,
+        "No device matches. Start an agent with --collector or --output, or loosen the filters.");
 }

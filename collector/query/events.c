@@ -3,7 +3,6 @@
 
 #include "collector/base/box_text.h"
 #include "collector/base/timestamp.h"
-#include "collector/export/listing.h"
 #include "collector/query/bpf_event.h"
 #include "collector/query/query.h"
 #include "collector/symbolise/program_name.h"
@@ -134,9 +133,7 @@ void query_events(struct query *query)
     json_t *rows = json_array();
     for (size_t i = 0; i < count; i++)
         json_array_append_new(rows, found[i].row);
-    listing_write(query->out, rows, query->request->format == FORMAT_JSON ? NULL : columns,
-                  "No event matches.");
-    json_decref(rows);
+    query_write_rows(query, rows, columns, "No event matches.");
     buffer_free(&search.found);
     buffer_free(&search.text);
 }

@@ -1,5 +1,5 @@
 /* `query fleet`: each device's load and losses. `query losses`: the losses of all of them in one line. */
-#include "collector/export/listing.h"
+#include "collector/base/json_fields.h"
 #include "collector/query/named_profile.h"
 #include "collector/query/query.h"
 #include "collector/query/sampled_time.h"
@@ -45,11 +45,6 @@ static void add_row(void *context, int64_t time_ns, const char *device, const st
         load_of(loads, device, dictionary_key(&loads->profile.texts, row->event))->weight += counts->weight;
 }
 
-static json_int_t number_at(const json_t *object, const char *key)
-{
-    return json_integer_value(json_object_get(object, key));
-}
-
 /* By device, on the event that each sampled longest. */
 static json_t *describe_loads(const struct dictionary *sums, const char *wanted)
 {
@@ -58,7 +53,7 @@ static json_t *describe_loads(const struct dictionary *sums, const char *wanted)
         const char *device = dictionary_key(sums, i);
         const char *event = device + strlen(device) + 1;
         const struct load *load = dictionary_value(sums, i);
-        if (load->device_ns > number_at(json_object_get(by_device, device), "device_ns") &&
+        if (load->device_ns > field_number(json_object_get(by_device, device), "device_ns") &&
             (!wanted || strcmp(event, wanted) == 0))
             json_object_set_new(
                 by_device, device,
@@ -120,16 +115,8 @@ void query_fleet(struct query *query)
             json_object_set(row, loss_keys[key], json_object_get(health, loss_keys[key]));
         json_array_set_new(rows, i, row);
     }
-    listing_write(query->out, rows, query->request->format == FORMAT_JSON ? NULL : columns,
-                  "No device matches.");
+    query_write_rows(query, rows, columns, "No device matches.");
     json_decref(loads);
-    json_decref(rows);
-}
-
-static void add_to(json_t *object, const char *key, json_int_t amount)
-{
-    uint64_t sum = (uint64_t)number_at(object, key) + (uint64_t)amount;
-    json_object_set_new(object, key, json_integer((json_int_t)sum));
 }
 
 void query_losses(struct query *query)
@@ -149,22 +136,21 @@ void query_losses(struct query *query)
     json_t *total = json_pack("{sI si s{}}", "devices", (json_int_t)json_array_size(devices),
                               "devices_with_losses", 0, "dropped");
     for (size_t key = 0; key < COUNT_OF(loss_keys); key++)
-        add_to(total, loss_keys[key], 0);
+        field_add(total, loss_keys[key], 0);
     for (size_t i = 0; i < json_array_size(devices); i++) {
         json_t *health = json_array_get(devices, i);
         bool lost = false;
         for (size_t key = 0; key < COUNT_OF(loss_keys); key++) {
-            add_to(total, loss_keys[key], number_at(health, loss_keys[key]));
-            lost |= key > 0 && number_at(health, loss_keys[key]);
+            field_add(total, loss_keys[key], field_number(health, loss_keys[key]));
+            lost |= key > 0 && field_number(health, loss_keys[key]);
         }
-        add_to(total, "devices_with_losses", lost);
+        field_add(total, "devices_with_losses", lost);
         const char *reason;
         json_t *count;
         json_object_foreach (json_object_get(health, "dropped"), reason, count)
-            add_to(json_object_get(total, "dropped"), reason, json_integer_value(count));
+            field_add(json_object_get(total, "dropped"), reason, json_integer_value(count));
     }
     json_t *rows = json_pack("[o]", total);
-    listing_write(query->out, rows, query->request->format == FORMAT_JSON ? NULL : columns, "");
-    json_decref(rows);
+    query_write_rows(query, rows, columns, "");
     json_decref(devices);
 }

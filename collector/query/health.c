@@ -4,7 +4,7 @@
  * is not stored is missing. The box's own reasons explain as much of that as they can, and no more: a batch
  * that the box gave up on may have arrived after all. */
 #include "collector/base/box_text.h"
-#include "collector/export/listing.h"
+#include "collector/base/json_fields.h"
 #include "collector/query/query.h"
 #include "common/clock.h"
 
@@ -39,17 +39,6 @@ struct reconciliation {
     json_t *rows;
 };
 
-static int64_t number_at(const json_t *object, const char *key)
-{
-    return json_integer_value(json_object_get(object, key));
-}
-
-static void add_to(json_t *object, const char *key, int64_t amount)
-{
-    uint64_t sum = (uint64_t)number_at(object, key) + (uint64_t)amount;
-    json_object_set_new(object, key, json_integer((json_int_t)sum));
-}
-
 /* Of a list that ingest does not check. */
 static json_t *read_reasons(WireDrop *const *list, size_t count)
 {
@@ -57,7 +46,7 @@ static json_t *read_reasons(WireDrop *const *list, size_t count)
     struct buffer reason = {0};
     for (size_t i = 0; i < LESSER(count, REASONS_MAX); i++) {
         WireBytes name = wire_bytes(list[i]->reason.data, LESSER(list[i]->reason.len, REASONS_MAX));
-        add_to(reasons, box_text(&reason, name), (int64_t)LESSER(list[i]->count, COUNT_MAX));
+        field_add(reasons, box_text(&reason, name), (int64_t)LESSER(list[i]->count, COUNT_MAX));
     }
     buffer_free(&reason);
     return reasons;
@@ -70,8 +59,8 @@ static struct flow read_flow(uint64_t seen, WireDrop *const *drops, size_t count
                         read_reasons(earlier, earlier_count)};
     struct buffer reason = {0};
     for (size_t i = 0; i < count; i++) {
-        add_to(drops[i]->sealed ? flow.sealed_drops : flow.unsealed_drops,
-               box_text(&reason, drops[i]->reason), (int64_t)drops[i]->count);
+        field_add(drops[i]->sealed ? flow.sealed_drops : flow.unsealed_drops,
+                  box_text(&reason, drops[i]->reason), (int64_t)drops[i]->count);
         flow.sealed -= drops[i]->sealed ? 0 : (int64_t)drops[i]->count;
     }
     buffer_free(&reason);
@@ -114,9 +103,9 @@ static int64_t enter_drops(json_t *reasons, json_t *last, const json_t *before, 
     const char *reason;
     json_t *count;
     json_object_foreach (last, reason, count) {
-        int64_t growth = LESSER(json_integer_value(count) - number_at(before, reason), most - sum);
+        int64_t growth = LESSER(json_integer_value(count) - field_number(before, reason), most - sum);
         if (growth > 0)
-            add_to(reasons, reason, growth);
+            field_add(reasons, reason, growth);
         sum += GREATER(growth, 0);
     }
     return sum;
@@ -128,7 +117,7 @@ static int64_t reconcile(json_t *reasons, const struct flow *last, const struct 
     int64_t missing = GREATER(last->sealed - before->sealed - stored, 0);
     int64_t explained = enter_drops(reasons, last->sealed_drops, before->sealed_drops, missing);
     if (explained < missing)
-        add_to(reasons, "batch_missing", missing - explained);
+        field_add(reasons, "batch_missing", missing - explained);
     return missing + enter_drops(reasons, last->unsealed_drops, before->unsealed_drops, INT64_MAX);
 }
 
@@ -157,20 +146,20 @@ static void set_number(json_t *row, const char *key, uint64_t value)
 static void enter_costs(json_t *row, const WireHealth *last, const WireHealth *before)
 {
     if (last->cpu_ns)
-        add_to(row, "cpu_ns", (int64_t)(last->cpu_ns - before->cpu_ns));
+        field_add(row, "cpu_ns", (int64_t)(last->cpu_ns - before->cpu_ns));
     if (last->memory_budget_bytes)
         set_number(row, "memory_budget_bytes", last->memory_budget_bytes);
-    if ((int64_t)last->memory_peak_bytes > number_at(row, "memory_peak_bytes"))
+    if ((int64_t)last->memory_peak_bytes > field_number(row, "memory_peak_bytes"))
         set_number(row, "memory_peak_bytes", last->memory_peak_bytes);
     set_number(row, "rate_divisor", GREATER(last->rate_divisor, 1));
-    add_to(row, "rate_lowered_ns", (int64_t)(last->rate_lowered_ns - before->rate_lowered_ns));
+    field_add(row, "rate_lowered_ns", (int64_t)(last->rate_lowered_ns - before->rate_lowered_ns));
 }
 
 static void enter_spool(json_t *row, const struct totals *last, const struct totals *before)
 {
     set_number(row, "spool_bytes", LESSER(last->numbers.spool_bytes, COUNT_MAX));
-    add_to(row, "spool_damaged", (int64_t)(last->numbers.spool_damaged - before->numbers.spool_damaged));
-    add_to(row, "spool_evicted", (int64_t)(last->numbers.spool_evicted - before->numbers.spool_evicted));
+    field_add(row, "spool_damaged", (int64_t)(last->numbers.spool_damaged - before->numbers.spool_damaged));
+    field_add(row, "spool_evicted", (int64_t)(last->numbers.spool_evicted - before->numbers.spool_evicted));
     enter_drops(json_object_get(row, "earlier_samples_dropped"), last->samples.earlier_drops,
                 before->samples.earlier_drops, INT64_MAX);
     enter_drops(json_object_get(row, "earlier_events_dropped"), last->events.earlier_drops,
@@ -180,7 +169,7 @@ static void enter_spool(json_t *row, const struct totals *last, const struct tot
 /* A run cannot know what became of its spool after it ended, so later runs give the reasons for its gaps. */
 static void explain_gaps(json_t *reasons, json_t *earlier_drops)
 {
-    int64_t missing = number_at(reasons, "batch_missing");
+    int64_t missing = field_number(reasons, "batch_missing");
     missing -= enter_drops(reasons, earlier_drops, NULL, missing);
     if (missing)
         set_number(reasons, "batch_missing", (uint64_t)missing);
@@ -197,23 +186,23 @@ static void enter_totals(json_t *row, struct query *query, const struct store_ru
     store_batch(store, run, BATCH_MEASUREMENTS, tally->last, read_totals, &last);
     store_batch(store, run, BATCH_MEASUREMENTS, tally->previous, read_totals, &before);
 
-    add_to(row, "samples_seen", last.samples.seen - before.samples.seen);
-    add_to(row, "samples_stored", tally->items);
-    add_to(row, "samples_dropped",
-           reconcile(json_object_get(row, "dropped"), &last.samples, &before.samples, tally->items));
+    field_add(row, "samples_seen", last.samples.seen - before.samples.seen);
+    field_add(row, "samples_stored", tally->items);
+    field_add(row, "samples_dropped",
+              reconcile(json_object_get(row, "dropped"), &last.samples, &before.samples, tally->items));
     int64_t events = store_items_between(store, run, BATCH_EVENTS, before.events.sealed, last.events.sealed);
-    add_to(row, "events_seen", last.events.seen - before.events.seen);
-    add_to(row, "events_stored", events);
-    add_to(row, "events_dropped",
-           reconcile(json_object_get(row, "events_dropped_by"), &last.events, &before.events, events));
+    field_add(row, "events_seen", last.events.seen - before.events.seen);
+    field_add(row, "events_stored", events);
+    field_add(row, "events_dropped",
+              reconcile(json_object_get(row, "events_dropped_by"), &last.events, &before.events, events));
 
-    add_to(row, "samples_unattributed",
-           (int64_t)(last.numbers.samples_unattributed - before.numbers.samples_unattributed));
+    field_add(row, "samples_unattributed",
+              (int64_t)(last.numbers.samples_unattributed - before.numbers.samples_unattributed));
     enter_drops(json_object_get(row, "stacks_truncated"), last.stacks_truncated, before.stacks_truncated,
                 INT64_MAX);
-    add_to(row, "sideband_lost", (int64_t)(last.numbers.sideband_lost - before.numbers.sideband_lost));
-    add_to(row, "throttles", (int64_t)(last.numbers.throttles - before.numbers.throttles));
-    add_to(row, "batches_missing", missing_tails(query, run, &last));
+    field_add(row, "sideband_lost", (int64_t)(last.numbers.sideband_lost - before.numbers.sideband_lost));
+    field_add(row, "throttles", (int64_t)(last.numbers.throttles - before.numbers.throttles));
+    field_add(row, "batches_missing", missing_tails(query, run, &last));
     enter_costs(row, &last.numbers, &before.numbers);
     enter_spool(row, &last, &before);
     free_totals(&last);
@@ -223,7 +212,7 @@ static void enter_totals(json_t *row, struct query *query, const struct store_ru
 static json_t *row_for(json_t *rows, const char *device)
 {
     json_t *row = json_array_get(rows, json_array_size(rows) - 1);
-    if (row && strcmp(json_string_value(json_object_get(row, "device")), device) == 0)
+    if (row && strcmp(field_text(row, "device"), device) == 0)
         return row;
     row = json_pack("{ss si si si s{} si si si si sn sn sn si si si si si si s{} si si si}", "device", device,
                     "samples_seen", 0, "samples_stored", 0, "samples_dropped", 0, "dropped", "batches", 0,
@@ -248,18 +237,18 @@ static bool add_run(void *context, const struct store_run *run)
         struct store_tally tally = store_tally(query->querier->store, run, class, &query->request->selection);
         if (!tally.batches)
             continue;
-        add_to(row, "batches", tally.batches);
-        add_to(row, "batches_missing", tally.last - tally.previous - tally.batches);
-        add_to(row, "bytes", tally.bytes);
+        field_add(row, "batches", tally.batches);
+        field_add(row, "batches_missing", tally.last - tally.previous - tally.batches);
+        field_add(row, "bytes", tally.bytes);
         bool table = batch_is_table(&(struct batch_header){.class = (uint8_t) class});
-        add_to(row, "symbol_bytes", table ? tally.bytes : 0);
+        field_add(row, "symbol_bytes", table ? tally.bytes : 0);
         if (class == BATCH_MEASUREMENTS)
             enter_totals(row, query, run, &tally);
     }
     bool heard = clock_ns(CLOCK_REALTIME) - run->received_ns < SILENCE_NS + 3 * run->longest_span_ns;
-    add_to(row, "runs", 1);
+    field_add(row, "runs", 1);
     if (!run->closed)
-        add_to(row, run->received_ns && heard && !run->superseded ? "runs_live" : "runs_unclean", 1);
+        field_add(row, run->received_ns && heard && !run->superseded ? "runs_live" : "runs_unclean", 1);
     return query->result == 0;
 }
 
@@ -281,7 +270,7 @@ int64_t query_samples_dropped(struct query *query)
     json_t *rows = query_health_rows(query);
     uint64_t dropped = 0;
     for (size_t i = 0; i < json_array_size(rows); i++)
-        dropped += (uint64_t)number_at(json_array_get(rows, i), "samples_dropped");
+        dropped += (uint64_t)field_number(json_array_get(rows, i), "samples_dropped");
     json_decref(rows);
     return (int64_t)dropped;
 }
@@ -309,7 +298,5 @@ void query_health(struct query *query)
         {0},
     };
     json_t *rows = query_health_rows(query);
-    listing_write(query->out, rows, query->request->format == FORMAT_JSON ? NULL : columns,
-                  "No device matches.");
-    json_decref(rows);
+    query_write_rows(query, rows, columns, "No device matches.");
 }

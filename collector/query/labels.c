@@ -3,7 +3,6 @@
 
 #include "collector/base/dictionary.h"
 #include "collector/base/timestamp.h"
-#include "collector/export/listing.h"
 #include "collector/query/query.h"
 
 enum {
@@ -75,9 +74,8 @@ void query_labels(struct query *query)
                                               timestamp_format(use->first_ns).text, "last_seen",
                                               timestamp_format(use->last_ns).text));
     }
-    listing_write(query->out, rows, query->request->format == FORMAT_JSON ? NULL : columns,
-                  "No run has a label. Give the agent one, as in --label firmware=4.2.");
-    json_decref(rows);
+    query_write_rows(query, rows, columns,
+                     "No run has a label. Give the agent one, as in --label firmware=4.2.");
     free(order);
     dictionary_free(&search.labels);
     dictionary_free(&search.devices);

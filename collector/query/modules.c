@@ -1,10 +1,10 @@
 /* `query modules`: the builds whose frames lack names, so that an operator knows which files to supply. */
 #include <stdlib.h>
 
+#include "collector/base/box_text.h"
 #include "collector/export/listing.h"
 #include "collector/query/named_profile.h"
 #include "collector/query/query.h"
-#include "common/text.h"
 
 /* Samples with any frame in the module; a stack counts once. */
 struct tally {
@@ -86,13 +86,12 @@ static json_t *describe(struct query *query, const struct namer *namer, uint32_t
         grade == GRADE_DWARF || (grade == GRADE_SYMTAB && sum->unnamed.samples <= sum->all.samples / 10);
     if (!query->request->all && (!id.len || !sum->unnamed.samples || is_whole))
         return NULL;
-    char hex[2 * WIRE_BUILD_ID_MAX + 1];
-    text_to_hex(hex, id.data, id.len);
+
     const struct debug_file *file = module->files ? &module->files->names : NULL;
     const char *source = file                         ? (file->root_size ? "symbols" : "debuginfod")
                          : strcmp(names, "none") != 0 ? "box"
                                                       : NULL;
-    return json_pack("{ss? ss ss sI sI sI ss ss?}", "build_id", id.len ? hex : NULL, "module",
+    return json_pack("{so ss ss sI sI sI ss ss?}", "build_id", box_id_json(id), "module",
                      dictionary_key(&namer->texts, module->name), "kind", kind, "samples",
                      (json_int_t)sum->all.samples, "unnamed_samples", (json_int_t)sum->unnamed.samples,
                      "self_samples", (json_int_t)sum->self_samples, "names", names, "from", source);

@@ -6,7 +6,6 @@
 #include "collector/debuginfo/source_files.h"
 #include "collector/query/annotation.h"
 #include "collector/symbolise/disassembler.h"
-#include "common/text.h"
 
 enum {
     INSTRUCTION_BYTES_MAX = 15
@@ -93,13 +92,12 @@ static json_t *row_of(struct annotator *annotator, const struct library_frame *f
         return *row;
     const struct named_module *module = dictionary_value(&annotator->namer->modules, annotator->module);
     WireBytes id = namer_build_id(annotator->namer, annotator->module);
-    char hex[2 * WIRE_BUILD_ID_MAX + 1];
-    text_to_hex(hex, id.data, id.len);
+
     bool has_line = frame->line;
     bool has_dwarf = annotator->files && annotator->files->names.facts.grade == GRADE_DWARF;
     *row = json_pack("{ss ss so so? so? so? sI sI s[] ss*}", "program",
-                     dictionary_key(&annotator->namer->texts, module->name), "build_id", hex, "function",
-                     box_text_json(wire_text(frame->name)), "file",
+                     dictionary_key(&annotator->namer->texts, module->name), "build_id", box_id_text(id).text,
+                     "function", box_text_json(wire_text(frame->name)), "file",
                      has_line ? box_text_json(wire_text(frame->file)) : NULL, "line",
                      has_line ? json_integer(frame->line) : NULL, "source",
                      has_line ? source_of(annotator, frame) : NULL, "samples", (json_int_t)0, "self_samples",

@@ -5,6 +5,7 @@
 #include "collector/base/box_text.h"
 #include "collector/export/profile_formats.h"
 #include "collector/query/query.h"
+#include "collector/query/sampled_time.h"
 #include "common/text.h"
 
 struct merge {
@@ -203,7 +204,7 @@ static bool needs_weight(const struct named_profile *profile)
         if (((const struct named_row *)dictionary_key(&profile->rows, row))->event != event)
             return false;
     const char *name = dictionary_key(&profile->texts, event);
-    return !strstr(name, "-clock") && !text_after(name, "cycles") && !text_after(name, "cpu-cycles");
+    return !event_is_clock(name) && !text_after(name, "cycles") && !text_after(name, "cpu-cycles");
 }
 
 static void write_profile(struct query *query, struct named_profile *profile)

@@ -102,3 +102,9 @@ bool query_within(struct query *query, size_t bytes)
                       "the answer needs more than 512M of memory; ask for fewer devices or a shorter range");
     return query->result == 0;
 }
+
+void query_write_rows(struct query *query, json_t *rows, const struct column *columns, const char *if_empty)
+{
+    listing_write(query->out, rows, query->request->format == FORMAT_JSON ? NULL : columns, if_empty);
+    json_decref(rows);
+}

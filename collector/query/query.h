@@ -1,6 +1,7 @@
 /* Answers queries. The command line and the HTTP API both come here, so they give the same bytes. */
 #pragma once
 
+#include "collector/export/listing.h"
 #include "collector/query/request.h"
 #include "collector/symbolise/symbol_cache.h"
 
@@ -43,6 +44,9 @@ const WireBatch *query_unpack(struct query *query, const struct stored_batch *st
 
 /* Fails the query if it holds more than it may. Returns whether it can go on. */
 bool query_within(struct query *query, size_t bytes);
+
+/* Writes an array of rows in the request's format, as listing_write does, and releases it. */
+void query_write_rows(struct query *query, json_t *rows, const struct column *columns, const char *if_empty);
 
 void query_devices(struct query *query);
 void query_profile(struct query *query);

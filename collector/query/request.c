@@ -80,7 +80,7 @@ static int set_order(void *field, const char *value, struct error *error)
 
 static int set_json(void *field, const char *value, struct error *error)
 {
-    bool json;
+    bool json = false;
     int result = flag_set_switch(&json, value, error);
     if (json)
         *(enum format *)field = FORMAT_JSON;

@@ -30,7 +30,7 @@ struct event_time sampled_time_of(const struct sampled_time *time, const char *e
     return found ? *found : (struct event_time){0};
 }
 
-static bool is_clock(const char *event)
+bool event_is_clock(const char *event)
 {
     return strstr(event, "-clock");
 }
@@ -42,7 +42,7 @@ static int compare_events(const struct sampled_time *time, const struct sampled_
     const int orders[] = {
         other ? ORDER(sampled_time_of(other, a).devices > 0, sampled_time_of(other, b).devices > 0) : 0,
         ORDER(sampled_time_of(time, a).device_ns, sampled_time_of(time, b).device_ns),
-        ORDER(is_clock(a) || strstr(a, "cycles"), is_clock(b) || strstr(b, "cycles")),
+        ORDER(event_is_clock(a) || strstr(a, "cycles"), event_is_clock(b) || strstr(b, "cycles")),
     };
     for (size_t i = 0; i < COUNT_OF(orders); i++)
         if (orders[i])
@@ -63,12 +63,12 @@ const char *sampled_time_main_event(const struct sampled_time *time, const struc
 
 double event_load(const char *event, uint64_t weight, int64_t device_ns)
 {
-    return device_ns > 0 ? (double)weight / (double)device_ns * (is_clock(event) ? 1 : NS_PER_S) : 0;
+    return device_ns > 0 ? (double)weight / (double)device_ns * (event_is_clock(event) ? 1 : NS_PER_S) : 0;
 }
 
 const char *event_unit(const char *event)
 {
-    return is_clock(event) ? "cores" : "per_second";
+    return event_is_clock(event) ? "cores" : "per_second";
 }
 
 static bool add_run(void *context, const struct store_run *run)

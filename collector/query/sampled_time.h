@@ -26,6 +26,7 @@ struct event_time sampled_time_of(const struct sampled_time *time, const char *e
  * preferred. */
 const char *sampled_time_main_event(const struct sampled_time *time, const struct sampled_time *other);
 
+bool event_is_clock(const char *event);
 /* For one device: cores kept busy if the event is a clock, and otherwise events a second. */
 double event_load(const char *event, uint64_t weight, int64_t device_ns);
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "collector/base/box_text.h"
+#include "collector/base/json_fields.h"
 #include "collector/export/prometheus.h"
 #include "collector/query/query.h"
 #include "common/clock.h"
@@ -38,18 +39,14 @@ static void add(struct scrape *scrape, struct family family, const char *const *
     scrape->series_omitted += !added;
 }
 
-static const char *text_at(const json_t *object, const char *key)
-{
-    return json_string_value(json_object_get(object, key));
-}
-
 /* A box's label may have any key, and two may come to the same name; the first then has it. */
 static void add_info(struct scrape *scrape, json_t *description)
 {
-    const char *labels[2 * (4 + LABELS_SHOWN) + 1] = {"device",        scrape->name,
-                                                      "arch",          text_at(description, "arch"),
-                                                      "kernel",        text_at(description, "kernel"),
-                                                      "agent_version", text_at(description, "agent_version")};
+    const char *labels[2 * (4 + LABELS_SHOWN) + 1] = {
+        "device",        scrape->name,
+        "arch",          field_text(description, "arch"),
+        "kernel",        field_text(description, "kernel"),
+        "agent_version", field_text(description, "agent_version")};
     char names[LABELS_SHOWN][LABEL_NAME_BYTES] = {0};
     struct dictionary taken = {0};
     const char *key;
@@ -109,14 +106,14 @@ static void add_health(struct scrape *scrape, const WireHealth *health)
 
 static void add_counter(struct scrape *scrape, const json_t *row)
 {
-    const char *event = text_at(row, "event");
-    const char *const *labels =
-        LABELS("device", scrape->name, "scope", text_at(row, "scope"), "subject", text_at(row, "subject"),
-               "event", event, "metric", text_at(row, "metric"), "pmu", text_at(row, "pmu"));
+    const char *event = field_text(row, "event");
+    const char *const *labels = LABELS("device", scrape->name, "scope", field_text(row, "scope"), "subject",
+                                       field_text(row, "subject"), "event", event, "metric",
+                                       field_text(row, "metric"), "pmu", field_text(row, "pmu"));
     double seconds = json_number_value(json_object_get(row, "span_ns")) / NS_PER_S;
-    if (event && (seconds <= 0 || strcmp(text_at(row, "status"), "ok") != 0))
+    if (*event && (seconds <= 0 || strcmp(field_text(row, "status"), "ok") != 0))
         return;
-    if (event)
+    if (*event)
         add(scrape,
             (struct family){"device_event_rate",
                             "Events a second in the latest interval, scaled by coverage."},

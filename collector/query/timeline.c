@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "collector/base/timestamp.h"
-#include "collector/export/listing.h"
 #include "collector/query/named_profile.h"
 #include "collector/query/query.h"
 #include "collector/query/sampled_time.h"
@@ -142,9 +141,7 @@ static void write_steps(struct query *query, struct dictionary *steps)
         if (step->device_ns)
             json_array_append_new(rows, describe(step, query->request->event));
     }
-    listing_write(query->out, rows, query->request->format == FORMAT_JSON ? NULL : columns,
-                  "No sample matches.");
-    json_decref(rows);
+    query_write_rows(query, rows, columns, "No sample matches.");
     free(order);
 }
 

@@ -136,7 +136,7 @@ static void translate_tables(struct profile_merge *merge, const WireProfile *pro
     for (size_t i = 0; i < profile->n_modules; i++) {
         WireModule module = *profile->modules[i];
         module.base.n_unknown_fields = 0;
-        module.n_code_offsets = LESSER(module.n_code_offsets, 2);
+        module.n_code_offsets = LESSER(module.n_code_offsets, WIRE_CODE_OFFSETS_MAX);
         to->modules[i] = messages_add(&merge->modules, &module.base);
     }
     for (size_t i = 0; i < profile->n_tasks; i++) {

@@ -17,9 +17,6 @@
 #define RICHEST_TABLE                                                                                        \
     " FROM tables WHERE build_id = ? AND whole ORDER BY source DESC, symbols DESC, digest LIMIT 1"
 
-/* Past this, the sum of a query's profiles is handed over and another begun. */
-#define MERGE_BYTES_MAX (64 * MIB)
-
 void database_begin_read(struct store *base)
 {
     DATABASE_RUN(database_of(base), "BEGIN", "");
@@ -124,7 +121,7 @@ static bool sum_batch(void *context, const struct stored_batch *stored)
         profile_merge_add(&summing->merge, batch.body->profile,
                           summing->cut.no_user_stacks ? MERGE_KERNEL_STACKS : MERGE_SAMPLES,
                           time_floor(stored->end_ns, summing->cut.step_ns));
-    return profile_merge_bytes(&summing->merge) < MERGE_BYTES_MAX ||
+    return profile_merge_bytes(&summing->merge) < STORE_MERGE_BYTES_MAX ||
            visit_merge(&summing->merge, summing->device, summing->visit, summing->context);
 }
 

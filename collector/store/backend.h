@@ -6,6 +6,8 @@
 #include "collector/store/store.h"
 
 #define STORE_DIGEST_MASK (UINT64_MAX >> 2) /* SQLite's sums must not overflow */
+/* Past this, the sum of a query's profiles is handed over and another begun. */
+#define STORE_MERGE_BYTES_MAX (64 * MIB)
 
 struct store {
     const struct backend *backend;

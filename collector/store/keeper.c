@@ -1,5 +1,6 @@
 #include "collector/store/keeper.h"
 
+#include "collector/base/threads.h"
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/units.h"
@@ -21,8 +22,7 @@ static bool rest(struct keeper *keeper, int64_t length_ns)
     int64_t until_ns = monotonic_ns() + length_ns;
     pthread_mutex_lock(&keeper->lock);
     if (!keeper->stopping && length_ns)
-        pthread_cond_clockwait(&keeper->woken, &keeper->lock, CLOCK_MONOTONIC,
-                               &(struct timespec){until_ns / NS_PER_S, until_ns % NS_PER_S});
+        wait_until(&keeper->woken, &keeper->lock, until_ns);
     bool stopping = keeper->stopping;
     pthread_mutex_unlock(&keeper->lock);
     return !stopping;
@@ -57,11 +57,10 @@ int keeper_start(struct keeper *keeper, const struct store_place *place, const s
     int result = store_open(&keeper->store, place, STORE_TIDY, error);
     if (result < 0)
         return result;
-    result = pthread_create(&keeper->thread, NULL, keep, keeper);
-    if (result == 0)
-        return 0;
-    store_close(keeper->store);
-    return error_set(error, result, "cannot start a thread: %s", strerror(result));
+    result = thread_start(&keeper->thread, keep, keeper, error);
+    if (result < 0)
+        store_close(keeper->store);
+    return result;
 }
 
 void keeper_stop(struct keeper *keeper)

@@ -203,8 +203,7 @@ static uint32_t label_of(struct namer *namer, const struct function_key *key)
         return key->name;
     const char *file = text_of(namer, key->file);
     namer->text.size = 0;
-    buffer_print(&namer->text, "%s (%s:%u)", text_of(namer, key->name),
-                 strrchr(file, '/') ? strrchr(file, '/') + 1 : file, key->line);
+    buffer_print(&namer->text, "%s (%s:%u)", text_of(namer, key->name), basename(file), key->line);
     return dictionary_add_text(&namer->texts, buffer_text(&namer->text));
 }
 

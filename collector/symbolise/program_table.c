@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "collector/base/box_text.h"
-#include "common/text.h"
 
 #define TABLE_BYTES_MAX (256 * MIB)
 
@@ -30,10 +29,8 @@ static uint32_t *text_of(struct loading *loading, uint32_t key)
 static void add_identity(struct loading *loading, const WireProgramIdentity *identity)
 {
     struct program_table *table = loading->table;
-    char tag[17];
-    text_to_hex(tag, identity->tag.data, identity->tag.len);
     table->name = add_text(loading, identity->name);
-    table->tag = add_text(loading, wire_text(tag));
+    table->tag = add_text(loading, wire_text(box_id_text(identity->tag).text));
     table->arch = add_text(loading, identity->arch);
 }
 

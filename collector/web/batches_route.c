@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "collector/base/threads.h"
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/units.h"
@@ -85,11 +86,10 @@ int batches_route_start(struct batches_route *route, const struct store_place *p
     allowances_init(&route->allowances, limits->device_rate_bytes);
     work_queue_init(&route->queue, limits->waiting);
     pthread_key_create(&route->unpacker, free_unpacker);
-    result = pthread_create(&route->writer, NULL, write_groups, route);
-    if (result == 0)
-        return 0;
-    store_close(route->store);
-    return error_set(error, result, "cannot start a thread: %s", strerror(result));
+    result = thread_start(&route->writer, write_groups, route, error);
+    if (result < 0)
+        store_close(route->store);
+    return result;
 }
 
 void batches_route_stop(struct batches_route *route)

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "collector/base/threads.h"
 #include "common/log.h"
 
 enum {
@@ -51,10 +52,10 @@ int query_route_start(struct query_route *route, const struct store_place *place
         int result = store_open(&worker->querier.store, place, STORE_READ, error);
         if (result < 0)
             return result;
-        result = pthread_create(&worker->thread, NULL, answer_queries, worker);
-        if (result != 0) {
+        result = thread_start(&worker->thread, answer_queries, worker, error);
+        if (result < 0) {
             querier_free(&worker->querier);
-            return error_set(error, result, "cannot start a thread: %s", strerror(result));
+            return result;
         }
     }
     return 0;
