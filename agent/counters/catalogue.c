@@ -5,6 +5,8 @@
 #include <strings.h>
 
 #include "agent/config/ini_text.h"
+#include "agent/counters/event_entry.h"
+#include "agent/linux/cpus.h"
 #include "agent/linux/files.h"
 #include "common/flags.h"
 #include "common/text.h"
@@ -80,25 +82,30 @@ static int check_name(const struct catalogue *catalogue, const char *model, enum
                              model);
 }
 
+static int check_fact(const struct catalogue *catalogue, const struct ini_pair *pair, struct error *error)
+{
+    uint64_t count;
+    struct cpus numbers; /* the same notation */
+    if (strcasecmp(pair->key, "like") == 0 && catalogue->reading_user && !has_model(catalogue, pair->value))
+        return error_set(error, EINVAL, "'%s' is no known core; docs/counters.md lists them", pair->value);
+    if (strcasecmp(pair->key, "match") == 0 && strchr(pair->value, ','))
+        return error_set(error, EINVAL, "put spaces between the patterns, and no commas");
+    if (strcasecmp(pair->key, "first-four") == 0 && cpus_parse(&numbers, pair->value, error) < 0)
+        return error_set(error, EINVAL, "'%s' is not a list of decimal numbers like 3-10,72", pair->value);
+    if (strcasecmp(pair->key, "counters") == 0)
+        return units_parse_count(pair->value, 1, GENERAL_COUNTERS_MAX, &count, error);
+    return strncasecmp(pair->key, "branch", 6) == 0 ? units_parse_count(pair->value, 0, 1024, &count, error)
+                                                    : 0;
+}
+
+/* A metric's formula is checked when it is asked for, since its events depend on the core. */
 static int check_value(const struct catalogue *catalogue, enum entry_kind kind, const struct ini_pair *pair,
                        struct error *error)
 {
-    uint64_t count;
-    if (kind == ENTRY_FACT && strcasecmp(pair->key, "counters") == 0 &&
-        units_parse_count(pair->value, 1, 24, &count, error) < 0)
-        return -EINVAL;
-    if (kind == ENTRY_FACT && strcasecmp(pair->key, "like") == 0 && catalogue->reading_user &&
-        !has_model(catalogue, pair->value))
-        return error_set(error, EINVAL, "'%s' is no known core; docs/counters.md lists them", pair->value);
-    char words[128];
-    text_copy(words, sizeof(words), kind == ENTRY_EVENT ? pair->value + strcspn(pair->value, " ") : "");
-    for (char *rest = words, *word; *(word = lines_word(&rest));) {
-        static const char *const constraints[] = {"fixed",      "only-fixed", "counters", "leader",
-                                                  "no-counter", "no-samples", "listed"};
-        if (flag_choose(strsep(&word, "="), constraints, COUNT_OF(constraints), error) < 0)
-            return -EINVAL;
-    }
-    return 0;
+    struct event_entry defined;
+    if (kind == ENTRY_EVENT)
+        return event_entry_parse(&defined, pair->value, error);
+    return kind == ENTRY_FACT ? check_fact(catalogue, pair, error) : 0;
 }
 
 static int take_pair(void *context, const struct ini_pair *pair, struct error *error)

@@ -47,7 +47,7 @@ static bool matches(const struct core *core, const char *identity, const char *p
         if (text_after(pattern, "smt:") && file_number("/sys/devices/system/cpu/smt/active", 0))
             pattern += strlen("smt:");
         if (event ? file_read(text, sizeof(text), PMU_FOLDER "/%s/events/%s", core->pmu, event) > 0
-                  : fnmatch(pattern, identity, 0) == 0)
+                  : fnmatch(pattern, identity, FNM_CASEFOLD) == 0)
             return true;
     }
     return false;

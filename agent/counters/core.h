@@ -3,13 +3,13 @@
 #pragma once
 
 #include "agent/counters/catalogue.h"
+#include "agent/counters/event_entry.h"
 #include "agent/linux/cpus.h"
 
 #define PMU_FOLDER "/sys/bus/event_source/devices"
 
 enum {
-    CORES_MAX = 4,
-    GENERAL_COUNTERS_MAX = 24,
+    CORES_MAX = 4
 };
 
 struct core {

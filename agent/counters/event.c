@@ -43,29 +43,20 @@ void event_cut_modifiers(char *name, struct event_code *code)
     *(tail[-1] == ':' ? tail - 1 : tail) = '\0';
 }
 
-/* What follows the code in a table's entry. Returns whether the kernel would list the event if it were there.
- */
-static bool apply_constraints(struct event *event, const char *value)
+/* The catalogue has checked it. */
+static struct event_entry definition_of(const struct catalogue_entry *entry)
 {
-    char text[128];
-    bool listed = false;
-    text_copy(text, sizeof(text), value);
-    for (char *rest = text, *word; *(word = lines_word(&rest));) {
-        const char *setting;
-        struct cpus counters; /* the same notation */
-        struct error ignored;
-        if ((setting = text_after(word, "fixed=")) || (setting = text_after(word, "only-fixed=")))
-            event->counters =
-                (*word == 'f' ? event->counters : 0) | FIXED_COUNTER(strtoul(setting, NULL, 10) % 8);
-        else if ((setting = text_after(word, "counters=")) && cpus_parse(&counters, setting, &ignored) == 0)
-            event->counters = (uint32_t)counters.words[0] & GENERAL_COUNTERS;
-        else if ((setting = text_after(word, "leader=")))
-            text_copy(event->leader, sizeof(event->leader), setting);
-        event->counters = strcmp(word, "no-counter") == 0 ? 0 : event->counters;
-        event->samples &= strcmp(word, "no-samples") != 0;
-        listed |= strcmp(word, "listed") == 0;
-    }
-    return listed;
+    struct event_entry defined;
+    struct error ignored;
+    event_entry_parse(&defined, entry->value, &ignored);
+    return defined;
+}
+
+static void constrain(struct event *event, struct event_entry defined)
+{
+    event->counters = defined.counters;
+    event->samples = defined.samples;
+    memcpy(event->leader, defined.leader, sizeof(event->leader));
 }
 
 static void place_on_pmu(struct event *event)
@@ -95,9 +86,9 @@ static int as_raw(const struct resolver *resolver)
     event->code.type = resolver->core->type;
     place_on_pmu(event);
     FOR_EACH_ENTRY (entry, resolver->catalogue) {
-        if (entry->kind == ENTRY_EVENT && strtoull(entry->value, NULL, 16) == event->code.config[0] &&
+        if (entry->kind == ENTRY_EVENT && definition_of(entry).code == event->code.config[0] &&
             catalogue_distance(resolver->catalogue, resolver->core->model, entry->model) >= 0) {
-            apply_constraints(event, entry->value);
+            constrain(event, definition_of(entry));
             break;
         }
     }
@@ -115,7 +106,7 @@ static int as_generic(const struct resolver *resolver, const char *usual_name)
     const struct catalogue_entry *entry =
         catalogue_find(resolver->catalogue, core->model, ENTRY_EVENT, usual_name);
     if (entry)
-        apply_constraints(event, entry->value);
+        constrain(event, definition_of(entry));
     return 0;
 }
 
@@ -192,15 +183,13 @@ static int look_up(const struct resolver *resolver, char *name)
     }
     const struct catalogue_entry *entry = catalogue_find(resolver->catalogue, core->model, ENTRY_EVENT, name);
     place_on_pmu(event);
-    if (!entry || (apply_constraints(event, entry->value) && core_is_real(core)))
+    if (!entry)
         return explain_unknown(resolver, name);
-    char *end;
+    struct event_entry defined = definition_of(entry);
+    constrain(event, defined);
     event->code.type = core->type;
-    event->code.config[0] = strtoull(entry->value, &end, 16);
-    if (!text_after(entry->value, "0x") || (*end && *end != ' '))
-        return error_set(resolver->error, EINVAL, "the code of %s is '%s'; write it in hex, such as 0x1c2",
-                         name, entry->value);
-    return 0;
+    event->code.config[0] = defined.code;
+    return defined.listed && core_is_real(core) ? explain_unknown(resolver, name) : 0;
 }
 
 /* Without permission nothing can be learnt, and the tables are believed. */

@@ -8,17 +8,13 @@ enum {
     EVENT_NAME_BYTES = 96
 };
 
-/* In a set of counters, the general ones are the low bits. */
-#define GENERAL_COUNTERS ((UINT32_C(1) << GENERAL_COUNTERS_MAX) - 1)
-#define FIXED_COUNTER(number) (UINT32_C(1) << (GENERAL_COUNTERS_MAX + (number)))
-
 struct event {
     char name[EVENT_NAME_BYTES];
     struct event_code code;
     bool on_pmu;       /* the core's, so that it is scheduled and may be multiplexed */
     uint32_t counters; /* any one of which it needs; 0 if it needs none */
     bool samples;
-    char leader[24]; /* the event that must lead its group, or "" */
+    char leader[EVENT_LEADER_BYTES]; /* the event that must lead its group, or "" */
 };
 
 /* Fails with -EINVAL for a spelling that is wrong on every box, naming the nearest right ones, and with

@@ -146,3 +146,36 @@ def test_a_mistake_in_a_metric_file_names_the_line(lab, line, text):
     path.write_text(f"other = mine\n{line}\n")
     message = run(AGENT, "plan", "--metric-file", path, "--pmu", "zen4", "--metric", "mine", status=2).stderr
     assert re.search(rf"metrics.ini:2: .*{re.escape(text)}", message)
+
+
+def file_of_a_core(lab, fact, event):
+    path = lab.folder / "metrics.ini"
+    path.write_text(f"[mine]\nlike = cortex-a55\n{fact}\n[mine events]\none = {event}\ntwo = 0xca counters=0\n")
+    return "--metric-file", path, "--pmu", "mine", "--event", "one,two"
+
+
+@pytest.mark.parametrize("event, groups", [
+    ("0xc9 counters=0", 2),
+    ("0XC9\tCounters=0", 2),
+    ("0xc9 counters=0,1", 1),
+    ("0xc9 counters=0 fixed=1", 1),
+    ("0xc9 fixed=1 counters=0", 1),
+    ("0xc9 No-Counter", 1),
+])
+def test_an_events_constraints_hold_in_any_order_and_letter_case(lab, event, groups):
+    (core,) = cores(*file_of_a_core(lab, "", event))
+    assert len(core["groups"]) == groups
+
+
+@pytest.mark.parametrize("fact, event, message", [
+    ("", "201", ":5: '201' is not an event's code"),
+    ("", "0xc9 counters=0..3", ":5: '0..3' is not a list of counters"),
+    ("", "0xc9 counters = 0", ":5: write counters=VALUE"),
+    ("", "0xc9 fixed=8", ":5: '8'"),
+    ("", "0xc9 no-samples=no", ":5: write no-samples alone"),
+    ("first-four = 0x3-0xa", "0xc9", ":3: '0x3-0xa' is not a list"),
+    ("match = arm-51-805, arm-51-803", "0xc9", ":3: put spaces between"),
+    ("branch_counter_nr = four", "0xc9", ":3: 'four'"),
+])
+def test_a_fact_or_a_constraint_that_cannot_be_read_is_refused_and_not_passed_over(lab, fact, event, message):
+    assert f"metrics.ini{message}" in run(AGENT, "plan", *file_of_a_core(lab, fact, event), status=2).stderr
