@@ -754,7 +754,8 @@ components:
         table: { type: [string, "null"] }
         module: { type: string }
         build_id: { type: [string, "null"] }
-        lacks: { type: string }
+        lacks: { enum: [lines, table, debug_file] }
+        lines_missing: { description: "The BPF program has lines, which its box could not send.", const: true }
     Module:
       type: object
       required: [build_id, module, kind, samples, unnamed_samples, self_samples, names, from]

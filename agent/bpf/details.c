@@ -94,16 +94,19 @@ static void derive_text(struct build_id *id, const char *text)
 }
 
 /* A tag covers only instructions, so the id is made from the source and its layout too. It leaves out the
- * code itself, whose addresses differ from one load to the next. */
+ * code itself, whose addresses differ from one load to the next. A program whose lines are missing
+ * has a table too, which says so. */
 static void identify(struct program_details *details, bool with_code)
 {
     details->line_count = lines_are_in_place(details) ? details->line_count : 0;
     details->lines_missing = details->info.nr_line_info && !details->line_count;
-    if (!details->function_count || (!details->line_count && !with_code))
+    if (!details->function_count || (!details->info.nr_line_info && !with_code))
         return;
     struct build_id *id = &details->table;
     details->source = with_code ? WIRE_SOURCE(BPF_CODE) : WIRE_SOURCE(BPF_LINES);
     derive_text(id, details->name);
+    if (details->lines_missing)
+        derive_text(id, "lines missing");
     build_id_derive(id, details->info.tag, sizeof(details->info.tag));
     build_id_derive(id, &details->info.xlated_prog_len, sizeof(details->info.xlated_prog_len));
     build_id_derive(id, details->sizes, details->function_count * sizeof(*details->sizes));

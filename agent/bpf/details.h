@@ -28,9 +28,9 @@ struct program_details {
     uint32_t line_count;
     const struct bpf_line_info *lines;
     const uint32_t *line_offsets; /* with the functions back to back */
-    bool lines_missing;
+    bool lines_missing;           /* it has some, which do not fit, or which the kernel hides or misplaces */
 
-    struct build_id table; /* empty if it has neither lines nor code to send */
+    struct build_id table; /* empty if it was loaded without lines, and has no code to send */
     uint8_t source;        /* a WIRE_SOURCE */
 };
 

@@ -28,11 +28,21 @@ static void write_code(struct buffer *out, const json_t *span)
     }
 }
 
+static const char *explain_lack(const json_t *row)
+{
+    const char *lacks = field_text(row, "lacks");
+    if (json_object_get(row, "lines_missing"))
+        return "its lines were left out: too many for the agent's --memory, or misplaced by the kernel";
+    if (strcmp(lacks, "table") == 0)
+        return "its table has not arrived";
+    return strcmp(lacks, "debug_file") == 0 ? "lines need its debug file: see --symbols"
+                                            : "no line information";
+}
+
 static void write_row(struct buffer *out, const json_t *row, bool names_program)
 {
     const char *file = field_text(row, "file");
     const char *source = field_text(row, "source");
-    const char *lacks = field_text(row, "lacks");
     buffer_print(out, "%7.2f%% %8lld  ", 100 * json_real_value(json_object_get(row, "share")),
                  field_number(row, "samples"));
     if (names_program && json_object_get(row, "build_id")) {
@@ -44,10 +54,8 @@ static void write_row(struct buffer *out, const json_t *row, bool names_program)
     append_text(out, field_text(row, "function"));
     buffer_append(out, "  ", 2);
     append_text(out, basename(file));
-    if (*lacks)
-        buffer_print(out, strcmp(lacks, "table") == 0        ? "(its table has not arrived)"
-                          : strcmp(lacks, "debug_file") == 0 ? "(lines need its debug file: see --symbols)"
-                                                             : "(no line information)");
+    if (*field_text(row, "lacks"))
+        buffer_print(out, "(%s)", explain_lack(row));
     else
         buffer_print(out, ":%lld  ", field_number(row, "line"));
     append_text(out, source + strspn(source, " \t"));

@@ -41,8 +41,8 @@ static void add_lineless(struct annotate *annotate, const struct function *funct
     json_t *row = json_object_get(annotate->lineless, buffer_text(&annotate->text));
     if (!row) {
         row = json_pack("{ss ss ss sn sn sn sI sI s[] ss so}", "program", program.name, "tag", program.tag,
-                        "function", program_name_of(function->name).name, "file", "line", "source", "samples",
-                        (json_int_t)0, "self_samples", (json_int_t)0, "spans", "lacks",
+                        "function", hit.function, "file", "line", "source", "samples", (json_int_t)0,
+                        "self_samples", (json_int_t)0, "spans", "lacks",
                         function->build_id.len ? "table" : "lines", "table", box_id_json(function->build_id));
         json_object_set_new(annotate->lineless, buffer_text(&annotate->text), row);
         json_array_append(annotate->rows, row);
@@ -61,7 +61,8 @@ static void add_sample(struct annotate *annotate, const struct named_sample *sam
         if (!function_in_program(&function, annotate->query->request->program))
             continue;
         struct hit hit = {function.offset, sample->counts.samples,
-                          i + 1 == sample->depth ? sample->counts.samples : 0};
+                          i + 1 == sample->depth ? sample->counts.samples : 0,
+                          program_name_of(function.name).name};
         bool is_stored = function.build_id.len &&
                          (dictionary_has(&annotate->tables, function.build_id.data, function.build_id.len) ||
                           store_table_source(annotate->query->querier->store, function.build_id));

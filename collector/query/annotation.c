@@ -80,12 +80,26 @@ static json_t *new_row(const struct program_table *table, const struct program_s
                        const char *function)
 {
     bool has_line = span->file || span->source || span->line;
-    return json_pack("{ss ss ss ss? so? ss? sI sI s[] ss*}", "program",
+    return json_pack("{ss ss ss ss? so? ss? sI sI s[] ss* so*}", "program",
                      program_table_text(table, table->name), "tag", program_table_text(table, table->tag),
                      "function", function, "file", has_line ? program_table_text(table, span->file) : NULL,
                      "line", has_line ? json_integer(span->line) : NULL, "source",
                      has_line ? program_table_text(table, span->source) : NULL, "samples", (json_int_t)0,
-                     "self_samples", (json_int_t)0, "spans", "lacks", has_line ? NULL : "lines");
+                     "self_samples", (json_int_t)0, "spans", "lacks", has_line ? NULL : "lines",
+                     "lines_missing", table->lines_missing ? json_true() : NULL);
+}
+
+/* Where the box had no BTF to name a subprogram by, its next sample may have the kernel's name for it. */
+static const char *name_of(const struct annotator *annotator, uint32_t number)
+{
+    const struct program_table *table = annotator->table;
+    const struct program_function *function =
+        &BUFFER_ITEMS(&table->functions, struct program_function)[number];
+    uint32_t name = function->name || number ? function->name : table->name;
+    if (name)
+        return program_table_text(table, name);
+    bool sampled = annotator->hit < annotator->end && annotator->hit->offset < function->end;
+    return sampled && *annotator->hit->function ? annotator->hit->function : "F";
 }
 
 size_t annotation_add_rows(struct query *query, json_t *rows, const struct program_table *table,
@@ -107,9 +121,7 @@ size_t annotation_add_rows(struct query *query, json_t *rows, const struct progr
         bool added;
         uint32_t number = dictionary_add(&lines, key, sizeof(key), &added);
         if (added) {
-            uint32_t name = function->name || spans[i].function ? function->name : table->name;
-            json_array_append_new(rows,
-                                  new_row(table, &spans[i], name ? program_table_text(table, name) : "F"));
+            json_array_append_new(rows, new_row(table, &spans[i], name_of(&annotator, spans[i].function)));
             text_bytes += (size_t)3 * ANNOTATION_OBJECT_BYTES + dictionary_key_size(&table->texts, key[1]) +
                           dictionary_key_size(&table->texts, key[3]);
         }

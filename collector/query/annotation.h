@@ -9,6 +9,7 @@ struct hit {
     uint64_t offset;
     uint64_t samples;
     uint64_t self_samples; /* those that were not in a helper or another callee */
+    const char *function;  /* of a BPF program, as the kernel names it */
 };
 
 enum {

@@ -32,6 +32,7 @@ static void add_identity(struct loading *loading, const WireProgramIdentity *ide
     table->name = add_text(loading, identity->name);
     table->tag = add_text(loading, wire_text(box_id_text(identity->tag).text));
     table->arch = add_text(loading, identity->arch);
+    table->lines_missing = identity->lines_missing;
 }
 
 static void add_part(struct loading *loading, const WireProgramPart *part, struct program_span *last)

@@ -31,6 +31,7 @@ struct program_table {
     uint32_t name;
     uint32_t tag;
     uint32_t arch;
+    bool lines_missing; /* the program has lines, and its box could not send them */
 
     struct buffer functions;
     struct buffer spans;

@@ -131,6 +131,7 @@ def test_a_program_without_btf_keeps_its_name(lab):
     agent.stop()
     (line,) = annotate(agent, unique("bare"))
     assert line.items() >= {"function": unique("bare"), "line": None, "source": None, "lacks": "lines"}.items() and line["samples"]
+    assert "lines_missing" not in line
 
 
 @pytest.mark.parametrize("memory, fits", [("8M", True), ("3M", False)])
@@ -147,7 +148,19 @@ def test_a_hundred_thousand_instructions_with_a_line_each(lab, memory, fits):
     assert (load["lines"], load["missing"]) == (100000, [] if fits else ["lines"])
     text = agent.text("annotate", "--program", name, "--limit", "0")
     assert len(re.findall(rf"%.* {name}  made.c:\d+  text\n", text)) == (100000 if fits else 0)
-    assert fits or f"{name}  (no line information)" in text
+    assert fits or f"{name}  (its lines were left out: " in text
+
+
+def test_a_program_whose_lines_do_not_fit_is_told_from_one_that_has_none(lab):
+    agent = lab.agent("--memory", "3M", "--interval", "100ms", *FAST)
+    name = unique("too_many_lines")
+    loader = Loader(lab)
+    settle(agent, loader("make", name, 40000, 1, "text"))
+    loader("burn", 0.1)
+    agent.stop()
+    (line,) = annotate(agent, name)
+    assert line.items() >= {"function": name, "line": None, "lacks": "lines", "lines_missing": True}.items()
+    assert line["samples"] == samples(agent.profile("--program", name)) > 0
 
 
 def test_annotate_needs_a_program_and_says_when_it_has_none(recording):

@@ -22,7 +22,7 @@ import { askForToken, token } from "./token.js";
  * @typedef {{text: string, samples?: number}} Instruction
  * @typedef {{program: string, tag: string, table?: string, function: string, file: string | null,
  *     line: number | null, source: string | null, samples: number, share: number, lacks?: string,
- *     spans?: {translated?: Instruction[], jited?: Instruction[]}[]}} Line
+ *     lines_missing?: boolean, spans?: {translated?: Instruction[], jited?: Instruction[]}[]}} Line
  * @typedef {{from: string, from_module: string, from_offset: number, to: string, to_module: string,
  *     to_offset: number, count: number, mispredicted: number, judged: number, cycles: number, timed: number,
  *     counters: Record<string, number>, saturated: Record<string, number>}} Branch

@@ -91,11 +91,17 @@ function timeline(programs, [from, to], chosen, unit) {
     ], programs, { page: 8 }).element;
 }
 
+/** @param {Line} line */
+function whyNoSource({ lacks, lines_missing }) {
+    if (lines_missing)
+        return "Its lines were left out: too many for the agent's --memory, or misplaced by the kernel";
+    return lacks === "table" ? "Its table has not arrived yet" : "Loaded without line information";
+}
+
 /** With --bpf-code, a line opens to show its instructions. @param {Line} line */
-function sourceCell({ source, lacks, spans = [] }) {
-    const text = source === null
-        ? el("span", "quiet", lacks === "table" ? "Its table has not arrived yet" : "Loaded without line information")
-        : code(source);
+function sourceCell(line) {
+    const { source, spans = [] } = line;
+    const text = source === null ? el("span", "quiet", whyNoSource(line)) : code(source);
     const listing = spans.flatMap(({ translated = [], jited = [] }) => [
         ...translated.map((instruction) => `         ${instruction.text}`),
         ...jited.map((instruction) => `${String(instruction.samples || "").padStart(7)}    ${instruction.text}`),
