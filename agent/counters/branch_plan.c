@@ -36,8 +36,8 @@ static int parse_filter(const char *filter, uint64_t *sample_type, struct error 
     return 0;
 }
 
-/* From the PMU's `caps` in sysfs; for a core that is only imagined, from the fact of that name in its table.
- */
+/* From the PMU's `caps` in sysfs; for a core that is only imagined, from the fact of that name in
+ * its table. */
 static unsigned capability(const struct core *core, const struct catalogue *catalogue, const char *name)
 {
     char text[16] = "";

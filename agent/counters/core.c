@@ -145,8 +145,8 @@ size_t cores_find(struct core cores[CORES_MAX], const struct catalogue *catalogu
         return count;
     cores[count].general_counters =
         probe_counters(&cores[count], catalogue); /* sysfs may only be unmounted */
-    /* A hybrid part's PMUs do not list CPUs that are offline. Those get the generic events when they return.
-     */
+    /* A hybrid part's PMUs do not list CPUs that are offline. Those get the generic events when
+     * they return. */
     struct cpus online = cpus_read("online");
     if (count && !cpus_has(&online, (unsigned)cores[count].probe_cpu))
         cores[count].general_counters = listed_counters(&cores[count], catalogue);

@@ -1,5 +1,5 @@
-/* Lends the CPUs' counters to a BPF program, through a perf event array with CHARGE_SLOTS keys for each CPU.
- */
+/* Lends the CPUs' counters to a BPF program, through a perf event array with CHARGE_SLOTS keys for
+ * each CPU. */
 #pragma once
 
 #include "agent/bpf/cgroup_charge.h"

@@ -179,8 +179,7 @@ void counting_replan(struct counting *counting, size_t core, int64_t now_ns)
     state->held_since_ns = now_ns;
     if (shrinking)
         log_warning("a group of counters never ran: another program holds some, or its events cannot use "
-                    "them all. Planned again with %u of %u "
-                    "counters, in %zu groups",
+                    "them all. Planned again with %u of %u counters, in %zu groups",
                     plan->core.general_counters - state->held, plan->core.general_counters,
                     plan->pmu_group_count);
 }

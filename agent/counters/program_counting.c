@@ -136,8 +136,8 @@ void program_counting_consider(struct program_counting *programs, const struct p
     attach(programs, program);
 }
 
-/* A program is let go at most two periods and half an interval after its last run: one and a half intervals.
- */
+/* A program is let go at most two periods and half an interval after its last run: one and a
+ * half intervals. */
 int64_t program_counting_period_ns(const struct program_counting *programs)
 {
     return programs->count ? LESSER(*programs->interval_ns / 2, NS_PER_S) : INT64_MAX;

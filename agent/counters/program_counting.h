@@ -63,7 +63,7 @@ void program_counting_check(struct program_counting *programs, int64_t now_ns);
 /* At the end of a run: lets go of those that have no owner, while their unloads can still be recorded. */
 void program_counting_finish(struct program_counting *programs);
 
-/* Ends an interval of span_ns, and visits the programs that ran in it. `pausing` is as for run_meters_turn.
- */
+/* Ends an interval of span_ns, and visits the programs that ran in it. `pausing` is as
+ * for run_meters_turn. */
 void program_counting_report(struct program_counting *programs, int64_t span_ns, size_t pausing,
                              reading_visitor *visit, void *context);

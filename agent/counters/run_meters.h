@@ -50,8 +50,8 @@ void run_meters_detach(struct run_meters *meters, uint32_t meter);
 /* Measures the overheads afresh. */
 void run_meters_calibrate(struct run_meters *meters);
 
-/* Begins the next interval. The CPUs of the core `pausing` count nothing more until they are adopted again.
- */
+/* Begins the next interval. The CPUs of the core `pausing` count nothing more until they are
+ * adopted again. */
 void run_meters_turn(struct run_meters *meters, size_t pausing);
 
 /* What a meter counted on a core's CPUs in the interval that has ended, which is then cleared. Returns the

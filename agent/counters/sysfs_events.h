@@ -1,5 +1,5 @@
-/* Events that the kernel describes in files: a PMU's aliases and terms in sysfs, and tracepoints in tracefs.
- */
+/* Events that the kernel describes in files: a PMU's aliases and terms in sysfs, and tracepoints
+ * in tracefs. */
 #pragma once
 
 #include "agent/linux/perf_event.h"

@@ -17,6 +17,6 @@ int inflater_window(struct cursor start, uint64_t *window_bytes, struct error *e
 
 void inflater_init(struct inflater *inflater, struct arena *arena, uint64_t window_bytes);
 
-/* Takes from the input, and returns how much it wrote, or -EBADMSG. Call it until it writes less than it may.
- */
+/* Takes from the input, and returns how much it wrote, or -EBADMSG. Call it until it writes less than
+ * it may. */
 long inflater_step(struct inflater *inflater, struct cursor *input, void *target, size_t capacity);

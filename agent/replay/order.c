@@ -204,8 +204,8 @@ static void end_round(struct order *order)
     order->round_ns = order->latest_ns;
 }
 
-/* Scans up to the source's end, a record that is not whole, or a compressed one, whose data it then returns.
- */
+/* Scans up to the source's end, a record that is not whole, or a compressed one, whose data it
+ * then returns. */
 static struct cursor scan(struct order *order, struct order_source *source)
 {
     while (source->at < source->end && order->result == 0 && order->end == ORDER_WHOLE) {

@@ -9,12 +9,12 @@
 #include "agent/replay/perf_file.h"
 
 struct order_sink {
-    /* The event is NULL for perf's own records, which come in no order, and for a sample of no known event.
-     */
+    /* The event is NULL for perf's own records, which come in no order, and for a sample of no
+     * known event. */
     void (*take)(void *context, const struct captured_event *event, struct perf_event_header header,
                  const uint8_t *bytes);
-    /* Called every so often, with about how much of the data has been handed on. An error ends the reading.
-     */
+    /* Called every so often, with about how much of the data has been handed on. An error ends
+     * the reading. */
     int (*tick)(void *context, uint64_t done_bytes, struct error *error);
     void *context;
 };

@@ -200,8 +200,8 @@ static int take_description(struct perf_file *file, uint32_t type, struct sectio
     return 0;
 }
 
-/* Finds how the records are compressed, and in the pipe form what describes them. perf never compresses that.
- */
+/* Finds how the records are compressed, and in the pipe form what describes them. perf never
+ * compresses that. */
 static int survey(struct perf_file *file, struct window *window, struct error *error)
 {
     int result = 0;

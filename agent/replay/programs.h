@@ -22,7 +22,7 @@ size_t captured_programs_measure(const struct perf_file *file, struct window *wi
 void captured_programs_init(struct captured_programs *programs, struct arena *arena,
                             const struct perf_file *file);
 
-/* At the record of a program's load: places its functions, and seals its table unless that has been written.
- */
+/* At the record of a program's load: places its functions, and seals its table unless that has
+ * been written. */
 void captured_programs_load(struct captured_programs *programs, uint32_t id, struct kernel_code *kernel,
                             struct sealer *sealer, const struct written_tables *written);

@@ -10,8 +10,8 @@ struct progress {
 
 struct progress progress_start(void);
 
-/* The total is 0 if it is not known. The cursor is left at the line's start, so a line of the log covers it.
- */
+/* The total is 0 if it is not known. The cursor is left at the line's start, so a line of the log
+ * covers it. */
 void progress_show(struct progress *progress, const char *activity, uint64_t done_bytes,
                    uint64_t total_bytes);
 void progress_clear(struct progress *progress);

@@ -15,8 +15,8 @@ struct remembered_sample {
     bool unattributed;
 };
 
-/* As pipeline_take, for a sample that has nothing to tell beyond its call chain. The memo has MEMO_SAMPLES.
- */
+/* As pipeline_take, for a sample that has nothing to tell beyond its call chain. The memo
+ * has MEMO_SAMPLES. */
 static inline void sample_memo_take(struct remembered_sample *memo, struct pipeline *pipeline,
                                     const struct record *record)
 {

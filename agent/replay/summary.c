@@ -51,8 +51,7 @@ static void log_names(const struct local_names *names)
     uint32_t missing = names->sampled - names->without_id - names->found;
     if (names->without_id)
         log_info("%u of %u sampled files have no build id in the capture, and so no names. With -z or a "
-                 "pipe, perf "
-                 "needs --buildid-mmap to record them",
+                 "pipe, perf needs --buildid-mmap to record them",
                  names->without_id, names->sampled);
     if (missing)
         log_info(

@@ -54,8 +54,8 @@ void function_cache_ask(struct function_cache *cache, uint64_t offset)
 }
 
 /* Each offset keeps the last symbol between the offset before it and itself, and in `module` the start of the
- * first between itself and the next. Of two names for one place, malloc is better known than __libc_malloc.
- */
+ * first between itself and the next. Of two names for one place, malloc is better known
+ * than __libc_malloc. */
 static void offer(struct function_cache *cache, const struct symbol *symbol)
 {
     uint32_t position = first_from(cache, symbol->offset);

@@ -1,5 +1,5 @@
-/* The loop of `perfmote top`: one process, which captures as the sampler does and draws in place of sending.
- */
+/* The loop of `perfmote top`: one process, which captures as the sampler does and draws in place
+ * of sending. */
 #pragma once
 
 #include "agent/sampler/budget.h"

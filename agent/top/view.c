@@ -7,8 +7,8 @@
 #include "common/text.h"
 
 #define IDLE_TASK "swapper"
-/* A pass over kallsyms takes most of a second on a small box, so passes get a share of the time, and a start.
- */
+/* A pass over kallsyms takes most of a second on a small box, so passes get a share of the time, and
+ * a start. */
 #define CREDIT_NS (60 * NS_PER_S)
 
 enum {

@@ -14,9 +14,8 @@ int command_import(int argc, char **argv)
         .usage =
             "Usage: perfmote-collector import --data DIR FILE...\n\n"
             "Stores the batches in files that `perfmote run --output` wrote, in folders of them, in a box's\n"
-            "state folder or its spool, or (-) on standard input. A batch that is already stored is left as "
-            "it is.\n"
-            "Exits 1 if any part was damaged.",
+            "state folder or its spool, or (-) on standard input. A batch that is already stored is left\n"
+            "as it is. Exits 1 if any part was damaged.",
         .sets = &(struct flag_set){.flags = place_flags, .target = &place},
         .set_count = 1,
         .takes_operands = true,

@@ -115,8 +115,7 @@ bool serve_options_read(struct serve_options *options, int argc, char **argv, in
                               {.flags = policy_flags, .target = &options->policy}};
     struct command_line line = {
         .usage = "Usage: perfmote-collector serve --data DIR [FLAGS]\n\nServes until SIGTERM or SIGINT. "
-                 "SIGHUP reads "
-                 "the tokens and certificates again.",
+                 "SIGHUP reads the tokens and certificates again.",
         .sets = sets,
         .set_count = COUNT_OF(sets),
     };

@@ -131,8 +131,8 @@ static void set_up(struct clickhouse *store, enum store_mode mode)
                    store->servers[reached].name, store->database);
 }
 
-/* Leaves a mark for each sequence in a partition, as SQLite's store does, so that nothing shows as missing.
- */
+/* Leaves a mark for each sequence in a partition, as SQLite's store does, so that nothing shows
+ * as missing. */
 static void drop_batches(struct clickhouse *store, int64_t audit, int64_t odd, int64_t day)
 {
     clickhouse_query(

@@ -74,10 +74,9 @@ void clickhouse_runs(struct store *base, const struct store_selection *selection
         clickhouse_print(store, &filter, "WHERE device = ?t", selection->device);
     struct cursor rows = clickhouse_query(
         store, &answer,
-        "SELECT device, run, minMerge(began), maxMerge(ended) AS last_ns, maxMerge(longest), "
-        "maxMerge(received),"
-        " maxMerge(was_closed), maxMerge(was_uncertain), argMaxMerge(described) FROM #.runs@ ?s"
-        " GROUP BY device, run HAVING last_ns >= ?i ORDER BY device, last_ns",
+        "SELECT device, run, minMerge(began), maxMerge(ended) AS last_ns, maxMerge(longest),"
+        " maxMerge(received), maxMerge(was_closed), maxMerge(was_uncertain), argMaxMerge(described)"
+        " FROM #.runs@ ?s GROUP BY device, run HAVING last_ns >= ?i ORDER BY device, last_ns",
         buffer_text(&filter), GREATER(selection->from_ns, -INT64_MAX));
     int64_t latest_ns = 0;
     for (size_t left = 0, number = 1; clickhouse_more(store, &rows); left--, number++) {

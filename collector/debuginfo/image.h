@@ -1,5 +1,5 @@
-/* One ELF file, open in the reader: a program, a library, vmlinux, a kernel module, or the debug file of any.
- */
+/* One ELF file, open in the reader: a program, a library, vmlinux, a kernel module, or the debug file
+ * of any. */
 #pragma once
 
 #include <elfutils/libdwfl.h>

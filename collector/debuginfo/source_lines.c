@@ -147,8 +147,8 @@ static bool covers(Dwarf_Die *die, uint64_t address, struct source_place *place)
     return found;
 }
 
-/* Blocks are entered whatever their ranges: some have none, and compilers leave inlined code out of others.
- */
+/* Blocks are entered whatever their ranges: some have none, and compilers leave inlined code out
+ * of others. */
 static bool find_inlined(Dwarf_Die *scope, uint64_t address, struct source_place *place, Dwarf_Die *found,
                          int depth)
 {

@@ -19,6 +19,6 @@ int binary_layout_parse(void *field, const char *text, struct error *error);
 /* False for an offset in no segment. */
 bool binary_layout_address(const struct binary_layout *layout, uint64_t offset, uint64_t *address);
 
-/* Appends a file's layout in that form, and what picks its module: its build id, or its name if it has none.
- */
+/* Appends a file's layout in that form, and what picks its module: its build id, or its name if it
+ * has none. */
 int binary_layout_read(const char *path, struct buffer *layout, struct buffer *module, struct error *error);

@@ -11,8 +11,8 @@ struct column {
     const char *key;
 };
 
-/* As a table of those columns, with `if_empty` in place of an empty one; or as JSON lines if they are NULL.
- */
+/* As a table of those columns, with `if_empty` in place of an empty one; or as JSON lines if they
+ * are NULL. */
 void listing_write(struct buffer *out, const json_t *rows, const struct column *columns,
                    const char *if_empty);
 

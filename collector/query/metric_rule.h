@@ -1,5 +1,5 @@
-/* A metric's definition, copied out of a batch so that it outlives it, and the one place that works it out.
- */
+/* A metric's definition, copied out of a batch so that it outlives it, and the one place that works
+ * it out. */
 #pragma once
 
 #include "collector/base/dictionary.h"

@@ -67,8 +67,7 @@ static enum file_grade grade_of(struct query *query, const struct named_module *
 }
 
 /* NULL if it is not to be listed. What a whole symbol table leaves unnamed, such as the PLT, no file will
- * name.
- */
+ * name. */
 static json_t *describe(struct query *query, const struct namer *namer, uint32_t number,
                         const struct module_sums *sum)
 {

@@ -193,8 +193,8 @@ static bool add_sum(void *context, const struct stored_profile *stored)
     return has_room(merge);
 }
 
-/* The kernel evens out the rate of samples, so only for time and cycles are they a fair measure of the event.
- */
+/* The kernel evens out the rate of samples, so only for time and cycles are they a fair measure of
+ * the event. */
 static bool needs_weight(const struct named_profile *profile)
 {
     if (!dictionary_count(&profile->rows))

@@ -32,8 +32,7 @@ static const char *fault_of(const struct query_kind *kind, const struct request 
                "`query profile` the functions";
     if (kind->answer == query_diff && !request_has_base(request))
         return "diff needs a base, as in --label firmware=4.2 --base-label firmware=4.1; or give "
-               "--base-device, or "
-               "--base-from and --base-to";
+               "--base-device, or --base-from and --base-to";
     if (kind->answer != query_diff && request_has_base(request))
         return "--base-device, --base-label, --base-from and --base-to are for diff only";
     if (request->step_ns && kind->answer != query_timeline && kind->answer != query_counters)

@@ -58,8 +58,8 @@ static struct node *rank_nodes(const struct profile_merge *merge)
 {
     uint32_t count = dictionary_count(&merge->frames);
     struct node *nodes = must_allocate(count + 1, sizeof(*nodes));
-    /* A caller is numbered before its callees. `number` first counts those below, and is then the next rank.
-     */
+    /* A caller is numbered before its callees. `number` first counts those below, and is then the
+     * next rank. */
     for (uint32_t stack = count; stack; stack--)
         nodes[profile_merge_leaf(merge, stack)->caller].number += nodes[stack].number + 1;
     nodes[0].number = 1;

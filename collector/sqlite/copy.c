@@ -50,8 +50,8 @@ static void copy_runs(struct copying *copying)
     sqlite3_reset(rows);
 }
 
-/* A whole table may have outlasted its run, so it goes under its digest. One chunk carries the table's sums.
- */
+/* A whole table may have outlasted its run, so it goes under its digest. One chunk carries the
+ * table's sums. */
 static void copy_tables(struct copying *copying)
 {
     sqlite3_stmt *rows =

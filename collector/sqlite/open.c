@@ -26,8 +26,8 @@ static const char *const migrations[] = {
     "  time_uncertain INTEGER NOT NULL DEFAULT 0, due_ns INTEGER, puts INTEGER NOT NULL DEFAULT 0,"
     "  UNIQUE (device, uid));"
     "CREATE INDEX runs_by_due ON runs (due_ns) WHERE due_ns IS NOT NULL;"
-    "CREATE TABLE run_events (run INTEGER NOT NULL, event TEXT NOT NULL, PRIMARY KEY (run, event)) WITHOUT "
-    "ROWID;"
+    "CREATE TABLE run_events (run INTEGER NOT NULL, event TEXT NOT NULL,"
+    " PRIMARY KEY (run, event)) WITHOUT ROWID;"
     /* Bodies are appended in the order of arrival, apart from the rows that are searched. */
     "CREATE TABLE bodies (id INTEGER PRIMARY KEY, bytes BLOB NOT NULL);"
     /* See nodes.h. */

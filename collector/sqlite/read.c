@@ -4,16 +4,13 @@
 #include "collector/sqlite/nodes.h"
 
 #define RUN_COLUMNS                                                                                          \
-    "SELECT id, device, description, first_ns, last_ns, longest_span_ns, received_ns, closed, "              \
-    "time_uncertain,"                                                                                        \
-    " EXISTS (SELECT 1 FROM runs later WHERE later.device = runs.device AND later.first_ns > runs.last_ns)," \
-    " uid "                                                                                                  \
-    "FROM runs"
+    "SELECT id, device, description, first_ns, last_ns, longest_span_ns, received_ns, closed,"               \
+    " time_uncertain, EXISTS (SELECT 1 FROM runs later"                                                      \
+    " WHERE later.device = runs.device AND later.first_ns > runs.last_ns), uid FROM runs"
 #define RUN_MATCHES                                                                                          \
     " description IS NOT NULL AND last_ns >= ?2 AND first_ns < ?3 AND (?4 IS NULL OR NOT EXISTS ("           \
-    " SELECT key, value FROM json_each(?4) EXCEPT SELECT key, value FROM json_each(description, "            \
-    "'$.labels')))"                                                                                          \
-    " ORDER BY device, last_ns"
+    " SELECT key, value FROM json_each(?4)"                                                                  \
+    " EXCEPT SELECT key, value FROM json_each(description, '$.labels'))) ORDER BY device, last_ns"
 #define RICHEST_TABLE                                                                                        \
     " FROM tables WHERE build_id = ? AND whole ORDER BY source DESC, symbols DESC, digest LIMIT 1"
 

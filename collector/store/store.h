@@ -67,8 +67,8 @@ int store_end_write(struct store *store, int result, struct error *error);
 /* Says that this batch may be put in this write, so that a distant store can look for many at once. */
 void store_expect(struct store *store, const struct batch_header *header);
 
-/* Puts all of them or none, and returns how many were new. -EEXIST if a different batch has one's identity.
- */
+/* Puts all of them or none, and returns how many were new. -EEXIST if a different batch has
+ * one's identity. */
 int store_put(struct store *store, const struct store_batch *batches, size_t count, struct error *error);
 
 /* Reading. Between these two calls, a folder's store is seen as it was at one moment. A failure in between is

@@ -1,5 +1,5 @@
-/* Tells from the names in a kernel stack whether it is a task's own work, a softirq, an interrupt or idling.
- */
+/* Tells from the names in a kernel stack whether it is a task's own work, a softirq, an interrupt
+ * or idling. */
 #pragma once
 
 #include "common/base.h"

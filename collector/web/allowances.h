@@ -1,6 +1,6 @@
 /* How much each device may send. A device earns its rate all the time, and can save up ALLOWANCE_BURST_S of
- * it. It may send whenever it is not in debt, so no request is too large ever to pass. Any thread may call.
- */
+ * it. It may send whenever it is not in debt, so no request is too large ever to pass. Any thread
+ * may call. */
 #pragma once
 
 #include <pthread.h>

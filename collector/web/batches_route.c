@@ -8,8 +8,8 @@
 #include "common/log.h"
 #include "common/units.h"
 
-/* Of all requests' bodies together. Half is kept for small ones, so that slow uploads cannot shut agents out.
- */
+/* Of all requests' bodies together. Half is kept for small ones, so that slow uploads cannot shut
+ * agents out. */
 #define HELD_BYTES_MAX (128 * MIB)
 #define SMALL_BODY_BYTES (128 * KIB)
 #define TOO_LARGE "the request is too large: the limit is 16M. Send fewer batches at a time, or use `import`"

@@ -31,6 +31,6 @@ void handshakes_follow(struct handshakes *handshakes, struct handshake *handshak
 /* Resumes those whose sockets have something to read, or have been shut down. */
 void handshakes_resume(struct handshakes *handshakes);
 
-/* Suspends no more. Returns whether any is still suspended, which libmicrohttpd does not allow as it stops.
- */
+/* Suspends no more. Returns whether any is still suspended, which libmicrohttpd does not allow as
+ * it stops. */
 bool handshakes_wind_down(struct handshakes *handshakes);

@@ -181,8 +181,8 @@ static bool dispatch(struct server *server, struct exchange *exchange, const cha
     }
 }
 
-/* Called for the request's head, for each part of its body, at its end, and again after a worker resumes it.
- */
+/* Called for the request's head, for each part of its body, at its end, and again after a worker
+ * resumes it. */
 static enum MHD_Result handle(void *context, struct MHD_Connection *connection, const char *path,
                               const char *method, const char *version, const char *bytes, size_t *size,
                               void **state)
