@@ -8,8 +8,8 @@ int main(int argc, char **argv)
 {
     static const struct command commands[] = {
         {"serve", "Take batches from agents, and answer queries over HTTP", command_serve},
-        {"import", "Take in batch files", command_import},
-        {"query", "Show devices, profiles, counters, events or health", command_query},
+        {"import", "Take in batch files or spools", command_import},
+        {"query", "Show devices, profiles, differences, counters, events, health and more", command_query},
         {"backup", "Copy a store, even while it is served", command_backup},
         {"compact", "Roll a store up, and apply a retention or a cap, now", command_compact},
         {"copy", "Copy a store from a folder to ClickHouse", command_copy},

@@ -12,7 +12,8 @@
 #include "common/log.h"
 
 static const char usage[] =
-    "Usage: perfmote-collector query KIND (--file FILE | --data DIR | --url URL) [FLAGS]\n\n"
+    "Usage: perfmote-collector query KIND (--file FILE | --data DIR | --clickhouse URL | --url URL) "
+    "[FLAGS]\n\n"
     "Kinds:\n"
     "  devices  The boxes, with their labels and what they lack\n"
     "  labels   Every label that a run has had\n"
@@ -20,7 +21,7 @@ static const char usage[] =
     "  profile  Where the CPU time went\n"
     "  diff     What grew between two firmwares, boxes or ranges, for the same device time\n"
     "  timeline The load over time\n"
-    "  counters Counted events and metrics, for the box, its CPUs and its cgroups\n"
+    "  counters Counted events and metrics, for the box, its CPUs, cgroups and BPF programs\n"
     "  annotate The samples of a BPF program or a function, by line of its source\n"
     "  modules  The builds that have samples and no names\n"
     "  branches Hot and badly predicted branches, and profiles for AutoFDO and BOLT\n"
@@ -44,12 +45,13 @@ static int add_file(void *field, const char *value, struct error *error)
 }
 
 static const struct flag source_flags[] = {
-    {"file", "FILE", "Read a file of batches; repeatable", add_file, offsetof(struct source, files), true},
+    {"file", "FILE", "Read a file of batches, or a spool; repeatable", add_file,
+     offsetof(struct source, files), true},
     {"data", "DIR", "Read a store's folder", flag_set_text, offsetof(struct source, place.folder), false},
     {"clickhouse", "URL", "Read a store in ClickHouse", flag_set_text,
      offsetof(struct source, place.clickhouse), false},
-    {"symbols", "DIR", "With --file or --data: a folder of debug files and binaries; repeatable",
-     library_add_folder, offsetof(struct source, symbols), true},
+    {"symbols", "DIR", "Without --url: a folder of debug files and binaries; repeatable", library_add_folder,
+     offsetof(struct source, symbols), true},
     {"url", "URL", "Ask a running collector", flag_set_text, offsetof(struct source, remote.url), false},
     {"token-file", "FILE", "With --url: a file that holds a reader's token", flag_set_text,
      offsetof(struct source, remote.token_file), false},
@@ -118,8 +120,9 @@ static int answer(const struct command_line *line, struct source *source, struct
     if ((source->files.size > 0) + (source->place.folder != NULL) + (source->place.clickhouse != NULL) +
             (remote->url != NULL) !=
         1)
-        return error_set(error, EINVAL,
-                         "say where to read from, with one of --file FILE, --data DIR and --url URL");
+        return error_set(
+            error, EINVAL,
+            "say where to read from, with one of --file FILE, --data DIR, --clickhouse URL and --url URL");
     if (!remote->url && (remote->token_file || remote->ca || remote->cert || remote->key))
         return error_set(error, EINVAL, "--token-file, --ca, --cert and --key are for --url; leave them out");
     if (remote->url && source->symbols.size)

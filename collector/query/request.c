@@ -132,8 +132,8 @@ const struct flag request_flags[] = {
     {"format", "FORMAT", "top (a table) or json; for some kinds folded, pprof, flame, autofdo or bolt (top)",
      set_format, FIELD(format), false},
     {"json", NULL, "The same as --format json", set_json, FIELD(format), false},
-    {"limit", "N", "Lines in the table of profile, diff or branches; 0 is all (50)", set_count, FIELD(limit),
-     false},
+    {"limit", "N", "Lines in the table of profile, diff, annotate, modules or branches; 0 is all (50)",
+     set_count, FIELD(limit), false},
     {0},
 };
 
