@@ -53,7 +53,8 @@ static int start(struct top *top, struct error *error)
     if (watch(top, signalfd(-1, &signals, SFD_CLOEXEC), WAKE_SIGNAL) < 0)
         return error_set(error, errno,
                          "cannot set up the event loop: %m. It needs CONFIG_EPOLL and CONFIG_SIGNALFD");
-    top->link = (struct courier_link){.socket = -1, .ledger = &top->ledger};
+    /* There is no courier to wait for, or to warn of. */
+    top->link = (struct courier_link){.socket = -1, .ledger = &top->ledger, .stuck = true, .warned = true};
     top->gauges.counting = &top->capture.counters.counting;
     top->capture.pipeline.viewer = (struct sample_viewer){view_take, &top->view};
     top->capture.counters.viewer = (struct reading_viewer){gauges_take, &top->gauges};

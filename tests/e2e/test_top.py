@@ -34,7 +34,7 @@ def page_of(lab, work, *flags, program=AGENT):
     memory = memory_of([top.pid])
     top.send_signal(signal.SIGINT)
     page = top.stdout.read()
-    assert top.wait() == 0
+    assert top.wait() == 0 and "courier" not in top.stderr.read()
     return page, memory
 
 
