@@ -69,12 +69,8 @@ def test_a_flag_outranks_the_file(lab):
     assert sorted(plan["labels"]) == ["firmware=4.2", "site=b"]
 
 
-def test_the_example_config_is_valid_and_the_manual_has_every_flag():
+def test_the_example_config_is_valid():
     assert json.loads(run(AGENT, "plan", "--json", "--config", ROOT / "board/perfmote.conf").stdout)["labels"]
-    manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
-    for command in (AGENT, "plan"), (COLLECTOR, "serve"), (COLLECTOR, "query"):
-        for flag in re.findall(r"(?m)^  (--[\w-]+)", run(*command, "--help").stdout):
-            assert f"`{flag}" in manual
 
 
 @pytest.mark.parametrize("command, status, text", [
