@@ -2,7 +2,6 @@
 #include <stdlib.h>
 
 #include "collector/base/timestamp.h"
-#include "collector/export/listing.h"
 #include "collector/query/counter_sums.h"
 #include "collector/query/query.h"
 
@@ -52,9 +51,9 @@ static void mark_implausible(struct search *search)
         line.is_metric = line.pmu = 0;
         for (size_t operand = 0; operand < rule->event_count; operand++) {
             line.what = rule->events[operand];
-            uint32_t number = intern_find(&lines->keys, &line, sizeof(line));
-            if (number != INTERN_FULL)
-                ((struct counter_sum *)dictionary_value(lines, number))->implausible = true;
+            struct counter_sum *sum = dictionary_find(lines, &line, sizeof(line));
+            if (sum)
+                sum->implausible = true;
         }
     }
 }
@@ -66,10 +65,9 @@ static double share_of_runs(const struct search *search, struct counter_line lin
 {
     line.is_metric = line.pmu = 0;
     line.what = intern_find(&search->sums.texts.keys, "runs", sizeof("runs"));
-    uint32_t number = intern_find(&search->sums.lines.keys, &line, sizeof(line));
-    if (line.scope != WIRE_SCOPE(BPF) || number == INTERN_FULL)
+    const struct counter_sum *all = dictionary_find(&search->sums.lines, &line, sizeof(line));
+    if (line.scope != WIRE_SCOPE(BPF) || !all)
         return 1;
-    const struct counter_sum *all = dictionary_value(&search->sums.lines, number);
     return sum->runs && all->value > sum->runs ? (double)sum->runs / (double)all->value : 1;
 }
 
@@ -232,7 +230,6 @@ void query_counters(struct query *query)
     };
     json_t *rows = query_counter_rows(query);
     const struct column *shown = query->request->step_ns ? columns : columns + 1;
-    listing_write(query->out, rows, query->request->format == FORMAT_JSON ? NULL : shown,
-                  "No counter matches. Run the agent with --event or --metric, or loosen the filters.");
-    json_decref(rows);
+    query_write_rows(query, rows, shown,
+                     "No counter matches. Run the agent with --event or --metric, or loosen the filters.");
 }

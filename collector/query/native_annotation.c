@@ -6,7 +6,6 @@
 #include "collector/debuginfo/source_files.h"
 #include "collector/query/annotation.h"
 #include "collector/symbolise/disassembler.h"
-#include "common/text.h"
 
 enum {
     INSTRUCTION_BYTES_MAX = 15
@@ -45,8 +44,7 @@ static void add_sample(const struct namer *namer, const struct named_sample *sam
         struct function function = namer_describe(namer, sample->functions[i]);
         if (!*function.program && function_name_matches(function.name, namer->subject) &&
             function.module_number != UINT32_MAX) {
-            struct module_hit *sum =
-                dictionary_value(hits, dictionary_add(hits, &sample->functions[i], sizeof(uint32_t), NULL));
+            struct module_hit *sum = dictionary_entry(hits, &sample->functions[i], sizeof(uint32_t), NULL);
             sum->module = function.module_number;
             sum->function = sample->functions[i];
             sum->hit.offset = function.offset;
@@ -72,8 +70,7 @@ static json_t *source_of(struct annotator *annotator, const struct library_frame
     buffer_print(&annotator->key, "%u/%s", annotator->module, frame->file);
     bool added;
     struct source_text *source =
-        dictionary_value(&annotator->sources, dictionary_add(&annotator->sources, annotator->key.bytes,
-                                                             annotator->key.size, &added));
+        dictionary_entry(&annotator->sources, annotator->key.bytes, annotator->key.size, &added);
     char path[PATH_MAX];
     if (added && library_source(annotator->namer->cache->library, annotator->files, frame->file,
                                 annotator->namer->deadline_ns, path)) {
@@ -90,19 +87,17 @@ static json_t *row_of(struct annotator *annotator, const struct library_frame *f
     buffer_print(&annotator->key, "%u/%u/%s%c%s", annotator->module, frame->line, frame->name, 0,
                  frame->line ? frame->file : "");
     size_t key_size = annotator->key.size;
-    json_t **row = dictionary_value(&annotator->lines,
-                                    dictionary_add(&annotator->lines, annotator->key.bytes, key_size, NULL));
+    json_t **row = dictionary_entry(&annotator->lines, annotator->key.bytes, key_size, NULL);
     if (*row)
         return *row;
     const struct named_module *module = dictionary_value(&annotator->namer->modules, annotator->module);
     WireBytes id = namer_build_id(annotator->namer, annotator->module);
-    char hex[2 * WIRE_BUILD_ID_MAX + 1];
-    text_to_hex(hex, id.data, id.len);
+
     bool has_line = frame->line;
     bool has_dwarf = annotator->files && annotator->files->names.facts.grade == GRADE_DWARF;
     *row = json_pack("{ss ss so so? so? so? sI sI s[] ss*}", "program",
-                     dictionary_key(&annotator->namer->texts, module->name), "build_id", hex, "function",
-                     box_text_json(wire_text(frame->name)), "file",
+                     dictionary_key(&annotator->namer->texts, module->name), "build_id", box_id_text(id).text,
+                     "function", box_text_json(wire_text(frame->name)), "file",
                      has_line ? box_text_json(wire_text(frame->file)) : NULL, "line",
                      has_line ? json_integer(frame->line) : NULL, "source",
                      has_line ? source_of(annotator, frame) : NULL, "samples", (json_int_t)0, "self_samples",

@@ -4,7 +4,7 @@ static bool add_span(void *context, const struct store_span *span)
 {
     struct sampled_time *time = context;
     uint32_t device = dictionary_add_text(&time->devices, span->device) + 1;
-    struct event_time *sum = dictionary_value(&time->events, dictionary_add_text(&time->events, span->event));
+    struct event_time *sum = dictionary_entry_text(&time->events, span->event);
     sum->device_ns += LESSER(span->end_ns - span->start_ns, INT64_MAX - sum->device_ns);
     sum->devices += sum->last_device != device;
     sum->last_device = device;
@@ -26,14 +26,11 @@ void sampled_time_free(struct sampled_time *time)
 
 struct event_time sampled_time_of(const struct sampled_time *time, const char *event)
 {
-    size_t size = strlen(event) + 1;
-    if (!dictionary_has(&time->events, event, size))
-        return (struct event_time){0};
-    return *(struct event_time *)dictionary_value(&time->events,
-                                                  intern_find(&time->events.keys, event, size));
+    const struct event_time *found = dictionary_find(&time->events, event, strlen(event) + 1);
+    return found ? *found : (struct event_time){0};
 }
 
-static bool is_clock(const char *event)
+bool event_is_clock(const char *event)
 {
     return strstr(event, "-clock");
 }
@@ -45,7 +42,7 @@ static int compare_events(const struct sampled_time *time, const struct sampled_
     const int orders[] = {
         other ? ORDER(sampled_time_of(other, a).devices > 0, sampled_time_of(other, b).devices > 0) : 0,
         ORDER(sampled_time_of(time, a).device_ns, sampled_time_of(time, b).device_ns),
-        ORDER(is_clock(a) || strstr(a, "cycles"), is_clock(b) || strstr(b, "cycles")),
+        ORDER(event_is_clock(a) || strstr(a, "cycles"), event_is_clock(b) || strstr(b, "cycles")),
     };
     for (size_t i = 0; i < COUNT_OF(orders); i++)
         if (orders[i])
@@ -66,12 +63,12 @@ const char *sampled_time_main_event(const struct sampled_time *time, const struc
 
 double event_load(const char *event, uint64_t weight, int64_t device_ns)
 {
-    return device_ns > 0 ? (double)weight / (double)device_ns * (is_clock(event) ? 1 : NS_PER_S) : 0;
+    return device_ns > 0 ? (double)weight / (double)device_ns * (event_is_clock(event) ? 1 : NS_PER_S) : 0;
 }
 
 const char *event_unit(const char *event)
 {
-    return is_clock(event) ? "cores" : "per_second";
+    return event_is_clock(event) ? "cores" : "per_second";
 }
 
 static bool add_run(void *context, const struct store_run *run)

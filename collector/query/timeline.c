@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "collector/base/timestamp.h"
-#include "collector/export/listing.h"
 #include "collector/query/named_profile.h"
 #include "collector/query/query.h"
 #include "collector/query/sampled_time.h"
@@ -51,8 +50,7 @@ static int64_t step_for(struct extent extent)
 static struct step *step_at(struct timeline *timeline, int64_t time_ns)
 {
     int64_t number = time_ns / timeline->step_ns;
-    return dictionary_value(&timeline->steps,
-                            dictionary_add(&timeline->steps, &number, sizeof(number), NULL));
+    return dictionary_entry(&timeline->steps, &number, sizeof(number), NULL);
 }
 
 static bool add_span(void *context, const struct store_span *span)
@@ -70,7 +68,7 @@ static bool add_span(void *context, const struct store_span *span)
 static enum layer layer_of(const struct named_profile *profile, const struct named_row *row)
 {
     const struct named_stack *stack = dictionary_value(&profile->stacks, row->kernel_stack);
-    if (!intern_size(&profile->stacks.keys, row->kernel_stack))
+    if (!dictionary_key_size(&profile->stacks, row->kernel_stack))
         return LAYER_USER;
     enum context context = stack->context.context;
     return context == CONTEXT_IRQ ? LAYER_IRQ : context == CONTEXT_SOFTIRQ ? LAYER_SOFTIRQ : LAYER_KERNEL;
@@ -143,9 +141,7 @@ static void write_steps(struct query *query, struct dictionary *steps)
         if (step->device_ns)
             json_array_append_new(rows, describe(step, query->request->event));
     }
-    listing_write(query->out, rows, query->request->format == FORMAT_JSON ? NULL : columns,
-                  "No sample matches.");
-    json_decref(rows);
+    query_write_rows(query, rows, columns, "No sample matches.");
     free(order);
 }
 

@@ -58,8 +58,8 @@ static struct node *rank_nodes(const struct profile_merge *merge)
 {
     uint32_t count = dictionary_count(&merge->frames);
     struct node *nodes = must_allocate(count + 1, sizeof(*nodes));
-    /* A caller is numbered before its callees. `number` first counts those below, and is then the next rank.
-     */
+    /* A caller is numbered before its callees. `number` first counts those below, and is then the
+     * next rank. */
     for (uint32_t stack = count; stack; stack--)
         nodes[profile_merge_leaf(merge, stack)->caller].number += nodes[stack].number + 1;
     nodes[0].number = 1;
@@ -81,7 +81,7 @@ static uint32_t list(struct writer *writer, struct listed *listed, const struct 
         *BUFFER_PUSH(&listed->order, uint32_t) = number;
         *BUFFER_PUSH(&listed->messages, void *) = messages_get(all, number);
         listed->numbers[number] = (uint32_t)BUFFER_COUNT(&listed->order, uint32_t);
-        writer->bytes += intern_size(&all->encoded.keys, number) + 4;
+        writer->bytes += dictionary_key_size(&all->encoded, number) + 4;
     }
     return listed->numbers[number] - 1;
 }

@@ -4,21 +4,15 @@
 #include "collector/sqlite/nodes.h"
 
 #define RUN_COLUMNS                                                                                          \
-    "SELECT id, device, description, first_ns, last_ns, longest_span_ns, received_ns, closed, "              \
-    "time_uncertain,"                                                                                        \
-    " EXISTS (SELECT 1 FROM runs later WHERE later.device = runs.device AND later.first_ns > runs.last_ns)," \
-    " uid "                                                                                                  \
-    "FROM runs"
+    "SELECT id, device, description, first_ns, last_ns, longest_span_ns, received_ns, closed,"               \
+    " time_uncertain, EXISTS (SELECT 1 FROM runs later"                                                      \
+    " WHERE later.device = runs.device AND later.first_ns > runs.last_ns), uid FROM runs"
 #define RUN_MATCHES                                                                                          \
     " description IS NOT NULL AND last_ns >= ?2 AND first_ns < ?3 AND (?4 IS NULL OR NOT EXISTS ("           \
-    " SELECT key, value FROM json_each(?4) EXCEPT SELECT key, value FROM json_each(description, "            \
-    "'$.labels')))"                                                                                          \
-    " ORDER BY device, last_ns"
+    " SELECT key, value FROM json_each(?4)"                                                                  \
+    " EXCEPT SELECT key, value FROM json_each(description, '$.labels'))) ORDER BY device, last_ns"
 #define RICHEST_TABLE                                                                                        \
     " FROM tables WHERE build_id = ? AND whole ORDER BY source DESC, symbols DESC, digest LIMIT 1"
-
-/* Past this, the sum of a query's profiles is handed over and another begun. */
-#define MERGE_BYTES_MAX (64 * MIB)
 
 void database_begin_read(struct store *base)
 {
@@ -124,7 +118,7 @@ static bool sum_batch(void *context, const struct stored_batch *stored)
         profile_merge_add(&summing->merge, batch.body->profile,
                           summing->cut.no_user_stacks ? MERGE_KERNEL_STACKS : MERGE_SAMPLES,
                           time_floor(stored->end_ns, summing->cut.step_ns));
-    return profile_merge_bytes(&summing->merge) < MERGE_BYTES_MAX ||
+    return profile_merge_bytes(&summing->merge) < STORE_MERGE_BYTES_MAX ||
            visit_merge(&summing->merge, summing->device, summing->visit, summing->context);
 }
 
