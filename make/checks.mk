@@ -1,4 +1,4 @@
-# Tests, the demo, the benchmark and lint. The targets that people type install what they need first, and
+# Tests, the demo and lint. The targets that people type install what they need first, and
 # only then start the make that builds, since the sysroots' rules look for the cross compiler.
 
 C_FILES = $(shell find agent collector common tests -name '*.[ch]' | sort)
@@ -16,12 +16,6 @@ test: ## Run every test; ONLY=WORD runs those with WORD in their name
 	scripts/deps.sh build test boards
 	$(MAKE) test-programs
 	scripts/as-root.sh env CACHE=$(CACHE) tests/run.sh $(ONLY)
-
-bench: ## Measure the agent beside perf, and the collector (about 35 minutes); ONLY=WORD picks a part
-	scripts/deps.sh build test
-	$(MAKE) all workloads build/bench/fleet
-	scripts/as-root.sh /usr/bin/python3 -B tests/bench/bench.py $(ONLY)
-	$(if $(ONLY),,$(MAKE) bench-unwind)
 
 lint: ## Check with clang-format, clang-tidy, shellcheck, eslint and tsc
 	scripts/deps.sh build test lint
@@ -95,4 +89,4 @@ compile_commands.json: $(C_FILES) | $(HOST_SYSROOT)/.built $(WIRE).h $(PPROF).h
 
 editor: compile_commands.json ## Write compile_commands.json for clangd
 
-.PHONY: deps demo test bench lint format workloads sanitize test-programs tidy editor
+.PHONY: deps demo test lint format workloads sanitize test-programs tidy editor

@@ -42,9 +42,4 @@ unwind-$(HOST_ARCH): build/$(HOST_ARCH)/unwind/split-rust
 unwind-aarch64: build/aarch64/unwind/scenes-gcc-signed
 test-programs: $(ARCHS:%=unwind-%)
 
-bench-unwind: ## Measure unwinding beside perf's DWARF mode (about 2 minutes); ONLY=WORD picks a part
-	scripts/deps.sh build test
-	$(MAKE) all unwind-$(HOST_ARCH) $(NGINX)
-	scripts/as-root.sh env CACHE=$(CACHE) /usr/bin/python3 -B tests/bench/unwind.py $(ONLY)
-
-.PHONY: bench-unwind $(ARCHS:%=unwind-%)
+.PHONY: $(ARCHS:%=unwind-%)

@@ -1,32 +1,58 @@
-"""What the parts of the benchmark measure with, and how they print."""
+"""How the benchmark prints: as tables in Markdown, which the manual can take as they are."""
 
 import statistics
-import time
-from pathlib import Path
-from typing import Iterable
-
-from harness import memory_of
+from typing import Sequence
 
 MIB = 1 << 20
+HEADER = "", "perfmote", "Beside it", "Target"
+WIDTHS = 50, 26, 36, 0
 
 
-def show(what: str, ours: str, peer: str = "", target: str = "", met: bool = True) -> None:
-    verdict = f"{target} ({'met' if met else 'MISSED'})" if target else ""
-    print(f"{what:<44} {ours:<22} {peer:<34} {verdict}".rstrip(), flush=True)
+def line(cells: Sequence[str], widths: Sequence[int]) -> str:
+    return "| " + " | ".join(cell.ljust(width) for cell, width in zip(cells, widths, strict=True)) + " |"
 
 
-def spread(values: list[float], digits: int) -> str:
-    return f"{statistics.median(values):.{digits}f} ({min(values):.{digits}f}-{max(values):.{digits}f})"
+class Sheet:
+    def __init__(self) -> None:
+        self.in_rows = False
+        self.verdicts: list[Sequence[str]] = []
+
+    def say(self, text: str) -> None:
+        self.in_rows = False
+        print(f"\n{text}", flush=True)
+
+    def table(self, header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+        widths = [max(map(len, column)) for column in zip(header, *rows)]
+        self.say("\n".join([line(header, widths), "|---" * len(header) + "|", *(line(row, widths) for row in rows)]))
+
+    def show(self, what: str, ours: str, peer: str = "", target: str = "", met: bool = True) -> None:
+        """One row, printed at once. Those with a target are also kept for the summary."""
+        if not self.in_rows:
+            self.say(f"{line(HEADER, WIDTHS)}\n{'|---' * len(HEADER)}|")
+        self.in_rows = True
+        row = what, ours, peer, f"{target} ({'met' if met else 'MISSED'})" if target else ""
+        print(line(row, WIDTHS), flush=True)
+        if target:
+            self.verdicts.append(row)
+
+    def summarise(self) -> None:
+        if self.verdicts:
+            self.say("## Targets")
+            self.table(HEADER, self.verdicts)
 
 
-def cpu_ns(pids: Iterable[int]) -> int:
-    return sum(int(task.read_text().split()[0]) for pid in pids for task in Path(f"/proc/{pid}/task").glob("*/schedstat"))
+SHEET = Sheet()
+say, table, show = SHEET.say, SHEET.table, SHEET.show
 
 
-def watch_memory(groups: list[Iterable[int]], seconds: float) -> list[int]:
-    peaks = [0] * len(groups)
-    until = time.monotonic() + seconds
-    while time.monotonic() < until:
-        peaks = [max(peak, memory_of(pids)) for peak, pids in zip(peaks, groups)]
-        time.sleep(min(1, max(until - time.monotonic(), 0)))
-    return peaks
+def spread(values: Sequence[float], digits: int) -> str:
+    """The median, and the range if it shows. Nothing for no values."""
+    if not values:
+        return ""
+    middle, least, most = (f"{pick(values):,.{digits}f}" for pick in (statistics.median, min, max))
+    return middle if least == most else f"{middle} ({least} to {most})"
+
+
+def size_flag(size: int) -> str:
+    """As --memory takes it."""
+    return f"{size >> 10}K" if size % MIB else f"{size >> 20}M"

@@ -4,8 +4,9 @@ import re
 import signal
 import time
 
-from figures import MIB, show, watch_memory
+from figures import MIB, show
 from harness import Lab, run
+from meter import watch_memory
 from programs import FILTER, Loader, annotate, counts, events
 
 

@@ -8,22 +8,20 @@ import time
 from pathlib import Path
 
 from figures import MIB, show, spread
-from harness import AGENT, CPUS, ROOT, Lab, Source, memory_of, run
+from harness import AGENT, Lab, Source, memory_of, run
+from loads import QUICK_BUILD, compiling
 
 ROUNDS = 3
 CAPTURE_BYTES = 200 * 10**6
-COMPILE = "while :; do for file in collector/*/*.c; do gcc -O2 -D_GNU_SOURCE -I. -Ibuild/generated -c $file -o $0 2>/dev/null; done; done"
 SAMPLE, FIRST_OF_PERFS_OWN = 9, 64
 
 
 def record_builds(lab: Lab) -> Path:
     """The whole box with call chains, while each CPU compiles."""
     path = lab.folder / "perf.data"
-    for cpu in CPUS:
-        lab.start("sh", "-c", COMPILE, lab.folder / f"{cpu}.o", cwd=ROOT)
-    run("perf", "record", "-a", "-g", "-e", "cpu-clock", "-F", "max", "--no-buildid-cache", "--no-bpf-event",
-        f"--max-size={CAPTURE_BYTES}B", "-o", path)
-    lab.close()
+    with compiling(lab, QUICK_BUILD):
+        run("perf", "record", "-a", "-g", "-e", "cpu-clock", "-F", "max", "--no-buildid-cache", "--no-bpf-event",
+            f"--max-size={CAPTURE_BYTES}B", "-o", path)
     return path
 
 

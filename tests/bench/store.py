@@ -14,8 +14,9 @@ from pathlib import Path
 
 import wire
 from clickhouse import Cluster
-from figures import MIB, cpu_ns, show, spread
+from figures import MIB, show, spread
 from harness import COLLECTOR, ROOT, Collector, Lab, run
+from meter import cpu_ns
 from stored import DAY, FLEET, NOW, Store, stamp
 
 DEVICES = int(os.environ.get("STORE_BENCH_DEVICES", 100))

@@ -3,8 +3,9 @@
 import json
 
 from certificates import Authority
-from figures import MIB, cpu_ns, show, spread, watch_memory
+from figures import MIB, show, spread
 from harness import AGENT, WORKLOADS, Lab, eventually, run
+from meter import cpu_ns, watch_memory
 from peers import delivers, reload
 
 
