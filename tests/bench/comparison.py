@@ -35,7 +35,7 @@ def show_fraction(what: str, trial: Trial, measure: str, digits: int, ours: Tool
     """The target is one part in `most` of the other tool's median."""
     own, other = (getattr(trial.costs[tool], measure) for tool in (ours, theirs))
     ratio = median(other) / median(own)
-    found = f"1/{ratio:.1f} of it" if ratio >= 1 else f"{1 / ratio:.2f} times it"
+    found = f"1/{ratio:.2f} of it" if ratio >= 1 else f"{1 / ratio:.2f} times it"
     show(what, spread(own, digits), f"{theirs.name}: {spread(other, digits)}",
          f"{f'1/{most}' if most > 1 else 'no more'}; is {found}", ratio >= most)
 
@@ -80,8 +80,7 @@ def compile_(lab: Lab) -> None:
     show_fraction("Bytes a sample with --unwind fp", trial, "sample_bytes", 1, box.small, box.perf_z, 6)
     show_fraction("Bytes a sample with unwinding", trial, "sample_bytes", 1, box.unwinding, box.perf_dwarf, 10)
     tables = sum(health["symbol_bytes"] for health in box.uplink.collector.rows("health"))
-    late = sum(agent.source.health()["symbol_bytes"] for agent in box.agents)
-    show("Symbol tables of the load and the tools, sent once", f"{tables / MIB:.2f} MiB", f"{late / MIB:.2f} of it by the measured agents")
+    show("Symbol tables of the load and the tools, sent once", f"{tables / MIB:.2f} MiB")
 
 
 def quick(lab: Lab) -> None:
@@ -100,7 +99,8 @@ def idle(lab: Lab) -> None:
         cost = trial.costs[agent]
         what = f"Idle and alone, {agent.setup.title}"
         batch_bytes = [rate * INTERVAL_S for rate in cost.bytes]
-        show(f"{what}: CPU (ms/s)", spread(cost.cpu_ms, 3), f"the CPUs were {trial.busy_share:.1%} busy")
+        say(f"{what}: {trial.conditions}")
+        show(f"{what}: CPU (ms/s)", spread(cost.cpu_ms, 3))
         show(f"{what}: wake-ups a second", spread(cost.wakeups, 1), "", "at most 1", round(median(cost.wakeups), 2) <= 1)
         show(f"{what}: bytes a batch", spread(batch_bytes, 0), "", "under 300", median(batch_bytes) < 300)
 

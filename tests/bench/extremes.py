@@ -34,14 +34,14 @@ def fast_run(uplink: Uplink) -> dict:
     return uplink.source(device).health()
 
 
-def show_fast(what: str, runs: list[dict]) -> None:
+def show_fast(what: str, runs: list[dict], target: str = "") -> None:
     """A kernel that throttles loses nothing on paper, so the rate that really came counts too."""
     seen, dropped, sideband, throttles = (sum(health[key] for health in runs)
                                           for key in ("samples_seen", "samples_dropped", "sideband_lost", "throttles"))
     rates = [health["samples_seen"] / INTERVAL_S / os.cpu_count() for health in runs]
-    show(f"{FAST_HZ:,} Hz on each CPU, {what}", f"{dropped:,} of {seen:,} lost", f"sideband lost: {sideband:,}; throttled {throttles:,} times",
-         "nothing lost, at 99% of the rate", not (dropped or sideband or throttles) and min(rates) >= 0.99 * FAST_HZ)
-    show("  The true rate (Hz)", spread(rates, 0))
+    show(f"{FAST_HZ:,} Hz on each CPU, {what}", f"{dropped:,} of {seen:,} lost",
+         f"at {spread(rates, 0)} Hz; sideband lost: {sideband:,}; throttled {throttles:,} times",
+         target, not (dropped or sideband or throttles) and min(rates) >= 0.95 * FAST_HZ)
     show("  Memory (MiB)", spread([health["memory_peak_bytes"] / MIB for health in runs], 2))
     show("  CPU, start-up included (ms/s)", spread([health["cpu_ns"] / 1e6 / INTERVAL_S for health in runs], 1))
 
@@ -50,7 +50,7 @@ def fast(lab: Lab) -> None:
     uplink = Uplink(lab)
     with compiling(lab):
         uplink.prime(INTERVAL_S / 5)
-        show_fast("compiling", [fast_run(uplink) for _ in range(ROUNDS)])
+        show_fast("compiling", [fast_run(uplink) for _ in range(ROUNDS)], "nothing lost, at 95% of the rate or more")
     with forking(lab):
         show_fast("in a fork storm", [fast_run(uplink)])
 

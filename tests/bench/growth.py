@@ -53,6 +53,7 @@ def growth(lab: Lab) -> None:
         for agent in agents:
             agent.frequency = scene.frequency
         trial = side_by_side(agents, herding(lab, scene.processes, scene.paths, scene.cgroups, hierarchy), 1, uplink)
+        say(f"{title}: {trial.conditions}")
         for agent, cost in trial.costs.items():
             rows[agent].append((title, *cells(agent, cost)))
     for agent in agents:

@@ -8,6 +8,8 @@ import subprocess
 import tempfile
 import time
 from dataclasses import dataclass, replace
+from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Sequence
 
@@ -41,6 +43,7 @@ class Output:
 
     bytes: int
     samples: float
+    table_bytes: int = 0  # symbol tables, which are not in `bytes`
 
 
 class Uplink:
@@ -116,7 +119,7 @@ class Tool:
         """One for each window, or none from a tool that puts nothing out."""
         rate = self.count_samples() / self.ran_s
         return [Output(after.file_bytes - before.file_bytes, rate * (after.at_s - before.at_s))
-                for before, after in zip(readings, readings[1:])]
+                for before, after in pairwise(readings)]
 
 
 class Perfmote(Tool):
@@ -144,10 +147,18 @@ class Perfmote(Tool):
         return set(device["limitations"])
 
     def outputs(self, readings: Sequence[Reading]) -> list[Output]:
-        """The batches that were sealed in a window are those that began an interval earlier. Symbol tables are left out."""
-        totals = [self.source.health("--to", stamp(reading.epoch_s - INTERVAL_S)) for reading in readings]
-        return [Output(after["bytes"] - after["symbol_bytes"] - before["bytes"] + before["symbol_bytes"],
-                       after["samples_stored"] - before["samples_stored"]) for before, after in zip(totals, totals[1:])]
+        """The batches that were sealed in a window are those that began an interval earlier. A table goes at once."""
+
+        def gains(key: str, lag_s: float) -> list[int]:
+            totals = [health_until(reading.epoch_s - lag_s)[key] for reading in readings]
+            return [after - before for before, after in pairwise(totals)]
+
+        @cache
+        def health_until(epoch_s: float) -> dict:
+            return self.source.health("--to", stamp(epoch_s))
+
+        sealed = (gains(key, INTERVAL_S) for key in ("bytes", "symbol_bytes", "samples_stored"))
+        return [Output(size - tables, samples, sent) for size, tables, samples, sent in zip(*sealed, gains("symbol_bytes", 0))]
 
 
 class Perf(Tool):
@@ -182,6 +193,8 @@ class Perf(Tool):
 
 
 class Bpftrace(Tool):
+    """It has its cache of user symbols on. By default it reads cc1's afresh for each frame, and never catches up."""
+
     PROGRAM = f"profile:hz:{FREQUENCY} {{ @[comm, kstack, ustack] = count(); }} " \
               f"interval:ms:{round(1000 * INTERVAL_S)} {{ print(@); clear(@); }}"
 
@@ -192,7 +205,8 @@ class Bpftrace(Tool):
         """It is ready when it has a ring and a timer on each CPU, and the timer of its interval."""
         log = self.folder / "log"
         with open(self.file, "wb") as output, open(log, "wb") as errors:
-            process = self.lab.start("bpftrace", "-e", self.PROGRAM, stdout=output, stderr=errors)
+            process = self.lab.start("bpftrace", "-e", self.PROGRAM, stdout=output, stderr=errors,
+                                     env={**os.environ, "BPFTRACE_CACHE_USER_SYMBOLS": "1"})
         eventually(lambda: process.poll() is not None or len(descriptors(process.pid, "[perf_event]")) > 2 * os.cpu_count())
         assert process.poll() is None, log.read_text()
         return process

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Sequence
 
 from figures import MIB
@@ -13,10 +14,11 @@ from tools import Reading, Tool, Uplink
 
 @dataclass(frozen=True)
 class Cost:
-    """Each has a value for each window. All but the first two are for a second."""
+    """A value for each window. Those from `cpu_ms` on are for a second."""
 
     memory_mib: list[float]
     sample_bytes: list[float]
+    table_bytes: list[int]
     cpu_ms: list[float]
     wakeups: list[float]
     flash_bytes: list[float]
@@ -33,18 +35,21 @@ class Trial:
 
     @property
     def conditions(self) -> str:
-        return (f"{ROUNDS} windows of {self.window_s:g} s. The CPUs were {self.busy_share:.1%} busy, "
-                f"and {self.fork_rate:,.1f} processes started a second.")
+        """The primer cannot see a program that first runs later, and to send its table costs an agent CPU time."""
+        tables = sum(sum(cost.table_bytes) for cost in self.costs.values())
+        return (f"{ROUNDS} windows of {self.window_s:g} s, in which the CPUs were {self.busy_share:.1%} busy, "
+                f"{self.fork_rate:,.1f} processes started a second, and {tables:,} bytes of symbol tables were sent.")
 
 
 def cost_of(tool: Tool, readings: Sequence[Reading], footprints: Sequence[int], window_s: float) -> Cost:
     def rates(total: str) -> list[float]:
         return [(getattr(after, total) - getattr(before, total)) / (after.at_s - before.at_s)
-                for before, after in zip(readings, readings[1:])]
+                for before, after in pairwise(readings)]
 
     outputs = tool.outputs(readings)
     return Cost(memory_mib=[size / MIB for size in footprints],
                 sample_bytes=[output.bytes / output.samples for output in outputs if output.samples],
+                table_bytes=[output.table_bytes for output in outputs],
                 cpu_ms=[rate / 1e6 for rate in rates("cpu_ns")], wakeups=rates("wakeups"), flash_bytes=rates("flash_bytes"),
                 bytes=[output.bytes / window_s for output in outputs], samples=[output.samples / window_s for output in outputs])
 
@@ -65,7 +70,7 @@ def side_by_side(tools: Sequence[Tool], load: Load, intervals: int, primer: Upli
     started = time.monotonic()
     with load:
         if primer:
-            primer.prime(started + 1.1 * INTERVAL_S - min(time.monotonic(), started + INTERVAL_S / 2))
+            primer.prime(1.05 * INTERVAL_S)  # it sees the other tools put out their first interval
         opening = first_window(started)
         sleep_until(opening)
         before = Activity.now()
