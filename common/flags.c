@@ -65,11 +65,6 @@ uint64_t flags_bit(const struct flag_set *set, const char *name)
     return flag ? UINT64_C(1) << (flag - set->flags) : 0;
 }
 
-bool flags_given(const struct flag_set *set, const char *name)
-{
-    return set->given & flags_bit(set, name);
-}
-
 /* Returns how many arguments it used, or a negative errno. */
 static int parse_flag(struct command_line *line, const char *argument, const char *next, struct error *error)
 {

@@ -42,7 +42,6 @@ const struct flag *flags_find(const struct flag_set *sets, size_t count, const c
                               const char **nearest);
 int flags_apply(struct flag_set *set, const struct flag *flag, const char *value, struct error *error);
 uint64_t flags_bit(const struct flag_set *set, const char *name);
-bool flags_given(const struct flag_set *set, const char *name);
 
 /* Setters for a `bool` and for a `const char *` that points at the argument itself. */
 int flag_set_switch(void *field, const char *value, struct error *error);

@@ -5,7 +5,7 @@ faults: ## Fail each of the agent's system calls and allocations in turn (about 
 	$(MAKE) fault-programs
 	scripts/as-root.sh env PYTHONPATH=tests/e2e $(if $(EVERY_ALLOCATION),EVERY_ALLOCATION=1) /usr/bin/python3 -B tests/faults/sweep.py $(ONLY)
 
-MINUTES := 30
+MINUTES ?= 30
 soak: ## Run the agent through 30 minutes of process, cgroup and BPF churn; MINUTES=N changes that
 	scripts/deps.sh build test
 	$(MAKE) build/$(HOST_ARCH)/perfmote build/perfmote-collector workloads

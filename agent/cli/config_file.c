@@ -57,6 +57,14 @@ static int take_pair(void *reading, const struct ini_pair *pair, struct error *e
 {
     if (strcasecmp(pair->section, "labels") != 0)
         return apply(reading, pair->key, pair->value, pair->line, error);
+    char key[64];
+    config_file_key(key, sizeof(key), pair->key);
+    if (flags_bit(((struct reading *)reading)->applied, key))
+        return error_set(
+            error, EINVAL,
+            "'%s' is a setting, but stands under [labels]. Move it above that line; for a label of "
+            "this name, write label = %s=VALUE there",
+            pair->key, pair->key);
     char label[INI_LINE_BYTES + 1];
     snprintf(label, sizeof(label), "%s%s%s", pair->key, pair->value ? "=" : "",
              pair->value ? pair->value : "");

@@ -54,6 +54,8 @@ static int set_label(void *field, const char *value, struct error *error)
         !text_copy(label.value, sizeof(label.value), text_trim(rest)))
         return error_set(error, EINVAL, "a label's key may have %zu bytes, and its value %zu",
                          sizeof(label.key) - 1, sizeof(label.value) - 1);
+    if (strchr(label.value + strcspn(label.value, ","), '='))
+        return error_set(error, EINVAL, "'%s' looks like several labels; give each on its own", value);
     struct label *place = labels_find(labels, key);
     if (!place && labels->count == LABELS_MAX)
         return error_set(error, EINVAL, "there may be at most %d labels", LABELS_MAX);

@@ -133,6 +133,14 @@ bool options_read_replay(struct settings *settings, struct flag_set own, const c
     return true;
 }
 
+bool options_check_destination(const struct settings *settings)
+{
+    bool given = settings->collector.host[0] || settings->output[0];
+    if (!given)
+        log_error("batches need somewhere to go: give --collector URL or --output FILE");
+    return given;
+}
+
 void options_list_fixed_changes(const struct settings *running, const struct settings *fresh, char *list,
                                 size_t capacity)
 {

@@ -21,6 +21,9 @@ bool options_read(struct settings *settings, enum option_extras extras, bool *js
 bool options_read_replay(struct settings *settings, struct flag_set own, const char **file, const char *usage,
                          int argc, char **argv, int *status);
 
+/* Logs an error, and is false, if batches would have nowhere to go. */
+bool options_check_destination(const struct settings *settings);
+
 /* Names the keys that differ, and that only a restart can change. */
 void options_list_fixed_changes(const struct settings *running, const struct settings *fresh, char *list,
                                 size_t capacity);

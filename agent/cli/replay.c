@@ -124,10 +124,8 @@ int command_replay(int argc, char **argv)
     if (!options_read_replay(&settings, (struct flag_set){.flags = replay_flags, .target = &job}, &path,
                              usage, argc, argv, &status))
         return status;
-    if (!settings.collector.host[0] && !settings.output[0]) {
-        log_error("batches need somewhere to go: give --collector URL or --output FILE");
+    if (!options_check_destination(&settings))
         return EXIT_USAGE;
-    }
     struct budget budget;
     struct error error;
     status = perf_file_open(&file, path, &error) < 0 ? EXIT_FAILURE

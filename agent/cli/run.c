@@ -20,10 +20,8 @@ int command_run(int argc, char **argv)
         return status;
     if (settings.syslog)
         log_use_syslog();
-    if (!settings.collector.host[0] && !settings.output[0]) {
-        log_error("batches need somewhere to go: give --collector URL or --output FILE");
+    if (!options_check_destination(&settings))
         return EXIT_USAGE;
-    }
     if (!planning_make(&settings, &counters, &budget, &status))
         return status;
     code_parts_set_aside(budget.unused_code);

@@ -64,7 +64,7 @@ static bool find_in_passwd(struct user *user, const char *name)
     return found;
 }
 
-int user_find(struct user *user, const char *name, struct error *error)
+static int user_find(struct user *user, const char *name, struct error *error)
 {
     char numbers[32];
     char *group = numbers;

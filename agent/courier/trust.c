@@ -164,8 +164,7 @@ void trust_explain(const struct trust *trust, uint32_t flags, struct error *erro
     else if (flags & MBEDTLS_X509_BADCERT_EXPIRED && trust->clock_unset)
         error_write(error,
                     "a certificate in its chain expired on %s, going by the date of %s, as this box's clock "
-                    "is behind "
-                    "that. Renew the certificate, or correct that file's date",
+                    "is behind that. Renew the certificate, or correct that file's date",
                     date.text, trust->route->known.source);
     else if (flags & MBEDTLS_X509_BADCERT_EXPIRED)
         error_write(error, "a certificate in its chain expired on %s. Renew it, or correct this box's clock",

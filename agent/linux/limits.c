@@ -1,6 +1,5 @@
 #include "agent/linux/limits.h"
 
-#include <linux/capability.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -19,14 +18,19 @@ static void raise_limit(int resource)
     setrlimit(resource, &limit);
 }
 
-size_t limits_lockable_bytes(void)
+bool limits_capable(uint64_t capabilities)
 {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct held[2] = {0};
-    struct rlimit limit = {0};
     syscall(SYS_capget, &header, held);
+    return ((uint64_t)held[1].effective << 32 | held[0].effective) & capabilities;
+}
+
+size_t limits_lockable_bytes(void)
+{
+    struct rlimit limit = {0};
     getrlimit(RLIMIT_MEMLOCK, &limit);
-    bool unlimited = held[0].effective & (1U << CAP_IPC_LOCK | 1U << CAP_SYS_RESOURCE);
+    bool unlimited = limits_capable(CAPABILITY(IPC_LOCK) | CAPABILITY(SYS_RESOURCE));
     return unlimited ? UINT32_MAX : LESSER(limit.rlim_max, UINT32_MAX);
 }
 

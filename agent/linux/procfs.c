@@ -1,14 +1,13 @@
 #include "agent/linux/procfs.h"
 
 #include <dirent.h>
-#include <linux/capability.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "agent/linux/files.h"
+#include "agent/linux/limits.h"
 #include "common/text.h"
 
 #define HOST_PID_NAMESPACE_INODE 0xeffffffcU /* PROC_PID_INIT_INO, fixed since Linux 3.8 */
@@ -107,8 +106,5 @@ bool procfs_sees_host_pids(void)
 
 bool procfs_sees_other_users(void)
 {
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct sets[2] = {0};
-    syscall(SYS_capget, &header, sets);
-    return sets[0].effective >> CAP_SYS_PTRACE & 1 && access("/proc/self/maps", R_OK) == 0;
+    return limits_capable(CAPABILITY(SYS_PTRACE)) && access("/proc/self/maps", R_OK) == 0;
 }

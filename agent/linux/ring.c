@@ -27,18 +27,12 @@ void ring_close(struct ring *ring)
     *ring = (struct ring){0};
 }
 
-void ring_copy(const struct ring *ring, uint64_t position, void *target, size_t size)
-{
-    size_t offset = position & (ring->size - 1);
-    size_t first = LESSER(size, ring->size - offset);
-    memcpy(mempcpy(target, ring->data + offset, first), ring->data, size - first);
-}
-
 const uint8_t *ring_view(const struct ring *ring, uint64_t position, size_t size, uint8_t *scratch)
 {
     size_t offset = position & (ring->size - 1);
-    if (size <= ring->size - offset)
+    size_t first = ring->size - offset;
+    if (size <= first)
         return ring->data + offset;
-    ring_copy(ring, position, scratch, size);
+    memcpy(mempcpy(scratch, ring->data + offset, first), ring->data, size - first);
     return scratch;
 }

@@ -18,8 +18,6 @@ struct ring {
 int ring_map(struct ring *ring, int fd, size_t size);
 void ring_close(struct ring *ring);
 
-void ring_copy(const struct ring *ring, uint64_t position, void *target, size_t size);
-
 /* The bytes at a position: in place, or copied to the scratch space if they wrap. */
 const uint8_t *ring_view(const struct ring *ring, uint64_t position, size_t size, uint8_t *scratch);
 

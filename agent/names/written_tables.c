@@ -40,10 +40,14 @@ void written_tables_scan(struct written_tables *written, const char *path)
     file_close(&fd);
 }
 
+bool written_tables_has(const struct written_tables *written, uint64_t table_key)
+{
+    return intern_find(&written->keys, &table_key, sizeof(table_key)) != INTERN_FULL;
+}
+
 static bool has(const struct written_tables *written, const struct build_id *id, unsigned source)
 {
-    uint64_t key = batch_table_key(id->bytes, id->size, source);
-    return intern_find(&written->keys, &key, sizeof(key)) != INTERN_FULL;
+    return written_tables_has(written, batch_table_key(id->bytes, id->size, source));
 }
 
 void written_tables_request(const struct written_tables *written, const struct profile *profile,

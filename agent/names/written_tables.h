@@ -14,6 +14,9 @@ void written_tables_init(struct written_tables *written, struct arena *arena, ui
 void written_tables_scan(struct written_tables *written, const char *path);
 void written_tables_note(struct written_tables *written, const struct batch_header *header);
 
+/* By its batch_table_key. */
+bool written_tables_has(const struct written_tables *written, uint64_t table_key);
+
 /* Asks the shipper for the profile's tables that the file lacks. */
 void written_tables_request(const struct written_tables *written, const struct profile *profile,
                             struct shipper *shipper);

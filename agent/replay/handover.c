@@ -33,21 +33,12 @@ static int check_signals(struct error *error)
     return 0;
 }
 
-static uint64_t over_classes(const struct courier_link *link,
-                             uint64_t (*count)(const struct courier_link *, enum batch_class))
-{
-    uint64_t sum = 0;
-    for (int class = 0; class < BATCH_CLASSES; class ++)
-        sum += count(link, class);
-    return sum;
-}
-
 static int await_delivery(struct handover *handover, struct error *error)
 {
     const struct courier_link *link = &handover->link;
     const struct ledger *ledger = link->ledger;
     int64_t deadline_ns = monotonic_ns() + handover->patience_ns;
-    while (over_classes(link, courier_link_unsettled)) {
+    while (courier_link_sum(link, courier_link_unsettled)) {
         if (check_signals(error) < 0)
             return -EINTR;
         if (ledger->output_closed)
@@ -60,7 +51,7 @@ static int await_delivery(struct handover *handover, struct error *error)
             recv(link->socket, &(char){0}, 1,
                  MSG_DONTWAIT); /* tables go unasked, so its words do not matter */
     }
-    if (over_classes(link, courier_link_lost))
+    if (courier_link_sum(link, courier_link_lost))
         return error_set(
             error, EIO,
             "a batch was not taken, so the replay stops. If the collector has this capture from a "

@@ -90,7 +90,7 @@ void local_names_send(void *context, const struct module *module)
     struct shipper *shipper = &names->shipper;
     modules_hold(&shipper->attributor->modules, id, copy.fd, true);
     uint64_t key = batch_table_key(id->bytes, id->size, copy.elf.source);
-    if (!table_run_is_written(&names->written, key)) {
+    if (!written_tables_has(&names->written, key)) {
         struct run_place place = table_run_enter(
             shipper->sealer, hash_word(hash_word(key, copy.elf.symbols.size), copy.elf.strings.size));
         for (shipper_want(shipper, id); shipper_busy(shipper);)

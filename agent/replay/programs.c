@@ -142,7 +142,7 @@ void captured_programs_load(struct captured_programs *programs, uint32_t id, str
     program_place(kernel, &details, 0);
 
     uint64_t key = batch_table_key(details.table.bytes, details.table.size, details.source);
-    if (!details.source || table_run_is_written(written, key))
+    if (!details.source || written_tables_has(written, key))
         return;
     /* The id leaves out where texts lie in the BTF, and the batches do not. */
     struct run_place place = table_run_enter(sealer, hash_word(key, id));

@@ -16,8 +16,3 @@ void table_run_leave(struct sealer *sealer, struct run_place place)
     sealer->sequences[BATCH_SYMBOLS] = sealer->totals[BATCH_SYMBOLS] = 0;
     sealer->sequences[BATCH_PROGRAMS] = sealer->totals[BATCH_PROGRAMS] = 0;
 }
-
-bool table_run_is_written(const struct written_tables *written, uint64_t table_key)
-{
-    return intern_find(&written->keys, &table_key, sizeof(table_key)) != INTERN_FULL;
-}

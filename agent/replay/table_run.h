@@ -12,6 +12,3 @@ struct run_place {
 /* Puts the sealer in the run of a table, whose content `key` must decide. Returns the way back. */
 struct run_place table_run_enter(struct sealer *sealer, uint64_t key);
 void table_run_leave(struct sealer *sealer, struct run_place place);
-
-/* By its batch_table_key. */
-bool table_run_is_written(const struct written_tables *written, uint64_t table_key);

@@ -119,6 +119,15 @@ uint64_t courier_link_lost(const struct courier_link *link, enum batch_class cla
     return link->batches_refused[class] + take_at_most(&sent, link->ledger->classes[class].batches_dropped);
 }
 
+uint64_t courier_link_sum(const struct courier_link *link,
+                          uint64_t (*count)(const struct courier_link *, enum batch_class))
+{
+    uint64_t sum = 0;
+    for (int class = 0; class < BATCH_CLASSES; class ++)
+        sum += count(link, class);
+    return sum;
+}
+
 static void read_drops(const struct courier_link *link, enum batch_class class, struct drops *drops,
                        struct drops *earlier)
 {

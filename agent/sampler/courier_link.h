@@ -39,5 +39,9 @@ bool courier_link_answered(const struct courier_link *link);
 /* Batches that were dropped after sealing. */
 uint64_t courier_link_lost(const struct courier_link *link, enum batch_class class);
 
+/* Either of those counts, over all classes. */
+uint64_t courier_link_sum(const struct courier_link *link,
+                          uint64_t (*count)(const struct courier_link *, enum batch_class));
+
 /* Fills in the reasons for which items were dropped after sealing, and the state of the spool. */
 void courier_link_update_books(const struct courier_link *link, struct books *books);

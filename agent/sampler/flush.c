@@ -22,10 +22,7 @@ enum {
 
 static uint64_t unsettled(const struct sampler *sampler)
 {
-    uint64_t count = 0;
-    for (int class = 0; class < BATCH_CLASSES; class ++)
-        count += courier_link_unsettled(&sampler->link, class);
-    return count;
+    return courier_link_sum(&sampler->link, courier_link_unsettled);
 }
 
 static bool can_spool(const struct sampler *sampler)

@@ -52,11 +52,16 @@ def test_a_config_file_reads_the_same_however_it_was_saved(lab, content):
     ("cpus = 2000", "no CPU 2000"),
     ('output = "a', "quotes"),
     ("[section", "[section]"),
+    ("label = a=1,b=2", "each on its own"),
     ("label = " + "x" * 2000, "longer"),
 ])
 def test_a_mistake_names_the_file_the_line_and_the_remedy(lab, line, remedy):
     message = plan_with(lab, (CLEAN + line).replace("\n", "\r\n"), status=2)
     assert f"{lab.folder}/agent.conf:7: " in message and remedy in message
+
+
+def test_a_setting_below_the_labels_is_not_taken_for_one(lab):
+    assert re.search(r"agent.conf:9: 'CPUs' is a setting", plan_with(lab, CLEAN + "[labels]\nsite = a\nCPUs = 0", status=2))
 
 
 def test_a_budget_that_is_too_small_names_its_line(lab):
