@@ -1,6 +1,6 @@
 #include "agent/attribute/attributor.h"
 
-#include "agent/bpf/programs.h"
+#include "agent/linux/bpf_programs.h"
 #include "agent/linux/procfs.h"
 
 /* A deleted file that is held keeps its disk space, so an outage must not keep it for ever. */

@@ -3,7 +3,7 @@
 #include <bpf/bpf.h>
 #include <unistd.h>
 
-#include "agent/bpf/programs.h"
+#include "agent/linux/bpf_programs.h"
 #include "common/clock.h"
 #include "common/text.h"
 

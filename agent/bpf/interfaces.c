@@ -7,7 +7,7 @@
 #include <linux/rtnetlink.h>
 #include <sys/ioctl.h>
 
-#include "agent/bpf/programs.h"
+#include "agent/linux/bpf_programs.h"
 #include "agent/linux/files.h"
 #include "agent/linux/netlink.h"
 #include "common/clock.h"

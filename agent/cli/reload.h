@@ -2,7 +2,7 @@
  * it to the children. A reload is applied whole, or not at all. */
 #pragma once
 
-#include "agent/sampler/settings.h"
+#include "agent/settings.h"
 
 struct reload {
     int argc;

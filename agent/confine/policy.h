@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/confine/privileges.h"
-#include "agent/sampler/settings.h"
+#include "agent/settings.h"
 
 uint64_t policy_supervisor_capabilities(void);
 uint64_t policy_sampler_capabilities(const struct settings *settings);

@@ -6,7 +6,7 @@
 #include "agent/replay/feed.h"
 #include "agent/replay/local_names.h"
 #include "agent/replay/order.h"
-#include "agent/sampler/settings.h"
+#include "agent/settings.h"
 
 struct replay_request {
     const struct perf_file *file;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/encode/branch_columns.h"
-#include "agent/sampler/settings.h"
+#include "agent/settings.h"
 
 /* The core whose sample metric the profiles describe, or NULL. Cores that define it otherwise read nothing.
  */

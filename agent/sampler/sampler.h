@@ -3,9 +3,9 @@
  * them. */
 #pragma once
 
-#include "agent/names/unconfirmed_tables.h"
 #include "agent/sampler/capture.h"
 #include "agent/sampler/state_dir.h"
+#include "agent/sampler/unconfirmed_tables.h"
 #include "agent/sampler/usage.h"
 
 struct sampler_setup {

@@ -1,7 +1,7 @@
 /* How large a spool the settings come to, which depends on what the state folder is kept on. */
 #pragma once
 
-#include "agent/sampler/settings.h"
+#include "agent/settings.h"
 
 #define SPOOL_BYTES_LEAST (32 * KIB)
 #define SPOOL_IN_RAM_BYTES MIB

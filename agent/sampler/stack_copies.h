@@ -2,7 +2,7 @@
  * user task, whatever the stack's depth, so the rate and the budget decide it. */
 #pragma once
 
-#include "agent/sampler/settings.h"
+#include "agent/settings.h"
 
 struct stack_copies {
     uint32_t bytes; /* 0 for none */

@@ -4,7 +4,7 @@
 
 #include <curl/curl.h>
 
-#include "collector/ingest/unpack.h"
+#include "collector/decode/unpack.h"
 #include "collector/store/backend.h"
 #include "common/cursor.h"
 

@@ -5,7 +5,7 @@
 #include <elfutils/libdwfl.h>
 
 #include "collector/debuginfo/source_lines.h"
-#include "collector/symbolise/symbol_table.h"
+#include "collector/debuginfo/symbol_table.h"
 
 struct image {
     int fd;

@@ -6,7 +6,7 @@
 
 #include "collector/debuginfo/downloads.h"
 #include "collector/debuginfo/source_files.h"
-#include "collector/symbolise/symbol_table.h"
+#include "collector/debuginfo/symbol_table.h"
 #include "common/clock.h"
 #include "common/log.h"
 

@@ -2,8 +2,8 @@
  * summarised first, away from the one thread that writes. */
 #pragma once
 
+#include "collector/decode/unpack.h"
 #include "collector/ingest/placement.h"
-#include "collector/ingest/unpack.h"
 #include "collector/store/store.h"
 
 /* A symbol table that a box could send. */

@@ -1,6 +1,6 @@
 #include "collector/query/counter_sums.h"
 
-#include "collector/ingest/validate.h"
+#include "collector/decode/validate.h"
 #include "collector/symbolise/program_name.h"
 
 void counter_sums_init(struct counter_sums *sums, const struct request *request)

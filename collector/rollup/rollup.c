@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <zstd.h>
 
-#include "collector/ingest/validate.h"
+#include "collector/decode/validate.h"
 
 /* Past this, the sum so far is written out and another begun. */
 #define MERGE_BYTES_MAX (24 * MIB)

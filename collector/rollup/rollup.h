@@ -2,7 +2,7 @@
  * a batch reads a roll-up. The first holds nothing but the running totals of the last that was summed. */
 #pragma once
 
-#include "collector/ingest/unpack.h"
+#include "collector/decode/unpack.h"
 #include "collector/rollup/profile_merge.h"
 
 struct rollup {

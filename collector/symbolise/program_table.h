@@ -2,7 +2,7 @@
 #pragma once
 
 #include "collector/base/dictionary.h"
-#include "collector/ingest/unpack.h"
+#include "collector/decode/unpack.h"
 #include "collector/store/store.h"
 
 /* Text is a number in the table's `texts`. */

@@ -3,9 +3,9 @@
 #pragma once
 
 #include "collector/base/dictionary.h"
-#include "collector/ingest/unpack.h"
+#include "collector/debuginfo/symbol_table.h"
+#include "collector/decode/unpack.h"
 #include "collector/store/store.h"
-#include "collector/symbolise/symbol_table.h"
 
 /* Zero-initialised, it is empty. */
 struct symbol_cache {

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <zstd.h>
 
-#include "collector/ingest/unpack.h"
+#include "collector/decode/unpack.h"
 #include "collector/rollup/profile_merge.h"
 #include "common/hash.h"
 

@@ -4,7 +4,7 @@
 
 #include "agent/replay/replay.h"
 #include "agent/replay/summary.h"
-#include "collector/ingest/unpack.h"
+#include "collector/decode/unpack.h"
 #include "tests/fuzz/fuzz.h"
 
 enum {

@@ -1,5 +1,5 @@
+#include "collector/debuginfo/symbol_table.h"
 #include "collector/symbolise/context.h"
-#include "collector/symbolise/symbol_table.h"
 #include "common/hash.h"
 #include "tests/unit/unit.h"
 

@@ -1,4 +1,4 @@
-#include "collector/symbolise/symbol_table.h"
+#include "collector/debuginfo/symbol_table.h"
 
 #include <stdlib.h>
 

@@ -1,4 +1,4 @@
-#include "agent/names/unconfirmed_tables.h"
+#include "agent/sampler/unconfirmed_tables.h"
 
 /* A table's size is known only once it has been sent, and part of one is of no use. */
 #define FILE_ROOM_BYTES (32 * KIB)

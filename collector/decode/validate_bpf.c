@@ -1,8 +1,8 @@
-#include "collector/ingest/validate_bpf.h"
+#include "collector/decode/validate_bpf.h"
 
 #include <math.h>
 
-#include "collector/ingest/validate.h"
+#include "collector/decode/validate.h"
 
 enum {
     TAG_BYTES = 8

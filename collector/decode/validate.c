@@ -1,6 +1,6 @@
-#include "collector/ingest/validate.h"
+#include "collector/decode/validate.h"
 
-#include "collector/ingest/validate_bpf.h"
+#include "collector/decode/validate_bpf.h"
 #include "common/formula.h"
 
 /* Limits that keep every sum and product of these values within 64 bits. */

@@ -1,11 +1,11 @@
-#include "collector/ingest/unpack.h"
+#include "collector/decode/unpack.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <zstd.h>
 #include <zstd_errors.h>
 
-#include "collector/ingest/validate.h"
+#include "collector/decode/validate.h"
 
 /* Decoding draws from a block that is never freed piecemeal, so its size also bounds the time that a hostile
  * body can cost. Untouched pages cost nothing. */
