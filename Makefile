@@ -5,6 +5,8 @@ HOST_ARCH := $(shell uname -m)
 # Source archives and sysroots. They outlive `make clean`.
 CACHE ?= $(CURDIR)/.cache
 JOBS := $(shell nproc)
+# Compilers record $PWD, which may lead here through a link.
+export PWD := $(CURDIR)
 
 MAKEFLAGS += --no-builtin-rules --no-print-directory $(if $(filter 0,$(MAKELEVEL)),-j$(JOBS))
 .DELETE_ON_ERROR:
@@ -23,7 +25,7 @@ COMMON_SOURCES := $(call sources,common) $(WIRE).c
 all: $(ARCHS:%=build/%/perfmote) build/perfmote-collector ## The agent for both architectures, and the collector
 
 help: ## This list
-	sed -n 's/^\([a-z-]*\):.*## /\1\t/p' $(MAKEFILE_LIST) | expand -t 14
+	sed -n 's/^\([a-z-]*\):.*## /\1\t/p' $(MAKEFILE_LIST) | expand -t 25
 	echo "V=1 shows the commands. SOURCE_ARCHIVES=FOLDER stands in for the download of the agent's libraries."
 
 clean: ## Remove what was built, but for the cached sysroots
@@ -39,8 +41,8 @@ build/generated/%.pb-c.c build/generated/%.pb-c.h: %.proto | build/.tools
 	protoc-c --c_out=build/generated $<
 
 # The rest use what these define.
-FIRST_PARTS := make/agent.mk make/collector.mk make/checks.mk make/boards.mk
+FIRST_PARTS := make/agent.mk make/collector.mk make/checks.mk make/boards.mk make/page.mk
 include $(FIRST_PARTS) $(filter-out $(FIRST_PARTS),$(sort $(wildcard make/*.mk)))
--include $(shell find build -name '*.d' 2>/dev/null)
+-include $(shell find build -name '*.d' -type f 2>/dev/null)
 
 .PHONY: all help clean

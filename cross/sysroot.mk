@@ -3,18 +3,30 @@
 #   CROSS      the toolchain's prefix
 #   ARCHIVES   the folder that fetch.sh filled
 #   SYSROOT    where the headers and libraries go
+# and for a vendor's toolchain also with:
+#   GCC        the compiler, with its flags
+#   LIBC       musl, or toolchain to build the libraries against the compiler's own C library
+#   PATCHES    a folder in which NAME*.patch changes the library of that name
 HERE := $(abspath $(dir $(lastword $(MAKEFILE_LIST))))
 WORK := $(SYSROOT).work
 GCC := $(CROSS)gcc
+LIBC := musl
 NO_TABLES := -fno-asynchronous-unwind-tables -fno-unwind-tables
-SMALL := -Os -fno-pie $(NO_TABLES) -ffunction-sections -fdata-sections -ffile-prefix-map=$(WORK)=.
-COMPILE := $(GCC) $(SMALL) -w -D_GNU_SOURCE -nostdinc -isystem $(SYSROOT)/include \
-	-isystem $(shell $(GCC) -print-file-name=include)
+SMALL := -Os -fno-pie $(NO_TABLES) -ffunction-sections -fdata-sections \
+	-ffile-prefix-map=$(SYSROOT)=sysroot -ffile-prefix-map=$(WORK)=.
+COMPILE := $(GCC) -std=gnu17 $(SMALL) -w -D_GNU_SOURCE -isystem $(SYSROOT)/include \
+	$(if $(filter musl,$(LIBC)),-nostdinc -isystem $(shell $(GCC) -print-file-name=include))
 LIBRARIES := zlib libelf libbpf protobuf-c zstd mbedtls inih cmocka
+
+# The order of an archive's members must not follow the locale. Nor may the caller's DESTDIR or flags reach musl.
+export LC_ALL := C
+MAKEOVERRIDES :=
+unexport DESTDIR CPPFLAGS CFLAGS LDFLAGS
 
 # $(call unpack,NAME)
 unpack = rm -rf $(WORK)/$1 && mkdir -p $(WORK)/$1 && tar -C $(WORK)/$1 --strip-components=1 --no-same-owner \
-	-xf $(ARCHIVES)/$(notdir $(shell awk '$$1 == "$1" { print $$3 }' $(HERE)/sources.txt))
+	-xf $(ARCHIVES)/$(notdir $(shell awk '$$1 == "$1" { print $$3 }' $(HERE)/sources.txt)) \
+	$(foreach file,$(if $(PATCHES),$(sort $(wildcard $(PATCHES)/$1*.patch))),&& patch -f -p1 -d $(WORK)/$1 <$(file))
 # $(call library,NAME,ARCHIVE,FLAGS AND SOURCES,HEADERS,HEADER FOLDER), with paths inside the unpacked source
 library = cd $(WORK)/$1 && $(COMPILE) -c $3 && $(CROSS)ar crsD $(SYSROOT)/lib/lib$2.a *.o && \
 	install -D -m 644 -t $(SYSROOT)/include/$5 $4
@@ -22,22 +34,28 @@ library = cd $(WORK)/$1 && $(COMPILE) -c $3 && $(CROSS)ar crsD $(SYSROOT)/lib/li
 kernel_headers = $(dir $(filter %/$1,$(shell $(GCC) -M -include $1 -x c /dev/null)))
 
 .SILENT:
-.PHONY: all musl $(LIBRARIES)
+.PHONY: all kernel musl toolchain $(LIBRARIES)
 
 all: $(LIBRARIES)
 	rm -rf $(WORK)
 
-musl:
+kernel:
 	echo "cross: building the $(ARCH) sysroot"
 	rm -rf $(SYSROOT)
-	$(call unpack,musl)
-	cd $(WORK)/musl && ./configure --target=$(ARCH) --prefix=$(SYSROOT) --disable-shared --disable-wrapper \
-		CROSS_COMPILE=$(CROSS) CC=$(GCC) AR=$(CROSS)ar RANLIB=$(CROSS)ranlib CFLAGS='-w -fno-pie' >/dev/null
-	$(MAKE) -s -C $(WORK)/musl install
+	mkdir -p $(SYSROOT)/include $(SYSROOT)/lib
 	cp -RL $(call kernel_headers,linux/perf_event.h) $(call kernel_headers,asm/unistd.h) \
 		$(call kernel_headers,asm-generic/errno.h) $(SYSROOT)/include/
+	chmod -R u+w $(SYSROOT)
 
-$(LIBRARIES): musl
+musl: kernel
+	$(call unpack,musl)
+	cd $(WORK)/musl && ./configure --target=$(ARCH) --prefix=$(SYSROOT) --disable-shared --disable-wrapper \
+		CROSS_COMPILE=$(CROSS) CC='$(GCC)' AR=$(CROSS)ar RANLIB=$(CROSS)ranlib \
+		CFLAGS='-w -fno-pie -ffile-prefix-map=$(WORK)=.' >/dev/null
+	$(MAKE) -s -C $(WORK)/musl install
+
+toolchain: kernel
+$(LIBRARIES): $(LIBC)
 libelf: zlib
 libbpf: libelf
 
@@ -56,7 +74,7 @@ libbpf:
 	$(call unpack,$@)
 	sed -i '/libbpf_print(level, "libbpf: " fmt/d' $(WORK)/$@/src/libbpf_internal.h
 	$(call library,$@,bpf,-Isrc -Iinclude -Iinclude/uapi src/*.c,src/bpf*.h src/btf.h src/libbpf*.h,bpf)
-	cp $(WORK)/$@/include/uapi/linux/bpf.h $(WORK)/$@/include/uapi/linux/perf_event.h $(SYSROOT)/include/linux/
+	cp $(addprefix $(WORK)/$@/include/uapi/linux/,bpf.h btf.h perf_event.h) $(SYSROOT)/include/linux/
 
 protobuf-c:
 	$(call unpack,$@)

@@ -7,13 +7,15 @@ POOL_WRAPS := $(foreach function,malloc calloc realloc free socket,-Wl,--wrap=$(
 
 # A sysroot's folder is named after its recipe, so a change to cross/ builds a new one.
 RECIPE := $(shell cat cross/sources.txt cross/sysroot.mk $(sort $(wildcard cross/*.h)) | sha256sum | cut -c 1-12)
-sysroot = $(CACHE)/sysroot-$1-$(RECIPE)
+sysroot = $(or $(sysroot_$1),$(CACHE)/sysroot-$1-$(RECIPE))
 cross = $(if $(filter $1,$(HOST_ARCH)),,$1-linux-gnu-)
-musl_cc = $(call cross,$1)gcc -fno-pie -nostdinc -isystem $(call sysroot,$1)/include \
-	-isystem $(call sysroot,$1)/include/tls -isystem $(shell $(call cross,$1)gcc -print-file-name=include)
+compiler = $(or $(compiler_$1),$(call cross,$1)gcc)
+library_cc = $(call compiler,$1) -fno-pie -isystem $(call sysroot,$1)/include -isystem $(call sysroot,$1)/include/tls
+musl_cc = $(call library_cc,$1) -nostdinc -isystem $(shell $(call compiler,$1) -print-file-name=include)
+library_link = $(call compiler,$1) -static -no-pie -Wl,--gc-sections,--build-id,-z,noexecstack,-z,norelro \
+	-L$(call sysroot,$1)/lib
 # $(call musl_link,ARCH,OBJECTS AND LIBRARIES)
-musl_link = $(call cross,$1)gcc -static -no-pie -nostdlib -Wl,--gc-sections,--build-id,-z,noexecstack,-z,norelro \
-	-L$(call sysroot,$1)/lib $(addprefix $(call sysroot,$1)/lib/,crt1.o crti.o) $2 \
+musl_link = $(call library_link,$1) -nostdlib $(addprefix $(call sysroot,$1)/lib/,crt1.o crti.o) $2 \
 	-Wl,--start-group $(call sysroot,$1)/lib/libc.a -lgcc -Wl,--end-group $(call sysroot,$1)/lib/crtn.o
 agent_objects = $(patsubst %.c,build/$1/obj/%.o,$(AGENT_SOURCES) $(COMMON_SOURCES))
 
@@ -22,7 +24,7 @@ $(CACHE)/archives/.checked-$(RECIPE): | build/.tools
 	touch $@
 
 $(foreach arch,$(ARCHS),$(call sysroot,$(arch))/.built): $(call sysroot,%)/.built: | $(CACHE)/archives/.checked-$(RECIPE)
-	$(MAKE) -f cross/sysroot.mk ARCH=$* CROSS=$(call cross,$*) ARCHIVES=$(CACHE)/archives SYSROOT=$(@D)
+	$(MAKE) -f cross/sysroot.mk ARCH=$* CROSS=$(call cross,$*) ARCHIVES=$(CACHE)/archives SYSROOT=$(@D) LIBC=musl PATCHES=
 	touch $@
 
 # What the agent embeds: the tables of cores, and its BPF object, which is the same for both architectures.
@@ -48,14 +50,16 @@ HOT_SOURCES := agent/decode/% agent/attribute/% agent/aggregate/% agent/encode/%
 	agent/linux/ring% agent/unwind/unwinder.c agent/unwind/row_cache.c agent/unwind/table_reader.c agent/sampler/pipeline.c common/intern.c common/lru.c
 AGENT_FLAGS := -fstack-protector-strong -ffunction-sections -fdata-sections -fno-omit-frame-pointer \
 	-fno-asynchronous-unwind-tables -fno-unwind-tables
+# The build id covers the debug information, so that must not say where the sysroot was. gcc takes the last map that fits.
+agent_flags = $(BASE_FLAGS) -ffile-prefix-map=$(call sysroot,$1)=sysroot $(if $(filter $(HOT_SOURCES),$<),-O2,-Os) $(AGENT_FLAGS)
+program_objects = $(call agent_objects,$1) build/$1/obj/agent/cli/main.o build/$1/obj/$(POOL_SOURCE:.c=.o)
 
 define agent_rules
 build/$1/obj/%.o: %.c $(call sysroot,$1)/.built | $(WIRE).h
 	mkdir -p $$(@D)
-	$$(call musl_cc,$1) $$(BASE_FLAGS) $$(if $$(filter $$(HOT_SOURCES),$$<),-O2,-Os) $$(AGENT_FLAGS) \
-		-MMD -MP -c $$< -o $$@
+	$$(call musl_cc,$1) $$(call agent_flags,$1) -MMD -MP -c $$< -o $$@
 
-build/$1/perfmote.debug: $(call agent_objects,$1) build/$1/obj/agent/cli/main.o build/$1/obj/$(POOL_SOURCE:.c=.o)
+build/$1/perfmote.debug: $(call program_objects,$1)
 	$$(call musl_link,$1,$$^ $$(POOL_WRAPS) $(AGENT_LIBRARIES)) -o $$@
 
 build/$1/perfmote: build/$1/perfmote.debug

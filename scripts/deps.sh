@@ -9,6 +9,7 @@ if [ "$1" = --check ]; then
     install=false
     shift
 fi
+[[ " $* " != *" build "* ]] || set -- agent "$@"
 
 is_debian_12() {
     grep -qsx 'ID=debian' "${OS_RELEASE:-/etc/os-release}" && grep -qsx 'VERSION_ID="12"' "${OS_RELEASE:-/etc/os-release}"
