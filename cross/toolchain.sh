@@ -54,7 +54,7 @@ check_patches() {
 check_tools
 architecture=$(architecture)
 defines CAP_PERFMON linux/capability.h ||
-    fail "'${compiler[*]}' finds no kernel headers of Linux 5.8 or later. Set SYSROOT=FOLDER, or add" \
+    fail "'${compiler[*]}' finds no kernel headers of Linux 5.10 or later. Set SYSROOT=FOLDER, or add" \
         "'-isystem FOLDER/include' to CFLAGS after a newer kernel's 'make headers_install'. The box's kernel may be older"
 
 echo "architecture $architecture"
