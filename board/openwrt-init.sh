@@ -14,7 +14,7 @@ start_service() {
     "$PROGRAM" plan --config "$CONFIG" >/dev/null || return
     procd_open_instance
     procd_set_param command "$PROGRAM" run --config "$CONFIG" --syslog
-    # 10 s after each exit, until five runs in a row have lasted less than 10 minutes.
+    # Restart 10 s after an exit, but only 5 times in a row for runs that last under 10 minutes.
     procd_set_param respawn 600 10 5
     # It delivers or spools what it holds before it exits.
     procd_set_param term_timeout 45

@@ -16,13 +16,15 @@ logged() {
 # configure URL DEVICE
 configure() {
     printf '%s\n' "collector = $1" "device = $BOARD-$2" 'token-file = /etc/perfmote/token' 'cpu-limit = off' \
-        'interval = 1s' 'event = context-switches' cgroup-counters 'bpf-counters = all' >/etc/perfmote.conf
+        'interval = 1s' 'event = context-switches' cgroup-counters 'bpf-counters = known' >/etc/perfmote.conf
 }
 
 # A program that only its own service can see, and a BPF program.
 load() {
-    systemd-run --quiet --wait --unit=work -p DynamicUser=yes sh -c 'cp /usr/local/bin/split /var/tmp && /var/tmp/split 2'
-    bpf_lab make known 4000 100 text sleep 2 run 500 sleep 1.5 >/dev/null
+    printf '%s\n' '[Service]' Type=oneshot DynamicUser=yes 'ExecStart=cp /usr/local/bin/split /var/tmp' \
+        'ExecStart=sh -c "/var/tmp/split 2"' >/etc/systemd/system/work.service
+    systemctl start work
+    bpf_lab make known 4000 100 text sleep 3 run 500 sleep 1.5 >/dev/null
 }
 
 echo 0 >/proc/sys/kernel/perf_cpu_time_max_percent
@@ -74,7 +76,8 @@ echo 'FLAGS="--data /var/lib/perfmote-collector --symbols /srv/symbols"' >>/etc/
 systemctl start perfmote-collector
 logged perfmote-collector ready
 systemctl start perfmote
-until perfmote-collector query profile --url http://127.0.0.1:7650 --comm split --lines --format folded | grep split.c:; do
+for _ in $(seq 30); do
+    perfmote-collector query profile --url http://127.0.0.1:7650 --comm split --lines --format folded | grep split.c: && break
     sleep 1
 done
 systemctl reload perfmote-collector
@@ -91,6 +94,7 @@ systemctl show perfmote perfmote-collector -p NRestarts -p Result
 journalctl --output=cat -u perfmote -u perfmote-collector
 
 step purged
+rm /etc/perfmote/token
 dpkg --purge perfmote perfmote-collector >/dev/null
 systemctl is-active perfmote-collector || true
 find /var/lib /etc/systemd/system/multi-user.target.wants -maxdepth 1 -name 'perfmote*'

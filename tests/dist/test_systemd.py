@@ -11,6 +11,7 @@ import pytest
 from board import BOARDS
 from harness import ROOT, run, totals
 from packages import DEBS, assert_the_split_is_named
+from programs import counts
 
 HERE = Path(__file__).resolve().parent
 UNIT = """
@@ -61,7 +62,7 @@ def test_the_hardening_costs_the_agent_no_feature(boot, said):
     assert {row["cgroup"] for row in confined.profile("--comm", "split")} == {"/system.slice/work.service"}
     assert any("do_syscall_64" in row["stack"] or "el0_svc" in row["stack"] for row in confined.profile())
     assert totals(confined.rows("counters", "--cgroup", "/system.slice/work.service"))["context-switches"]
-    assert totals(confined.rows("counters", "--scope", "bpf", "--program", "known"))["runs"] == 500
+    assert counts(confined, "known")["runs"]["value"] == 500
     assert said["confined"] == "courier perfmote\n"
     assert not re.search(r"cannot (ask|give|write)|has died|killed|SIGSYS", said["log"]), said["log"]
 

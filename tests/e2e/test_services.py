@@ -33,7 +33,7 @@ def test_the_unit_grants_every_capability_that_the_agent_keeps():
 def test_an_example_config_fits_its_budget_on_two_cpus(example, budget_mb):
     plan = json.loads(run(AGENT, "plan", "--json", "--config", ROOT / f"board/{example}.conf", "--cpus", "0-1").stdout)
     assert plan["memory_least_bytes"] <= plan["memory_budget_bytes"] == budget_mb << 20
-    assert plan["labels"]["model"] == example
+    assert f"model={example}" in plan["labels"]
 
 
 def procd_calls(action, config, status=0):

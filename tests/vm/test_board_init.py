@@ -49,7 +49,7 @@ def router(rack):
         split 2
         step stop stop
         step stopped status
-        echo "@step left"; pidof perfmote || ls /var/run
+        echo "@step left"; pidof perfmote || find /var/run -name 'perfmote*'
     """, memory_mb=64, files=firmware("router"))
 
 
