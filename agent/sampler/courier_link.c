@@ -94,6 +94,11 @@ uint64_t courier_link_unsettled(const struct courier_link *link, enum batch_clas
     return link->batches_sent[class] - LESSER(settled, link->batches_sent[class]);
 }
 
+bool courier_link_has_room(const struct courier_link *link)
+{
+    return link->ledger->bytes_queued < link->queue_bytes / 2;
+}
+
 bool courier_link_answered(const struct courier_link *link)
 {
     /* In this order: the courier enters a batch as waiting in the spool before it settles it. */
@@ -112,6 +117,15 @@ uint64_t courier_link_lost(const struct courier_link *link, enum batch_class cla
 {
     uint64_t sent = link->batches_sent[class];
     return link->batches_refused[class] + take_at_most(&sent, link->ledger->classes[class].batches_dropped);
+}
+
+uint64_t courier_link_sum(const struct courier_link *link,
+                          uint64_t (*count)(const struct courier_link *, enum batch_class))
+{
+    uint64_t sum = 0;
+    for (int class = 0; class < BATCH_CLASSES; class ++)
+        sum += count(link, class);
+    return sum;
 }
 
 static void read_drops(const struct courier_link *link, enum batch_class class, struct drops *drops,

@@ -22,10 +22,7 @@ enum {
 
 static uint64_t unsettled(const struct sampler *sampler)
 {
-    uint64_t count = 0;
-    for (int class = 0; class < BATCH_CLASSES; class ++)
-        count += courier_link_unsettled(&sampler->link, class);
-    return count;
+    return courier_link_sum(&sampler->link, courier_link_unsettled);
 }
 
 static bool can_spool(const struct sampler *sampler)
@@ -116,7 +113,6 @@ static void log_ending(struct sampler *sampler, bool whole)
 
 int flush_run(struct sampler *sampler)
 {
-    sampler->stopping = true;
     courier_link_hurry(&sampler->link);
     bool delivered = drain(sampler, monotonic_ns() + PATIENCE_NS);
     bool whole = delivered || park(sampler, monotonic_ns() + PARKING_NS / 2);

@@ -102,8 +102,7 @@ static void add_functions(struct buffer *ranges, Dwarf_Die *parent, int depth)
 static const struct buffer *functions_of(struct source_lines *lines, Dwarf_Die *unit)
 {
     bool added;
-    struct buffer *ranges = dictionary_value(
-        &lines->functions, dictionary_add(&lines->functions, &unit->addr, sizeof(unit->addr), &added));
+    struct buffer *ranges = dictionary_entry(&lines->functions, &unit->addr, sizeof(unit->addr), &added);
     if (added) {
         Dwarf_Die split = {0};
         dwarf_cu_info(unit->cu, NULL, NULL, NULL, &split, NULL, NULL, NULL);
@@ -148,8 +147,8 @@ static bool covers(Dwarf_Die *die, uint64_t address, struct source_place *place)
     return found;
 }
 
-/* Blocks are entered whatever their ranges: some have none, and compilers leave inlined code out of others.
- */
+/* Blocks are entered whatever their ranges: some have none, and compilers leave inlined code out
+ * of others. */
 static bool find_inlined(Dwarf_Die *scope, uint64_t address, struct source_place *place, Dwarf_Die *found,
                          int depth)
 {

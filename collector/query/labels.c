@@ -3,7 +3,6 @@
 
 #include "collector/base/dictionary.h"
 #include "collector/base/timestamp.h"
-#include "collector/export/listing.h"
 #include "collector/query/query.h"
 
 enum {
@@ -34,8 +33,7 @@ static bool add_run(void *context, const struct store_run *run)
     json_object_foreach (json_object_get(description, "labels"), key, value) {
         search->key.size = 0;
         buffer_print(&search->key, "%s%c%s%c", key, 0, json_string_value(value), 0);
-        struct use *use = dictionary_value(
-            &search->labels, dictionary_add(&search->labels, search->key.bytes, search->key.size, NULL));
+        struct use *use = dictionary_entry(&search->labels, search->key.bytes, search->key.size, NULL);
         use->first_ns = use->devices ? LESSER(use->first_ns, run->first_ns) : run->first_ns;
         use->last_ns = GREATER(use->last_ns, run->last_ns);
         use->devices += use->last_device != device;
@@ -76,9 +74,8 @@ void query_labels(struct query *query)
                                               timestamp_format(use->first_ns).text, "last_seen",
                                               timestamp_format(use->last_ns).text));
     }
-    listing_write(query->out, rows, query->request->format == FORMAT_JSON ? NULL : columns,
-                  "No run has a label. Give the agent one, as in --label firmware=4.2.");
-    json_decref(rows);
+    query_write_rows(query, rows, columns,
+                     "No run has a label. Give the agent one, as in --label firmware=4.2.");
     free(order);
     dictionary_free(&search.labels);
     dictionary_free(&search.devices);

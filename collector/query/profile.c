@@ -5,6 +5,7 @@
 #include "collector/base/box_text.h"
 #include "collector/export/profile_formats.h"
 #include "collector/query/query.h"
+#include "collector/query/sampled_time.h"
 #include "common/text.h"
 
 struct merge {
@@ -128,12 +129,12 @@ static void add_row(struct merge *merge, const struct named_row *row, struct nam
         return;
     }
     bool added;
-    struct named_counts *sum =
-        dictionary_value(&profile->rows, dictionary_add(&profile->rows, row, sizeof(*row), &added));
+    struct named_counts *sum = dictionary_entry(&profile->rows, row, sizeof(*row), &added);
     if (added) {
-        profile->output_bytes +=
-            user->name_bytes + kernel->name_bytes + intern_size(&profile->texts.keys, row->comm) +
-            intern_size(&profile->texts.keys, row->cgroup) + intern_size(&profile->texts.keys, row->event);
+        profile->output_bytes += user->name_bytes + kernel->name_bytes +
+                                 dictionary_key_size(&profile->texts, row->comm) +
+                                 dictionary_key_size(&profile->texts, row->cgroup) +
+                                 dictionary_key_size(&profile->texts, row->event);
     }
     named_counts_add(sum, &counts);
     named_counts_add(&profile->total, &counts);
@@ -192,8 +193,8 @@ static bool add_sum(void *context, const struct stored_profile *stored)
     return has_room(merge);
 }
 
-/* The kernel evens out the rate of samples, so only for time and cycles are they a fair measure of the event.
- */
+/* The kernel evens out the rate of samples, so only for time and cycles are they a fair measure of
+ * the event. */
 static bool needs_weight(const struct named_profile *profile)
 {
     if (!dictionary_count(&profile->rows))
@@ -203,7 +204,7 @@ static bool needs_weight(const struct named_profile *profile)
         if (((const struct named_row *)dictionary_key(&profile->rows, row))->event != event)
             return false;
     const char *name = dictionary_key(&profile->texts, event);
-    return !strstr(name, "-clock") && !text_after(name, "cycles") && !text_after(name, "cpu-cycles");
+    return !event_is_clock(name) && !text_after(name, "cycles") && !text_after(name, "cpu-cycles");
 }
 
 static void write_profile(struct query *query, struct named_profile *profile)

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "collector/base/box_text.h"
-#include "common/text.h"
 
 #define TABLE_BYTES_MAX (256 * MIB)
 
@@ -24,17 +23,16 @@ static uint32_t add_text(struct loading *loading, WireBytes text)
 
 static uint32_t *text_of(struct loading *loading, uint32_t key)
 {
-    return dictionary_value(&loading->keys, dictionary_add(&loading->keys, &key, sizeof(key), NULL));
+    return dictionary_entry(&loading->keys, &key, sizeof(key), NULL);
 }
 
 static void add_identity(struct loading *loading, const WireProgramIdentity *identity)
 {
     struct program_table *table = loading->table;
-    char tag[17];
-    text_to_hex(tag, identity->tag.data, identity->tag.len);
     table->name = add_text(loading, identity->name);
-    table->tag = add_text(loading, wire_text(tag));
+    table->tag = add_text(loading, wire_text(box_id_text(identity->tag).text));
     table->arch = add_text(loading, identity->arch);
+    table->lines_missing = identity->lines_missing;
 }
 
 static void add_part(struct loading *loading, const WireProgramPart *part, struct program_span *last)
