@@ -36,7 +36,7 @@ dist: ## Tarballs, Debian packages and the source bundle, in build/dist
 	$(MAKE) $(DIST)/SHA256SUMS
 	ls -1 $(DIST)/*
 
-test-dist: ## Test the packages under systemd, a vendor's build, and a rebuild from nothing (about 8 minutes); ONLY=WORD
+test-dist: ## Test the packages under systemd, a vendor's build, and a rebuild from nothing (10 minutes or more); ONLY=WORD picks a part
 	scripts/deps.sh build test boards dist guest
 	$(MAKE) $(DIST)/SHA256SUMS boards
 	scripts/as-root.sh env CACHE=$(CACHE) /usr/bin/python3 -B -m pytest -p no:cacheprovider -rsf --tb=short \
