@@ -59,7 +59,7 @@ def test_the_hardening_costs_the_agent_no_feature(boot, said):
     confined = boot["confined"]
     assert confined.limitations() == boot["unconfined"].limitations() <= {"pmu"}
     assert_the_split_is_named(confined)
-    assert {row["cgroup"] for row in confined.profile("--comm", "split")} == {"/system.slice/work.service"}
+    assert {row["cgroup"] for row in confined.profile("--function", "heavy")} == {"/system.slice/work.service"}
     assert any("do_syscall_64" in row["stack"] or "el0_svc" in row["stack"] for row in confined.profile())
     assert totals(confined.rows("counters", "--cgroup", "/system.slice/work.service"))["context-switches"]
     assert counts(confined, "known")["runs"]["value"] == 500
