@@ -9,8 +9,8 @@ from packages import assert_the_split_is_named
 
 
 def config(example):
-    """For the rack's collector, which has no TLS."""
-    text = re.sub(r"(?m)^(collector|token-file|ca) =.*\n", "", (ROOT / f"board/{example}.conf").read_text())
+    """For the rack's collector, which has no TLS. At the router's max-rate, the kernel's symbols would outlast a stop."""
+    text = re.sub(r"(?m)^(collector|token-file|ca|max-rate) =.*\n", "", (ROOT / f"board/{example}.conf").read_text())
     return f"collector = http://{GUEST_COLLECTOR}\ncpu-limit = off\n{text}"
 
 
