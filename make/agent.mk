@@ -3,7 +3,8 @@
 POOL_SOURCE := agent/linux/library_pool.c
 AGENT_SOURCES := $(filter-out agent/cli/main.c $(POOL_SOURCE),$(call sources,agent))
 AGENT_LIBRARIES := -lbpf -lelf -lz -lzstd -lprotobuf-c -lmbedtls -linih
-POOL_WRAPS := $(foreach function,malloc calloc realloc free socket,-Wl,--wrap=$(function))
+CODE_PARTS := agent/linux/code_parts.ld
+AGENT_LINK_FLAGS := $(foreach function,malloc calloc realloc free socket,-Wl,--wrap=$(function)) -Wl,-T,$(CODE_PARTS)
 
 # A sysroot's folder is named after its recipe, so a change to cross/ builds a new one.
 RECIPE := $(shell cat cross/sources.txt cross/sysroot.mk $(sort $(wildcard cross/*.h)) | sha256sum | cut -c 1-12)
@@ -59,8 +60,8 @@ build/$1/obj/%.o: %.c $(call sysroot,$1)/.built | $(WIRE).h
 	mkdir -p $$(@D)
 	$$(call musl_cc,$1) $$(call agent_flags,$1) -MMD -MP -c $$< -o $$@
 
-build/$1/perfmote.debug: $(call program_objects,$1)
-	$$(call musl_link,$1,$$^ $$(POOL_WRAPS) $(AGENT_LIBRARIES)) -o $$@
+build/$1/perfmote.debug: $(call program_objects,$1) $(CODE_PARTS)
+	$$(call musl_link,$1,$$(filter %.o,$$^) $$(AGENT_LINK_FLAGS) $(AGENT_LIBRARIES)) -o $$@
 
 build/$1/perfmote: build/$1/perfmote.debug
 	$(call cross,$1)strip -o $$@ $$<

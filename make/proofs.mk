@@ -19,7 +19,7 @@ build/faults/fail_nth: build/host/obj/tests/faults/fail_nth.o
 build/faults/perfmote: $(call agent_objects,$(HOST_ARCH)) \
 		$(patsubst %.c,build/$(HOST_ARCH)/obj/%.o,agent/cli/main.c $(POOL_SOURCE) tests/faults/marked_pool.c)
 	mkdir -p $(@D)
-	$(call musl_link,$(HOST_ARCH),$^ $(POOL_WRAPS) $(MARK_WRAPS) -s $(AGENT_LIBRARIES)) -o $@
+	$(call musl_link,$(HOST_ARCH),$^ $(AGENT_LINK_FLAGS) $(MARK_WRAPS) -s $(AGENT_LIBRARIES)) -o $@
 
 MARK_WRAPS := -Wl,--wrap=heap_alloc,--wrap=heap_free
 fault-programs: build/faults/fail_nth build/faults/perfmote build/$(HOST_ARCH)/perfmote build/perfmote-collector \

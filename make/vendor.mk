@@ -32,8 +32,8 @@ $(VENDOR)/obj/%.o: %.c $(sysroot_vendor)/.built | $(WIRE).h
 $(filter $(VENDOR)/obj/agent/%,$(call program_objects,vendor)): build/generated/cores.ini \
 	$(patsubst agent/bpf/programs/%.c,build/generated/%.o,$(wildcard agent/bpf/programs/*.bpf.c))
 
-$(VENDOR)/perfmote.debug: $(call program_objects,vendor)
-	$(call $(LIBC)_link,vendor,$(LDFLAGS) $^ $(POOL_WRAPS) $(AGENT_LIBRARIES)) -o $@
+$(VENDOR)/perfmote.debug: $(call program_objects,vendor) $(CODE_PARTS)
+	$(call $(LIBC)_link,vendor,$(LDFLAGS) $(filter %.o,$^) $(AGENT_LINK_FLAGS) $(AGENT_LIBRARIES)) -o $@
 
 $(VENDOR)/perfmote: $(VENDOR)/perfmote.debug
 	$(CROSS_COMPILE)strip -o $@ $<

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 OR BSD-2-Clause OR GPL-2.0-only */
 /* What cgroup_charge.bpf.c and the agent share. */
 #pragma once
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 OR BSD-2-Clause OR GPL-2.0-only */
 /* Charges each CPU's counters to the cgroup that ran. It uses only stable helpers on raw tracepoints, so it
  * needs neither tracefs nor the kernel's BTF.
  *

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: Apache-2.0 OR BSD-2-Clause OR GPL-2.0-only */
 /* Reads the CPU's counters as another BPF program begins and ends.
  *
  * The two programs that do it use no argument. Here they are raw tracepoint programs, which any kernel loads,

@@ -1,1 +1,0 @@
-POOL_WRAPS += -Wl,-T,agent/linux/code_parts.ld
