@@ -65,7 +65,8 @@ END
 
 collector() {
     local folder copyright=/usr/share/doc/libiberty-dev/copyright
-    for folder in "$1"/*/; do
+    for folder in "$1"/*/ "$1"/@*/*/; do
+        [ -f "$folder/package.json" ] || continue # npm 9 leaves the empty folders of the scopes that it omits
         heading "$(basename "$folder") $(sed -n 's/^[[:space:]]*"version": *"\([^"]*\)".*/\1/p' "$folder/package.json"), in the web page"
         cat "$folder/LICENSE"
     done
