@@ -133,7 +133,7 @@ static void resolve_user(struct attributor *attributor, const struct record *rec
         if (!address && i) /* the end of a thread's chain */
             return;
         const struct mapping *mapping =
-            mappings_find(&attributor->tasks.mappings, attributor->sampled_mappings, address);
+            mappings_find(&attributor->tasks.mappings, &attributor->search, address);
         frames->at[frames->count++] =
             mapping ? place_in(attributor, record, mapping, address) : (struct frame){&unknown, 0};
         if (!mapping)
@@ -150,8 +150,7 @@ static struct frame find_code(void *context, uint64_t address, const struct modu
 {
     const struct sampled *sampled = context;
     struct attributor *attributor = sampled->attributor;
-    const struct mapping *mapping =
-        mappings_find(&attributor->tasks.mappings, attributor->sampled_mappings, address);
+    const struct mapping *mapping = mappings_find(&attributor->tasks.mappings, &attributor->search, address);
     *module = mapping ? mapping->module : NULL;
     return mapping ? place_in(attributor, sampled->record, mapping, address) : (struct frame){0};
 }
@@ -170,7 +169,7 @@ struct frame attributor_place(struct attributor *attributor, const struct record
 {
     bool upper_half = address >> 63;
     const struct mapping *mapping =
-        upper_half ? NULL : mappings_find(&attributor->tasks.mappings, attributor->sampled_mappings, address);
+        upper_half ? NULL : mappings_find(&attributor->tasks.mappings, &attributor->search, address);
     if (mapping)
         return place_in(attributor, record, mapping, address);
     if (upper_half || attributor->tasks.offline) {
@@ -191,7 +190,7 @@ void attributor_explain(struct attributor *attributor, const struct record *reco
     sample->period = record->sample.period;
     sample->reads = record->sample.reads;
     sample->user.count = 0;
-    attributor->sampled_mappings = 0;
+    attributor->search = (struct mapping_search){0};
     kernel_code_resolve(&attributor->kernel, record->sample.kernel, (int64_t)record->time_ns,
                         &sample->kernel);
 
@@ -207,7 +206,7 @@ void attributor_explain(struct attributor *attributor, const struct record *reco
                                                 record->sample.branches.count
                                             ? tasks_process(&attributor->tasks, record->pid, record->tid)
                                             : NULL;
-        attributor->sampled_mappings = process ? process->mappings : 0;
+        attributor->search.list = process ? process->mappings : 0;
         unwind_user(attributor, record, &sample->user);
         thread = thread_with_cgroup(attributor, record->pid, record->tid, record->time_ns);
         sample->comm = thread->named || offline ? thread->comm : "[unknown]";

@@ -19,8 +19,8 @@ struct attributor {
     struct tasks tasks;
     struct kernel_code kernel;
     struct cgroups cgroups;
-    struct unwinder unwinder;      /* it does nothing until it is given room, and started */
-    mapping_list sampled_mappings; /* of the sample that was last explained */
+    struct unwinder unwinder;     /* it does nothing until it is given room, and started */
+    struct mapping_search search; /* for the sample that was last explained */
     bool host_pids;
     uint64_t unattributed;
 };

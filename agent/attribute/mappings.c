@@ -79,12 +79,25 @@ void mappings_release(struct mappings *pool, mapping_list list)
     }
 }
 
-const struct mapping *mappings_find(const struct mappings *pool, mapping_list list, uint64_t address)
+const struct mapping *mappings_find(const struct mappings *pool, struct mapping_search *search,
+                                    uint64_t address)
 {
-    for (; list; list = pool->nodes[list].next) {
+    if (address - search->start < search->end - search->start)
+        return search->found;
+    uint64_t start = 0;
+    uint64_t end = UINT64_MAX;
+    for (mapping_list list = search->list; list; list = pool->nodes[list].next) {
         const struct mapping *node = &pool->nodes[list];
-        if ((address - node->start) >> 12 < node->size_4k)
+        if ((address - node->start) >> 12 < node->size_4k) {
+            *search = (struct mapping_search){search->list, node, GREATER(start, node->start),
+                                              LESSER(end, mapping_end(node))};
+            search->end = GREATER(search->start, search->end); /* a damaged capture's mapping may wrap */
             return node;
+        }
+        if (node->start > address)
+            end = LESSER(end, node->start);
+        else
+            start = GREATER(start, mapping_end(node));
     }
     return NULL;
 }

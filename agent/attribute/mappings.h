@@ -37,7 +37,17 @@ mapping_list mappings_add(struct mappings *pool, mapping_list list, const struct
 mapping_list mappings_share(struct mappings *pool, mapping_list list);
 void mappings_release(struct mappings *pool, mapping_list list);
 
-const struct mapping *mappings_find(const struct mappings *pool, mapping_list list, uint64_t address);
+/* One sample's addresses in one list. Most lie where the one before did. */
+struct mapping_search {
+    mapping_list list;
+    const struct mapping *found;
+    uint64_t start; /* around the last address, where nothing newer hides what was found */
+    uint64_t end;
+};
+
+/* NULL if nothing is mapped there. */
+const struct mapping *mappings_find(const struct mappings *pool, struct mapping_search *search,
+                                    uint64_t address);
 uint32_t mappings_length(const struct mappings *pool, mapping_list list);
 
 static inline uint64_t mapping_end(const struct mapping *mapping)

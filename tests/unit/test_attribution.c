@@ -147,7 +147,39 @@ TEST(generated_code_has_the_name_of_its_own_time)
     assert_string_equal(kernel_name_at(0x1fff), "image");
 }
 
-RUN_TESTS(CASE(a_child_inherits_until_it_execs_and_leaves_its_parent_alone),
+TEST(the_newest_of_overlapping_mappings_is_found_whatever_was_asked_before)
+{
+    enum {
+        PAGES = 48
+    };
+    struct arena arena = test_arena();
+    struct mappings pool;
+    mappings_init(&pool, &arena, 8);
+    struct module modules[8];
+    for (uint64_t seed = 1, trial = 0; trial < 300; trial++) {
+        const struct module *owners[PAGES] = {0};
+        struct mapping_search search = {0};
+        for (struct module *module = modules; module < modules + COUNT_OF(modules); module++) {
+            uint64_t first = draw(&seed, PAGES - 16);
+            uint64_t count = 1 + draw(&seed, 16);
+            *module = (struct module){.references = 1};
+            search.list =
+                mappings_add(&pool, search.list,
+                             &(struct mapping_record){.start = first << 12, .size = count << 12}, module);
+            while (count--)
+                owners[first + count] = module;
+        }
+        for (int i = 0; i < 100; i++) {
+            uint64_t page = draw(&seed, PAGES);
+            const struct mapping *found = mappings_find(&pool, &search, page << 12 | 0xfff * draw(&seed, 2));
+            assert_ptr_equal(found ? found->module : NULL, owners[page]);
+        }
+        mappings_release(&pool, search.list);
+    }
+}
+
+RUN_TESTS(CASE(the_newest_of_overlapping_mappings_is_found_whatever_was_asked_before),
+          CASE(a_child_inherits_until_it_execs_and_leaves_its_parent_alone),
           CASE(a_reused_id_has_nothing_of_its_last_owner),
           CASE(no_address_survives_in_a_frame_outside_a_file),
           CASE(a_busy_process_outlasts_20000_others_that_fill_every_table),
