@@ -59,7 +59,7 @@ def test_the_packages_install_profile_upgrade_and_purge(lab, inside):
     assert "give --collector" in unconfigured.stderr
     profile_with(lab, Path("/usr/bin"), inside)
 
-    run(*inside, "sh", "-c", "echo 'site = north' >>/etc/perfmote.conf")
+    run(*inside, "sh", "-c", "echo 'label = site=north' >>/etc/perfmote.conf")
     run(*dpkg, "--install", debs[0])
     assert "site=north" in run(*inside, "perfmote", "plan", "--config", "/etc/perfmote.conf").stdout
     run(*dpkg, "--purge", *PROGRAMS)
