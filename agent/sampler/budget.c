@@ -64,8 +64,9 @@ static struct ring_sizes plan_rings(const struct settings *settings, const struc
     bool dense = settings->frequency > 500 || settings->period || sample_group_has_branches(budget->counters);
     bool reads = sample_group_reading_core(budget->counters);
     struct ring_sizes sizes = {
-        .samples_bytes =
-            copies->bytes ? copies->ring_bytes : ring_bytes(share, 32 * KIB, dense ? 256 * KIB : 128 * KIB),
+        .samples_bytes = copies->bytes
+                             ? copies->ring_bytes
+                             : ring_bytes(share, budget->sample_ring_least, dense ? 256 * KIB : 128 * KIB),
         .sideband_bytes = ring_bytes(share, 32 * KIB, 128 * KIB),
         .audit_bytes = ring_bytes(share / 2, 8 * KIB, dense || copies->bytes ? 64 * KIB : 128 * KIB),
         .stack_bytes = copies->bytes,
@@ -137,6 +138,7 @@ int budget_plan(struct budget *budget, const struct settings *settings, struct c
                 struct error *error)
 {
     budget->counters = counters;
+    budget->sample_ring_least = 32 * KIB;
     budget->copies = (struct stack_copies){0};
     budget->unused_code = CODE_COMMANDS | (settings->collector.secure ? 0 : CODE_TLS) |
                           (settings_load_bpf(settings) ? 0 : CODE_BPF_LOADER);
@@ -157,6 +159,11 @@ int budget_plan(struct budget *budget, const struct settings *settings, struct c
     uint32_t scale = 1;
     while (scale < SCALE_MAX && plan_scale(budget, settings, scale + 1) <= settings->memory_bytes)
         scale++;
+    /* The smallest rings wake the agent twice a second even on an idle box, so they get what is left first.
+     */
+    budget->sample_ring_least *= 2;
+    if (plan_scale(budget, settings, scale) > settings->memory_bytes)
+        budget->sample_ring_least /= 2;
     size_t spare = settings->memory_bytes - plan_scale(budget, settings, scale);
 
     size_t page = (size_t)getpagesize();

@@ -34,6 +34,7 @@ struct budget {
     unsigned unused_code;       /* a set of enum code_part */
     struct pipeline_capacity pipeline;
     struct stack_copies copies;
+    size_t sample_ring_least;
     struct ring_sizes rings;
     struct {
         uint32_t programs; /* that are loaded at one time */
