@@ -7,7 +7,7 @@
 #include "common/base.h"
 
 enum code_part {
-    CODE_COMMANDS = 1,   /* replay, check and plan */
+    CODE_COMMANDS = 1,   /* replay, check and plan; and what only the planning of counters needs */
     CODE_BPF_LOADER = 2, /* all of libbpf but its system calls, and the agent's BPF objects */
     CODE_TLS = 4,
 };

@@ -8,6 +8,11 @@ SECTIONS
         *agent/cli/replay.o(.text .text.*)
         *agent/cli/check.o(.text .text.*)
         *agent/cli/plan.o(.text .text.*)
+        *agent/counters/catalogue.o(.text .text.*)
+        *agent/counters/core.o(.text .text.*)
+        *agent/counters/event_*.o(.text .text.*)
+        *agent/counters/metric.o(.text .text.*)
+        *agent/counters/sysfs_events.o(.text .text.*)
         *libzstd.a:*decompress*.o(.text .text.*)
         *libz.a:inf*.o(.text .text.*)
         loader_text_start = .;
@@ -33,6 +38,11 @@ SECTIONS
         *agent/cli/replay.o(.rodata .rodata.*)
         *agent/cli/check.o(.rodata .rodata.*)
         *agent/cli/plan.o(.rodata .rodata.*)
+        *agent/counters/catalogue.o(.rodata .rodata.*)
+        *agent/counters/core.o(.rodata .rodata.*)
+        *agent/counters/event_*.o(.rodata .rodata.*)
+        *agent/counters/metric.o(.rodata .rodata.*)
+        *agent/counters/sysfs_events.o(.rodata .rodata.*)
         *libzstd.a:*decompress*.o(.rodata .rodata.*)
         *libz.a:inf*.o(.rodata .rodata.*)
     }

@@ -6,6 +6,7 @@ from statistics import median
 from figures import MIB, say, show, size_flag, spread, table
 from harness import Lab, samples, through
 from loads import QUICK_BUILD, Load, compiling, forking, sending
+from setups import ROOMY
 from timing import INTERVAL_S
 from tools import Perfmote, Tool, Toolbox
 from trial import Trial, side_by_side
@@ -69,15 +70,19 @@ def show_everything(box: Toolbox, trial: Trial) -> None:
 
 def compile_(lab: Lab) -> None:
     box = Toolbox(lab)
+    roomy = Perfmote(box.uplink, ROOMY)
+    box.all.insert(1, roomy)
     trial = compare(box, "Compiling", compiling(lab), 4)
     show_budget("Memory with --unwind fp, over TLS", trial, box.small)
     show_fraction("Memory with --unwind fp (MiB)", trial, "memory_mib", 2, box.small, box.perf, 7)
     show_budget("Memory with unwinding", trial, box.unwinding)
     show_everything(box, trial)
-    show_fraction("CPU with --unwind fp (ms/s)", trial, "cpu_ms", 3, box.small, box.perf_z, 1)
-    show_fraction("CPU with --unwind fp (ms/s)", trial, "cpu_ms", 3, box.small, box.bpftrace, 20)
+    for agent in box.small, roomy:
+        what = f"with --unwind fp in {size_flag(agent.setup.budget_bytes)}"
+        show_fraction(f"CPU {what} (ms/s)", trial, "cpu_ms", 3, agent, box.perf_z, 1)
+        show_fraction(f"CPU {what} (ms/s)", trial, "cpu_ms", 3, agent, box.bpftrace, 20)
+        show_fraction(f"Bytes a sample {what}", trial, "sample_bytes", 1, agent, box.perf_z, 6)
     show_fraction("CPU with unwinding (ms/s)", trial, "cpu_ms", 3, box.unwinding, box.perf_dwarf, 2)
-    show_fraction("Bytes a sample with --unwind fp", trial, "sample_bytes", 1, box.small, box.perf_z, 6)
     show_fraction("Bytes a sample with unwinding", trial, "sample_bytes", 1, box.unwinding, box.perf_dwarf, 10)
     tables = sum(health["symbol_bytes"] for health in box.uplink.collector.rows("health"))
     show("Symbol tables of the load and the tools, sent once", f"{tables / MIB:.2f} MiB")

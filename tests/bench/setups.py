@@ -1,4 +1,4 @@
-"""The three ways in which the agent is measured, and the budget that each gets on this machine."""
+"""The ways in which the agent is measured, and the budget that each gets on this machine."""
 
 import json
 from dataclasses import dataclass
@@ -44,4 +44,5 @@ class Setup:
 SMALL = Setup("frame pointers", "fp", 2 * MIB)
 UNWINDING = Setup("unwinding", "auto", None)
 EVERYTHING = Setup("everything on", "auto", 6 * MIB, COUNTING)
+ROOMY = Setup("frame pointers", "fp", None)  # only under the compile load, to tell what the small budget costs
 SETUPS = SMALL, UNWINDING, EVERYTHING
