@@ -13,6 +13,7 @@ from board_bench import board
 from comparison import compile_, idle, quick, storm, xdp
 from extremes import fast, size, start
 from growth import growth
+from itself import itself
 from page_bench import page
 from programs_bench import bpf
 from replay import replay
@@ -22,7 +23,7 @@ from switches import switches
 from symbols_bench import symbols
 from uplink_bench import tls
 
-FOOTPRINT = by_name(size, start, idle, compile_, fast, quick, storm, xdp, growth, board, slowdown)
+FOOTPRINT = by_name(size, start, idle, compile_, itself, fast, quick, storm, xdp, growth, board, slowdown)
 OTHERS = by_name(accuracy, switches, bpf, replay, symbols, tls, store, page)
 
 if __name__ == "__main__":

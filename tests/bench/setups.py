@@ -44,5 +44,5 @@ class Setup:
 SMALL = Setup("frame pointers", "fp", 2 * MIB)
 UNWINDING = Setup("unwinding", "auto", None)
 EVERYTHING = Setup("everything on", "auto", 6 * MIB, COUNTING)
-ROOMY = Setup("frame pointers", "fp", None)  # only under the compile load, to tell what the small budget costs
+ROOMY = Setup("frame pointers", "fp", None)  # under the compile load only, to tell what the small budget costs
 SETUPS = SMALL, UNWINDING, EVERYTHING
