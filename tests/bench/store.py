@@ -1,6 +1,7 @@
-"""The collector's figures, with SQLite. The fleet is played from a recording of a moderately busy machine.
+"""The collector's figures, with SQLite. The fleet is played from a recording of a machine that is 25% busy.
 
-STORE_BENCH_DEVICES=10 makes it small, and STORE_BENCH_CLICKHOUSE=1 also measures Debian's ClickHouse.
+STORE_BENCH_BUSY=100 sets that percentage, STORE_BENCH_DEVICES=10 makes the fleet small, and STORE_BENCH_CLICKHOUSE=1
+also measures Debian's ClickHouse.
 """
 
 import json
@@ -15,23 +16,26 @@ from pathlib import Path
 import wire
 from clickhouse import Cluster
 from figures import MIB, show, spread
-from harness import COLLECTOR, ROOT, Collector, Lab, run
+from harness import COLLECTOR, Collector, Lab, run
+from loads import QUICK_BUILD, compiling
 from meter import cpu_ns
 from stored import DAY, FLEET, NOW, Store, stamp
 
 DEVICES = int(os.environ.get("STORE_BENCH_DEVICES", 100))
+BUSY_SHARE = int(os.environ.get("STORE_BENCH_BUSY", 25)) / 100
 BATCHES_A_DAY = DAY // 10
 # Neither end of a range is on the edge of a roll-up.
 END = NOW // DAY * DAY - DAY + 14 * 3600 + 27 * 60 + 23
-WORK = """while :; do gcc -O2 -D_GNU_SOURCE -I. -c common/text.c -o "$0.o"; find /usr/include -name '*.h' | sort | gzip >"$0.gz"; sleep 2; done"""
 
 
 def record(lab: Lab) -> Path:
-    work = lab.start("sh", "-c", WORK, lab.folder / "work", cwd=ROOT)
+    """The load runs for a share of the time, so that a faster machine does not give the store lighter batches."""
     agent = lab.agent("--unwind", "fp", "--duration", "30s")
-    agent.process.wait()
-    os.killpg(work.pid, 15)
-    work.wait()
+    for _ in range(3):
+        with compiling(lab, QUICK_BUILD):
+            time.sleep(10 * BUSY_SHARE)
+        time.sleep(10 * (1 - BUSY_SHARE))
+    assert agent.process.wait() == 0, agent.log
     return agent.output
 
 
