@@ -6,11 +6,15 @@ AGENT_LIBRARIES := -lbpf -lelf -lz -lzstd -lprotobuf-c -lmbedtls -linih
 CODE_PARTS := agent/linux/code_parts.ld
 AGENT_LINK_FLAGS := $(foreach function,malloc calloc realloc free socket,-Wl,--wrap=$(function)) -Wl,-T,$(CODE_PARTS)
 
-# A sysroot's folder is named after its recipe, so a change to cross/ builds a new one.
-RECIPE := $(shell cat cross/sources.txt cross/sysroot.mk $(sort $(wildcard cross/*.h)) | sha256sum | cut -c 1-12)
-sysroot = $(or $(sysroot_$1),$(CACHE)/sysroot-$1-$(RECIPE))
 cross = $(if $(filter $1,$(HOST_ARCH)),,$1-linux-gnu-)
 compiler = $(or $(compiler_$1),$(call cross,$1)gcc)
+
+# A sysroot's folder is named after its recipe, and after the versions of the compilers and of the kernel's headers, which
+# it copies. So a change to cross/ builds a new one, and so does an upgrade of those.
+RECIPE := $(shell cat cross/sources.txt cross/sysroot.mk $(sort $(wildcard cross/*.h)) | sha256sum | cut -c 1-12)
+TOOLCHAINS := $(shell for gcc in $(foreach arch,$(ARCHS),$(call compiler,$(arch))); do $$gcc --version | head -n 1; \
+	$$gcc -E -dM -include linux/version.h -x c /dev/null | grep LINUX_VERSION; done 2>/dev/null | sha256sum | cut -c 1-8)
+sysroot = $(or $(sysroot_$1),$(CACHE)/sysroot-$1-$(RECIPE)-$(TOOLCHAINS))
 library_cc = $(call compiler,$1) -fno-pie -isystem $(call sysroot,$1)/include -isystem $(call sysroot,$1)/include/tls
 musl_cc = $(call library_cc,$1) -nostdinc -isystem $(shell $(call compiler,$1) -print-file-name=include)
 library_link = $(call compiler,$1) -static -no-pie -Wl,--gc-sections,--build-id,-z,noexecstack,-z,norelro \

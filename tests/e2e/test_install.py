@@ -93,6 +93,16 @@ def test_a_clone_installs_profiles_and_gives_the_same_programs(lab):
     assert not files_in(stage)
 
 
+def test_a_cached_sysroot_is_not_used_once_the_kernels_headers_have_changed(lab):
+    def sysroot(**variables):
+        return make(ROOT, "--eval", "where: ; @echo $(HOST_SYSROOT)", "where", f"CACHE={CACHE}", **variables).strip()
+
+    (lab.folder / "linux").mkdir()
+    (lab.folder / "linux/version.h").write_text("#define LINUX_VERSION_CODE 1\n")
+    assert Path(sysroot(LC_ALL="C.UTF-8"), ".built").exists()
+    assert not Path(sysroot(CPATH=str(lab.folder))).exists()
+
+
 @pytest.mark.parametrize("program", [AGENT, COLLECTOR], ids=PROGRAMS)
 def test_the_man_page_says_all_that_help_says(program):
     shown = run("man", "--warnings", "--local-file", SHIPPED / f"{program.name}.1", env={**os.environ, "LC_ALL": "C", "MANWIDTH": "200"})
