@@ -1,5 +1,7 @@
 """Kernel set-ups that only a guest may be given: modules, sysctls, other cgroup hierarchies, fewer features."""
 
+from itertools import pairwise
+
 import pytest
 from board import ARM64_KERNELS, X86_KERNEL, add_module
 from harness import Source, run, samples, through
@@ -49,6 +51,22 @@ def test_a_modules_own_file_gives_the_names_that_kallsyms_does(packets, request,
     on_box = names()
     assert len(on_box) > 10
     assert names("--symbols", tmp_path) == {place: name if name == "[plt]" else f"file:{name}" for place, name in on_box.items()}
+
+
+@pytest.mark.parametrize("kernel, stub", [(ARM64_KERNELS[0], "el1_sync"), (ARM64_KERNELS[-1], "el1h_64_sync")])
+def test_an_interrupted_instruction_is_not_taken_for_a_return_address(rack, kernel, stub):
+    """Reading into fresh pages faults in the kernel. A return address is placed at the byte before it, so on ARM64 the
+    offset shows which of the two a frame was taken for."""
+    boot = rack.boot(f"""
+        start_agent --frequency 997 --interval 1s
+        until wget -qO- "$COLLECTOR/api/v1/profile?device=$BOARD&comm=dd&format=folded" | grep -q ';{stub}_handler'; do
+            dd if=/dev/zero of=/dev/null bs=16M count=1
+        done
+        stop_agent
+    """, kernel=kernel)
+    calls = [pair for row in boot.profile("--lines", "--comm", "dd") for pair in pairwise(row["frames"])]
+    assert {caller["offset"] % 4 for caller, callee in calls if callee["function"] == stub} == {0}
+    assert {caller["offset"] % 4 for caller, callee in calls if callee["function"] == f"{stub}_handler"} == {3}
 
 
 def test_received_packets_are_in_softirq_context(packets):

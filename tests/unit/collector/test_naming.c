@@ -55,6 +55,18 @@ TEST(the_innermost_marker_decides_the_context)
     assert_int_equal(context_of((uint8_t[]){0, 0}, 2).context, CONTEXT_UNKNOWN);
 }
 
+TEST(entry_stubs_of_old_and_new_kernels_follow_an_interrupted_frame)
+{
+    char stubs[] = "el1_irq el1_sync el1_da el1_ia el1h_64_irq el1h_64_sync common_interrupt ret_from_intr "
+                   "apic_timer_interrupt reschedule_interrupt call_function_single_interrupt page_fault "
+                   "async_page_fault asm_common_interrupt asm_sysvec_apic_timer_interrupt asm_exc_page_fault";
+    char called[] = "el1_sync_handler el1_abort el1_interrupt do_IRQ smp_apic_timer_interrupt do_page_fault";
+    for (const char *name = strtok(stubs, " "); name; name = strtok(NULL, " "))
+        assert_true(context_marks(name) & MARK_ENTRY);
+    for (const char *name = strtok(called, " "); name; name = strtok(NULL, " "))
+        assert_false(context_marks(name) & MARK_ENTRY);
+}
+
 /* Stores and batch files hold its values. The expected one was worked out with Python's big integers. */
 TEST(the_hash_never_changes)
 {
@@ -62,4 +74,4 @@ TEST(the_hash_never_changes)
 }
 
 RUN_TESTS(CASE(a_gap_has_no_name_and_the_plainest_alias_wins), CASE(the_innermost_marker_decides_the_context),
-          CASE(the_hash_never_changes))
+          CASE(entry_stubs_of_old_and_new_kernels_follow_an_interrupted_frame), CASE(the_hash_never_changes))
