@@ -131,10 +131,10 @@ def test_a_bpf_program_has_its_name_and_its_lines_from_the_header(lab):
     program.stdin.close()
     program.wait()
     replay = Replay(data, lab.folder / "out")
-    expected = perf_reading(data)
-    assert our_reading(replay) == expected
+    assert our_reading(replay) == perf_reading(data)
     lines = replay.rows("annotate", "--program", "drop_unwanted_packets")
-    assert sum(line["self_samples"] for line in lines) == sum(count for (_, _, module), count in expected.samples.items() if module == "[bpf]") > 50
+    in_program = perf("script", "-i", data, "-F", "ip,dso", "--hide-call-graph").count("(bpf_prog_")  # not in XDP's dispatcher
+    assert sum(line["self_samples"] for line in lines) == in_program > 50
     source = (ROOT / "tests/bpf/filter.bpf.c").read_text().splitlines()
     hottest = max(lines, key=lambda line: line["samples"])
     assert hottest["source"].strip() == source[hottest["line"] - 1].strip()
