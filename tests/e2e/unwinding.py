@@ -7,6 +7,7 @@ import socket
 import struct
 import threading
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 import wire
@@ -93,7 +94,8 @@ def load_sqlite3(lab, seconds):
 
 
 def load_nginx(lab, seconds):
-    """A thread asks it for a page, compressed, for as long as it is there."""
+    """A thread asks it for a page, compressed, for as long as it is there. Another takes the answers, or both ends
+    would block once the socket is full."""
     path = lab.folder / "nginx.socket"
     path.unlink(missing_ok=True)
     config = lab.folder / "nginx.conf"
@@ -101,14 +103,17 @@ def load_nginx(lab, seconds):
     config.write_text(f"daemon off; master_process off; pid {lab.folder}/nginx.pid; events {{}} http {{ {folders} access_log off;"
                       f"gzip on; gzip_types *; keepalive_requests 1000000; server {{ listen unix:{path}; root {ROOT}; }} }}")
 
-    def ask():
-        with socket.socket(socket.AF_UNIX) as client:
-            eventually(lambda: client.connect_ex(str(path)) == 0)
-            try:
-                while client.send(b"GET /Makefile HTTP/1.1\r\nHost: a\r\nAccept-Encoding: gzip\r\n\r\n" * 4) and client.recv(1 << 20):
-                    pass
-            except OSError:
+    def drain(client):
+        with suppress(OSError):
+            while client.recv(1 << 20):
                 pass
+
+    def ask():
+        with socket.socket(socket.AF_UNIX) as client, suppress(OSError):
+            eventually(lambda: client.connect_ex(str(path)) == 0)
+            threading.Thread(target=drain, args=(client,), daemon=True).start()
+            while True:
+                client.sendall(b"GET /Makefile HTTP/1.1\r\nHost: a\r\nAccept-Encoding: gzip\r\n\r\n" * 4)
 
     threading.Thread(target=ask, daemon=True).start()
     return "timeout", "--foreground", seconds, NGINX, "-e", "stderr", "-c", config
