@@ -16,8 +16,7 @@ build/faults/fail_nth: build/host/obj/tests/faults/fail_nth.o
 	mkdir -p $(@D)
 	gcc -static -s $^ -o $@
 
-build/faults/perfmote: $(call agent_objects,$(HOST_ARCH)) \
-		$(patsubst %.c,build/$(HOST_ARCH)/obj/%.o,agent/cli/main.c $(POOL_SOURCE) tests/faults/marked_pool.c)
+build/faults/perfmote: $(call program_objects,$(HOST_ARCH)) build/$(HOST_ARCH)/obj/tests/faults/marked_pool.o
 	mkdir -p $(@D)
 	$(call musl_link,$(HOST_ARCH),$^ $(AGENT_LINK_FLAGS) $(MARK_WRAPS) -s $(AGENT_LIBRARIES)) -o $@
 

@@ -1,5 +1,4 @@
-/* Splits the CPUs' counters by cgroup, with the BPF program in agent/linux/bpf_programs. It adds no perf
- * event. */
+/* Splits the CPUs' counters by cgroup, with the BPF program in agent/bpf/programs. It adds no perf event. */
 #pragma once
 
 #include "agent/counters/counter_map.h"
