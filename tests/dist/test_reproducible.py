@@ -1,7 +1,7 @@
 """A second `make dist`, from nothing but the source."""
 
-from harness import ROOT, run
-from packages import CACHE, DIST, clone, make
+from harness import CACHE, ROOT, run
+from packages import DIST, clone, make
 
 
 def checksums(folder):

@@ -47,7 +47,7 @@ def boot(rack):
 
 @pytest.fixture(scope="module")
 def said(boot):
-    return dict(re.findall(r"(?s)@step (\S+)\n(.*?)(?=@step|\Z)", boot.output))
+    return boot.steps()
 
 
 def test_installing_starts_nothing_and_an_unconfigured_agent_is_not_restarted(said):

@@ -4,11 +4,10 @@ import http.client
 import itertools
 import os
 import socket
-from pathlib import Path
 
-from harness import ROOT, eventually
+from harness import CACHE, ROOT, eventually
 
-UNPACKED = Path(os.environ.get("CACHE", ROOT / ".cache")) / "clickhouse-debian"
+UNPACKED = CACHE / "clickhouse-debian"
 CONFIG = """<yandex>
 <logger><level>warning</level><log>{folder}/log</log></logger>
 <listen_host>127.0.0.1</listen_host><http_port>{http}</http_port><tcp_port>{tcp}</tcp_port>

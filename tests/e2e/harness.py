@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
+CACHE = Path(os.environ.get("CACHE", ROOT / ".cache"))
 AGENT = ROOT / "build" / platform.machine() / "perfmote"
 COLLECTOR = ROOT / "build/perfmote-collector"
 SANITIZED = ROOT / "build/sanitize"

@@ -3,11 +3,9 @@
 import os
 import platform
 import subprocess
-from pathlib import Path
 
 from harness import AGENT, ROOT, run, samples, through
 
-CACHE = Path(os.environ.get("CACHE", ROOT / ".cache"))
 DIST = ROOT / "build/dist"
 VERSION = run(AGENT, "--version").stdout.split()[1]
 DEBIAN_ARCHS = {"x86_64": "amd64", "aarch64": "arm64"}

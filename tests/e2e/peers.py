@@ -2,17 +2,15 @@
 
 import itertools
 import json
-import os
 import platform
 import re
 import signal
 import socket
 import sys
-from pathlib import Path
 
-from harness import AGENT, ROOT, Agent, Daemon, eventually, run
+from harness import AGENT, CACHE, Agent, Daemon, eventually, run
 
-NGINX = Path(os.environ.get("CACHE", ROOT / ".cache")) / f"nginx-{platform.machine()}/nginx"
+NGINX = CACHE / f"nginx-{platform.machine()}/nginx"
 NGINX_CONFIG = """
 daemon off;
 master_process off;

@@ -5,12 +5,11 @@ import os
 import platform
 import re
 import shutil
-from pathlib import Path
 
 import pytest
-from harness import ROOT, run
+from harness import CACHE, ROOT, run
 
-ARCHIVES = Path(os.environ.get("CACHE", ROOT / ".cache")) / "archives"
+ARCHIVES = CACHE / "archives"
 
 
 @pytest.mark.parametrize("arch, machine", [("x86_64", "X86-64"), ("aarch64", "AArch64")])

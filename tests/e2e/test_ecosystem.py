@@ -7,7 +7,6 @@ import re
 import time
 import urllib.request
 from collections import Counter
-from pathlib import Path
 from urllib.parse import urlencode
 
 import jsonschema
@@ -15,10 +14,10 @@ import pytest
 import wire
 import yaml
 from fleets import COMM, DEVICE, SECOND, SITE, branch_capture, copies, counted, interval, send
-from harness import AGENT, COLLECTOR, ROOT, SANITIZED, WORKLOADS, eventually, run, samples
+from harness import AGENT, CACHE, COLLECTOR, ROOT, SANITIZED, WORKLOADS, eventually, run, samples
 from programs import FILTER
 
-PROMETHEUS = Path(os.environ.get("CACHE", ROOT / ".cache")) / f"prometheus-{platform.machine()}"
+PROMETHEUS = CACHE / f"prometheus-{platform.machine()}"
 API = yaml.safe_load((ROOT / "docs/openapi.yaml").read_text())
 READER, BOX = "reader-token-0123456789", "box-token-0123456789"
 

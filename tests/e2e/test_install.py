@@ -8,8 +8,8 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import AGENT, COLLECTOR, ROOT, WORKLOADS, run
-from packages import CACHE, DEBS, PROGRAMS, assert_the_split_is_named, clone, make
+from harness import AGENT, CACHE, COLLECTOR, ROOT, WORKLOADS, run
+from packages import DEBS, PROGRAMS, assert_the_split_is_named, clone, make
 
 SHIPPED = ROOT / "build/package"
 # The machine's own files, seen through an overlay that takes every write, in a mount namespace that ends with the test.

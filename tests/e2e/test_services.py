@@ -6,8 +6,8 @@ import re
 import shlex
 
 import pytest
-from harness import AGENT, ROOT, run
-from packages import CACHE, DEBS, PROGRAMS
+from harness import AGENT, CACHE, ROOT, run
+from packages import DEBS, PROGRAMS
 
 BUSYBOX = CACHE / f"boards/busybox-{platform.machine()}/busybox"
 PROCD_CALLS = "procd_open_instance", "procd_set_param", "procd_close_instance", "procd_send_signal"

@@ -1,7 +1,6 @@
 """Boots the shipped agent in QEMU, runs a shell script beside it, and reads what it sent to the collector."""
 
 import lzma
-import os
 import platform
 import re
 import shlex
@@ -11,10 +10,10 @@ import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness import ROOT, Collector, Source, run
+from harness import CACHE, ROOT, Collector, Source, run
 
 HERE = Path(__file__).resolve().parent
-BOARDS = Path(os.environ.get("CACHE", ROOT / ".cache")) / "boards"
+BOARDS = CACHE / "boards"
 ARM64_KERNELS = ("aarch64-5.10", "aarch64-6.1", "aarch64-6.12")
 X86_KERNEL = "x86_64-6.1"
 # The one address that a guest can reach. QEMU hands each connection to a netcat on the host.
@@ -84,6 +83,10 @@ class Boot(Device):
 
     def __getitem__(self, run_name: str) -> Device:
         return Device(self.collector, f"{self.name}-{run_name}", self.console)
+
+    def steps(self) -> dict[str, str]:
+        """What the script printed after each line `@step NAME`."""
+        return dict(re.findall(r"(?s)@step (\S+)\n(.*?)(?=@step|\Z)", self.output))
 
 
 def add_module(found: dict[str, bytes], kernel: str, name: str) -> None:

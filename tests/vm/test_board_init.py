@@ -53,12 +53,8 @@ def router(rack):
     """, memory_mb=64, files=firmware("router"))
 
 
-def steps(boot):
-    return dict(re.findall(r"(?s)@step (\S+)\n(.*?)(?=@step|\Z)", boot.output))
-
-
 def test_the_busybox_script_starts_reports_reloads_and_stops_a_64_mb_router(router):
-    said = steps(router)
+    said = router.steps()
     assert said["start"] == "perfmote started\nexit 0\n" and said["again"] == "perfmote is already running\nexit 0\n"
     assert "samples_seen" in said["running"] and said["running"].endswith("exit 0\n")
     assert said["reload"] == "exit 0\n" and router.rows("devices")[0]["labels"]["site"] == "north"
@@ -72,7 +68,7 @@ def test_the_busybox_script_starts_reports_reloads_and_stops_a_64_mb_router(rout
 @pytest.mark.parametrize("step, cause", [
     ("misspelt", "did you mean 'frequency'"), ("unconfigured", "it exited at once"), ("too-early", "not running; start it")])
 def test_the_busybox_script_says_why_it_fails(router, step, cause):
-    assert cause in steps(router)[step] and steps(router)[step].endswith("exit 1\n")
+    assert cause in router.steps()[step] and router.steps()[step].endswith("exit 1\n")
 
 
 def test_the_appliance_leaves_its_data_plane_alone(rack):
