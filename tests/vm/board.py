@@ -26,11 +26,14 @@ class Machine:
     console: str
     network_card: str
     bus_module: str
+    accelerator: str
 
 
 MACHINES = {
-    "aarch64": Machine("virt", "ttyAMA0", "virtio-net-device", "virtio_mmio"),
-    "x86_64": Machine("q35", "ttyS0", "virtio-net-pci,romfile=", "virtio_pci"),
+    "aarch64": Machine("virt", "ttyAMA0", "virtio-net-device", "virtio_mmio", "tcg"),
+    # x86 patches its code through a passing breakpoint. With a thread for each CPU, QEMU 7.2 can keep its translation
+    # of that breakpoint, and the guest traps on it for ever.
+    "x86_64": Machine("q35", "ttyS0", "virtio-net-pci,romfile=", "virtio_pci", "tcg,thread=single"),
 }
 
 
@@ -140,7 +143,7 @@ def qemu_command(board: Board, initramfs: Path, port: int) -> list[str]:
     netcat = f"{shlex.quote(str(BOARDS / f'busybox-{platform.machine()}/busybox'))} nc 127.0.0.1 {port}"
     cpu = f"cortex-a53,pmu={'on' if board.pmu else 'off'}" if board.arch == "aarch64" else "max"
     return [
-        f"qemu-system-{board.arch}", "-M", board.machine.model, "-cpu", cpu, "-accel", "tcg",
+        f"qemu-system-{board.arch}", "-M", board.machine.model, "-cpu", cpu, "-accel", board.machine.accelerator,
         "-smp", str(board.cpus), "-m", str(board.memory_mb), *(["-icount", "shift=1"] if board.icount else []),
         "-nodefaults", "-display", "none", "-serial", "stdio", "-no-reboot",
         "-kernel", str(BOARDS / board.kernel / "vmlinuz"), "-initrd", str(initramfs),
