@@ -41,6 +41,11 @@ stop_agent() {
     wait "$agent_pid"
 }
 
+# collector_has COMM PATTERN: whether a folded stack of that process, as delivered so far, matches
+collector_has() {
+    wget -qO- "$COLLECTOR/api/v1/profile?device=${device:-$BOARD}&comm=$1&format=folded" | grep -q "$2"
+}
+
 # Mounts cgroup v2 on /sys/fs/cgroup. The kernel gives a cgroup no perf_event state, and so no records, until
 # some controller has been enabled.
 mount_cgroup2() {

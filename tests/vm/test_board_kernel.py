@@ -17,7 +17,7 @@ echo add_device veth0 >/proc/net/pktgen/kpktgend_0
 echo count 0 >/proc/net/pktgen/veth0
 timeout 2 sh -c 'echo start >/proc/net/pktgen/pgctrl' || true
 for name in net_rx_action pktgen_thread_worker veth_xmit; do
-    until wget -qO- "$COLLECTOR/api/v1/profile?device=$BOARD&comm=kpktgend_0&format=folded" | grep -q $name; do sleep 0.5; done
+    until collector_has kpktgend_0 $name; do sleep 0.5; done
 done
 stop_agent
 """
@@ -59,7 +59,7 @@ def test_an_interrupted_instruction_is_not_taken_for_a_return_address(rack, kern
     offset shows which of the two a frame was taken for."""
     boot = rack.boot(f"""
         start_agent --frequency 997 --interval 1s
-        until wget -qO- "$COLLECTOR/api/v1/profile?device=$BOARD&comm=dd&format=folded" | grep -q ';{stub}_handler'; do
+        until collector_has dd ';{stub}_handler'; do
             dd if=/dev/zero of=/dev/null bs=16M count=1
         done
         stop_agent
