@@ -1,6 +1,7 @@
 """Boots the shipped agent in QEMU, runs a shell script beside it, and reads what it sent to the collector."""
 
 import lzma
+import os
 import platform
 import re
 import shlex
@@ -9,6 +10,7 @@ import subprocess
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
+from unittest import SkipTest
 
 from harness import CACHE, ROOT, Collector, Source, run
 
@@ -16,6 +18,9 @@ HERE = Path(__file__).resolve().parent
 BOARDS = CACHE / "boards"
 ARM64_KERNELS = ("aarch64-5.10", "aarch64-6.1", "aarch64-6.12")
 X86_KERNEL = "x86_64-6.1"
+# An appliance's kernel: small, with everything built in. Debian has none so old, so it is given to the tests.
+OLD_KERNEL = "aarch64-4.14"
+GIVEN_KERNELS = Path(os.environ.get("PERFMOTE_KERNELS", ROOT.parent / "shared/kernels"))
 # The one address that a guest can reach. QEMU hands each connection to a netcat on the host.
 GUEST_COLLECTOR = "10.0.2.100:7650"
 
@@ -92,12 +97,33 @@ class Boot(Device):
         return dict(re.findall(r"(?s)@step (\S+)\n(.*?)(?=@step|\Z)", self.output))
 
 
+def given_file(name: str) -> Path:
+    """Without it, the test that asked is skipped."""
+    path = GIVEN_KERNELS / name
+    if not path.is_file():
+        raise SkipTest(f"{name} is not in {GIVEN_KERNELS}; PERFMOTE_KERNELS names another folder")
+    return path
+
+
+def kernel_config(kernel: str) -> list[str]:
+    path = given_file(f"{kernel}.config") if kernel == OLD_KERNEL else BOARDS / kernel / "config"
+    return path.read_text().splitlines()
+
+
+def kernel_image(kernel: str, scratch: Path) -> Path:
+    if kernel != OLD_KERNEL:
+        return BOARDS / kernel / "vmlinuz"
+    image = scratch / "vmlinuz"
+    image.write_bytes(lzma.decompress(given_file(f"{kernel}.Image.xz").read_bytes()))
+    return image
+
+
 def add_module(found: dict[str, bytes], kernel: str, name: str) -> None:
     """Adds what it depends on first. A module that is built in adds nothing."""
     name = name.replace("-", "_")
     path = next((BOARDS / kernel / "modules").glob(name.replace("_", "[-_]") + ".ko*"), None)
     if not path:
-        assert f"CONFIG_{name.upper()}=y" in (BOARDS / kernel / "config").read_text(), f"{kernel} has no module {name}"
+        assert f"CONFIG_{name.upper()}=y" in kernel_config(kernel), f"{kernel} has no module {name}"
     elif name not in found:
         image = lzma.decompress(path.read_bytes()) if path.suffix == ".xz" else path.read_bytes()
         for needed in re.findall(r"[^,]+", re.search(rb"\0depends=([^\0]*)", image)[1].decode()):
@@ -146,7 +172,7 @@ def qemu_command(board: Board, initramfs: Path, port: int) -> list[str]:
         f"qemu-system-{board.arch}", "-M", board.machine.model, "-cpu", cpu, "-accel", board.machine.accelerator,
         "-smp", str(board.cpus), "-m", str(board.memory_mb), *(["-icount", "shift=1"] if board.icount else []),
         "-nodefaults", "-display", "none", "-serial", "stdio", "-no-reboot",
-        "-kernel", str(BOARDS / board.kernel / "vmlinuz"), "-initrd", str(initramfs),
+        "-kernel", str(kernel_image(board.kernel, initramfs.parent)), "-initrd", str(initramfs),
         "-append", f"console={board.machine.console} quiet panic=-1 cryptomgr.notests {board.cmdline}",
         "-netdev", f"user,id=net,restrict=on,ipv6=off,guestfwd=tcp:{GUEST_COLLECTOR}-cmd:{netcat}",
         "-device", f"{board.machine.network_card},netdev=net", *board.qemu_flags,
