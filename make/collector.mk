@@ -1,8 +1,6 @@
 # The collector, against the system's libraries.
 
-# A file without a build id is known by the id that the agent derives, so the agent's reader is linked too.
-COLLECTOR_SOURCES := $(filter-out collector/cli/main.c,$(call sources,collector)) $(PPROF).c \
-	$(addprefix agent/linux/,elf_file.c build_id.c files.c)
+COLLECTOR_SOURCES := $(filter-out collector/cli/main.c,$(call sources,collector)) $(PPROF).c
 COLLECTOR_LIBRARIES := -lmicrohttpd -lgnutls -lsqlite3 -ljansson -lcurl -lcapstone -lprotobuf-c -ldw -lelf -ldebuginfod -liberty -lzstd -lz -pthread
 COLLECTOR_SOURCES += build/generated/page_files.c
 COLLECTOR_OBJECTS := $(patsubst %.c,build/host/obj/%.o,$(COLLECTOR_SOURCES) $(COMMON_SOURCES))

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "agent/decode/record.h"
-#include "agent/linux/build_id.h"
+#include "common/elf/build_id.h"
 
 /* A module, as the wire's Module describes it. */
 struct code {

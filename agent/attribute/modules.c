@@ -5,8 +5,8 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-#include "agent/linux/elf_file.h"
 #include "common/clock.h"
+#include "common/elf/elf_file.h"
 #include "common/hash.h"
 #include "common/text.h"
 

@@ -5,8 +5,8 @@
 #include <linux/bpf.h>
 
 #include "agent/bpf/btf.h"
-#include "agent/linux/build_id.h"
 #include "common/arena.h"
+#include "common/elf/build_id.h"
 
 enum {
     PROGRAM_NAME_BYTES = 100,    /* two of them, as the kernel spells them, fit a module's name */

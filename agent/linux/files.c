@@ -43,24 +43,6 @@ long file_number(const char *path, long fallback)
     return file_read(text, sizeof(text), "%s", path) > 0 ? strtol(text, NULL, 0) : fallback;
 }
 
-int file_write_all(int fd, const void *bytes, size_t size)
-{
-    for (size_t done = 0; done < size;) {
-        ssize_t written = write(fd, (const char *)bytes + done, size - done);
-        if (written < 0 && errno != EINTR)
-            return -errno;
-        done += (size_t)GREATER(written, 0);
-    }
-    return 0;
-}
-
-void file_close(int *fd)
-{
-    if (*fd >= 0)
-        close(*fd);
-    *fd = -1;
-}
-
 int lines_open(struct lines *lines, const char *path_format, ...)
 {
     va_list arguments;

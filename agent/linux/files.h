@@ -3,19 +3,13 @@
 
 #include <sys/types.h>
 
-#include "common/base.h"
+#include "common/descriptor.h"
 
 /* Reads what fits, ends it with a zero, and returns its length or a negative errno. */
 ssize_t file_read(char *text, size_t capacity, const char *path_format, ...) PRINTF_LIKE(3);
 
 /* The number that a file starts with, or the fallback. */
 long file_number(const char *path, long fallback);
-
-/* Goes on after short writes. Returns a negative errno. */
-int file_write_all(int fd, const void *bytes, size_t size);
-
-/* Closes the descriptor if it is open, and sets it to -1. */
-void file_close(int *fd);
 
 struct lines {
     int fd;

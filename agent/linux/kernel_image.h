@@ -1,7 +1,7 @@
 /* Where the kernel and its modules lie in memory, and their build ids. */
 #pragma once
 
-#include "agent/linux/build_id.h"
+#include "common/elf/build_id.h"
 
 struct kernel_range {
     uint64_t start;

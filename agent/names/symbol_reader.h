@@ -1,9 +1,9 @@
 /* Reads the function symbols of an ELF file, or of the kernel or one of its modules, one at a time. */
 #pragma once
 
-#include "agent/linux/elf_file.h"
 #include "agent/linux/files.h"
 #include "agent/linux/kernel_image.h"
+#include "common/elf/elf_file.h"
 
 enum {
     SYMBOL_NAME_MAX = 1023 /* a longer name is cut */

@@ -6,9 +6,9 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include "agent/linux/elf_file.h"
 #include "agent/linux/mapped_file.h"
 #include "agent/replay/features.h"
+#include "common/elf/elf_file.h"
 #include "common/text.h"
 
 enum {

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "agent/encode/sealer.h"
-#include "agent/linux/build_id.h"
 #include "agent/replay/event_list.h"
+#include "common/elf/build_id.h"
 
 /* The records that perf itself adds to the kernel's. */
 enum tool_record {

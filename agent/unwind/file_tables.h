@@ -1,9 +1,9 @@
 /* One ELF file's unwind tables: where they lie, and the row for a place in its code. */
 #pragma once
 
-#include "agent/linux/elf_file.h"
 #include "agent/unwind/eh_frame.h"
 #include "agent/unwind/go_table.h"
+#include "common/elf/elf_file.h"
 
 struct file_tables {
     struct elf_segment code[4];

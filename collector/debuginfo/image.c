@@ -4,9 +4,9 @@
 #include <elfutils/version.h>
 #include <unistd.h>
 
-#include "agent/linux/elf_file.h"
-#include "agent/linux/files.h"
 #include "collector/debuginfo/segments.h"
+#include "common/descriptor.h"
+#include "common/elf/elf_file.h"
 
 enum {
     MODULE_BASE = 0x10000 /* for relocating; code at 0 would be taken for discarded */

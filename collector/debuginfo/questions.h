@@ -4,7 +4,7 @@
 
 #include <sys/stat.h>
 
-#include "agent/linux/build_id.h"
+#include "common/elf/build_id.h"
 #include "common/hash.h"
 
 enum question_kind {

@@ -10,11 +10,11 @@
 #include <sys/time.h>
 #include <unistd.h>
 
-#include "agent/linux/files.h"
 #include "collector/debuginfo/demangle.h"
 #include "collector/debuginfo/image.h"
 #include "collector/debuginfo/reader_link.h"
 #include "common/cursor.h"
+#include "common/descriptor.h"
 
 enum {
     OPEN_FILES_MAX = 192, /* each may take four descriptors */

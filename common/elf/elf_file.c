@@ -1,11 +1,11 @@
-#include "agent/linux/elf_file.h"
+#include "common/elf/elf_file.h"
 
 #include <gelf.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "agent/linux/files.h"
+#include "common/descriptor.h"
 
 enum {
     BLOCK_BYTES = 4096,

@@ -1,4 +1,4 @@
-#include "agent/linux/build_id.h"
+#include "common/elf/build_id.h"
 
 #include <elf.h>
 

@@ -2,7 +2,7 @@
  * is corrupt cannot crash the agent, and a large one costs no more memory than a small one. */
 #pragma once
 
-#include "agent/linux/build_id.h"
+#include "common/elf/build_id.h"
 
 struct elf_range {
     uint64_t offset;
