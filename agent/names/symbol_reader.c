@@ -7,10 +7,6 @@
 #include "common/cursor.h"
 #include "common/text.h"
 
-enum {
-    USUAL_NAME_BYTES = 192
-};
-
 bool symbol_reader_open_elf(struct symbol_reader *reader, int fd, const struct build_id *id)
 {
     *reader = (struct symbol_reader){.elf.fd = fd};
@@ -83,20 +79,6 @@ static enum symbol_result next_in_kernel(struct symbol_reader *reader, struct sy
     return SYMBOL_FOUND;
 }
 
-/* A cursor at the offset, with at least `wanted` bytes unless the file ends first. It reads ahead only where
- * the reading goes on in order: the names of a .dynsym come in none. */
-static struct cursor read_at(int fd, struct file_window *window, uint64_t offset, size_t wanted)
-{
-    if (offset < window->offset || offset - window->offset + wanted > window->size) {
-        bool in_order = offset - window->offset < window->size + wanted;
-        ssize_t size = pread(fd, window->bytes, in_order ? sizeof(window->bytes) : wanted, (off_t)offset);
-        window->offset = offset;
-        window->size = (size_t)GREATER(size, 0);
-    }
-    size_t skipped = offset - window->offset;
-    return cursor_over(window->bytes + skipped, window->size - skipped);
-}
-
 static Elf64_Sym read_entry(struct cursor *cursor, bool is_64_bit)
 {
     Elf64_Sym entry;
@@ -127,27 +109,23 @@ static enum symbol_result next_in_elf(struct symbol_reader *reader, struct symbo
     size_t entry_size = file->is_64_bit ? sizeof(Elf64_Sym) : sizeof(Elf32_Sym);
     if (file->symbols.size - reader->elf.position < entry_size)
         return SYMBOLS_ENDED;
-    struct cursor cursor = read_at(reader->elf.fd, &reader->elf.entries,
-                                   file->symbols.offset + reader->elf.position, entry_size);
+    struct cursor cursor = file_window_at(&reader->elf.entries, reader->elf.fd,
+                                          file->symbols.offset + reader->elf.position, entry_size);
     Elf64_Sym entry = read_entry(&cursor, file->is_64_bit);
     reader->elf.position += entry_size;
     if (cursor.failed)
         return SYMBOLS_FAILED;
 
     unsigned type = ELF64_ST_TYPE(entry.st_info);
-    uint64_t address = entry.st_value & ~(uint64_t)file->is_thumb_capable;
+    uint64_t thumb_bit = file->machine == EM_ARM;
+    uint64_t address = entry.st_value & ~thumb_bit;
     if ((type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE) || entry.st_shndx == SHN_UNDEF ||
         !entry.st_size || entry.st_name >= file->strings.size ||
         !to_file_offset(file, address, &symbol->offset))
         return SYMBOL_SKIPPED;
     uint64_t name_offset = file->strings.offset + entry.st_name;
-    cursor = read_at(reader->elf.fd, &reader->elf.strings, name_offset, USUAL_NAME_BYTES);
-    if (!memchr(cursor.at, 0, cursor.left))
-        cursor = read_at(reader->elf.fd, &reader->elf.strings, name_offset, SYMBOL_NAME_MAX);
-    if (!cursor.left)
-        return SYMBOLS_FAILED;
-    size_t size = strnlen((const char *)cursor.at, LESSER(cursor.left, SYMBOL_NAME_MAX));
-    *(char *)mempcpy(reader->elf.name, cursor.at, size) = '\0';
+    size_t size = file_window_text(&reader->elf.strings, reader->elf.fd, name_offset, reader->elf.name,
+                                   sizeof(reader->elf.name));
     symbol->name = reader->elf.name;
     symbol->size = (uint32_t)LESSER(entry.st_size, UINT32_MAX);
     return size ? SYMBOL_FOUND : SYMBOL_SKIPPED;

@@ -22,13 +22,6 @@ enum symbol_result {
     SYMBOLS_FAILED,
 };
 
-/* Part of a file that was read last. */
-struct file_window {
-    uint64_t offset;
-    size_t size;
-    uint8_t bytes[3072];
-};
-
 struct symbol_reader {
     uint8_t source; /* a WIRE_SOURCE; NO_SYMBOLS while the reader is closed */
     union {
