@@ -13,12 +13,13 @@
 #define STAGE_NS (20 * NS_PER_S)
 /* A lookup that takes longer goes on, for the next attempt to take over. */
 #define LOOKUP_NS (6 * NS_PER_S)
-/* For an address that is not the name's last. */
+/* For an address, while another is there to be tried. */
 #define IMPATIENT_NS (4 * NS_PER_S)
 
 void connection_init(struct connection *connection, const struct route *route)
 {
     *connection = (struct connection){.route = route, .fd = -1};
+    lookup_init(&connection->lookup, route);
 }
 
 void connection_close(struct connection *connection)
@@ -103,44 +104,67 @@ static bool is_late(const struct connection *connection)
     return monotonic_ns() >= connection->deadline_ns;
 }
 
+/* That the box has no route for a family must not hide what became of an address that it has one for. */
+static int give_up_address(struct connection *connection, int failure)
+{
+    bool unroutable = failure == ENETUNREACH || failure == EADDRNOTAVAIL || failure == EAFNOSUPPORT;
+    if (!connection->dial_failure || !unroutable)
+        connection->dial_failure = failure;
+    file_close(&connection->fd);
+    connection->stage = CONNECTION_RESOLVING;
+    connection->deadline_ns = connection->lookup_deadline_ns;
+    return 0;
+}
+
 static int dial(struct connection *connection, const struct sockaddr_in6 *address, struct error *error)
 {
     int family = address->sin6_family;
     connection->fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (connection->fd < 0)
-        return (int)worded(-errno, error);
+        return give_up_address(connection, errno);
     /* The end of a request must not wait for an acknowledgement of its start. */
     setsockopt(connection->fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     int result = lookup_mark_socket(connection->fd, family, &connection->route->marks, error);
+    if (result < 0)
+        return result;
     socklen_t size = family == AF_INET6 ? sizeof(*address) : sizeof(struct sockaddr_in);
-    if (result == 0 && connect(connection->fd, (const struct sockaddr *)address, size) < 0 &&
-        errno != EINPROGRESS)
-        return (int)worded(errno == EAGAIN ? -EADDRNOTAVAIL : -errno, error);
-    return result;
+    if (connect(connection->fd, (const struct sockaddr *)address, size) < 0 && errno != EINPROGRESS)
+        return give_up_address(connection, errno == EAGAIN ? EADDRNOTAVAIL : errno);
+    connection->dial_deadline_ns = monotonic_ns() + STAGE_NS;
+    enter(connection, CONNECTION_CONNECTING, IMPATIENT_NS);
+    return 0;
 }
 
-/* Leaves the last failure standing if no address is left. */
-static int dial_next(struct connection *connection, int failure, struct error *error)
+static int begin_lookup(struct connection *connection, struct error *error)
 {
-    while (failure < 0 && connection->next_address < connection->addresses.count) {
-        file_close(&connection->fd);
-        failure = dial(connection, &connection->addresses.at[connection->next_address++], error);
-    }
-    enter(connection, CONNECTION_CONNECTING,
-          connection->next_address < connection->addresses.count ? IMPATIENT_NS : STAGE_NS);
-    return failure;
+    enter(connection, CONNECTION_RESOLVING, LOOKUP_NS);
+    connection->lookup_deadline_ns = connection->deadline_ns;
+    connection->dial_failure = 0;
+    return lookup_begin(&connection->lookup, error);
 }
 
-static int resolve(struct connection *connection, struct error *error)
+static int dial_next(struct connection *connection, struct error *error)
 {
-    int result = lookup_advance(&connection->lookup, connection->route, &connection->addresses, error);
-    if (result == -EAGAIN && is_late(connection))
-        return connection->lookup.lacks_entropy
-                   ? error_set(error, ETIMEDOUT, "TLS is waiting for the kernel to gather entropy")
-                   : error_set(error, ETIMEDOUT, "cannot resolve %s: no answer in time",
-                               connection->lookup.host);
-    connection->next_address = 0;
-    return result < 0 ? result : dial_next(connection, -EHOSTUNREACH, error);
+    struct sockaddr_in6 address;
+    int result = lookup_take(&connection->lookup, &address, error);
+    if (result == 0)
+        return dial(connection, &address, error);
+    if (result == -EAGAIN && !is_late(connection))
+        return result;
+    if (connection->dial_failure)
+        return error_set(error, connection->dial_failure, "%s", strerror(connection->dial_failure));
+    return result == -EAGAIN ? lookup_explain_wait(&connection->lookup, error) : result;
+}
+
+/* A slow connection is given up early only for the sake of another address. */
+static bool keeps_dialling(struct connection *connection)
+{
+    if (!is_late(connection))
+        return true;
+    if (monotonic_ns() >= connection->dial_deadline_ns || lookup_has_address(&connection->lookup))
+        return false;
+    enter(connection, CONNECTION_CONNECTING, IMPATIENT_NS);
+    return true;
 }
 
 static int begin_session(struct connection *connection, struct error *error)
@@ -158,9 +182,9 @@ static int ask_for_tunnel(struct connection *connection, char *text, size_t capa
     const char *credentials = connection->route->proxy.credentials;
     char target[sizeof(url->host) + 16];
     snprintf(target, sizeof(target), strchr(url->host, ':') ? "[%s]:%s" : "%s:%s", url->host, url->port);
-    int size =
-        snprintf(text, capacity, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n%s%s%s\r\n", target, target,
-                 *credentials ? "Proxy-Authorization: Basic " : "", credentials, *credentials ? "\r\n" : "");
+    int size = snprintf(text, capacity, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n" USER_AGENT_FIELD "%s%s%s\r\n",
+                        target, target, *credentials ? "Proxy-Authorization: Basic " : "", credentials,
+                        *credentials ? "\r\n" : "");
     enter(connection, CONNECTION_TUNNELLING, STAGE_NS);
     connection->scratch_used = 0;
     return send_plain(connection, text, (size_t)size) == size ? 0 : (int)worded(-ECONNRESET, error);
@@ -173,10 +197,11 @@ static int finish_dialling(struct connection *connection, uint8_t *scratch, size
     struct pollfd ready = connection_poll(connection);
     if (poll(&ready, 1, 0) > 0)
         getsockopt(connection->fd, SOL_SOCKET, SO_ERROR, &failure, &(socklen_t){sizeof(failure)});
-    else if (!is_late(connection))
+    else if (keeps_dialling(connection))
         return -EAGAIN;
     if (failure)
-        return dial_next(connection, (int)worded(-failure, error), error);
+        return give_up_address(connection, failure);
+    lookup_end(&connection->lookup);
     return connection->route->proxy.url.host[0] ? ask_for_tunnel(connection, (char *)scratch, capacity, error)
                                                 : begin_session(connection, error);
 }
@@ -221,12 +246,10 @@ static int shake_hands(struct connection *connection, struct error *error)
 
 int connection_open(struct connection *connection, uint8_t *scratch, size_t capacity, struct error *error)
 {
-    if (connection->stage == CONNECTION_CLOSED)
-        enter(connection, CONNECTION_RESOLVING, LOOKUP_NS);
-    int result = 0;
+    int result = connection->stage == CONNECTION_CLOSED ? begin_lookup(connection, error) : 0;
     while (result == 0 && connection->stage != CONNECTION_OPEN) {
         if (connection->stage == CONNECTION_RESOLVING)
-            result = resolve(connection, error);
+            result = dial_next(connection, error);
         else if (connection->stage == CONNECTION_CONNECTING)
             result = finish_dialling(connection, scratch, capacity, error);
         else if (is_late(connection))

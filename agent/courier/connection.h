@@ -10,6 +10,9 @@
 #include "agent/courier/lookup.h"
 #include "agent/courier/tls.h"
 
+/* Web application firewalls and some proxies turn away a request that has none. */
+#define USER_AGENT_FIELD "User-Agent: perfmote/" PERFMOTE_VERSION "\r\n"
+
 enum connection_stage {
     CONNECTION_CLOSED,
     CONNECTION_RESOLVING,
@@ -24,8 +27,9 @@ struct connection {
     enum connection_stage stage;
     int64_t deadline_ns; /* of the stage, until the connection is open */
     struct lookup lookup;
-    struct addresses addresses;
-    size_t next_address;
+    int64_t lookup_deadline_ns;
+    int64_t dial_deadline_ns;
+    int dial_failure; /* the most telling errno of the addresses tried so far, or 0 */
     int fd;
     bool full; /* the socket took less than it was last offered */
     struct tls *tls;

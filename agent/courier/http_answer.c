@@ -3,12 +3,15 @@
 #include <ctype.h>
 #include <stdlib.h>
 #include <strings.h>
+#include <time.h>
 
 #include "common/cursor.h"
 #include "common/text.h"
 
 enum {
-    LINE_BYTES = 128 /* the rest of a longer line is of no interest */
+    LINE_BYTES = 128, /* the rest of a longer line is of no interest */
+    /* A date further ahead of the box's clock than this more likely shows that the clock is wrong. */
+    PLAUSIBLE_WAIT_S = 3600,
 };
 
 struct framing {
@@ -26,6 +29,19 @@ static char *take_line(struct cursor *cursor, char line[LINE_BYTES])
     return text_trim(line);
 }
 
+/* In any of the three forms of RFC 9110, or 0. */
+static int64_t read_date(const char *text)
+{
+    static const char *const forms[] = {"%a, %d %b %Y %T GMT", "%a, %d-%b-%y %T GMT", "%a %b %d %T %Y"};
+    for (size_t i = 0; i < COUNT_OF(forms); i++) {
+        struct tm date = {0};
+        const char *rest = strptime(text, forms[i], &date);
+        if (rest && !*rest)
+            return timegm(&date);
+    }
+    return 0;
+}
+
 static void read_field(struct http_answer *answer, struct framing *framing, char *line)
 {
     const char *name = strsep(&line, ":");
@@ -38,6 +54,18 @@ static void read_field(struct http_answer *answer, struct framing *framing, char
         answer->keep_alive = false;
     else if (strcasecmp(name, "Retry-After") == 0 && isdigit((unsigned char)*value))
         answer->retry_after_s = (uint32_t)LESSER(strtoul(value, NULL, 10), UINT32_MAX);
+    else if (strcasecmp(name, "Retry-After") == 0)
+        answer->retry_date_s = read_date(value);
+    else if (strcasecmp(name, "Date") == 0)
+        answer->date_s = read_date(value);
+}
+
+/* The wait is measured on the server's own clock, if the answer says what that reads. */
+void http_answer_resolve_wait(struct http_answer *answer, int64_t clock_s)
+{
+    int64_t wait_s = answer->retry_date_s - (answer->date_s ? answer->date_s : clock_s);
+    if (answer->retry_date_s && wait_s > 0 && (answer->date_s || wait_s <= PLAUSIBLE_WAIT_S))
+        answer->retry_after_s = (uint32_t)LESSER(wait_s, UINT32_MAX);
 }
 
 static enum http_progress read_head(struct http_answer *answer, struct framing *framing,

@@ -17,9 +17,9 @@
 
 enum {
     /* The courier's part of the library pool, for an acknowledgement or a name lookup, and the lookup's
-     * stack. */
+     * stacks. */
     PLAIN_BYTES = 40 * 1024,
-    /* The lookup's stack, and the supervisor's part of the pool, where it checks a key. */
+    /* The lookup's stacks, and the supervisor's part of the pool, where it checks a key. */
     HANDSHAKE_BYTES = 28 * 1024,
 };
 

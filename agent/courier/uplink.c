@@ -61,7 +61,8 @@ static void write_head(struct uplink *uplink, size_t body_size)
     const char *token = uplink->route->token;
     uplink->head_size = (size_t)snprintf(
         uplink->head, HEAD_BYTES,
-        "POST %s/v1/batches HTTP/1.1\r\nHost: %s\r\nContent-Length: %zu\r\n%s%s%s"
+        "POST %s/v1/batches HTTP/1.1\r\nHost: %s\r\n" USER_AGENT_FIELD
+        "Content-Type: application/octet-stream\r\nContent-Length: %zu\r\n%s%s%s"
         "Perfmote-Clock: %s %" PRId64 " %" PRId64 "\r\n\r\n",
         url->prefix, url->authority, body_size, *token ? "Authorization: Bearer " : "", token,
         *token ? "\r\n" : "", uplink->boot_id, clock_ns(CLOCK_BOOTTIME), clock_ns(CLOCK_REALTIME));
@@ -191,7 +192,10 @@ static int attempt(struct uplink *uplink, const uint8_t *batch, size_t size, str
     else
         uplink->deadline_ns = uplink->connection.deadline_ns;
     uplink->wire_bytes = uplink->connection.wire_bytes;
-    return result == 0 && answer->status / 100 != 2 ? screen_refusal(uplink, answer, error) : result;
+    if (result < 0 || answer->status / 100 == 2)
+        return result;
+    http_answer_resolve_wait(answer, clock_ns(CLOCK_REALTIME) / NS_PER_S);
+    return screen_refusal(uplink, answer, error);
 }
 
 enum uplink_progress uplink_post(struct uplink *uplink, const uint8_t *batch, size_t size,

@@ -34,6 +34,7 @@ def middlebox(lab):
                 return
             act = server.script.pop(0) if server.script else server.habit
             server.requests.append((time.monotonic(), body))
+            server.last_headers = self.headers
             act = act(body) if callable(act) else act
             if act in (None, "lose the answer"):
                 answer = wire.post(collector, body, headers={"Perfmote-Clock": self.headers["Perfmote-Clock"]})
@@ -44,10 +45,12 @@ def middlebox(lab):
             if act in ("lose the answer", "reset"):
                 self.close_connection = True
                 return
-            status, content = act or answer
-            self.send_response(status)
+            status, content, *fields = act or answer
+            self.send_response_only(status)
+            for field in fields:
+                self.send_header(*field)
             self.send_header("Transfer-Encoding", "chunked")
-            if status == 429:
+            if status == 429 and not fields:
                 self.send_header("Retry-After", "2")
             self.end_headers()
             self.wfile.write(b"%x\r\n%s\r\n0\r\n\r\n" % (len(content), content))

@@ -1,13 +1,18 @@
 """The way to the collector: proxies, name servers, interfaces and packet marks."""
 
 import json
+import socket
+import time
+from email.utils import formatdate
 
 import pytest
 from certificates import Authority
 from harness import AGENT, eventually, run
+from outages import middlebox  # noqa: F401
 from peers import ConfiguredAgent, Network, Nginx, Tinyproxy, delivers, has_ipv6, reload, trouble_of
 
-# Answers every A or AAAA query with the addresses in a file, and says nothing while that is empty.
+# Answers every A or AAAA query with the addresses in a file, and says nothing while that is empty. A word there such
+# as AAAA=refused is what it does to queries of that type instead.
 NAME_SERVER = r"""
 import socket, struct, sys
 server = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
@@ -15,13 +20,16 @@ server.bind((sys.argv[1], 53))
 print("up")
 while True:
     query, client = server.recvfrom(512)
-    addresses = open(sys.argv[2]).read().split()
+    words = open(sys.argv[2]).read().split()
+    addresses = [word for word in words if "=" not in word]
     print("asked")
     family = socket.AF_INET6 if query[-4:-2] == b"\0\x1c" else socket.AF_INET
-    found = [socket.inet_pton(family, text) for text in addresses if (":" in text) == (family == socket.AF_INET6)]
+    fault = dict(word.split("=") for word in words if "=" in word).get("AAAA" if family == socket.AF_INET6 else "A")
+    found = [socket.inet_pton(family, text) for text in addresses if (":" in text) == (family == socket.AF_INET6) and not fault]
     records = b"".join(b"\xc0\x0c" + query[-4:] + struct.pack(">IH", 3600, len(data)) + data for data in found)
-    if addresses:
-        server.sendto(query[:2] + struct.pack(">5H", 0x8180, 1, len(found), 0, 0) + query[12:] + records, client)
+    if words and fault != "ignored":
+        code = {"failed": 2, "denied": 3, "refused": 5}.get(fault, 0)
+        server.sendto(query[:2] + struct.pack(">5H", 0x8180 | code, 1, len(found), 0, 0) + query[12:] + records, client)
 """
 # Once its input closes, prints the interface, the port and the DSCP of the packets that came in.
 SNIFFER = r"""
@@ -93,6 +101,25 @@ def test_a_proxy_that_forbids_the_port_is_named(lab, front):
     assert "the proxy answered 403" in trouble and f"allow CONNECT to port {front.port}" in trouble
 
 
+def test_requests_say_who_sends_them_and_what_they_carry(lab, middlebox):
+    user_agent = "perfmote/" + run(AGENT, "--version").stdout.split()[1]
+    delivers(lab.agent("--collector", middlebox.url, "--interval", "100ms"))
+    assert (middlebox.last_headers["User-Agent"], middlebox.last_headers["Content-Type"]) == (user_agent, "application/octet-stream")
+    with socket.create_server(("127.0.0.1", 0)) as proxy:
+        proxy.settimeout(30)
+        lab.agent("--collector", middlebox.url, "--interval", "100ms", "--proxy", f"127.0.0.1:{proxy.getsockname()[1]}")
+        with proxy.accept()[0] as client:
+            assert f"\r\nUser-Agent: {user_agent}\r\n".encode() in client.recv(4096)
+
+
+@pytest.mark.parametrize("years", [-20, 20])
+def test_a_dated_retry_after_is_measured_on_the_servers_clock(lab, middlebox, years):
+    now = time.time() + years * 365 * 86400
+    middlebox.script.append((503, b"later", ("Retry-After", formatdate(now + 2, usegmt=True)), ("Date", formatdate(now, usegmt=True))))
+    delivers(lab.agent("--collector", middlebox.url, "--interval", "100ms"))
+    assert middlebox.requests[1][0] - middlebox.requests[0][0] >= 2
+
+
 def with_name_server(lab, network, answers, address="127.0.0.1", server=None):
     (lab.folder / "answers").write_text(answers)
     network.resolv_conf.write_text(f"nameserver {address}\noptions timeout:60 attempts:1\n")
@@ -111,6 +138,43 @@ def test_a_name_is_resolved_again_on_reconnect_and_each_address_is_tried(lab):
     first.stop()
     delivers(agent)
     delivers(agent)
+
+
+@pytest.mark.parametrize("fault", ["refused", "ignored", "failed", "denied"])
+@pytest.mark.parametrize("faulty, host", [("AAAA", "127.0.0.2"), ("A", "[::1]")])
+def test_a_name_server_that_answers_only_one_of_a_and_aaaa_is_enough(lab, faulty, host, fault):
+    if faulty == "A" and not has_ipv6():
+        pytest.skip("this machine has no IPv6")
+    box = Network(lab)
+    with_name_server(lab, box, f"{host.strip('[]')} {faulty}={fault}")
+    lab.collector(prefix=box.prefix, host=host, port=7650)
+    agent = lab.agent("--collector", "http://collector.test:7650", "--interval", "100ms", prefix=box.prefix)
+    delivers(agent)
+    assert "cannot deliver" not in agent.log
+
+
+def test_a_collector_that_moves_is_found_while_aaaa_is_still_unanswered(lab):
+    box = Network(lab)
+    with_name_server(lab, box, "127.0.0.2 AAAA=ignored")
+    first = lab.collector("first", prefix=box.prefix, host="127.0.0.2", port=7650)
+    lab.collector("second", prefix=box.prefix, host="127.0.0.3", port=7650)
+    agent = lab.agent("--collector", "http://collector.test:7650", "--interval", "100ms", prefix=box.prefix)
+    delivers(agent)
+    (lab.folder / "answers").write_text("127.0.0.3 AAAA=ignored")
+    first.stop()
+    delivers(agent)
+    delivers(agent)
+
+
+@pytest.mark.parametrize("answers, trouble", [
+    ("127.0.0.2 2001:db8::1", "Connection refused"),
+    ("192.0.2.1 AAAA=denied", "Network unreachable"),
+    ("A=denied AAAA=denied", "cannot resolve collector.test: Name does not resolve"),
+])
+def test_the_most_telling_failure_of_a_names_addresses_is_reported(lab, answers, trouble):
+    box = Network(lab)
+    with_name_server(lab, box, answers)
+    assert trouble in trouble_of(lab.agent("--collector", "http://collector.test:7650", "--interval", "100ms", prefix=box.prefix))
 
 
 def test_a_name_server_that_never_answers_costs_no_batch_and_has_a_deadline(lab):
