@@ -2,7 +2,8 @@
 
 POOL_SOURCE := agent/linux/library_pool.c
 AGENT_SOURCES := $(filter-out agent/cli/main.c $(POOL_SOURCE),$(call sources,agent))
-AGENT_LIBRARIES := -lbpf -lelf -lz -lzstd -lprotobuf-c -lmbedtls -linih
+# Whatever links mbedTLS needs the wrap, which is in agent/courier/certificate.c.
+AGENT_LIBRARIES := -lbpf -lelf -lz -lzstd -lprotobuf-c -lmbedtls -Xlinker --wrap=mbedtls_x509_crt_parse_der -linih
 CODE_PARTS := agent/linux/code_parts.ld
 AGENT_LINK_FLAGS := $(foreach function,malloc calloc realloc free socket,-Wl,--wrap=$(function)) -Wl,-T,$(CODE_PARTS)
 

@@ -84,7 +84,8 @@ static const struct filter_rule spool_rules[] = {
 static const struct filter_rule network_rules[] = {
     ALLOW_WITH(socket, 0, AF_INET), ALLOW_WITH(socket, 0, AF_INET6), ALLOW(connect), ALLOW(setsockopt),
     ALLOW_WITH(ioctl, 1, TIOCOUTQ),
-    /* The name lookup, and its thread. */
+    ALLOW(adjtimex), ALLOW(clock_adjtime), /* without CAP_SYS_TIME, they only tell whether the clock is in step */
+    /* The name lookup, and its threads. */
     ALLOW(bind), ALLOW(getsockname), ALLOW(eventfd2), ALLOW(futex), ALLOW(membarrier),
     ALLOW_MASKED(clone, 0, CLONE_THREAD, CLONE_THREAD),
 };

@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "agent/courier/certificate.h"
 #include "agent/linux/files.h"
 
 /* The chain goes out in one record, with a few bytes for each certificate. */
@@ -20,6 +21,7 @@ struct reading {
     size_t usable;
     size_t unusable;
     bool overflowed;
+    bool saw_unknown_extension;
 };
 
 int credentials_blinding(void *unused, unsigned char *bytes, size_t size)
@@ -70,7 +72,10 @@ static bool take_certificate(void *context, const struct pem_block *block)
         return true;
     mbedtls_x509_crt certificate;
     mbedtls_x509_crt_init(&certificate);
-    if (!block->damaged && mbedtls_x509_crt_parse_der_nocopy(&certificate, block->der, block->size) == 0)
+    int code = block->damaged ? MBEDTLS_ERR_X509_INVALID_FORMAT
+                              : certificate_parse(&certificate, block->der, block->size);
+    reading->saw_unknown_extension |= code == CERTIFICATE_UNKNOWN_EXTENSION;
+    if (code == 0)
         keep(reading, block);
     else
         reading->unusable++;
@@ -123,7 +128,7 @@ static int check_pair(const struct credentials *credentials, const struct creden
                       "--key: %s holds no private key that can be used; give an RSA or ECDSA key, in PEM "
                       "and without a passphrase",
                       key_path);
-    else if (mbedtls_x509_crt_parse_der_nocopy(&leaf, der, size) != 0 ||
+    else if (certificate_parse(&leaf, der, size) != 0 ||
              mbedtls_pk_check_pair(&leaf.pk, &key, credentials_blinding, NULL) != 0)
         result =
             error_set(error, EINVAL, "--key: %s is not the key of the first certificate in %s; give a pair",
@@ -147,6 +152,9 @@ static int load_identity(struct credentials *credentials, const struct credentia
     if (fd < 0)
         return fd;
     close(fd);
+    if (chain.saw_unknown_extension)
+        return error_set(error, EINVAL, "--cert: a certificate in %s has " CERTIFICATE_UNKNOWN_EXTENSION_TEXT,
+                         files->cert);
     if (!chain.usable || chain.unusable)
         return error_set(
             error, EINVAL,
@@ -185,6 +193,9 @@ static int load_authorities(struct credentials *credentials, const char *path, s
         return 0;
     }
     close(fd);
+    if (!reading.usable && reading.saw_unknown_extension)
+        return error_set(error, EINVAL, "--ca: the certificate in %s has " CERTIFICATE_UNKNOWN_EXTENSION_TEXT,
+                         path);
     return reading.usable
                ? 0
                : error_set(error, EINVAL,

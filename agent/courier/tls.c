@@ -10,6 +10,7 @@
 #include <string.h>
 #include <sys/random.h>
 
+#include "agent/courier/certificate.h"
 #include "agent/courier/trust.h"
 #include "common/text.h"
 
@@ -98,6 +99,8 @@ static int translate(const struct tls *tls, int code, struct error *error)
                     meaning_of_alert(tls->session.in_msg[1], tls->chain.version));
     else if (trust_is_out_of_memory(code))
         error_write(error, "TLS ran out of its share of memory. Have the server send a shorter chain");
+    else if (code == CERTIFICATE_UNKNOWN_EXTENSION)
+        error_write(error, "a certificate in its chain has " CERTIFICATE_UNKNOWN_EXTENSION_TEXT);
     else if (flags && flags != UINT32_MAX)
         trust_explain(&tls->trust, flags, error);
     else if (code == MBEDTLS_ERR_SSL_INVALID_RECORD)
@@ -120,7 +123,7 @@ static int present_identity(struct tls *tls, const struct credentials *credentia
         return 0;
     int code = mbedtls_pk_parse_key(&tls->key, der, size, NULL, 0, credentials_blinding, NULL);
     for (range = credentials->chain; code == 0 && (size = credentials_next(credentials, &range, &der));)
-        code = mbedtls_x509_crt_parse_der_nocopy(&tls->chain, der, size);
+        code = certificate_parse(&tls->chain, der, size);
     return code ? code : mbedtls_ssl_conf_own_cert(&tls->config, &tls->chain, &tls->key);
 }
 

@@ -3,7 +3,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/timex.h>
 
+#include "agent/courier/certificate.h"
 #include "common/clock.h"
 #include "common/text.h"
 
@@ -67,16 +69,17 @@ static void consider(struct search *search, const uint8_t *der, size_t size)
         return;
     mbedtls_x509_crt candidate;
     mbedtls_x509_crt_init(&candidate);
-    int code = mbedtls_x509_crt_parse_der_nocopy(&candidate, der, size);
+    int code = certificate_parse(&candidate, der, size);
     if (code == 0 && same_bytes(&candidate.subject_raw, issuer)) {
         bool expired = date_of(&candidate.valid_to) < search->trust->now;
         search->saw_expired |= expired;
         if (same_bytes(&candidate.raw, &search->child->raw))
             search->trust->pinned = search->child;
         if (expired == search->wants_expired &&
-            (code = mbedtls_x509_crt_parse_der(search->found, der, size)) == 0)
+            (code = certificate_parse_copy(search->found, der, size)) == 0)
             search->count++;
     }
+    search->trust->saw_unknown_extension |= code == CERTIFICATE_UNKNOWN_EXTENSION;
     search->out_of_memory |= trust_is_out_of_memory(code);
     mbedtls_x509_crt_free(&candidate);
 }
@@ -120,15 +123,42 @@ static int find_authorities(void *trust, const mbedtls_x509_crt *child, mbedtls_
     return !search.count && search.out_of_memory ? MBEDTLS_ERR_X509_ALLOC_FAILED : 0;
 }
 
+/* A clock that was set at boot to the newest file's date, or that stood still while the box was off, can be
+ * months behind and look right. Only a time daemon can vouch for it. */
+static bool clock_is_right(const struct trust *trust)
+{
+    int state = trust->clock_unset ? TIME_ERROR : adjtimex(&(struct timex){0});
+    return state >= 0 && state != TIME_ERROR;
+}
+
+/* The library goes from the root down, and keeps the whole chain until it has done. */
+static bool obeys_authorities(struct trust *trust, const mbedtls_x509_crt *certificate, int depth)
+{
+    /* An authority's certificate for a new key of its own is exempt, as is one that is trusted for itself. */
+    bool exempt = depth ? same_bytes(&certificate->issuer_raw, &certificate->subject_raw)
+                        : certificate == trust->pinned;
+    const char *host = depth ? NULL : trust->route->collector.host;
+    bool obeys = true;
+    for (size_t i = 0; i < trust->authority_count && obeys && !exempt; i++)
+        obeys = name_constraints_allow(trust->authorities[i], certificate, host, &trust->breach);
+    if (!depth)
+        trust->authority_count = 0;
+    else if (trust->authority_count < COUNT_OF(trust->authorities))
+        trust->authorities[trust->authority_count++] = certificate;
+    return obeys;
+}
+
 static int judge(void *context, mbedtls_x509_crt *certificate, int depth, uint32_t *flags)
 {
     struct trust *trust = context;
     if (depth == 0 && certificate == trust->pinned)
         *flags &= ~(uint32_t)MBEDTLS_X509_BADCERT_NOT_TRUSTED;
+    if (!obeys_authorities(trust, certificate, depth))
+        *flags |= MBEDTLS_X509_BADCERT_OTHER;
     if (trust->now > date_of(&certificate->valid_to)) {
         *flags |= MBEDTLS_X509_BADCERT_EXPIRED;
         trust->offending = date_of(&certificate->valid_to);
-    } else if (!trust->clock_unset && trust->now < date_of(&certificate->valid_from)) {
+    } else if (trust->now < date_of(&certificate->valid_from) && clock_is_right(trust)) {
         *flags |= MBEDTLS_X509_BADCERT_FUTURE;
         trust->offending = date_of(&certificate->valid_from);
     }
@@ -153,7 +183,9 @@ void trust_begin(struct trust *trust, const struct route *route, mbedtls_ssl_con
 void trust_explain(const struct trust *trust, uint32_t flags, struct error *error)
 {
     struct date_text date = date_text(trust->offending);
-    if (flags & MBEDTLS_X509_BADCERT_NOT_TRUSTED)
+    if (flags & MBEDTLS_X509_BADCERT_NOT_TRUSTED && trust->saw_unknown_extension)
+        error_write(error, "its authority's certificate has " CERTIFICATE_UNKNOWN_EXTENSION_TEXT);
+    else if (flags & MBEDTLS_X509_BADCERT_NOT_TRUSTED)
         error_write(error,
                     "its certificate is not signed by an authority that this box trusts. Give --ca that "
                     "authority's certificate, and have the server send its intermediates");
@@ -161,6 +193,8 @@ void trust_explain(const struct trust *trust, uint32_t flags, struct error *erro
         error_write(
             error, "its certificate is not for %s. Put a name or address from the certificate in --collector",
             trust->route->collector.host);
+    else if (flags & MBEDTLS_X509_BADCERT_OTHER)
+        name_constraints_explain(&trust->breach, error);
     else if (flags & MBEDTLS_X509_BADCERT_EXPIRED && trust->clock_unset)
         error_write(error,
                     "a certificate in its chain expired on %s, going by the date of %s, as this box's clock "
@@ -170,7 +204,9 @@ void trust_explain(const struct trust *trust, uint32_t flags, struct error *erro
         error_write(error, "a certificate in its chain expired on %s. Renew it, or correct this box's clock",
                     date.text);
     else if (flags & MBEDTLS_X509_BADCERT_FUTURE)
-        error_write(error, "a certificate in its chain is not valid before %s. Correct this box's clock",
+        error_write(error,
+                    "a certificate in its chain is not valid before %s. Correct the clock of whoever issued "
+                    "it, or this box's time server",
                     date.text);
     else
         error_write(

@@ -24,6 +24,9 @@ SECTIONS
         *libbpf.a:relo_core.o(.text .text.*)
         *libbpf.a:usdt.o(.text .text.*)
         tls_text_start = .;
+        *agent/courier/certificate.o(.text .text.*)
+        *agent/courier/name_constraints.o(.text .text.*)
+        *agent/courier/trust.o(.text .text.*)
         *libmbedtls.a:*(.text .text.*)
         parts_text_end = .;
     }

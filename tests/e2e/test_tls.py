@@ -14,6 +14,7 @@ from peers import ConfiguredAgent, Nginx, delivers, has_ipv6, new_device, reload
 from test_budget import plan
 
 TOKEN = "s3cret-0123456789abcdefghij"
+UNKNOWN_EXTENSION = "1.3.6.1.4.1.32473.1=critical,DER:0500"
 
 
 @pytest.fixture(scope="module")
@@ -85,9 +86,9 @@ def signed_by_a_leaf(root):
     ("127.0.0.1", lambda root: root.issue("localhost", "127.0.0.2"), "not for 127.0.0.1"),
     ("localhost", lambda root: root.issue("localhost", days=(-9, -2)), "expired on 20"),
     ("localhost", lambda root: Authority(root.folder, "Old", root, days=(-9, -2)).issue("localhost"), "expired on 20"),
-    ("localhost", lambda root: root.issue("localhost", days=(2, 9)), "not valid before 20"),
+    ("localhost", lambda root: Authority(root.folder, "Odd", root, UNKNOWN_EXTENSION).issue("localhost"), "a critical extension"),
     ("localhost", lambda root: make(root.folder, "localhost", root.own, "extendedKeyUsage=clientAuth"), "not meant for a server"),
-], ids="other-root same-name self-signed leaf-as-issuer name address expired expired-issuer early client-only".split())
+], ids="other-root same-name self-signed leaf-as-issuer name address expired expired-issuer extension client-only".split())
 def test_a_certificate_that_fails_gets_nothing_and_the_agent_says_why(lab, collector, root, host, issue, reason):
     nginx = Nginx(lab, collector, issue(root))
     agent = start(lab, f"https://{host}:{nginx.port}", "--ca", root.cert)
@@ -232,6 +233,7 @@ def test_credentials_that_cannot_work_stop_the_start_and_are_not_quoted(lab, roo
         (("--cert", own.cert), "holds no private key"),
         (("--key", own.key), "--key needs --cert"),
         (("--ca", own.key), "holds no certificate"),
+        (("--ca", Authority(lab.folder, "Odd", None, UNKNOWN_EXTENSION).cert), "a critical extension that the agent does not know"),
         (("--ca", "."), "it is not a file"),
         (("--token-file", "missing"), "cannot read missing"),
         (("--token-file", "two"), "two:2: this line holds a second token"),

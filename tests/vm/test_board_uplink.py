@@ -1,4 +1,4 @@
-"""TLS and confinement on ARM64, from a box that has just booted with no entropy and a clock at 1970."""
+"""TLS and confinement on ARM64, from a box that has just booted with no entropy and a clock at 1970, or at its newest file's date."""
 
 import time
 from types import SimpleNamespace
@@ -24,6 +24,25 @@ done
 kill -HUP $agent_pid
 until grep -q reloaded /tmp/agent.log; do sleep 0.1; done
 
+# The newest file is from before the collector's certificate was renewed, and the clock is set by it.
+reconnect() {{
+    kill -HUP $agent_pid
+    until [ $(grep -c reloaded /tmp/agent.log) = $1 ]; do sleep 0.1; done
+}}
+delivered() {{ perfmote status | grep ^samples_delivered; }}
+touch -d @$(cat /etc/earlier) /etc/ca
+date -s @$(cat /etc/earlier) >/dev/null
+reconnect 2
+for batch in 1 2; do
+    before=$(delivered)
+    while [ "$(delivered)" = "$before" ] && ! grep -q 'not valid before' /tmp/agent.log; do sleep 0.1; done
+done
+echo refused early: $(grep -c 'not valid before' /tmp/agent.log)
+
+clock_in_step
+reconnect 3
+until grep -q 'not valid before' /tmp/agent.log; do sleep 0.1; done
+
 touch -d @$(cat /etc/later) /etc/ca
 kill -HUP $agent_pid
 until grep -q 'expired on' /tmp/agent.log; do sleep 0.1; done
@@ -40,7 +59,7 @@ def boot(rack, shared_lab):
     nginx = Nginx(shared_lab, rack.collector, root.issue("collector", days=(2, 30)),
                   settings=f"ssl_client_certificate {root.cert}; ssl_verify_client on;")
     files = {"/etc/ca": root.cert, "/etc/cert": own.cert, "/etc/key": own.key, "/etc/later": str(int(time.time()) + 60 * 86400),
-             "/bin/test_filters": ROOT / "build/aarch64/unit/test_filters"}
+             "/etc/earlier": str(int(time.time()) - 90 * 86400), "/bin/test_filters": ROOT / "build/aarch64/unit/test_filters"}
     behind_nginx = Rack(SimpleNamespace(port=nginx.port, flags=rack.collector.flags))
     behind_nginx.boots = 1000  # a device name that no other board has
     return behind_nginx.boot(SCRIPT, kernel="aarch64-5.10", files=files)
@@ -51,11 +70,16 @@ def test_a_clock_that_was_never_set_connects_and_still_notices_expiry(boot):
     assert "going by the date of /etc/ca" in boot.log
 
 
+def test_a_renewed_certificate_is_too_early_only_once_a_time_daemon_vouches_for_the_clock(boot):
+    assert "refused early: 0" in boot.output
+    assert "is not valid before 20" in boot.log
+
+
 def test_it_keeps_within_2m(boot):
     assert 0 < boot.health()["memory_peak_bytes"] <= 2 << 20
 
 
 def test_both_children_are_confined_and_the_filters_refuse(boot):
-    sampler, courier, filter_tests = boot.output.splitlines()
+    sampler, courier, _, filter_tests = boot.output.splitlines()
     assert sampler.split()[::2] == ["0", "2"] and courier.split() == ["65534", "0" * 16, "2"]
     assert filter_tests == "2"
