@@ -7,6 +7,7 @@
 #define HOLD_MAX_NS (600 * NS_PER_S)
 
 static const struct code unknown = {.name = "[unknown]", .kind = WIRE_MODULE(PLACEHOLDER)};
+static const struct code truncated = {.name = "[truncated]", .kind = WIRE_MODULE(PLACEHOLDER)};
 static const struct code jit = {.name = "[jit]", .kind = WIRE_MODULE(PLACEHOLDER)};
 
 void attributor_init(struct attributor *attributor, struct arena *arena, struct attributor_capacity capacity,
@@ -213,5 +214,7 @@ void attributor_explain(struct attributor *attributor, const struct record *reco
         attributor->unattributed +=
             !thread->named || (process && record->sample.user.count && !process->known);
     }
+    if (record->sample.cookie && sample->user.count < RECORD_FRAMES_MAX) /* its deferred chain never came */
+        sample->user.at[sample->user.count++] = (struct frame){&truncated, 0};
     sample->cgroup = cgroups_path(&attributor->cgroups, record, thread);
 }

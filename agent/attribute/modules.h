@@ -39,7 +39,7 @@ enum {
 
 /* For a capture, whose records give the build ids. It hears of each module's first sample. */
 struct module_watcher {
-    void (*sampled)(void *context, const struct module *module);
+    void (*sampled)(void *context, struct module *module);   /* it may give the module an id */
     int (*open)(void *context, const struct module *module); /* a copy of its file, or -1 */
     void *context;
 };

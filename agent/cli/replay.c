@@ -43,8 +43,8 @@ static int set_patience(void *field, const char *value, struct error *error)
 }
 
 static const struct flag replay_flags[] = {
-    {"symfs", "DIR", "Look for the capture's files below this folder (/)", set_root,
-     offsetof(struct job, request.root), false},
+    {"symfs", "DIR", "Look for the capture's files below this folder, and trust those without a build id",
+     set_root, offsetof(struct job, request.root), false},
     {"timeout", "TIME", "Give up when no batch can be delivered for this long (30s)", set_patience,
      offsetof(struct job, patience_ns), false},
     {0},

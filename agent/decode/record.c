@@ -1,5 +1,9 @@
 #include "agent/decode/record.h"
 
+/* PERF_CONTEXT_USER_DEFERRED and PERF_RECORD_CALLCHAIN_DEFERRED, which headers before Linux 6.19 lack. */
+#define CONTEXT_USER_DEFERRED ((uint64_t)-640)
+#define TYPE_CALLCHAIN_DEFERRED 22
+
 /* It walks `fields`, which is a constant, so that the loop unrolls into a few shifts. */
 static inline size_t words_for(uint64_t sample_type, uint64_t fields)
 {
@@ -36,6 +40,10 @@ static void decode_chain(struct sample_record *sample, struct cursor *cursor)
                                                          : NULL;
             if (part)
                 *part = (struct call_chain){.words = cursor->at};
+            if (word == CONTEXT_USER_DEFERRED && count == 2) { /* it and its cookie end the chain */
+                sample->cookie = cursor_u64(cursor);
+                return;
+            }
         } else if (part && part->count < RECORD_FRAMES_MAX) {
             part->count++;
         }
@@ -242,6 +250,13 @@ static enum record_kind decode_sideband(struct record *record, const struct reco
         return RECORD_LOST;
     case PERF_RECORD_THROTTLE:
         return RECORD_THROTTLE;
+    case TYPE_CALLCHAIN_DEFERRED: {
+        record->deferred.cookie = cursor_u64(cursor);
+        uint64_t count = cursor_u64(cursor);
+        record->deferred.user = (struct call_chain){take_array(cursor, count, sizeof(uint64_t)),
+                                                    LESSER(count, RECORD_FRAMES_MAX)};
+        return RECORD_DEFERRED_CHAIN;
+    }
     default:
         return RECORD_UNUSED;
     }
@@ -278,7 +293,7 @@ void record_decode(struct record *record, const struct record_layout *layout, co
         decode_sample(record, layout, header.misc, &cursor);
     else
         record->kind = decode_sideband(record, layout, header, &cursor);
-    if (record->kind == RECORD_KSYMBOL || record->kind == RECORD_BPF)
+    if (record->kind == RECORD_KSYMBOL || record->kind == RECORD_BPF || record->kind == RECORD_DEFERRED_CHAIN)
         decode_actor(record, layout, header, bytes, size);
     if (cursor.failed || (time.failed && record->kind != RECORD_UNUSED))
         record->kind = RECORD_MALFORMED;

@@ -41,6 +41,7 @@ enum record_kind {
     RECORD_CGROUP,
     RECORD_LOST,
     RECORD_THROTTLE,
+    RECORD_DEFERRED_CHAIN,
     RECORD_GAP, /* not the kernel's: sideband may be missing from here on */
 };
 
@@ -70,6 +71,7 @@ struct user_state {
 struct sample_record {
     uint64_t period;
     uint64_t cgroup_id; /* 0 if the kernel does not give it */
+    uint64_t cookie;    /* unless it is 0, the user chain is missing, and a record with this cookie has it */
     uint64_t reads[SAMPLE_READS_MAX];
     struct call_chain kernel;
     struct call_chain user;
@@ -133,6 +135,10 @@ struct record {
             uint64_t id;
             const char *path;
         } cgroup;
+        struct {
+            uint64_t cookie;
+            struct call_chain user;
+        } deferred;
     };
 };
 

@@ -8,6 +8,13 @@
 
 #define KNOWN_READ_FORMATS ((PERF_FORMAT_LOST << 1) - 1)
 
+/* attr.defer_callchain, which headers before Linux 6.19 lack. The flags are the word after read_format. */
+static bool defers_chains(const struct perf_event_attr *attr)
+{
+    size_t flags_offset = offsetof(struct perf_event_attr, read_format) + sizeof(attr->read_format);
+    return record_word((const uint8_t *)attr, sizeof(*attr), flags_offset) >> 38 & 1;
+}
+
 /* As perf names an event for which a capture has no name. */
 static void spell(char *name, size_t capacity, const struct perf_event_attr *attr)
 {
@@ -69,6 +76,7 @@ int event_list_add(struct event_list *events, struct section *section, uint64_t 
     };
     spell(event->name, sizeof(event->name), &attr);
     events->sample_types |= attr.sample_type;
+    events->defers_chains |= defers_chains(&attr);
     return 0;
 }
 

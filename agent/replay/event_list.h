@@ -36,6 +36,7 @@ struct event_list {
     uint32_t trailer_id_bytes; /* from another record's end */
     uint64_t sample_types;     /* of all events together */
     uint32_t branch_slots;     /* the most that a group logs */
+    bool defers_chains;        /* user call chains may come in records of their own */
     bool counters_unread;      /* some are logged, and their width is not known */
 };
 

@@ -9,7 +9,10 @@
 #define LOST_MAX (UINT64_C(1) << 44)
 
 enum {
-    LOST_BY_FILTER = 1 << 15 /* in a record's misc: `perf record --filter` left the samples out on purpose */
+    LOST_BY_FILTER = 1 << 15, /* in a record's misc: `perf record --filter` left the samples out on purpose */
+    /* For each step of the scale. */
+    COUNTED_THREADS = 512,
+    WAITING_BYTES = 32 * 1024,
 };
 
 struct reading {
@@ -17,8 +20,27 @@ struct reading {
     uint64_t value;
 };
 
+/* The memo knows a sample by its task and its call chain alone. */
+static void pass_on(void *context, const struct record *record)
+{
+    struct feed *feed = context;
+    const struct sample_record *sample = &record->sample;
+    if (sample->cookie || sample->branches.count || sample->state.registers)
+        pipeline_take(feed->pipeline, record);
+    else
+        sample_memo_take(feed->memo, feed->pipeline, record);
+}
+
+static void pass_on_or_hold(struct feed *feed, const struct record *record)
+{
+    if (record->sample.cookie)
+        deferred_take_sample(&feed->deferred, record);
+    else
+        pass_on(feed, record);
+}
+
 void feed_init(struct feed *feed, struct arena *arena, const struct perf_file *file,
-               struct pipeline *pipeline, int64_t interval_ns, uint32_t threads)
+               struct pipeline *pipeline, int64_t interval_ns, uint32_t scale)
 {
     *feed =
         (struct feed){.file = file, .pipeline = pipeline, .clock = file->clock, .interval_ns = interval_ns};
@@ -28,8 +50,11 @@ void feed_init(struct feed *feed, struct arena *arena, const struct perf_file *f
     for (const struct captured_event *event = file->events.at; event < file->events.at + file->events.count;
          event++)
         if (event->layout.sample_type & PERF_SAMPLE_READ)
-            readings = GREATER(readings, file->events.id_count + 1) + (event->inherited ? threads : 0);
+            readings = GREATER(readings, file->events.id_count + 1) +
+                       (event->inherited ? COUNTED_THREADS * scale : 0);
     lru_init(&feed->readings, arena, readings, sizeof(struct reading));
+    deferred_init(&feed->deferred, arena, file->events.defers_chains ? WAITING_BYTES * scale : 4 * KIB,
+                  (struct deferred_sink){pass_on, feed});
 }
 
 /* Time never goes back. An interval without a record has no batch. */
@@ -57,8 +82,10 @@ static void take_lbr_chain(struct feed *feed, struct sample_record *sample)
             sample->user.count ? call_chain_at(sample->user, 0) : branch_stack_at(&sample->branches, 0).to;
     for (size_t i = 0; i < sample->branches.count && count < RECORD_FRAMES_MAX; i++)
         feed->chain[count++] = branch_stack_at(&sample->branches, i).from + 1; /* as a return address */
-    if (count)
+    if (count) {
         sample->user = (struct call_chain){(const uint8_t *)feed->chain, count};
+        sample->cookie = 0;
+    }
     sample->branches.count = 0;
 }
 
@@ -79,6 +106,7 @@ static void trust_leaf(struct feed *feed, struct sample_record *sample, uint64_t
     if (!in_kernel && sample->mode != PERF_RECORD_MISC_USER) {
         feed->chain[0] = 0;
         sample->state.registers = NULL;
+        sample->cookie = 0;
         *part = (struct call_chain){(const uint8_t *)feed->chain, 1};
     } else if (memcmp(part->words, sample->leaf, sizeof(uint64_t)) != 0) {
         part->words = memcpy(spare, part->words, part->count * sizeof(*spare));
@@ -110,7 +138,7 @@ static void take_group(struct feed *feed, struct record *record, const struct ca
         if (!record->sample.period)
             continue;
         record->event = (uint16_t)(event - feed->file->events.at);
-        pipeline_take(feed->pipeline, record);
+        pass_on_or_hold(feed, record);
         record->sample.branches.count = 0;
     }
 }
@@ -125,13 +153,14 @@ static void take_sample(struct feed *feed, struct record *record, const struct c
     record->event = (uint16_t)(event - feed->file->events.at);
     if (event->layout.branches.sample_type & PERF_SAMPLE_BRANCH_CALL_STACK)
         take_lbr_chain(feed, &record->sample);
+    /* A chain is of no use without its thread, and is not needed beside a copy of the stack. */
+    if (!(type & PERF_SAMPLE_TID) || record->sample.state.registers)
+        record->sample.cookie = 0;
     trust_leaf(feed, &record->sample, leaf_chain);
     if (record->sample.values.id_offset)
         take_group(feed, record, event);
-    else if (type & (PERF_SAMPLE_BRANCH_STACK | PERF_SAMPLE_STACK_USER))
-        pipeline_take(feed->pipeline, record);
     else
-        sample_memo_take(feed->memo, feed->pipeline, record);
+        pass_on_or_hold(feed, record);
 }
 
 /* perf 6.1 and later end a capture with each event's total of what its rings lost, in a record without a
@@ -159,6 +188,9 @@ static void take_sideband(struct feed *feed, struct record *record)
     struct build_id id;
     struct pipeline *pipeline = feed->pipeline;
     record->sideband = true;
+    /* Such a thread never returns to the code that it left, and its name and mappings are about to go. */
+    if (record->kind == RECORD_EXEC || record->kind == RECORD_EXIT)
+        deferred_end_wait(&feed->deferred, record->tid);
     if (record->kind == RECORD_BPF && !record->bpf.unloaded)
         captured_programs_load(&feed->programs, record->bpf.id, &pipeline->attributor.kernel,
                                &pipeline->encoder.sealer, feed->written);
@@ -196,6 +228,8 @@ void feed_take(struct feed *feed, const struct captured_event *event, struct per
     record.time_ns = timed || record.kind == RECORD_SAMPLE ? (uint64_t)feed->clock.now_ns : 0;
     if (record.kind == RECORD_SAMPLE)
         take_sample(feed, &record, event);
+    else if (record.kind == RECORD_DEFERRED_CHAIN)
+        deferred_take_chain(&feed->deferred, &record);
     else if (record.kind == RECORD_LOST)
         count_lost(feed, &record, event, header);
     else if (record.kind == RECORD_THROTTLE)
@@ -206,6 +240,7 @@ void feed_take(struct feed *feed, const struct captured_event *event, struct per
 
 void feed_finish(struct feed *feed)
 {
+    deferred_finish(&feed->deferred);
     pipeline_seal(feed->pipeline, feed->clock.now_ns);
     pipeline_close(feed->pipeline, feed->clock.now_ns);
 }

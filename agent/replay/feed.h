@@ -2,6 +2,7 @@
  * had them. It seals by the capture's clock. */
 #pragma once
 
+#include "agent/replay/deferred.h"
 #include "agent/replay/programs.h"
 #include "agent/replay/sample_memo.h"
 
@@ -19,6 +20,7 @@ struct feed {
     int64_t seal_ns;     /* 0 until a record has had a time */
     struct lru readings; /* each counter's last value, where samples read counters */
     struct remembered_sample *memo;
+    struct deferred deferred;
     bool overflowed;
     uint64_t ring_lost;
     uint64_t ring_lost_at_end;
@@ -27,9 +29,9 @@ struct feed {
     uint64_t chain[RECORD_FRAMES_MAX];
 };
 
-/* `threads` is how many can be told apart where each has counters of its own. */
+/* `scale` multiplies the room for threads that have counters of their own, and for samples that wait. */
 void feed_init(struct feed *feed, struct arena *arena, const struct perf_file *file,
-               struct pipeline *pipeline, int64_t interval_ns, uint32_t threads);
+               struct pipeline *pipeline, int64_t interval_ns, uint32_t scale);
 
 /* An order_sink's `take`. */
 void feed_take(struct feed *feed, const struct captured_event *event, struct perf_event_header header,

@@ -39,15 +39,34 @@ static void weigh(struct copy *best, const struct build_id *id, int fd)
 }
 
 /* The path is the capture's word, so nothing but a plain file is opened. */
-static void consider(struct copy *best, const struct build_id *id, const char *folder, const char *rest)
+static int open_below(const char *folder, const char *rest)
 {
     char path[PATH_MAX];
     struct stat status;
-    if (snprintf(path, sizeof(path), "%s%s", folder, rest) >= (int)sizeof(path) ||
-        text_after(path, "/proc/") || text_after(path, "/sys/") || stat(path, &status) < 0 ||
-        !S_ISREG(status.st_mode) || !status.st_size)
-        return;
-    weigh(best, id, open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
+    if (snprintf(path, sizeof(path), "%s%s", folder, rest) >= (int)sizeof(path))
+        return -1;
+    const char *unslashed = path + strspn(path, "/");
+    bool is_kernels = *path == '/' && (text_after(unslashed, "proc/") || text_after(unslashed, "sys/"));
+    if (is_kernels || stat(path, &status) < 0 || !S_ISREG(status.st_mode) || !status.st_size)
+        return -1;
+    return open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+}
+
+/* From here on the module is that file, as if the capture had said so. No kernel writes a path with `..`, and
+ * one that has it could lead out of the root. */
+static void identify_on_trust(struct local_names *names, struct module *module)
+{
+    const char *path = module->key.path;
+    int fd =
+        names->root[0] && module->key.inode && !strstr(path, "/../") ? open_below(names->root, path) : -1;
+    struct elf_file elf;
+    if (fd >= 0 && elf_file_read(&elf, fd)) {
+        module->code.id = elf.id;
+        elf_file_code_offsets(&elf, module->code.code_offsets);
+        if (!names->unverified++)
+            text_copy(names->first_unverified, sizeof(names->first_unverified), path);
+    }
+    file_close(&fd);
 }
 
 /* At its own path, or in the cache in which perf keeps what it has sampled. */
@@ -56,7 +75,7 @@ static struct copy find_copy(const struct local_names *names, const struct modul
     const struct build_id *id = &module->code.id;
     struct copy best = {.fd = -1};
     if (module->key.inode)
-        consider(&best, id, names->root, module->key.path);
+        weigh(&best, id, open_below(names->root, module->key.path));
     else
         weigh(&best, id, elf_file_open_vdso());
     const char *home = getenv("HOME");
@@ -66,7 +85,7 @@ static struct copy find_copy(const struct local_names *names, const struct modul
     snprintf(cached, sizeof(cached), "/.debug/.build-id/%.2s/%s/%s", hex, hex + 2,
              module->key.inode ? "elf" : "vdso");
     if (home && best.elf.source != WIRE_SOURCE(SYMTAB))
-        consider(&best, id, home, cached);
+        weigh(&best, id, open_below(home, cached));
     return best;
 }
 
@@ -75,11 +94,13 @@ int local_names_open(void *names, const struct module *module)
     return find_copy(names, module).fd;
 }
 
-void local_names_send(void *context, const struct module *module)
+void local_names_send(void *context, struct module *module)
 {
     struct local_names *names = context;
     const struct build_id *id = &module->code.id;
     names->sampled++;
+    if (!id->size)
+        identify_on_trust(names, module);
     names->without_id += !id->size;
     struct copy copy = id->size ? find_copy(names, module) : (struct copy){.fd = -1};
     if (!copy.elf.source) {

@@ -1,4 +1,5 @@
-/* Sends the symbol table of each sampled file that this machine has a copy of: one with the same build id. */
+/* Sends the symbol table of each sampled file that this machine has a copy of: one with the same build id.
+ * Where the capture has no id, a file below a root that the user named is taken on trust. */
 #pragma once
 
 #include "agent/names/written_tables.h"
@@ -10,13 +11,15 @@ struct local_names {
     uint32_t sampled;
     uint32_t without_id;
     uint32_t found;
+    uint32_t unverified;
+    char first_unverified[128];
 };
 
 void local_names_init(struct local_names *names, struct arena *arena, struct attributor *attributor,
                       struct sealer *sealer, const char *root);
 
 /* A module_watcher's `sampled`. */
-void local_names_send(void *context, const struct module *module);
+void local_names_send(void *context, struct module *module);
 
 /* And its `open`. */
 int local_names_open(void *names, const struct module *module);

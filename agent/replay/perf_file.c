@@ -43,9 +43,12 @@ uint64_t perf_file_record_bytes(struct perf_event_header header, const uint8_t *
 {
     struct cursor cursor = cursor_over(bytes, header.size);
     cursor_take(&cursor, sizeof(header));
-    uint64_t extra = header.type == TOOL_TRACING_DATA ? round_up(cursor_u32(&cursor), sizeof(uint64_t))
-                     : header.type == TOOL_AUXTRACE   ? cursor_u64(&cursor)
-                                                      : 0;
+    uint64_t extra = header.type == TOOL_AUXTRACE ? cursor_u64(&cursor) : 0;
+    if (header.type == TOOL_TRACING_DATA) {
+        /* perf puts the data after the record, and older simpleperf inside it. */
+        uint32_t size = cursor_u32(&cursor);
+        extra = size <= cursor.left ? 0 : round_up(size, sizeof(uint64_t));
+    }
     return header.size + LESSER(extra, UINT64_MAX >> 2);
 }
 

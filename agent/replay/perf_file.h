@@ -85,7 +85,7 @@ size_t perf_file_bytes(const struct perf_file *file);
 struct section perf_file_section(const struct perf_file *file, struct window *window,
                                  struct file_range range);
 
-/* How much of the file a record takes: two kinds are followed by data that their header does not count. */
+/* How much of the file a record takes: two kinds may be followed by data that their header does not count. */
 uint64_t perf_file_record_bytes(struct perf_event_header header, const uint8_t *bytes);
 
 /* The zstd data in a compressed record, or a cursor that has failed. */

@@ -13,7 +13,8 @@ static void before_seal(void *context, struct books *books, const struct profile
     (void)books;
     (void)profile;
     struct replay *replay = context;
-    limitations_add(&replay->pipeline.encoder.device.limitations, LACKS_TABLE_ROOM, replay->feed.overflowed);
+    limitations_add(&replay->pipeline.encoder.device.limitations, LACKS_TABLE_ROOM,
+                    replay->feed.overflowed || replay->feed.deferred.overflowed);
 }
 
 void replay_init(struct replay *replay, struct arena *arena, const struct replay_request *request)
@@ -38,7 +39,7 @@ void replay_init(struct replay *replay, struct arena *arena, const struct replay
     pipeline_init(pipeline, arena, &capacity,
                   (struct pipeline_hooks){.before_seal = before_seal, .context = replay});
     order_init(&replay->order, arena, request->file, WINDOW_BYTES + 16 * KIB * LESSER(scale, 64));
-    feed_init(&replay->feed, arena, request->file, pipeline, request->settings->interval_ns, 512 * scale);
+    feed_init(&replay->feed, arena, request->file, pipeline, request->settings->interval_ns, scale);
     local_names_init(&replay->names, arena, &pipeline->attributor, &pipeline->encoder.sealer, request->root);
 }
 

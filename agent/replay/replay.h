@@ -1,6 +1,6 @@
 /* Feeds a perf.data file through the pipeline of a live run. Its batches depend on the file and on the flags
  * that they state, and on nothing else: not on this machine, the time, or the size of the budget. Only stack
- * copies are unwound with the files that are here. */
+ * copies are unwound with the files that are here, and files without a build id are those below --symfs. */
 #pragma once
 
 #include "agent/replay/feed.h"

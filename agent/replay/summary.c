@@ -51,8 +51,14 @@ static void log_names(const struct local_names *names)
     uint32_t missing = names->sampled - names->without_id - names->found;
     if (names->without_id)
         log_info("%u of %u sampled files have no build id in the capture, and so no names. With -z or a "
-                 "pipe, perf needs --buildid-mmap to record them",
+                 "pipe, perf needs --buildid-mmap to record them. Without one, a file is taken on trust if "
+                 "it is below --symfs",
                  names->without_id, names->sampled);
+    if (names->unverified)
+        log_warning(
+            "could not verify %u of %u sampled files, such as %s, as the capture has no build ids for them. "
+            "Those below --symfs were used; if they are not the builds that ran, names and stacks are wrong",
+            names->unverified, names->sampled, names->first_unverified);
     if (missing)
         log_info(
             "%u of %u sampled files are not on this machine with their symbols, and are named only if the "
@@ -64,11 +70,18 @@ static void log_limits(struct replay *replay)
 {
     const struct replay_request *request = replay->request;
     const struct event_list *events = &request->file->events;
-    if (limitations_has(replay->pipeline.encoder.device.limitations, LACKS_TABLE_ROOM))
+    if (attributor_overflowed(&replay->pipeline.attributor) || replay->feed.overflowed)
         log_warning(
             "the capture has more processes, mappings or cgroups than fit in %s, so some samples may be "
             "misattributed; give more --memory",
             units_size(request->settings->memory_bytes).text);
+    if (replay->feed.deferred.unjoined)
+        log_info("%" PRIu64
+                 " samples never got their deferred user call chains, and start at [truncated]. %s",
+                 replay->feed.deferred.unjoined,
+                 replay->feed.deferred.overflowed
+                     ? "Too many waited at once; give more --memory"
+                     : "Their threads did not return from the kernel, or the records were lost");
     if (replay->order.late)
         log_warning("%" PRIu64
                     " records were too far out of order, and may be misattributed; `perf inject` sorts them",

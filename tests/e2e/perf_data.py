@@ -11,9 +11,10 @@ USUAL = IDENTIFIER | IP | TID | TIME | CPU | PERIOD
 ANY, ANY_CALL, CALL_STACK, HW_INDEX, COUNTERS = 1 << 3, 1 << 4, 1 << 11, 1 << 17, 1 << 19
 TIME_ENABLED, TIME_RUNNING, READ_ID, GROUP, READ_LOST = 1, 2, 4, 8, 16
 KERNEL, USER, GUEST_KERNEL = 1, 2, 4
-CONTEXT_KERNEL, CONTEXT_USER = 2**64 - 128, 2**64 - 512
+CONTEXT_KERNEL, CONTEXT_USER, CONTEXT_DEFERRED = 2**64 - 128, 2**64 - 512, 2**64 - 640
 MISPREDICTED, PREDICTED = 1, 2
 SAMPLE_ID_ALL = 1 << 18
+DEFERS = 3 << 38  # defer_callchain and defer_output
 
 
 def words(*values):
@@ -94,6 +95,9 @@ class Event:
 
     def lost_samples(self, count, time):
         return self.sideband(13, words(count), time)
+
+    def deferred_chain(self, cookie, chain, pid=10, time=1):
+        return self.sideband(22, words(cookie, len(chain), *chain), time, pid, USER)
 
     def branch_stack(self, branches, with_counters):
         """None is what the kernel writes where the PMU gave no stack at all."""

@@ -159,6 +159,26 @@ def test_names_come_from_a_local_file_only_if_its_build_id_matches(lab):
     assert "heavy" in leaves("cached")
 
 
+@pytest.mark.parametrize("call_graph, build_id", [("fp", True), ("dwarf", True), ("dwarf", False)])
+def test_without_build_ids_the_files_below_symfs_are_taken_on_trust_as_perf_takes_them(lab, call_graph, build_id):
+    program = lab.folder / "unverified"
+    run("objcopy", *["--remove-section=.note.gnu.build-id"] * (not build_id), SPLIT, program)
+    data = record(lab.folder / "perf.data", "-z", "-F", 499, "--call-graph", call_graph, command=(program, 0.3))
+    root = lab.folder / "root"
+    (root / lab.folder.relative_to("/")).mkdir(parents=True)
+    shutil.move(program, root / lab.folder.relative_to("/"))
+
+    unnamed = Replay(data, lab.folder / "unnamed")
+    assert not samples(unnamed.profile(), through("heavy")) and "--symfs" in unnamed.log and "could not verify" not in unnamed.log
+    named = Replay(data, lab.folder / "named", "--symfs", root)
+    assert re.search(f"warning: could not verify 1 of \\d+ sampled files, such as {program},", named.log)
+    leaves = perf("script", "-i", data, "--symfs", root, "-F", "ip,sym", "--hide-call-graph").split()
+    rows = named.profile()
+    for leaf in "heavy", "light":
+        assert samples(rows, lambda row: row["stack"][-1] == leaf) == leaves.count(leaf) > 5
+        assert samples(rows, through("main", "run_round", leaf)) >= 0.9 * leaves.count(leaf)
+
+
 def test_nothing_of_this_machine_explains_a_capture(lab, capture):
     trace = lab.folder / "trace"
     run("strace", "-f", "-o", trace, "-e", "trace=%file,bpf", AGENT, "replay", capture, "--output", lab.folder / "out")

@@ -4,6 +4,7 @@ import gzip
 import os
 import random
 import re
+import shutil
 import struct
 import subprocess
 from collections import Counter
@@ -12,7 +13,7 @@ from pathlib import Path
 
 import perf_data as pd
 import pytest
-from harness import AGENT, SANITIZED, Source, memory_of, run, samples
+from harness import AGENT, SANITIZED, WORKLOADS, Source, memory_of, run, samples
 from perf_data import ROUND, Capture, Event
 from perf_reading import Replay, our_reading, perf_reading
 
@@ -132,6 +133,78 @@ def test_a_branch_stack_in_call_stack_mode_is_a_call_chain(lab):
     ours = replay(lab, Capture([event], [*start(event), event.sample(CODE + 0x104, branches=calls)]))
     assert tally(ours, "stack") == {("app+0x41;app+0x21;app+0x104",): 1}
     assert ours.rows("branches") == []
+
+
+DEFERRING = Event(sample_type=pd.USUAL | pd.CALLCHAIN, flags=pd.SAMPLE_ID_ALL | pd.DEFERS)
+KERNEL_TEXT = DEFERRING.kernel_mmap(TEXT, 1 << 24, "[kernel.kallsyms]_text", TEXT)
+
+
+def in_kernel(cookie, time, pid=10, event=DEFERRING, **options):
+    return event.sample(TEXT + 1, pid, time, mode=pd.KERNEL, chain=(pd.CONTEXT_KERNEL, TEXT + 1, TEXT + 2, pd.CONTEXT_DEFERRED, cookie), **options)
+
+
+@pytest.mark.parametrize("packed", [False, True], ids=["plain", "compressed"])
+def test_deferred_user_chains_join_the_samples_of_their_own_stay_in_the_kernel(lab, packed):
+    event = DEFERRING
+    minute = 60 * 10**9
+    one_cpu = [event.deferred_chain(7, (CODE + 1, CODE + 0x10), time=5), in_kernel(7, 6),
+               event.sample(CODE + 3, time=7, chain=(pd.CONTEXT_DEFERRED, 9)), event.deferred_chain(9, (CODE + 4, CODE + 0x30), time=8)]
+    another = [in_kernel(7, 1), in_kernel(8, 2, pid=26), in_kernel(7, 3), *[event.deferred_chain(8, (CODE + 2, CODE + 0x20), 26, minute)] * 2]
+    records = [KERNEL_TEXT, *start(event), *start(event, 26), *one_cpu, *another]
+    ours = replay(lab, Capture([event], pd.compressed(records, "-1") if packed else records))
+    assert tally(ours, "stack") == {("app+0x10;app+0x1;[kernel]+0x2;[kernel]+0x1",): 3, ("app+0x20;app+0x2;[kernel]+0x2;[kernel]+0x1",): 1,
+                                    ("app+0x30;app+0x3",): 1}
+    assert "skipped" not in ours.log and "never got" not in ours.log
+
+
+def test_a_sample_whose_deferred_chain_never_comes_is_kept_and_marked(lab):
+    event = DEFERRING
+    lost = [in_kernel(1, 1), in_kernel(2, 2), event.deferred_chain(3, (CODE,), time=3)]
+    execs = [in_kernel(4, 4), event.comm(10, "next", 5, execs=True), event.mmap(10, CODE, 4096, "/next", time=6), event.deferred_chain(4, (CODE,), time=7)]
+    exits = [event.sample(CODE + 3, time=8, chain=(pd.CONTEXT_DEFERRED, 5)), event.exit(10, 9), event.fork(10, 11, 10)]
+    ours = replay(lab, Capture([event], [KERNEL_TEXT, *start(event), *start(event, 11), *lost, *execs, *exits, in_kernel(6, 11, pid=11)]))
+    assert tally(ours, "comm", "stack") == {("app", "[truncated];[kernel]+0x2;[kernel]+0x1"): 4, ("next", "[truncated];next+0x3"): 1}
+    assert "5 samples never got their deferred user call chains" in ours.log
+
+
+def test_samples_that_wait_for_their_chains_keep_their_counts_and_their_branches(lab):
+    event = replace(DEFERRING, sample_type=DEFERRING.sample_type | pd.READ | pd.BRANCH_STACK, branch_type=pd.ANY, read_format=pd.READ_ID)
+    made = [in_kernel(pid, time, pid, event, reads=pd.words(count, event.id), branches=[pd.Branch(CODE + pid, CODE)])
+            for time, pid, count in [(1, 10, 100), (2, 11, 130)]]
+    chains = [event.deferred_chain(pid, (CODE + pid,), pid, time) for time, pid in [(3, 11), (4, 10)]]
+    ours = replay(lab, Capture([event], [*start(event), *start(event, 11), *made, *chains]))
+    assert {row["stack"][0]: row["weight"] for row in ours.profile()} == {"app+0xa": 100, "app+0xb": 30}
+    assert {(row["from"], row["count"]) for row in ours.rows("branches")} == {("app+0xa", 1), ("app+0xb", 1)}
+
+
+def test_too_many_samples_that_wait_cost_only_their_user_frames_and_more_memory_mends_that(lab):
+    event = DEFERRING
+    capture = Capture([event], [*start(event), *(in_kernel(1, n) for n in range(1, 4001)), event.deferred_chain(1, (CODE,), time=5000)])
+    tight = replay(lab, capture, "--memory", "3M", program=AGENT)
+    assert samples(tight.profile()) == 4000 and {row["stack"][0] for row in tight.profile()} == {"[truncated]", "app+0x0"}
+    assert "give more --memory" in tight.log and "table_room" in tight.rows("devices")[0]["limitations"]
+    assert {(row["stack"][0], row["samples"]) for row in replay(lab, capture, program=AGENT).profile()} == {("app+0x0", 4000)}
+
+
+@pytest.mark.parametrize("tracing_data", [
+    pd.record(66, struct.pack("<I", 104)) + b"\xff" * 104,
+    pd.record(66, struct.pack("<II", 8, 0)) + b"\xff" * 8,
+    pd.record(66, struct.pack("<I", 100) + b"\xff" * 128),
+], ids=["perf", "perf-padded", "simpleperf"])
+@pytest.mark.parametrize("piped", [False, True], ids=["file", "pipe"])
+def test_tracing_data_is_stepped_over_whether_its_record_counts_it_or_not(lab, tracing_data, piped):
+    event = Event()
+    ours = replay(lab, Capture([event], [tracing_data, *start(event), *[event.sample(CODE)] * 5]), piped=piped)
+    assert tally(ours, "comm", "stack") == {("app", "app+0x0"): 5} and "warning" not in ours.log
+
+
+def test_a_captures_paths_cannot_lead_out_of_symfs(lab):
+    event = Event()
+    (lab.folder / "root").mkdir()
+    for place in "root/inside", "outside":
+        shutil.copy(WORKLOADS / "split", lab.folder / place)
+    records = [made for pid, path in enumerate(["/inside", "/../outside"], 10) for made in (event.mmap(pid, CODE, 4096, path), event.sample(CODE, pid))]
+    assert "could not verify 1 of 2 sampled files, such as /inside" in replay(lab, Capture([event], records), "--symfs", lab.folder / "root").log
 
 
 def test_records_that_cannot_be_used_are_counted(lab):

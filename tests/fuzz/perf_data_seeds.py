@@ -40,6 +40,12 @@ def captures():
     yield pd.Capture([leader, replace(leader, name="b", id=2)], [leader.mmap(10, CODE, 8192, "/opt/app"), *made], [(0, 2)],
                      extra={28: pd.caps(branch_counter_width=2)})
 
+    late = replace(leader, flags=pd.SAMPLE_ID_ALL | pd.DEFERS, sample_type=pd.USUAL | pd.CALLCHAIN | pd.BRANCH_STACK)
+    made = [late.sample(TEXT, 10 + n % 2, n, mode=pd.KERNEL, chain=(pd.CONTEXT_KERNEL, TEXT, pd.CONTEXT_DEFERRED, 7), branches=stack,
+                        with_counters=True) for n in (1, 2, 4)]
+    yield pd.Capture([late], [late.mmap(10, CODE, 8192, "/opt/app"), pd.record(66, struct.pack("<I", 5) + bytes(64)), *made,
+                              late.deferred_chain(7, (CODE, CODE + 8), time=3), late.exit(11, 5)])
+
 
 for number, capture in enumerate(captures()):
     capture.write(Path(sys.argv[1]) / f"file-{number}")

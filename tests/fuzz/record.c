@@ -70,6 +70,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
         require_inside(bounds, text, strlen(text) + 1);
     if (record.kind == RECORD_MAPPING)
         require_inside(bounds, record.mapping.build_id, record.mapping.build_id_size);
+    if (record.kind == RECORD_DEFERRED_CHAIN)
+        require_inside(bounds, record.deferred.user.words, record.deferred.user.count * sizeof(uint64_t));
     if (record.kind == RECORD_SAMPLE)
         check_sample(bounds, &record.sample, &layout);
     return 0;

@@ -14,5 +14,6 @@ for sample_type in pd.USUAL, EVERY_FIELD:
     records = [event.sample(1, chain=chain, reads=pd.words(1, 5, 1), branches=stack, with_counters=True) for stack in (None, [], [pd.Branch(1, 2)])]
     records += [event.comm(1, "a"), event.fork(2, 1, 5), event.mmap(1, 4096, 4096, "/a"), event.kernel_mmap(1, 1, "[k]"), event.cgroup(2, "/a"),
                 event.lost(1, 1), event.sideband(17, bytes(16) + pd.padded("bpf"), 1), event.sideband(18, bytes(16), 1)]
+    records += [event.sample(1, chain=(pd.CONTEXT_DEFERRED, 5), reads=pd.words(1, 5, 1)), event.deferred_chain(5, (1, 2))]
     for number, record in enumerate(records):
         (Path(sys.argv[1]) / f"{sample_type}-{number}").write_bytes(layout + record)
