@@ -2,12 +2,15 @@
 # build is a compiler and a way to link. The 3:1 workload's last call would otherwise become a jump.
 
 UNWIND_FLAGS := $(BASE_FLAGS) -O2 -fomit-frame-pointer -fno-optimize-sibling-calls -pthread
+NO_TABLES := -fno-asynchronous-unwind-tables -fno-unwind-tables
 UNWIND_BUILDS := gcc-pie gcc-static lld-pie lld-static
 unwind_compiler = $(if $(findstring lld,$2),clang --target=$1-linux-gnu -fuse-ld=lld,$(call cross,$1)gcc -fno-ipa-icf \
 	-fno-ipa-cp -fno-ipa-sra)
 unwind_options = $(if $(findstring static,$1),-static,-fpie -pie) \
 	$(if $(findstring signed,$1),-mbranch-protection=pac-ret+leaf) \
-	$(if $(findstring frames,$1),-O0 -fno-omit-frame-pointer -mno-omit-leaf-frame-pointer -fno-asynchronous-unwind-tables -fno-unwind-tables)
+	$(if $(findstring bare,$1),$(NO_TABLES) -g0 -foptimize-sibling-calls) $(if $(findstring small,$1),-Os) \
+	$(if $(findstring debug,$1),$(NO_TABLES) -DWITH_DEBUG_FRAME) \
+	$(if $(findstring frames,$1),-O0 -fno-omit-frame-pointer -mno-omit-leaf-frame-pointer $(NO_TABLES) -g0)
 go_x86_64 := amd64
 go_aarch64 := arm64
 
@@ -26,11 +29,17 @@ build/$1/unwind/split-musl: tests/workloads/split.c tests/workloads/spin.h $(cal
 	$$(call musl_link,$1,$$@.o) -o $$@
 	rm $$@.o
 
+build/$1/unwind/scenes-musl: tests/unwind/scenes.c tests/workloads/spin.h $(call sysroot,$1)/.built
+	mkdir -p $$(@D)
+	$$(call musl_cc,$1) $$(UNWIND_FLAGS) $$(call unwind_options,static-bare-small) -fno-ipa-icf -fno-ipa-cp -fno-ipa-sra -c $$< -o $$@.o
+	$$(call musl_link,$1,$$@.o) -o $$@
+	rm $$@.o
+
 build/$1/unwind/split-go: tests/unwind/split.go
 	GOCACHE=$(abspath $(CACHE))/go GOARCH=$(go_$1) CGO_ENABLED=0 go build -o $$@ $$<
 
 unwind-$1: $(addprefix build/$1/unwind/,$(UNWIND_BUILDS:%=split-%) split-musl split-go split-gcc-frames \
-	scenes-gcc-pie scenes-gcc-static scenes-lld-pie)
+	scenes-gcc-pie scenes-gcc-static scenes-lld-pie scenes-musl scenes-gcc-bare scenes-lld-bare-small scenes-gcc-debug)
 endef
 $(foreach arch,$(ARCHS),$(eval $(call unwind_rules,$(arch))))
 
@@ -38,8 +47,12 @@ build/$(HOST_ARCH)/unwind/split-rust: tests/unwind/split.rs
 	mkdir -p $(@D)
 	/usr/bin/rustc -O $< -o $@
 
-unwind-$(HOST_ARCH): build/$(HOST_ARCH)/unwind/split-rust
-unwind-aarch64: build/aarch64/unwind/scenes-gcc-signed
+build/unwind-oracle: $(patsubst %.c,build/host/obj/%.o,tests/unwind/oracle.c $(call sources,agent/arch) \
+		$(filter-out %/unwinder.c %/row_cache.c,$(call sources,agent/unwind)) $(COMMON_SOURCES))
+	gcc $^ $(COLLECTOR_LIBRARIES) -o $@
+
+unwind-$(HOST_ARCH): build/$(HOST_ARCH)/unwind/split-rust build/unwind-oracle
+unwind-aarch64: build/aarch64/unwind/scenes-gcc-signed build/aarch64/unwind/scenes-bare-signed
 test-programs: $(ARCHS:%=unwind-%)
 
 .PHONY: $(ARCHS:%=unwind-%)

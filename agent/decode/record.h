@@ -59,13 +59,14 @@ struct read_values {
     uint8_t id_offset; /* 0 if they have no ids */
 };
 
-/* What a 64-bit task had in user space. */
+/* What a task had in user space. */
 struct user_state {
     const uint8_t
         *registers; /* a word for each bit of the mask; NULL unless the sample has room for a stack too */
     uint64_t register_mask;
     const uint8_t *stack; /* from the stack pointer up */
     size_t stack_bytes;
+    uint8_t word_bytes; /* a task need not have the kernel's */
 };
 
 struct sample_record {

@@ -2,7 +2,7 @@
 
 #include "agent/unwind/expression.h"
 
-enum instruction {
+enum cfa_instruction {
     CFA_NOP = 0x00,
     CFA_ADVANCE_1 = 0x02,
     CFA_ADVANCE_4 = 0x04,
@@ -33,7 +33,7 @@ enum instruction {
 };
 
 enum {
-    INSTRUCTION_BYTES_MAX = 96,
+    CFA_BYTES_MAX = 96, /* of one instruction */
     REMEMBERED_MAX = 8,
 };
 
@@ -182,8 +182,7 @@ bool cfi_run(struct table_reader *reader, const struct cfi_common *common, struc
 {
     struct run run = {.machine = reader->machine, .common = common, .pc = pc, .row = row};
     while (program.at < program.end) {
-        run.code =
-            table_reader_view(reader, program.at, LESSER(program.end - program.at, INSTRUCTION_BYTES_MAX));
+        run.code = table_reader_view(reader, program.at, LESSER(program.end - program.at, CFA_BYTES_MAX));
         size_t before = run.code.left;
         uint64_t advance = execute(&run) * common->code_factor;
         if (run.code.failed)

@@ -82,8 +82,14 @@ static void read_augmentation(struct cfi_common *common, const char *letters, st
     head->failed |= data.failed;
 }
 
-static bool read_common(struct table_reader *reader, uint64_t offset, struct cfi_common *common)
+static uint32_t common_id(const struct eh_frame *table)
 {
+    return table->is_for_debuggers ? UINT32_MAX : 0;
+}
+
+static bool read_common(const struct pass *pass, uint64_t offset, struct cfi_common *common)
+{
+    struct table_reader *reader = pass->reader;
     *common = (struct cfi_common){.first.cfa = {RULE_VALUE, REGISTER_NONE, 0}};
     struct cursor head = table_reader_view(reader, offset, HEAD_BYTES);
     const uint8_t *start = head.at;
@@ -91,13 +97,15 @@ static bool read_common(struct table_reader *reader, uint64_t offset, struct cfi
     uint32_t id = cursor_u32(&head);
     uint8_t version = cursor_u8(&head);
     const char *letters = cursor_string(&head);
+    if (version == 4) /* the sizes of an address and of a segment selector */
+        head.failed |= cursor_u16(&head) != reader->machine->word_bytes;
     common->code_factor = cursor_leb(&head, false);
     common->data_factor = cursor_leb(&head, true);
     common->return_register = version == 1 ? cursor_u8(&head) : cursor_leb(&head, false);
     read_augmentation(common, letters, &head);
     struct cfi_program program = {offset + (uint64_t)(head.at - start), offset + 4 + length};
     struct unwind_row first = common->first;
-    if (head.failed || id || (version != 1 && version != 3) || length > COMMON_BYTES_MAX ||
+    if (head.failed || id != common_id(pass->table) || !version || version > 4 || length > COMMON_BYTES_MAX ||
         !cfi_run(reader, common, program, 0, &(struct row_span){0, 1}, &first))
         return false;
     /* Hand-written code may keep its return address in another register than the usual one. */
@@ -116,8 +124,7 @@ static const struct cfi_common *common_at(struct pass *pass, uint64_t offset)
         if (table->commons[i].offset == offset)
             return &table->commons[i];
     struct cfi_common *common = &table->commons[table->next_common++ % COUNT_OF(table->commons)];
-    return pass->commons_read++ < COMMONS_READ_MAX && read_common(pass->reader, offset, common) ? common
-                                                                                                : NULL;
+    return pass->commons_read++ < COMMONS_READ_MAX && read_common(pass, offset, common) ? common : NULL;
 }
 
 /* `at` counts from the section's start. Returns 0, -ENOENT at the mark of its end, or -EBADMSG. */
@@ -129,14 +136,14 @@ static int read_entry(struct pass *pass, uint64_t at, struct entry *entry)
     uint32_t length = cursor_u32(&head);
     if (!length && !head.failed)
         return -ENOENT;
-    uint32_t back = cursor_u32(&head);
-    if (head.failed || at >= table->size || length < 4 ||
-        length > LESSER(table->size - at, ENTRY_BYTES_MAX) || back > at + 4)
+    uint32_t id = cursor_u32(&head);
+    if (head.failed || at >= table->size || length < 4 || length > LESSER(table->size - at, ENTRY_BYTES_MAX))
         return -EBADMSG;
     *entry = (struct entry){.program.end = offset + 4 + length};
-    if (!back)
+    if (id == common_id(table))
         return 0;
-    if (!(entry->common = common_at(pass, offset + 4 - back)))
+    uint64_t common = table->is_for_debuggers ? id : at + 4 - id;
+    if (common >= table->size || !(entry->common = common_at(pass, table->offset + common)))
         return -EBADMSG;
 
     head = table_reader_view(pass->reader, offset + 8, LESSER(length - 4, HEAD_BYTES));
@@ -153,6 +160,12 @@ static int read_entry(struct pass *pass, uint64_t at, struct entry *entry)
 static bool covers(struct row_span span, uint64_t address)
 {
     return span.start <= address && address < span.end;
+}
+
+/* A linker leaves the entries of discarded functions in .debug_frame, at address 0. */
+static bool is_kept(const struct entry *entry)
+{
+    return entry->function.start != 0;
 }
 
 static size_t bucket_of(const struct eh_frame *table, uint64_t address)
@@ -172,7 +185,7 @@ void eh_frame_survey(struct eh_frame *table, struct table_reader *reader, struct
     for (uint64_t at = 0;
          at < LESSER(table->size, SURVEY_BYTES_MAX) && !(result = read_entry(&pass, at, &entry));
          at = entry.program.end - table->offset) {
-        if (!covers(code, entry.function.start) || !covers(code, entry.function.end - 1))
+        if (!is_kept(&entry) || !covers(code, entry.function.start) || !covers(code, entry.function.end - 1))
             continue;
         size_t last = bucket_of(table, entry.function.end - 1);
         for (size_t i = bucket_of(table, entry.function.start); i <= last; i++) {
@@ -192,7 +205,7 @@ static int find_in_bucket(struct pass *pass, uint64_t pc, struct entry *entry)
     uint64_t end = LESSER(table->buckets[bucket_of(table, pc)].end, at + BUCKET_BYTES_MAX);
     for (pass->reader->ahead_bytes += end - at; at < end; at = entry->program.end - table->offset) {
         int result = read_entry(pass, at, entry);
-        if (result < 0 || covers(entry->function, pc))
+        if (result < 0 || (is_kept(entry) && covers(entry->function, pc)))
             return result;
     }
     return -ENOENT;
@@ -213,10 +226,7 @@ static int find_in_index(struct pass *pass, uint64_t pc, struct entry *entry)
 /* ARM64 may keep a frame record anywhere in the frame, and describes it from the stack pointer. */
 static bool is_linked(const struct machine *machine, const struct unwind_row *row)
 {
-    struct rule frame = row->followed[FOLLOWED_FRAME];
-    struct rule back = row->followed[FOLLOWED_RETURN];
-    return frame.kind == RULE_SAVED && back.kind == RULE_SAVED && frame.base == REGISTER_CFA &&
-           back.base == REGISTER_CFA && back.offset == frame.offset + 8 &&
+    return row_saves_record(row, machine) &&
            (machine->has_link_register || (row->cfa.base == machine->followed[FOLLOWED_FRAME] &&
                                            row->cfa.kind == RULE_VALUE && row->cfa.offset == 16));
 }

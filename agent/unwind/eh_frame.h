@@ -1,5 +1,5 @@
-/* Finds a function's entry in .eh_frame, and the row for an address in it. What is kept of a file has one
- * size, however large the file is. */
+/* Finds a function's entry in .eh_frame or .debug_frame, and the row for an address in it. What is kept of a
+ * file has one size, however large the file is. */
 #pragma once
 
 #include "agent/unwind/cfi.h"
@@ -19,6 +19,7 @@ struct eh_frame {
     };
     struct cfi_common commons[3]; /* the last that were used */
     uint8_t next_common;
+    bool is_for_debuggers; /* .debug_frame, whose entries refer to a CIE in another way */
     bool damaged;
 };
 

@@ -1,6 +1,6 @@
 #include "agent/unwind/expression.h"
 
-enum operation {
+enum dwarf_operation {
     OP_DEREF = 0x06,
     OP_CONST1U = 0x08,
     OP_CONST8S = 0x0f,

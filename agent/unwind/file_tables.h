@@ -1,21 +1,23 @@
-/* One ELF file's unwind tables: where they lie, and the row for a place in its code. */
+/* One ELF file's sources of rows: where its tables lie, and the row for a place in its code. */
 #pragma once
 
+#include "agent/unwind/code_search.h"
 #include "agent/unwind/eh_frame.h"
 #include "agent/unwind/go_table.h"
-#include "common/elf/elf_file.h"
 
 struct file_tables {
-    struct elf_segment code[4];
-    size_t code_count; /* 0 unless the file is for the reader's machine */
+    struct segments segments; /* none unless the file is for the reader's machine */
+    uint64_t entry;
     struct eh_frame eh_frame;
+    struct eh_frame debug_frame;
     struct go_table go;
-    uint32_t go_pivots[TABLE_PIVOTS];
+};
+
+/* What finding a row needs, whatever the file. */
+struct row_workspace {
+    struct table_reader reader;
+    struct code_search search;
 };
 
 /* The tables must be zeros. */
 void file_tables_locate(struct file_tables *tables, struct table_reader *reader);
-
-/* `offset` is that of an instruction that was interrupted, or of a call's last byte. The row covers it. */
-struct unwind_row file_tables_row(struct file_tables *tables, struct table_reader *reader, uint32_t offset,
-                                  bool interrupted);

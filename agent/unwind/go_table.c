@@ -1,7 +1,6 @@
 #include "agent/unwind/go_table.h"
 
 #define MAGIC_1_18 0xfffffff0
-#define MAGIC_1_20 0xfffffff1
 
 enum {
     HEADER_BYTES = 72,
@@ -11,26 +10,21 @@ enum {
     STEPS_MAX = 4096,
 };
 
-void go_table_read_header(struct go_table *table, struct table_reader *reader, uint64_t offset,
-                          uint64_t text_address)
+void go_table_read_header(struct go_table *table, struct table_reader *reader,
+                          const struct go_location *location)
 {
-    struct cursor header = table_reader_view(reader, offset, HEADER_BYTES);
+    struct cursor header = table_reader_view(reader, location->offset, HEADER_BYTES);
     uint32_t magic = cursor_u32(&header);
     cursor_u16(&header);
-    uint8_t quantum = cursor_u8(&header);
-    uint8_t pointer_bytes = cursor_u8(&header);
-    uint64_t count = cursor_u64(&header);
-    cursor_u64(&header);                        /* source files */
-    uint64_t text = cursor_u64(&header);        /* 0 where the loader fills it in */
-    cursor_take(&header, 3 * sizeof(uint64_t)); /* names, units and files */
-    uint64_t values = cursor_u64(&header);
-    uint64_t functions = cursor_u64(&header);
-    if (!header.failed && (magic == MAGIC_1_18 || magic == MAGIC_1_20) && pointer_bytes == 8 &&
-        count <= UINT32_MAX)
-        *table = (struct go_table){{offset + functions, text ? text : text_address, (uint32_t)count},
-                                   offset + values,
-                                   quantum,
-                                   magic == MAGIC_1_18 ? 37 : 41};
+    table->quantum = cursor_u8(&header);
+    size_t word_bytes = reader->machine->word_bytes;
+    cursor_u8(&header);                   /* which says the same */
+    cursor_take(&header, 6 * word_bytes); /* two counts, a start of the code; names, units and files */
+    table->values_offset = location->offset + cursor_sized(&header, word_bytes, false);
+    table->flags_offset = magic == MAGIC_1_18 ? 37 : 41;
+    if (!header.failed)
+        table->index = (struct sorted_index){location->functions_offset, location->text_address,
+                                             location->function_count};
 }
 
 /* Each step is a change of the value, in zigzag form, and the length of code that has it. */
@@ -55,7 +49,10 @@ static bool find_depth(const struct go_table *table, struct table_reader *reader
 /* On ARM64 the return address lies at the bottom of a frame, and the frame pointer just below that. */
 static void describe_frame(const struct machine *machine, uint64_t depth, struct unwind_row *row)
 {
-    machine_frameless_row(machine, depth, row);
+    int pushed = machine->has_link_register ? 0 : machine->word_bytes;
+    *row = (struct unwind_row){.cfa = rule_make(RULE_VALUE, machine->sp, depth + pushed)};
+    if (pushed)
+        row->followed[FOLLOWED_RETURN] = (struct rule){RULE_SAVED, REGISTER_CFA, -pushed};
     if (!depth)
         return;
     row->flags = ROW_LINKED;
@@ -67,11 +64,11 @@ static void describe_frame(const struct machine *machine, uint64_t depth, struct
     }
 }
 
-bool go_table_find(const struct go_table *table, struct table_reader *reader, uint32_t pivots[TABLE_PIVOTS],
-                   uint64_t pc, struct unwind_row *row, struct row_span *span)
+bool go_table_find(struct go_table *table, struct table_reader *reader, uint64_t pc, struct unwind_row *row,
+                   struct row_span *span)
 {
     int32_t found;
-    if (!table->index.count || table_reader_search(reader, &table->index, pivots, pc, &found) < 0)
+    if (!table->index.count || table_reader_search(reader, &table->index, table->pivots, pc, &found) < 0)
         return false;
     struct cursor function = table_reader_view(reader, table->index.offset + (uint32_t)found, FUNCTION_BYTES);
     if (function.left < FUNCTION_BYTES)
@@ -82,11 +79,12 @@ bool go_table_find(const struct go_table *table, struct table_reader *reader, ui
                 3 * sizeof(uint32_t)); /* its name, its arguments, and where deferred calls return */
     uint32_t depths = cursor_u32(&function);
     uint64_t depth;
-    if ((flags & (SWITCHES_STACK | IS_OUTERMOST)) == SWITCHES_STACK || !depths ||
-        !find_depth(table, reader, table->values_offset + depths, pc, span, &depth))
+    if (!depths || !find_depth(table, reader, table->values_offset + depths, pc, span, &depth))
         return false;
     describe_frame(reader->machine, depth, row);
     if (flags & IS_OUTERMOST)
         row->followed[FOLLOWED_RETURN].kind = RULE_UNDEFINED;
+    else if (flags & SWITCHES_STACK)
+        *row = (struct unwind_row){.kind = ROW_SWITCHED, .flags = depth ? 0 : ROW_SKIPS_CALLER};
     return true;
 }

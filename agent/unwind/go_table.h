@@ -4,17 +4,19 @@
 #pragma once
 
 #include "agent/unwind/table_reader.h"
+#include "common/elf/go_table.h"
 
 struct go_table {
     struct sorted_index index; /* its count is 0 if the file has no such table */
     uint64_t values_offset;
     uint8_t quantum;
     uint8_t flags_offset; /* in a function's record */
+    uint32_t pivots[TABLE_PIVOTS];
 };
 
-void go_table_read_header(struct go_table *table, struct table_reader *reader, uint64_t offset,
-                          uint64_t text_address);
+void go_table_read_header(struct go_table *table, struct table_reader *reader,
+                          const struct go_location *location);
 
-/* False, with the row as it was, for code that the table lacks, or that switches stacks. */
-bool go_table_find(const struct go_table *table, struct table_reader *reader, uint32_t pivots[TABLE_PIVOTS],
-                   uint64_t pc, struct unwind_row *row, struct row_span *span);
+/* False for code that the table lacks. */
+bool go_table_find(struct go_table *table, struct table_reader *reader, uint64_t pc, struct unwind_row *row,
+                   struct row_span *span);

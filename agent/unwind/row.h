@@ -1,14 +1,7 @@
 /* How to get from a frame to its caller's, for one range of code. */
 #pragma once
 
-#include "common/base.h"
-
-/* Registers have their DWARF numbers. These follow the highest of either machine. */
-enum {
-    REGISTER_NONE = 33, /* never has a value, so a rule that cannot be expressed fails if it is needed */
-    REGISTER_CFA,       /* the caller's stack pointer */
-    REGISTERS,
-};
+#include "agent/arch/machine.h"
 
 enum rule_kind {
     RULE_SAME,
@@ -23,35 +16,46 @@ struct rule {
     int offset : 24;
 };
 
-/* The registers that are followed from frame to frame. No compiler finds a caller through any other. */
-enum followed {
-    FOLLOWED_RETURN,
-    FOLLOWED_FRAME,
-    FOLLOWED_SPARE, /* glibc's lazy binding keeps its frame in rbx */
-    FOLLOWED,
-};
-
 enum row_kind {
     ROW_RULES,
-    ROW_SIGNAL, /* a signal handler returns here, and the stack holds every register */
+    ROW_SIGNAL,   /* a signal handler returns here, and the stack holds every register */
+    ROW_SWITCHED, /* the function has left its caller's stack, and only frame pointers lead back there */
     ROW_NO_TABLE,
     ROW_BAD_TABLE,
     ROW_NO_FILE,
+    /* For a return address that follows no call. */
+    ROW_PLANTED, /* it starts a function, as the one does that makecontext puts below a new fiber */
+    ROW_UNCALLED,
 };
 
+/* What a row's rules rest on, the surest first. */
+enum row_basis {
+    BASIS_TABLE,
+    BASIS_RETURN, /* the instructions up to a return */
+    BASIS_ENTRY,  /* those since a prologue */
+    BASIS_GUESS,  /* those since what may be the start of a function */
+};
+
+enum row_use {
+    ROW_FOR_INTERRUPTED = 1, /* an instruction that was about to run */
+    ROW_FOR_CALL = 2,        /* the last byte of a call */
+    ROW_FOR_SUSPECT = 4,     /* the same, where no table vouches that there is a call */
+};
+
+/* These share a byte with the uses for which a row holds. */
 enum row_flag {
-    ROW_FOR_INTERRUPTED = 1, /* it holds for an instruction that was about to run */
-    ROW_FOR_CALL = 2,        /* it holds for the last byte of a call */
-    ROW_SIGNED = 4,          /* the return address has an authentication code in its upper bits */
-    ROW_INTERRUPTS = 8,      /* the caller made no call, but was interrupted */
-    ROW_LINKED = 16,         /* the frame is in the chain of frame pointers */
+    ROW_SIGNED = 8,        /* the return address may have an authentication code in its upper bits */
+    ROW_INTERRUPTS = 16,   /* the caller made no call, but was interrupted */
+    ROW_LINKED = 32,       /* the frame is in the chain of frame pointers */
+    ROW_SKIPS_CALLER = 64, /* that chain leaves out the callers nearest to it */
 };
 
 struct unwind_row {
     uint32_t file;
     uint32_t start; /* an offset in the file */
     uint32_t size;
-    uint8_t kind;
+    uint8_t kind : 4;
+    uint8_t basis : 4;
     uint8_t flags;
     int16_t cfa_addend;
     struct rule cfa;
@@ -68,4 +72,13 @@ static inline struct rule rule_make(enum rule_kind kind, uint64_t base, uint64_t
 {
     bool fits = base < REGISTERS && offset + (1 << 23) < 1 << 24;
     return (struct rule){kind, fits ? (unsigned)base : REGISTER_NONE, fits ? (int)(int64_t)offset : 0};
+}
+
+/* Whether the frame pointer and the return address are saved side by side, as a frame record is. */
+static inline bool row_saves_record(const struct unwind_row *row, const struct machine *machine)
+{
+    struct rule frame = row->followed[FOLLOWED_FRAME];
+    struct rule back = row->followed[FOLLOWED_RETURN];
+    return frame.kind == RULE_SAVED && back.kind == RULE_SAVED && frame.base == REGISTER_CFA &&
+           back.base == REGISTER_CFA && back.offset == frame.offset + machine->word_bytes;
 }

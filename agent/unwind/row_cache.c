@@ -6,6 +6,9 @@
 enum {
     WAYS = 4,
     BLOCK_BITS = 9, /* a row is kept once for each block of code in which it is needed */
+    /* Rows from instructions are short and many, and would crowd a block's set. They go by smaller cells. */
+    CELL_BITS = 4,
+    SHORT_ROW_BYTES = 128,
 };
 
 struct cached_file {
@@ -28,7 +31,7 @@ void row_cache_init(struct row_cache *cache, struct arena *arena, struct row_cac
     arena_take(arena,
                -arena->used % (WAYS * sizeof(*cache->rows))); /* so that no set straddles a cache line */
     cache->rows = ARENA_ARRAY(arena, struct unwind_row, capacity.rows);
-    cache->reader = ARENA_ARRAY(arena, struct table_reader, 1);
+    cache->workspace = ARENA_ARRAY(arena, struct row_workspace, 1);
     lru_init(&cache->files, arena, capacity.files, sizeof(struct cached_file));
 }
 
@@ -80,37 +83,37 @@ static struct cached_file *open_file(struct row_cache *cache, const struct modul
     }
     if (file->fd < 0)
         return NULL;
+    struct table_reader *reader = &cache->workspace->reader;
     if (!file->located) {
-        table_reader_start(cache->reader, file->fd);
-        file_tables_locate(&file->tables, cache->reader);
+        table_reader_start(reader, file->fd);
+        file_tables_locate(&file->tables, reader);
         file->located = true;
     }
-    table_reader_start(cache->reader, file->fd);
+    table_reader_start(reader, file->fd);
     return file;
 }
 
 const struct unwind_row *row_cache_find(struct row_cache *cache, const struct module *module, uint64_t offset,
-                                        bool interrupted)
+                                        enum row_use use)
 {
     if (!module->code.id.size || offset >= UINT32_MAX)
         return &no_file;
     uint64_t key = key_of(module);
-    uint8_t use = interrupted ? ROW_FOR_INTERRUPTED : ROW_FOR_CALL;
     struct unwind_row *set = set_of(cache, key, offset >> BLOCK_BITS);
     const struct unwind_row *found = look_in(set, (uint32_t)key, (uint32_t)offset, use);
     if (found)
         return found;
-    /* Rows for a single address would crowd their block's set. */
-    struct unwind_row *own_set = set_of(cache, key, ~offset);
-    if ((found = look_in(own_set, (uint32_t)key, (uint32_t)offset, use)))
+    struct unwind_row *cell_set = set_of(cache, key, ~(offset >> CELL_BITS));
+    if ((found = look_in(cell_set, (uint32_t)key, (uint32_t)offset, use)))
         return found;
 
     struct cached_file *file = open_file(cache, module, key);
     if (!file)
         return &no_file;
-    struct unwind_row row = file_tables_row(&file->tables, cache->reader, (uint32_t)offset, interrupted);
+    struct unwind_row row = row_sources_find(&file->tables, cache->workspace, (uint32_t)offset, use);
     row.file = (uint32_t)key;
-    set = row.size == 1 ? own_set : set;
+    if (row.size == 1 || (row.basis != BASIS_TABLE && row.size < SHORT_ROW_BYTES))
+        set = cell_set;
     for (size_t way = WAYS - 1; way; way--)
         set[way] = set[way - 1];
     *set = row;

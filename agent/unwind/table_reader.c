@@ -19,7 +19,7 @@ void table_reader_start(struct table_reader *reader, int fd)
 struct cursor table_reader_view(struct table_reader *reader, uint64_t offset, size_t size)
 {
     uint64_t skipped = offset - reader->offset;
-    if (skipped > reader->size || size > reader->size - skipped) {
+    if (!table_reader_holds(reader, offset, size)) {
         size_t wanted = LESSER(GREATER(size, reader->ahead_bytes), sizeof(reader->window));
         ssize_t got = pread(reader->fd, reader->window, wanted, (off_t)offset);
         reader->offset = offset;

@@ -2,8 +2,7 @@
  * gives a failed cursor and not a signal. */
 #pragma once
 
-#include "agent/unwind/machine.h"
-#include "common/cursor.h"
+#include "agent/unwind/row.h"
 
 enum {
     TABLE_WINDOW_BYTES = 4096,
@@ -27,6 +26,12 @@ struct sorted_index {
 };
 
 void table_reader_start(struct table_reader *reader, int fd);
+
+static inline bool table_reader_holds(const struct table_reader *reader, uint64_t offset, size_t size)
+{
+    uint64_t skipped = offset - reader->offset;
+    return skipped <= reader->size && size <= reader->size - skipped;
+}
 
 /* Valid until the next call. It is shorter than `size` where the file ends. */
 struct cursor table_reader_view(struct table_reader *reader, uint64_t offset, size_t size);

@@ -16,15 +16,19 @@ enum {
     AHEAD_BYTES = 512,
     CACHE_LINE_BYTES = 64,
     FRAME_BYTES_MAX = 8 << 20,
+    NARROWEST_ADDRESS_BITS = 39,
+    CHECKED_FRAME_BYTES_MAX = 1024,
     START_FRAME_BYTES = 64, /* musl's start-up code has less than this on the stack, and main adds to it */
 };
 
 static const struct code truncated = {.name = "[truncated]", .kind = WIRE_MODULE(PLACEHOLDER)};
 static const struct code unknown = {.name = "[unknown]", .kind = WIRE_MODULE(PLACEHOLDER)};
+static const struct code skipped = {.name = "[skipped]", .kind = WIRE_MODULE(PLACEHOLDER)};
 static const struct unwind_row no_table = {.kind = ROW_NO_TABLE};
 
 struct walk {
     const struct machine *machine;
+    uint64_t word_bytes;
     const struct sample_record *sample;
     struct code_finder finder;
     struct frames *frames;
@@ -38,7 +42,8 @@ struct walk {
     const struct module *module;
     bool interrupted;
     bool linked_to; /* a frame record led to it */
-    /* If it is not 0, the frames past this many rest on a frame pointer that may be none. */
+    uint8_t basis;  /* of the step that did */
+    /* If it is not 0, the frames past this many rest on a guess. */
     size_t certain;
     enum truncation doubt;
 };
@@ -53,7 +58,7 @@ void unwinder_init(struct unwinder *unwinder, struct arena *arena, struct row_ca
 void unwinder_start(struct unwinder *unwinder, const struct machine *machine)
 {
     if (unwinder->cache.rows)
-        unwinder->machine = unwinder->cache.reader->machine = machine;
+        unwinder->machine = unwinder->cache.workspace->reader.machine = machine;
 }
 
 static bool knows(const struct walk *walk, unsigned number)
@@ -71,9 +76,10 @@ static bool load(const struct walk *walk, uint64_t address, uint64_t *word)
 {
     const struct user_state *state = &walk->sample->state;
     uint64_t offset = address - walk->copy_start;
-    if (offset >= state->stack_bytes || state->stack_bytes - offset < sizeof(*word))
+    if (offset >= state->stack_bytes || state->stack_bytes - offset < walk->word_bytes)
         return false;
-    memcpy(word, state->stack + offset, sizeof(*word));
+    struct cursor bytes = cursor_over(state->stack + offset, walk->word_bytes);
+    *word = walk->word_bytes == sizeof(*word) ? cursor_u64(&bytes) : cursor_u32(&bytes);
     return true;
 }
 
@@ -81,7 +87,7 @@ static bool load(const struct walk *walk, uint64_t address, uint64_t *word)
  * state. */
 static bool push(struct walk *walk, uint64_t address, bool may_be_signed)
 {
-    static const uint8_t widths[] = {48, 47, 42, 39};
+    static const uint8_t widths[] = {48, 47, 42, NARROWEST_ADDRESS_BITS};
     struct frame frame = walk->finder.find(walk->finder.context, address, &walk->module);
     for (size_t i = 0; !frame.code && may_be_signed && i < COUNT_OF(widths); i++)
         frame = walk->finder.find(walk->finder.context, address & ~(UINT64_MAX << widths[i]), &walk->module);
@@ -116,8 +122,8 @@ static int join_chain(struct walk *walk, uint64_t record)
     struct call_chain chain = walk->sample->user;
     size_t position = 1;
     for (uint64_t link = walk->first_link, back; link != record; position++)
-        if (position >= chain.count || !load(walk, link + 8, &back) || !load(walk, link, &link) ||
-            (uint32_t)back != (uint32_t)call_chain_at(chain, position))
+        if (position >= chain.count || !load(walk, link + walk->word_bytes, &back) ||
+            !load(walk, link, &link) || (uint32_t)back != (uint32_t)call_chain_at(chain, position))
             return TRUNCATED_STACK_COPY;
     walk->chained = position;
     return follow_chain(walk);
@@ -142,7 +148,8 @@ static int find_cfa(struct walk *walk, const struct unwind_row *row)
     /* On ARM64 a frame record does not tell where its caller's frame starts, but the caller's own record
      * does. */
     if (outcome == TRUNCATED_BAD_TABLE && !knows(walk, machine->sp)) {
-        cfa = walk->values[frame] - (uint64_t)(int64_t)row->followed[FOLLOWED_RETURN].offset + 8;
+        cfa =
+            walk->values[frame] - (uint64_t)(int64_t)row->followed[FOLLOWED_RETURN].offset + walk->word_bytes;
         outcome = row->flags & ROW_LINKED && knows(walk, frame) ? GOES_ON : TRUNCATED_NO_TABLE;
     }
     if (outcome != GOES_ON)
@@ -177,11 +184,16 @@ static int step_by_rules(struct walk *walk, const struct unwind_row *row)
             (struct rule){RULE_VALUE, machine->has_link_register ? machine->followed[0] : REGISTER_NONE, 0};
     uint64_t back = 0;
     outcome = evaluate(walk, rule, &back);
-    if (outcome == TRUNCATED_STACK_COPY && knows(walk, frame) && back == walk->values[frame] + 8)
+    if (outcome == TRUNCATED_STACK_COPY && knows(walk, frame) &&
+        back == walk->values[frame] + walk->word_bytes)
         return join_chain(walk, walk->values[frame]);
     if (outcome != GOES_ON)
         return outcome;
-    if (!back && !walk->interrupted && !walk->certain)
+    /* Where the rules may be wrong, a zero is the likeliest thing to find. The first function of a thread or
+     * a fiber has nowhere to return to, so its row comes from its prologue. */
+    bool is_zero = row->flags & ROW_SIGNED ? !(back << (64 - NARROWEST_ADDRESS_BITS)) : !back;
+    if (is_zero && !walk->interrupted && !walk->certain &&
+        (row->basis == BASIS_TABLE || row->basis == BASIS_ENTRY))
         return WHOLE;
 
     uint64_t values[FOLLOWED] = {0};
@@ -204,7 +216,7 @@ static int step_through_signal(struct walk *walk)
     /* On ARM64 the kernel puts a frame record above the signal's frame, whose size varies. */
     if (!knows(walk, machine->sp))
         return TRUNCATED_NO_TABLE;
-    for (unsigned i = 0; i <= machine->pc; i++, saved += 8) {
+    for (unsigned i = 0; i <= machine->pc; i++, saved += walk->word_bytes) {
         uint64_t value;
         if (!load(walk, saved, &value))
             return TRUNCATED_STACK_COPY;
@@ -215,24 +227,61 @@ static int step_through_signal(struct walk *walk)
     return push(walk, walk->values[machine->pc], false) ? GOES_ON : TRUNCATED_BAD_ADDRESS;
 }
 
-static bool is_above(uint64_t address, uint64_t floor)
+static bool is_above(const struct walk *walk, uint64_t address, uint64_t floor)
 {
-    return address % 8 == 0 && address - floor < FRAME_BYTES_MAX;
+    return address % walk->word_bytes == 0 && address - floor < FRAME_BYTES_MAX;
 }
 
-/* Code without a table may use the register for anything. A record that does not lead on to another, further
- * up the same stack, is believed only if the walk goes on from it to the thread's first function. */
+static int follow_record(struct walk *walk, uint64_t record, uint64_t next, uint64_t back)
+{
+    const struct machine *machine = walk->machine;
+    uint64_t end = record + 2 * walk->word_bytes;
+    walk->known = 0;
+    learn(walk, machine->followed[FOLLOWED_FRAME], next);
+    walk->values[machine->sp] = end; /* on ARM64, no more than a floor */
+    if (!machine->has_link_register)
+        learn(walk, machine->sp, end);
+    walk->interrupted = false;
+    walk->linked_to = true;
+    return push(walk, back, machine->has_link_register) ? GOES_ON : TRUNCATED_BAD_ADDRESS;
+}
+
+/* If the newest frame has no record of its own, the frame pointer leads past its caller. Then the address
+ * that it returns to lies between, or is still in the link register. */
+static bool hides_no_caller(const struct walk *walk, uint64_t record)
+{
+    const struct machine *machine = walk->machine;
+    const struct module *module;
+    uint64_t word;
+    uint64_t at = walk->values[machine->sp];
+    if (record - at > CHECKED_FRAME_BYTES_MAX || !load(walk, record + walk->word_bytes, &word))
+        return false;
+    if (walk->interrupted && machine->has_link_register &&
+        (uint32_t)word != (uint32_t)walk->values[machine->followed[FOLLOWED_RETURN]])
+        return false;
+    for (; at < record; at += walk->word_bytes)
+        if (!load(walk, at, &word) || walk->finder.find(walk->finder.context, word, &module).code)
+            return false;
+    return true;
+}
+
+/* Code without a row may use the register for anything; only a JIT is expected to keep a frame pointer. A
+ * record that does not lead on to another, further up the same stack, is believed only if the walk goes on
+ * from it to the thread's first function. */
 static int step_by_frame_pointer(struct walk *walk, enum truncation reason)
 {
     const struct machine *machine = walk->machine;
     unsigned frame = machine->followed[FOLLOWED_FRAME];
     uint64_t record = walk->values[frame];
-    if (!knows(walk, frame) || !record)
+    if (!knows(walk, frame) || (walk->module && !hides_no_caller(walk, record)))
+        return reason;
+    if (!record)
         return walk->linked_to && !walk->certain ? WHOLE : (int)reason;
     uint64_t next;
     uint64_t back;
-    bool on_this_stack = is_above(record + 8, walk->values[machine->sp]);
-    if (!load(walk, record, &next) || !load(walk, record + 8, &back)) {
+    uint64_t back_at = record + walk->word_bytes;
+    bool on_this_stack = is_above(walk, back_at, walk->values[machine->sp]);
+    if (!load(walk, record, &next) || !load(walk, back_at, &back)) {
         if (!on_this_stack || !walk->linked_to)
             doubt(walk, reason);
         int outcome = join_chain(walk, record);
@@ -244,52 +293,43 @@ static int step_by_frame_pointer(struct walk *walk, enum truncation reason)
     }
     if (!on_this_stack)
         return reason;
-    if (next ? !is_above(next, record + 16) : !walk->linked_to)
+    if (next ? !is_above(walk, next, back_at + walk->word_bytes) : !walk->linked_to)
         doubt(walk, reason);
-    walk->known = 0;
-    learn(walk, frame, next);
-    walk->values[machine->sp] = record + 16; /* on ARM64, no more than a floor */
-    if (!machine->has_link_register)
-        learn(walk, machine->sp, record + 16);
-    walk->interrupted = false;
-    walk->linked_to = true;
-    return push(walk, back, machine->has_link_register) ? GOES_ON : (int)reason;
+    return follow_record(walk, record, next, back) == GOES_ON ? GOES_ON : (int)reason;
 }
 
-/* For ARM64 code without a table, such as the vDSO. Once a function has made a call, the link register points
- * into that function. So one that points into another file, or into code with a table, holds the return
- * address. */
-static bool step_by_link_register(struct walk *walk, struct row_cache *cache)
+/* Go's runtime does some of a goroutine's work on the thread's own stack, and may leave the frame pointer
+ * leading back. */
+static int step_across_stacks(struct walk *walk, const struct unwind_row *row)
 {
-    const struct machine *machine = walk->machine;
-    unsigned link = machine->followed[FOLLOWED_RETURN];
-    unsigned frame = machine->followed[FOLLOWED_FRAME];
-    const struct module *own = walk->module;
-    uint64_t saved;
-    if (!own || !knows(walk, link) ||
-        (load(walk, walk->values[frame] + 8, &saved) && (uint32_t)saved == (uint32_t)walk->values[link]) ||
-        !push(walk, walk->values[link], true))
-        return false;
-    uint64_t offset = walk->frames->at[walk->frames->count - 1].offset;
-    if (walk->module == own && row_cache_find(cache, own, offset - 1, false)->kind != ROW_RULES) {
-        walk->frames->count--;
-        return false;
+    unsigned frame = walk->machine->followed[FOLLOWED_FRAME];
+    uint64_t record = walk->values[frame];
+    uint64_t next;
+    uint64_t back;
+    if (!walk->chained && (!knows(walk, frame) || !record))
+        return TRUNCATED_STACK_COPY;
+    if (row->flags & ROW_SKIPS_CALLER) {
+        if (walk->frames->count + 1 == RECORD_FRAMES_MAX)
+            return TRUNCATED_DEPTH;
+        walk->frames->at[walk->frames->count++] = (struct frame){&skipped, 0};
     }
-    walk->known &= UINT64_C(1) << frame;
-    walk->interrupted = false;
-    return true;
+    if (walk->chained)
+        return follow_chain(walk);
+    if (!load(walk, record, &next) || !load(walk, record + walk->word_bytes, &back))
+        return join_chain(walk, record);
+    return follow_record(walk, record, next, back);
 }
 
-/* musl's and the dynamic linker's first functions have no table to say that they are. But right above their
- * frame lies what the kernel gave the process: argc, as many rising addresses further up, and a zero. */
-static bool is_at_process_start(const struct walk *walk)
+/* The dynamic linker's first function has nothing to say that it is. But right above its frame lies what the
+ * kernel gave the process: argc, as many rising addresses further up, and a zero. */
+static bool is_at_process_start(const struct walk *walk, uint64_t sp)
 {
-    uint64_t sp = walk->values[walk->machine->sp];
-    for (uint64_t at = sp, count; at - sp < START_FRAME_BYTES && load(walk, at, &count); at += 8) {
+    uint64_t step = walk->word_bytes;
+    for (uint64_t at = sp, count; at - sp < START_FRAME_BYTES && load(walk, at, &count); at += step) {
         uint64_t seen = 0;
         uint64_t word = 1;
-        for (uint64_t floor = at; seen <= count && load(walk, at + 8 + 8 * seen, &word) && word > floor &&
-                                  word - at < FRAME_BYTES_MAX;
+        for (uint64_t floor = at; seen <= count && load(walk, at + step * (seen + 1), &word) &&
+                                  word > floor && word - at < FRAME_BYTES_MAX;
              floor = word)
             seen++;
         if (count && seen == count && !word)
@@ -309,35 +349,68 @@ static void read_ahead(struct walk *walk)
         __builtin_prefetch(state->stack + walk->fetched);
 }
 
+static const struct unwind_row *find_row(const struct walk *walk, struct row_cache *cache, uint64_t offset)
+{
+    if (!walk->module)
+        return &no_table;
+    if (walk->interrupted)
+        return row_cache_find(cache, walk->module, offset, ROW_FOR_INTERRUPTED);
+    return row_cache_find(cache, walk->module, offset - 1,
+                          walk->basis == BASIS_TABLE ? ROW_FOR_CALL : ROW_FOR_SUSPECT);
+}
+
+static int step_without_row(struct walk *walk, enum row_kind kind)
+{
+    walk->basis = BASIS_GUESS;
+    if (walk->chained)
+        return walk->module ? TRUNCATED_STACK_COPY : follow_chain(walk);
+    if (!walk->interrupted && is_at_process_start(walk, walk->values[walk->machine->sp]))
+        return WHOLE;
+    if (kind == ROW_NO_FILE)
+        return step_by_frame_pointer(walk, TRUNCATED_NO_FILE);
+    return step_by_frame_pointer(walk, kind == ROW_NO_TABLE ? TRUNCATED_NO_TABLE : TRUNCATED_BAD_TABLE);
+}
+
+static int step_by_guess(struct walk *walk, const struct unwind_row *row)
+{
+    uint64_t sp = walk->values[walk->machine->sp];
+    bool interrupted = walk->interrupted;
+    doubt(walk, TRUNCATED_NO_TABLE);
+    int outcome = step_by_rules(walk, row);
+    return outcome != GOES_ON && !interrupted && is_at_process_start(walk, sp) ? WHOLE : outcome;
+}
+
 static int step(struct walk *walk, struct row_cache *cache)
 {
     read_ahead(walk);
     struct frame *frame = &walk->frames->at[walk->frames->count - 1];
-    const struct unwind_row *row =
-        walk->module
-            ? row_cache_find(cache, walk->module, frame->offset - !walk->interrupted, walk->interrupted)
-            : &no_table;
+    const struct unwind_row *row = find_row(walk, cache, frame->offset);
+    if (row->kind == ROW_UNCALLED || (row->kind == ROW_PLANTED && walk->basis == BASIS_GUESS)) {
+        walk->frames->count--;
+        return TRUNCATED_BAD_ADDRESS;
+    }
     /* The collector names every frame but the leaf by the byte before it. */
-    if (walk->module && walk->frames->count > 1 && (walk->interrupted || row->kind == ROW_SIGNAL))
+    bool follows_no_call = walk->interrupted || row->kind == ROW_SIGNAL || row->kind == ROW_PLANTED;
+    if (walk->module && walk->frames->count > 1 && follows_no_call)
         frame->offset++;
-    if (row->kind == ROW_RULES && row->followed[FOLLOWED_RETURN].kind == RULE_UNDEFINED)
+    if (row->kind == ROW_PLANTED ||
+        (row->kind == ROW_RULES && row->followed[FOLLOWED_RETURN].kind == RULE_UNDEFINED))
         return WHOLE;
     if (walk->frames->count == RECORD_FRAMES_MAX)
         return TRUNCATED_DEPTH;
-    if (walk->chained)
-        return row->kind > ROW_SIGNAL || row->flags & ROW_LINKED ? follow_chain(walk) : TRUNCATED_STACK_COPY;
-    if (row->kind == ROW_RULES)
-        return step_by_rules(walk, row);
-    if (row->kind == ROW_SIGNAL)
-        return step_through_signal(walk);
-    if (!walk->interrupted && is_at_process_start(walk))
-        return WHOLE;
-    enum truncation reason = row->kind == ROW_NO_TABLE  ? TRUNCATED_NO_TABLE
-                             : row->kind == ROW_NO_FILE ? TRUNCATED_NO_FILE
-                                                        : TRUNCATED_BAD_TABLE;
-    if (walk->interrupted && walk->machine->has_link_register && step_by_link_register(walk, cache))
-        return GOES_ON;
-    return step_by_frame_pointer(walk, reason);
+    walk->basis = row->basis;
+    switch (row->kind) {
+    case ROW_RULES:
+        if (walk->chained)
+            return row->flags & ROW_LINKED ? follow_chain(walk) : TRUNCATED_STACK_COPY;
+        return row->basis == BASIS_GUESS ? step_by_guess(walk, row) : step_by_rules(walk, row);
+    case ROW_SIGNAL:
+        return walk->chained ? TRUNCATED_STACK_COPY : step_through_signal(walk);
+    case ROW_SWITCHED:
+        return step_across_stacks(walk, row);
+    default:
+        return step_without_row(walk, row->kind);
+    }
 }
 
 static void take_registers(struct walk *walk)
@@ -358,10 +431,14 @@ bool unwinder_walk(struct unwinder *unwinder, const struct sample_record *sample
                    struct frames *frames)
 {
     const struct machine *machine = unwinder->machine;
-    if (!machine || !sample->state.registers)
+    if (!machine || !sample->state.registers || sample->state.word_bytes != machine->word_bytes)
         return false;
-    struct walk walk = {
-        .machine = machine, .sample = sample, .finder = finder, .frames = frames, .interrupted = true};
+    struct walk walk = {.machine = machine,
+                        .word_bytes = sample->state.word_bytes,
+                        .sample = sample,
+                        .finder = finder,
+                        .frames = frames,
+                        .interrupted = true};
     take_registers(&walk);
     frames->count = 0;
     if (!knows(&walk, machine->pc) || !knows(&walk, machine->sp))
@@ -377,6 +454,7 @@ bool unwinder_walk(struct unwinder *unwinder, const struct sample_record *sample
         frames->count = walk.certain;
         outcome = walk.doubt;
     }
+    frames->count -= frames->at[frames->count - 1].code == &skipped;
     unwinder->truncated[outcome]++;
     frames->count = LESSER(frames->count, RECORD_FRAMES_MAX - 1);
     frames->at[frames->count++] = (struct frame){&truncated, 0};

@@ -1,6 +1,7 @@
-/* Walks a user stack from a sample's registers and its copy of the stack: by unwind tables where there are
- * any, and by frame pointers elsewhere. Past the copy's end it goes on along the kernel's chain of frame
- * pointers, while each function is known to keep one. It never searches the stack for return addresses. */
+/* Walks a user stack from a sample's registers and its copy of the stack: by rows from unwind tables or from
+ * the instructions, and by frame pointers where there is no row. Past the copy's end it goes on along the
+ * kernel's chain of frame pointers, while each function is known to keep one. It never takes a word for a
+ * return address merely because it looks like one. */
 #pragma once
 
 #include "agent/unwind/row_cache.h"

@@ -113,7 +113,8 @@ static bool read_file_header(struct reading *reading)
     file->is_64_bit = ident[EI_CLASS] == ELFCLASS64;
     cursor_u16(&header); /* type */
     file->machine = cursor_u16(&header);
-    cursor_take(&header, sizeof(uint32_t) + elf_file_word_bytes(file)); /* version and entry point */
+    cursor_u32(&header); /* version */
+    file->entry = elf_file_word(file, &header);
     file->program_headers.offset = elf_file_word(file, &header);
     file->section_headers.offset = elf_file_word(file, &header);
     cursor_take(&header, sizeof(uint32_t) + 2 * sizeof(uint16_t)); /* flags, and two sizes that are fixed */
@@ -189,6 +190,10 @@ static void read_section(struct reading *reading, const Elf64_Shdr *header, cons
         file->packed_symbols = range;
     } else if (text_list_has(".plt .plt.sec .plt.got .iplt", ' ', name)) {
         file->stubs[reading->stub_count++ % ELF_STUB_RANGES_MAX] = range;
+    } else if (strcmp(name, ".eh_frame") == 0) {
+        file->eh_frame = (struct elf_segment){range, header->sh_addr};
+    } else if (strcmp(name, ".debug_frame") == 0 && !(header->sh_flags & SHF_COMPRESSED)) {
+        file->debug_frame = (struct elf_segment){range, header->sh_addr};
     } else if (strcmp(name, ".go.module") == 0) { /* since Go 1.26 */
         file->go_data[0] = (struct elf_segment){range, header->sh_addr};
     } else if (strcmp(name, ".noptrdata") == 0) {

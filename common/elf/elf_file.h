@@ -33,6 +33,7 @@ struct elf_file {
 
     bool is_64_bit;
     uint16_t machine;
+    uint64_t entry;
     struct elf_range program_headers;
     struct elf_range section_headers;
     struct elf_segment code[ELF_SEGMENTS_MAX];
@@ -48,6 +49,8 @@ struct elf_file {
     struct elf_range call_relocations;           /* .rela.plt */
     struct elf_range data_relocations;           /* .rela.dyn */
     struct elf_range stubs[ELF_STUB_RANGES_MAX]; /* where there may be PLT stubs */
+    struct elf_segment eh_frame;                 /* these two are known only from section headers */
+    struct elf_segment debug_frame;
     struct elf_segment go_data[2]; /* where to look for the record that leads to Go's table, in order */
 };
 

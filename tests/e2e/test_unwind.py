@@ -13,14 +13,14 @@ from pathlib import Path
 import pytest
 from harness import AGENT, SANITIZED, eventually, memory_of, run, samples, through
 from perf_reading import Replay
-from unwinding import (BUILDS, LOADS, SCENES, TRUNCATED, assert_scene, assert_split, equal_stacks, is_whole, longer_stacks, our_stacks, perf_stacks, program,
-                       reaching_entry, record, user_stack, within)
+from unwinding import (BARE_BUILDS, BUILDS, LOADS, SCENES, TRUNCATED, assert_fiber_roots, assert_opaque, assert_scene, assert_split, equal_stacks, is_whole, longer_stacks, our_stacks, perf_stacks, program,
+                       reaching_entry, record, scene_comm, user_stack, within)
 
 # Roomy, so that a busy machine costs no samples.
 FLAGS = "--unwind", "auto", "--frequency", "499", "--memory", "64M"
 SPLITS = *BUILDS, "musl", "go", "rust", "gcc-frames"
-SCENE_BUILDS = "gcc-pie", "gcc-static", "lld-pie"
-CUT_SCENES = "linked", "deep", "wide", "altstack", "decoy"
+SCENE_BUILDS = "gcc-pie", "gcc-static", "lld-pie", *BARE_BUILDS
+CUT_SCENES = "linked", "deep", "wide", "altstack"
 
 
 def plan(*flags):
@@ -38,8 +38,9 @@ def tour(shared_lab):
     for build in SPLITS:
         run(named(shared_lab, program(f"split-{build}"), f"s-{build}"), 0.3)
     for build in SCENE_BUILDS:
-        for scene in *SCENES, *(CUT_SCENES if build == "gcc-pie" else ()):
-            run(program(f"scenes-{build}"), scene, 0.25, f"{scene[:4]}-{build}")
+        for scene in *SCENES, "opaque", *(CUT_SCENES if build == "gcc-pie" else ()):
+            run(program(f"scenes-{build}"), scene, 0.12, scene_comm(scene, build))
+    run(program("scenes-gcc-debug"), "opaque", 0.1, scene_comm("opaque", "gcc-debug"))
     eventually(lambda: "no_table" in agent.status()["stacks_truncated"])
     agent.last_status = agent.status()
     agent.stop()
@@ -58,10 +59,10 @@ def test_the_static_build_has_no_index_of_its_tables():
 
 
 def test_musl_has_no_tables_and_a_stack_still_ends_at_its_start(tour):
-    assert_split(tour.of("s-musl"), "libc_start_main_stage2")
+    assert_split(tour.of("s-musl"), names=("libc_start_main_stage2", "main", "run_round", "heavy", "light"))
 
 
-def test_code_without_tables_is_walked_by_frame_pointers_and_libc_by_tables_again(tour):
+def test_code_without_tables_is_whole_where_it_keeps_frame_pointers(tour):
     assert_split(tour.of("s-gcc-frames"), "_start")
 
 
@@ -77,7 +78,24 @@ def test_a_rust_thread_is_whole(tour):
 @pytest.mark.parametrize("build", SCENE_BUILDS)
 @pytest.mark.parametrize("scene", SCENES)
 def test_a_hard_stack_is_whole(tour, scene, build):
-    assert_scene(tour.of(f"{scene[:4]}-{build}"), scene)
+    assert_scene(tour.of(scene_comm(scene, build)), scene)
+
+
+@pytest.mark.parametrize("build", (*SCENE_BUILDS, "gcc-debug"))
+def test_a_frame_that_its_instructions_do_not_explain_is_cut_unless_debug_frame_has_it(tour, build):
+    assert_opaque(tour.of(scene_comm("opaque", build)), build)
+
+
+@pytest.mark.parametrize("build", [build for build in SCENE_BUILDS if build != "musl"])  # which has no makecontext
+def test_a_fiber_starts_at_its_own_first_function(tour, build):
+    assert_fiber_roots(tour.of, build)
+
+
+@pytest.mark.parametrize("build", BARE_BUILDS)
+def test_the_bare_builds_have_no_table_for_their_own_functions(build):
+    path = program(f"scenes-{build}")
+    main = re.search(r"(\w+) T main\n", run("nm", path).stdout)[1]
+    assert f"pc={main}" not in run("readelf", "--debug-dump=frames", path).stdout
 
 
 def test_frame_pointers_carry_a_stack_past_the_end_of_the_copy(tour):
@@ -88,7 +106,6 @@ def test_frame_pointers_carry_a_stack_past_the_end_of_the_copy(tour):
 @pytest.mark.parametrize("scene, stack", [
     ("wide", ["scene_wide"]),
     ("deep", ["descend"] * 124),
-    ("decoy", ["bare"]),
 ])
 def test_a_stack_that_is_cut_short_says_so_and_has_no_false_frame(tour, scene, stack):
     rows = [row for row in tour.of(f"{scene[:4]}-gcc-pie") if user_stack(row)[-1] == "leaf"]
@@ -104,7 +121,7 @@ def test_cut_stacks_are_counted_by_reason(tour):
     reasons = tour.health()["stacks_truncated"]
     assert sum(reasons.values()) == samples(tour.all_rows, lambda row: not is_whole(row))
     assert all(row["stack"].index(TRUNCATED) == 0 for row in tour.all_rows if not is_whole(row))
-    for reason, comm in ("stack_copy", "wide"), ("depth", "deep"), ("no_table", "deco"):
+    for reason, comm in ("stack_copy", "wide"), ("depth", "deep"), ("no_table", "opaq"):
         assert reasons[reason] >= samples(within(tour.of(f"{comm}-gcc-pie"), "leaf")) > 0
     assert all(0 < count <= reasons[reason] for reason, count in tour.last_status["stacks_truncated"].items())
     assert "stack_copy" in tour.text("health")
@@ -168,9 +185,7 @@ def test_damaged_tables_and_a_file_that_shrinks_cost_only_their_own_stacks(lab):
     user.wait(30)
     run(lab.folder / "after", 0.3)
     agent.stop()
-    rows = within(agent.profile("--comm", "damaged-0"), "heavy")
-    assert rows and {tuple(user_stack(row)) for row in rows} == {(TRUNCATED, "heavy")}
-    assert agent.health()["stacks_truncated"]["bad_table"] >= samples(rows)
+    assert_split(agent.profile("--comm", "damaged-0"), "_start")  # its instructions stand in for the table
     assert_split(agent.profile("--comm", "after"), "_start")
 
 

@@ -26,7 +26,20 @@ SCENES = {
     "realigned": [["main", "scene_realigned", "work"]],
     "signal": [["main", "scene_signal", "await_signal"], ["handler", "work"]],
     "thread": [["in_thread", "work"]],
+    "decoy": [["main", "scene_decoy", "bare", "work"]],
+    "endless": [["main", "scene_endless"]],
+    "jumps": [["main", "scene_jumps"]],
+    "cold": [["main"], ["seldom", "work"]],
+    "fiber": [["in_context", "work"]],
+    "launched": [["in_fiber", "work"]],
 }
+# The builds of the scenes that have no tables: musl has none either, and glibc keeps its own.
+BARE_BUILDS = "musl", "gcc-bare", "lld-bare-small"
+
+
+def scene_comm(scene, build):
+    """Short enough for a thread's name."""
+    return f"{scene[:4]}-{build}"[:15]
 
 
 def program(name, arch=platform.machine()):
@@ -57,6 +70,23 @@ def assert_split(rows, *root, names=("main", "run_round", "heavy", "light")):
         assert row["stack"][: len(root)] == list(root), row
     running = within(rows, *chain, heavy, light)
     assert samples(running, through(chain[0])) >= 0.99 * samples(running) - 2
+
+
+def assert_opaque(rows, build):
+    """Only a table can say how large that frame is, and the frame pointer leads to a decoy."""
+    stacks = {tuple(user_stack(row)) for row in rows if user_stack(row)[-1:] == ["leaf"]}
+    if build == "gcc-debug":
+        assert {(stack[0], *stack[-5:]) for stack in stacks} == {("_start", "main", "scene_opaque", "opaque", "work", "leaf")}
+    else:
+        assert stacks == {(TRUNCATED, "opaque", "work", "leaf")}
+
+
+def assert_fiber_roots(rows_of, build):
+    """A fiber's stack has nothing below its first function, but for glibc's trampoline."""
+    launched = within(rows_of(scene_comm("launched", build)), "leaf")
+    assert {tuple(user_stack(row)[:2]) for row in launched} == {("in_fiber", "work")}
+    made = within(rows_of(scene_comm("fiber", build)), "leaf")
+    assert {tuple(user_stack(row)[1:3]) for row in made} == {("in_context", "work")} and all(map(is_whole, made))
 
 
 def assert_scene(rows, scene):

@@ -1,12 +1,13 @@
 /* Usage: scenes SCENE SECONDS NAME
  * Spends that much CPU time in one kind of stack that is hard to unwind, under that name. It is built
- * optimised, without frame pointers unless the build's name says so. */
+ * optimised, without frame pointers, and with tables unless the build's name says so. */
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/time.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #include "tests/workloads/spin.h"
@@ -157,23 +158,148 @@ static WORK void scene_wide(void)
     STAY();
 }
 
-/* Code without a table, which calls `work` while the frame pointer's register leads to what looks like a
- * frame of `tiny`. */
+/* Three functions in assembly, without tables. Each calls `callee`.
+ * bare:   while the frame pointer's register leads to a decoy
+ * opaque: the same, in a frame whose size only the data tells; with .debug_frame, that describes it
+ * launch: on another stack, as the first function of a fiber that has 0 to return to */
 void bare(void (*callee)(void), void *decoy);
-#ifdef __x86_64__
-__asm__(".text; .type bare,@function; bare: push %rbp; mov %rsi,%rbp; call *%rdi; pop %rbp; ret; .size "
-        "bare,.-bare");
+void opaque(void (*callee)(void), void *decoy, long bytes);
+_Noreturn void launch(void (*callee)(void), void *stack_top);
+#define FUNCTION(name, code)                                                                                 \
+    __asm__(".text; .type " #name ",@function; " #name ": " code "; .size " #name ",.-" #name)
+#ifdef WITH_DEBUG_FRAME
+#define CFI(directives) directives ";"
 #else
-__asm__(".text; .type bare,@function; bare: stp x29,x30,[sp,#-16]!; mov x29,x1; blr x0; ldp "
-        "x29,x30,[sp],#16; ret;"
-        ".size bare,.-bare");
+#define CFI(directives)
 #endif
+/* clang-format off */
+#ifdef __x86_64__
+FUNCTION(bare, "push %rbp; mov %rsi,%rbp; call *%rdi; pop %rbp; ret");
+FUNCTION(opaque, CFI(".cfi_startproc") "push %rbp; mov %rsi,%rbp; sub %rdx,%rsp; mov %rdx,(%rsp);"
+         CFI(".cfi_def_cfa_offset 48; .cfi_offset rbp,-16") "call *%rdi; add (%rsp),%rsp; pop %rbp; ret;"
+         CFI(".cfi_endproc"));
+FUNCTION(launch, "mov %rsi,%rsp; xor %ebp,%ebp; push $0; jmp *%rdi");
+#else
+FUNCTION(bare, "stp x29,x30,[sp,#-16]!; mov x29,x1; blr x0; ldp x29,x30,[sp],#16; ret");
+FUNCTION(opaque, CFI(".cfi_startproc") "stp x29,x30,[sp,#-16]!; mov x29,x1; sub sp,sp,x2; str x2,[sp];"
+         CFI(".cfi_def_cfa_offset 48; .cfi_offset x29,-16; .cfi_offset x30,-8")
+         "blr x0; ldr x2,[sp]; add sp,sp,x2; ldp x29,x30,[sp],#16; ret;" CFI(".cfi_endproc"));
+FUNCTION(launch, "mov sp,x1; mov x29,#0; mov x30,#0; br x0");
+#endif
+/* clang-format on */
+
+/* What looks like a frame of `tiny`. */
+#define DECOY                                                                                                \
+    {                                                                                                        \
+        "no frame", (const char *)tiny + 1, "no code", "no code"                                             \
+    }
 
 static WORK void scene_decoy(void)
 {
-    const void *decoy[] = {"no frame", (const char *)tiny + 1, "no code", "no code"};
+    const void *decoy[] = DECOY;
     bare(work, decoy);
     STAY();
+}
+
+static WORK void scene_opaque(void)
+{
+    const void *decoy[] = DECOY;
+    opaque(work, decoy, 32);
+    STAY();
+}
+
+static _Noreturn WORK void finish(void)
+{
+    prctl(PR_SET_NAME, "over");
+    _exit(0);
+}
+
+static _Alignas(16) char fiber_stack[1 << 15];
+
+static WORK void in_fiber(void)
+{
+    work();
+    finish();
+}
+
+static WORK void scene_launched(void)
+{
+    launch(in_fiber, fiber_stack + sizeof(fiber_stack) - 64);
+}
+
+static WORK void in_context(void)
+{
+    work();
+    STAY();
+}
+
+static WORK void scene_fiber(void)
+{
+#ifdef __GLIBC__
+    static ucontext_t own;
+    static ucontext_t fiber;
+    getcontext(&fiber);
+    fiber.uc_stack = (stack_t){.ss_sp = fiber_stack, .ss_size = sizeof(fiber_stack)};
+    fiber.uc_link = &own;
+    makecontext(&fiber, in_context, 0);
+    swapcontext(&own, &fiber);
+#else
+    in_context();
+#endif
+    STAY();
+}
+
+/* An event loop: it never returns, and its cases are reached only through a table. */
+static WORK void scene_endless(void)
+{
+    static volatile unsigned event;
+    double until = thread_seconds() + seconds;
+    for (long sum = 0;; event = (event + 1) % 12) {
+        /* clang-format off */
+#define CASE(number) case number: for (int i = 0; i < 20000; i++) sum = tiny(sum ^ (number)) * (number); break
+        switch (event) {
+            CASE(1); CASE(2); CASE(3); CASE(4); CASE(5); CASE(6); CASE(7); CASE(8); CASE(9); CASE(10);
+        /* clang-format on */
+        default:
+            amount = sum;
+            if (thread_seconds() >= until)
+                finish();
+        }
+    }
+}
+
+static long (*volatile hook)(long) = tiny;
+
+/* It has a frame on only one of its ways, and leaves by a jump through a register on both. */
+static WORK long wrapped(long value)
+{
+    if (value & 1)
+        return hook(value);
+    return hook(tiny(value) + value);
+}
+
+static WORK void scene_jumps(void)
+{
+    UNTIL_DONE()
+    for (long i = 0; i < 50000; i++)
+        amount = wrapped(i);
+    STAY();
+}
+
+static WORK __attribute__((cold)) void seldom(void)
+{
+    work();
+    STAY();
+}
+
+/* gcc moves the call to a part of its own, far from the rest. */
+static WORK void scene_cold(void)
+{
+    volatile long room[20];
+    room[0] = tiny(amount);
+    if (room[0])
+        seldom();
+    room[1] = tiny(room[0]);
 }
 
 int main(int argc, char **argv)
@@ -184,7 +310,8 @@ int main(int argc, char **argv)
         const char *name;
         void (*play)(void);
     } scenes[] = {SCENE(edges), SCENE(plt), SCENE(vdso), SCENE(signal), SCENE(altstack), SCENE(thread),
-                  SCENE(realigned), SCENE(linked), SCENE(deep), SCENE(wide), SCENE(decoy)};
+                  SCENE(realigned), SCENE(linked), SCENE(deep), SCENE(wide), SCENE(decoy), SCENE(opaque),
+                  SCENE(launched), SCENE(fiber), SCENE(endless), SCENE(jumps), SCENE(cold)};
     /* clang-format on */
     for (size_t i = 0; argc == 4 && i < sizeof(scenes) / sizeof(*scenes); i++) {
         if (strcmp(argv[1], scenes[i].name) != 0)

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 from harness import samples
-from unwinding import BUILDS, SCENES, TRUNCATED, assert_scene, assert_split, program, user_stack, within
+from unwinding import BARE_BUILDS, BUILDS, SCENES, assert_fiber_roots, assert_opaque, assert_scene, assert_split, program, scene_comm, user_stack
 
 SPLITS = *BUILDS, "musl", "go", "gcc-frames"
-SCENE_BUILDS = "gcc-pie", "lld-pie", "gcc-signed"
-CUT_SCENES = "linked", "decoy"
+SCENE_BUILDS = "gcc-pie", "lld-pie", "gcc-signed", *BARE_BUILDS, "bare-signed"
+CUT_SCENES = "linked", "opaque"
 
 
 def glibc(name):
@@ -19,14 +19,15 @@ def glibc(name):
 @pytest.fixture(scope="module")
 def tour(rack):
     files = {f"/bin/s-{build}": program(f"split-{build}", "aarch64") for build in SPLITS}
-    files |= {f"/bin/{build}": program(f"scenes-{build}", "aarch64") for build in SCENE_BUILDS}
+    files |= {f"/bin/{build}": program(f"scenes-{build}", "aarch64") for build in (*SCENE_BUILDS, "gcc-debug")}
     files |= {f"/lib/{name}": glibc(name) for name in ("ld-linux-aarch64.so.1", "libc.so.6")}
     script = f"""
         start_agent --unwind auto --sample-event cpu-clock --frequency 1499 --memory 128M --interval 1h
         for build in {' '.join(SPLITS)}; do s-$build 0.1; done
         for build in {' '.join(SCENE_BUILDS)}; do
-            for scene in {' '.join((*SCENES, *CUT_SCENES))}; do $build $scene 0.04 ${{scene:0:4}}-$build; done
+            for scene in {' '.join((*SCENES, *CUT_SCENES))}; do $build $scene 0.025 ${{scene:0:4}}-$build; done
         done
+        gcc-debug opaque 0.025 opaq-gcc-debug
         stop_agent
         grep -o paca /proc/cpuinfo
     """
@@ -50,18 +51,26 @@ def test_musl_and_go_are_whole_on_arm64(tour):
 @pytest.mark.parametrize("scene", SCENES)
 def test_a_hard_stack_is_whole_on_arm64(tour, scene, build):
     assert "paca" in tour.output
-    assert_scene(tour.of(f"{scene[:4]}-{build}"), scene)
+    assert_scene(tour.of(scene_comm(scene, build)), scene)
 
 
 def test_samples_did_land_in_plt_stubs_and_in_the_vdso_which_have_no_tables(tour):
-    in_stubs = [row for build in SCENE_BUILDS for row in tour.of(f"plt-{build}") if row["module"] == build and row["stack"][-2:-1] == ["scene_plt"]]
-    in_vdso = [row for build in SCENE_BUILDS for row in tour.of(f"vdso-{build}") if row["module"] == "[vdso]"]
+    in_stubs = [row for build in SCENE_BUILDS if build != "musl" for row in tour.of(scene_comm("plt", build)) if row["module"] == build and row["stack"][-2:-1] == ["scene_plt"]]
+    in_vdso = [row for build in SCENE_BUILDS if build != "musl" for row in tour.of(scene_comm("vdso", build)) if row["module"] == "[vdso]"]
     assert in_stubs and in_vdso and all(row["stack"][0] == "_start" for row in in_stubs + in_vdso)
 
 
 @pytest.mark.parametrize("build", SCENE_BUILDS)
-def test_frame_records_carry_a_stack_past_the_copy_and_a_decoy_does_not(tour, build):
-    linked = [row for row in tour.of(f"link-{build}") if user_stack(row)[-1] == "leaf"]
+def test_frame_records_carry_a_stack_past_the_copy(tour, build):
+    linked = [row for row in tour.of(scene_comm("linked", build)) if user_stack(row)[-1] == "leaf"]
     assert samples(linked) > 10 and all(row["stack"].count("descend") == 40 for row in linked)
-    decoyed = [row for row in within(tour.of(f"deco-{build}"), "leaf") if user_stack(row)[-1] == "leaf"]
-    assert {tuple(user_stack(row)) for row in decoyed} == {(TRUNCATED, "bare", "work", "leaf")}
+
+
+@pytest.mark.parametrize("build", (*SCENE_BUILDS, "gcc-debug"))
+def test_a_frame_that_its_instructions_do_not_explain_is_cut_on_arm64_unless_debug_frame_has_it(tour, build):
+    assert_opaque(tour.of(scene_comm("opaque", build)), build)
+
+
+@pytest.mark.parametrize("build", [build for build in SCENE_BUILDS if build != "musl"])  # which has no makecontext
+def test_a_fiber_starts_at_its_own_first_function_on_arm64(tour, build):
+    assert_fiber_roots(tour.of, build)

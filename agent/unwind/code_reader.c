@@ -1,0 +1,111 @@
+#include "agent/unwind/code_reader.h"
+
+enum {
+    BEHIND_BYTES = 256, /* loops lead back, and so does the search for a prologue */
+    READ_BYTES = 1536,
+    /* Instructions of varying length that are decoded from a wrong start fall into step within this. */
+    SYNCHRONISING_BYTES = 96,
+    NESTED_CALLS_MAX = 4,
+    WAYS_MAX = 48,
+};
+
+void code_read(struct code_reader *code, uint64_t address, struct instruction *instruction)
+{
+    struct table_reader *reader = code->reader;
+    const struct machine *machine = reader->machine;
+    const struct elf_segment *segment = segments_find(code->segments, address, true);
+    struct cursor bytes = {0};
+    if (segment && code->allowance && !(address & (machine->instruction_alignment - 1U))) {
+        uint64_t offset = segment_offset(segment, address);
+        size_t size = LESSER(INSTRUCTION_BYTES_MAX, segment->file.size - (address - segment->address));
+        if (!table_reader_holds(reader, offset, size))
+            table_reader_view(reader, offset - LESSER(offset, BEHIND_BYTES), READ_BYTES);
+        bytes = table_reader_view(reader, offset, size);
+    }
+    code->allowance -= code->allowance > 0;
+    machine->decode(bytes, address, instruction);
+}
+
+bool code_read_number(struct code_reader *code, uint64_t address, size_t size, bool is_signed,
+                      uint64_t *number)
+{
+    const struct elf_segment *segment = segments_find(code->segments, address, false);
+    if (!segment || !code->allowance)
+        return false;
+    code->allowance--;
+    struct cursor bytes = table_reader_view(code->reader, segment_offset(segment, address), size);
+    *number = cursor_sized(&bytes, size, is_signed);
+    return !bytes.failed;
+}
+
+bool code_read_call_before(struct code_reader *code, uint64_t address, struct instruction *call)
+{
+    for (const uint8_t *size = code->reader->machine->call_sizes; *size; size++) {
+        code_read(code, address - *size, call);
+        if (call->flow == FLOW_CALL && call->size == *size &&
+            (!call->target || segments_find(code->segments, call->target, true)))
+            return true;
+    }
+    return false;
+}
+
+struct ways {
+    uint64_t starts[WAYS_MAX];
+    size_t count;
+};
+
+static void add_way(struct ways *ways, uint64_t start)
+{
+    for (size_t i = 0; i < ways->count; i++)
+        if (ways->starts[i] == start)
+            return;
+    if (ways->count < WAYS_MAX)
+        ways->starts[ways->count++] = start;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static bool returns(struct code_reader *code, uint64_t start, unsigned nesting)
+{
+    struct ways ways = {{start}, nesting < NESTED_CALLS_MAX};
+    struct instruction instruction;
+    for (size_t i = 0; i < ways.count; i++) {
+        for (uint64_t address = ways.starts[i];; address += instruction.size) {
+            code_read(code, address, &instruction);
+            if (instruction.flow == FLOW_RETURN)
+                return true;
+            if (instruction.flow == FLOW_BRANCH || instruction.flow == FLOW_JUMP)
+                add_way(&ways, instruction.target);
+            if (!instruction_goes_on(&instruction) ||
+                (instruction.flow == FLOW_CALL && !returns(code, instruction.target, nesting + 1)))
+                break;
+        }
+    }
+    return false;
+}
+
+bool code_surely_returns(struct code_reader *code, uint64_t address)
+{
+    return returns(code, address, 0);
+}
+
+size_t code_list_runs(struct code_reader *code, struct row_span window,
+                      struct run_start starts[RUN_WINDOW_BYTES])
+{
+    const struct elf_segment *segment = segments_find(code->segments, window.end - 1, true);
+    if (!segment)
+        return 0;
+    uint64_t address = window.start - LESSER(window.start, SYNCHRONISING_BYTES);
+    address = GREATER(address & -(uint64_t)code->reader->machine->instruction_alignment, segment->address);
+    uint8_t last_flow = address == segment->address ? FLOW_STOP : FLOW_NEXT;
+    size_t count = 0;
+    for (struct instruction instruction; address < window.end && code->allowance;
+         address += instruction.size) {
+        code_read(code, address, &instruction);
+        if (instruction.flow == FLOW_PADDING)
+            continue;
+        if (address >= window.start && last_flow >= FLOW_CALL)
+            starts[count++] = (struct run_start){(uint16_t)(address - window.start), last_flow == FLOW_CALL};
+        last_flow = instruction.flow;
+    }
+    return count;
+}

@@ -1,0 +1,274 @@
+#include "agent/unwind/code_search.h"
+
+#include <stdlib.h>
+
+#include "common/hash.h"
+
+enum {
+    INSTRUCTIONS_MAX = 8000, /* in one search */
+    CASES_MAX = 512,
+    CHECK_AGE_MAX = 12, /* from a range check to the jump that it guards */
+    /* What makes a way less sure. */
+    CALL_COST = 1,
+    TABLE_COST = 1,
+    LATER_CASE_COST = 1, /* the range check may have been of something else */
+    NEIGHBOUR_COST = 2,
+};
+
+static const struct machine *machine_of(const struct code_search *search)
+{
+    return search->code->reader->machine;
+}
+
+/* A way that has gone astray must not bar the right one from an address, so the frame's shape counts too. */
+static bool is_new(struct code_search *search, const struct way *way)
+{
+    const struct machine *machine = machine_of(search);
+    struct value sp = way->state.registers[machine->sp];
+    uint64_t shape = sp.base < REGISTERS ? (uint64_t)(uint32_t)sp.offset << 8 | sp.base : 0;
+    shape = shape << 8 |
+            way->state.registers[machine->followed[FOLLOWED_RETURN]].kind * machine->has_link_register;
+    uint64_t hash = hash_word(hash_word(0, way->address), shape);
+    uint32_t mark = (uint32_t)(hash >> 32) | 1;
+    if (search->seen_count >= COUNT_OF(search->seen) * 7 / 8)
+        return false;
+    for (size_t at = hash % COUNT_OF(search->seen);; at = (at + 1) % COUNT_OF(search->seen)) {
+        if (search->seen[at] == mark)
+            return false;
+        if (!search->seen[at]) {
+            search->seen[at] = mark;
+            search->seen_count++;
+            return true;
+        }
+    }
+}
+
+static void stop_waiting(struct code_search *search, size_t position)
+{
+    size_t last = --search->waiting_count;
+    search->waiting[position] = search->waiting[last];
+    search->costs[position] = search->costs[last];
+}
+
+static void keep(struct code_search *search, const struct way *way, unsigned cost)
+{
+    if (search->waiting_count == COUNT_OF(search->waiting)) {
+        size_t dearest = 0;
+        for (size_t i = 1; i < search->waiting_count; i++)
+            dearest = search->costs[i] > search->costs[dearest] ? i : dearest;
+        stop_waiting(search, dearest);
+    }
+    search->costs[search->waiting_count] = (uint16_t)cost;
+    search->waiting[search->waiting_count++] = *way;
+}
+
+static void put_off(struct code_search *search, const struct way *way, unsigned cost)
+{
+    if (cost <= search->request.calls_max && is_new(search, way))
+        keep(search, way, cost);
+}
+
+static bool note_call(struct code_search *search, struct way *way, uint64_t target)
+{
+    if (search->call_count + 1 == COUNT_OF(search->calls))
+        return false;
+    search->calls[++search->call_count] =
+        (struct passed_call){target, way->state.registers[machine_of(search)->sp], way->last_call};
+    way->last_call = (uint16_t)search->call_count;
+    return true;
+}
+
+/* gcc leaves the stack unaligned for a callee of the same file that it knows to need no more. */
+bool code_search_agrees(struct code_search *search, const struct way *way, struct value cfa)
+{
+    for (size_t i = way->last_call; i; i = search->calls[i].previous) {
+        const struct passed_call *call = &search->calls[i];
+        int64_t depth = (int64_t)cfa.offset - call->sp.offset;
+        if (call->sp.kind != VALUE_SUM || cfa.kind != VALUE_SUM || call->sp.base != cfa.base)
+            continue;
+        bool is_unaligned = depth % machine_of(search)->stack_alignment;
+        if (depth <= 0 || (is_unaligned && !code_surely_returns(search->code, call->target)))
+            return false;
+        search->is_unaligned |= is_unaligned;
+    }
+    return true;
+}
+
+static bool leave(struct code_search *search, const struct way *way, unsigned through)
+{
+    struct frame_exit exit;
+    if (!frame_state_exit(&way->state, machine_of(search), through, &exit) ||
+        !code_search_agrees(search, way, exit.cfa))
+        return false;
+    if (!search->found_exit)
+        search->exit = exit;
+    search->found_exit = true;
+    return true;
+}
+
+static void note_goal(struct code_search *search, const struct way *way, bool from_call)
+{
+    if (way->address == search->request.goal && !search->found_goal &&
+        (from_call || !search->request.goal_follows_call)) {
+        search->found_goal = true;
+        search->at_goal = *way;
+    }
+}
+
+static void pass_call(struct code_search *search, struct way *way, uint64_t target, unsigned cost)
+{
+    search->passed_calls = true;
+    if (note_call(search, way, target)) {
+        note_goal(search, way, true);
+        put_off(search, way, cost);
+    }
+}
+
+/* A jump through a register is a tail call, a switch, or an interpreter's step to its next handler. */
+static void jump_indirectly(struct code_search *search, struct way *way, unsigned through, unsigned cost)
+{
+    const struct machine *machine = machine_of(search);
+    struct frame_state *state = &way->state;
+    struct value target = state->registers[through];
+    if (target.kind == VALUE_ENTRY)
+        state->table = (struct jump_table){target.offset, 0, (int8_t)target.addend, 0};
+    if ((target.kind == VALUE_ENTRY || target.kind == VALUE_TARGET) && target.offset &&
+        target.offset == state->table.address && cost + TABLE_COST <= search->request.calls_max) {
+        struct way dispatch = *way;
+        dispatch.is_dispatching = true;
+        dispatch.cases = way->check_age <= CHECK_AGE_MAX ? GREATER(way->cases, 1) : 1;
+        keep(search, &dispatch, cost + TABLE_COST);
+        if (target.kind == VALUE_TARGET)
+            return;
+    }
+    bool is_import = target.kind == VALUE_LOADED && target.base == REGISTER_NONE;
+    bool may_be_tail_call = is_import || (state->is_leaving && target.kind != VALUE_TARGET);
+    if (may_be_tail_call && leave(search, way, REGISTER_NONE))
+        return;
+    /* Within a frame, the code after the jump is most often another of its targets. If it is not, that shows
+     * just as it does after a call that never returns. */
+    if (state->has_frame && !is_import) {
+        frame_state_apply(state, machine, &(struct instruction){.flow = FLOW_CALL});
+        if (note_call(search, way, 0))
+            put_off(search, way, cost + NEIGHBOUR_COST);
+    }
+}
+
+static bool ends_thread(const struct machine *machine, const struct frame_state *state)
+{
+    struct value number = state->registers[machine->system_call.number];
+    return value_is_constant(number) &&
+           (number.offset == machine->system_call.exit || number.offset == machine->system_call.exit_group ||
+            number.offset == machine->system_call.signal_return);
+}
+
+static void note_range_check(struct way *way, const struct instruction *instruction)
+{
+    const struct effect *effect = instruction->effects;
+    way->check_age += way->check_age < UINT8_MAX;
+    if (instruction->effect_count && effect->operation == EFFECT_COMPARE)
+        way->compared = effect->amount >= 0 && effect->amount < CASES_MAX ? (uint16_t)effect->amount : 0;
+    if (instruction->is_range_check) {
+        way->cases = way->compared + 1;
+        way->compared = way->check_age = 0;
+    }
+}
+
+/* Returns whether the way goes on at the same cost. */
+static bool take_step(struct code_search *search, struct way *way, unsigned cost)
+{
+    const struct machine *machine = machine_of(search);
+    struct instruction instruction;
+    note_goal(search, way, false);
+    code_read(search->code, way->address, &instruction);
+    if (instruction.flow == FLOW_SYSTEM_CALL && ends_thread(machine, &way->state))
+        return false;
+    search->has_frame |= way->state.has_frame && !way->last_call;
+    frame_state_apply(&way->state, machine, &instruction);
+    note_range_check(way, &instruction);
+    uint64_t next = way->address += instruction.size;
+    switch (way->state.is_astray ? FLOW_STOP : instruction.flow) {
+    case FLOW_BRANCH:
+        way->address = instruction.target;
+        put_off(search, way, cost);
+        way->address = next;
+        return is_new(search, way);
+    case FLOW_JUMP:
+        way->address = instruction.target;
+        return is_new(search, way);
+    case FLOW_CALL:
+        pass_call(search, way, instruction.target, cost + CALL_COST);
+        return false;
+    case FLOW_INDIRECT_JUMP:
+        jump_indirectly(search, way, instruction.through, cost);
+        return false;
+    case FLOW_RETURN:
+        leave(search, way, instruction.through);
+        return false;
+    case FLOW_STOP:
+        return false;
+    default:
+        return true;
+    }
+}
+
+/* Turns a dispatching way into the one to its next case, and leaves the others waiting. */
+static bool take_case(struct code_search *search, struct way *way, unsigned cost)
+{
+    struct jump_table table = way->state.table;
+    size_t size = (size_t)abs(table.size);
+    uint64_t address = (uint64_t)table.address + way->next_case * size;
+    uint64_t entry;
+    if (!code_read_number(search->code, address, size, table.size < 0, &entry))
+        return false;
+    way->address = (uint64_t)table.origin + (entry << table.shift);
+    if (!segments_find(search->code->segments, way->address, true))
+        return false;
+    if (++way->next_case < way->cases)
+        keep(search, way, cost + (way->next_case == 1 ? LATER_CASE_COST : 0));
+    way->is_dispatching = false;
+    way->cases = way->next_case = 0;
+    return is_new(search, way);
+}
+
+static bool is_done(const struct code_search *search)
+{
+    return search->found_goal && (search->found_exit || !search->request.needs_exit);
+}
+
+static void begin(struct code_search *search, struct code_reader *code, struct search_request request)
+{
+    search->code = code;
+    search->request = request;
+    search->found_goal = search->found_exit = search->has_frame = search->passed_calls = false;
+    search->is_unaligned = false;
+    search->waiting_count = search->call_count = search->seen_count = 0;
+    memset(search->seen, 0, sizeof(search->seen));
+    struct way way = {.address = request.origin};
+    frame_state_start(&way.state);
+    if (request.call) {
+        frame_state_apply(&way.state, machine_of(search), request.call);
+        pass_call(search, &way, request.call->target, 0);
+    } else {
+        put_off(search, &way, 0);
+    }
+}
+
+void code_search_run(struct code_search *search, struct code_reader *code, struct search_request request)
+{
+    uint32_t reserve = code->allowance - LESSER(code->allowance, INSTRUCTIONS_MAX);
+    code->allowance -= reserve;
+    begin(search, code, request);
+    while (search->waiting_count && code->allowance && !is_done(search)) {
+        size_t cheapest = search->waiting_count - 1;
+        for (size_t i = cheapest; i--;)
+            cheapest = search->costs[i] < search->costs[cheapest] ? i : cheapest;
+        struct way way = search->waiting[cheapest];
+        unsigned cost = search->costs[cheapest];
+        stop_waiting(search, cheapest);
+        bool goes_on = !way.is_dispatching || take_case(search, &way, cost);
+        while (goes_on && !is_done(search))
+            goes_on = take_step(search, &way, cost);
+    }
+    code->allowance += reserve;
+}

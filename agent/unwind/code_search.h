@@ -1,0 +1,61 @@
+/* Follows the ways through the code from an origin, to a return and to a goal.
+ *
+ * Every way to a return gives the same frame, unless it runs on from a call that never returns. So the ways
+ * that pass the fewest calls go first, and one that ends with its return address lost, or with a call that
+ * the stack was not aligned for, is dropped. */
+#pragma once
+
+#include "agent/unwind/code_reader.h"
+#include "agent/unwind/frame_state.h"
+
+struct way {
+    uint64_t address;
+    struct frame_state state;
+    uint16_t last_call; /* in the search's list, from 1 */
+    uint16_t compared;  /* the last constant that was */
+    uint16_t cases;     /* how many a range check has let through */
+    uint16_t next_case;
+    uint8_t check_age;   /* in instructions */
+    bool is_dispatching; /* it stands for one way to each of those cases */
+};
+
+struct passed_call {
+    uint64_t target;
+    struct value sp;
+    uint16_t previous;
+};
+
+struct search_request {
+    uint64_t origin;
+    const struct instruction *call; /* that has just returned to the origin, or NULL */
+    uint64_t goal;
+    bool goal_follows_call; /* then it counts only if it is reached from that call */
+    bool needs_exit;
+    uint16_t calls_max;
+};
+
+/* The room for one search, and its results. */
+struct code_search {
+    struct code_reader *code;
+    struct search_request request;
+    bool found_goal;
+    bool found_exit;
+    bool has_frame; /* on some way, before any call */
+    bool passed_calls;
+    bool is_unaligned; /* the exit rests on a call for which the stack was not aligned */
+    struct way at_goal;
+    struct frame_exit exit;
+
+    struct way waiting[64];
+    uint16_t costs[64];
+    size_t waiting_count;
+    struct passed_call calls[256];
+    size_t call_count;
+    uint32_t seen[1024];
+    size_t seen_count;
+};
+
+void code_search_run(struct code_search *search, struct code_reader *code, struct search_request request);
+
+/* Whether the calls that a way of the last search has passed fit a frame that ends at `cfa`. */
+bool code_search_agrees(struct code_search *search, const struct way *way, struct value cfa);
