@@ -818,6 +818,7 @@ components:
         runs_unclean: { type: integer }
         rate_divisor: { type: integer }
         rate_lowered_ns: { type: integer }
+        sideband_rationed_ns: { type: integer }
         spool_bytes: { type: integer }
         spool_damaged: { type: integer }
         spool_evicted: { type: integer }

@@ -36,6 +36,7 @@ struct books {
     uint64_t cpu_ns;
     uint32_t rate_divisor; /* by which the CPU limit has lowered the sampling rate */
     uint64_t rate_lowered_ns;
+    uint64_t sideband_rationed_ns;
     uint64_t spool_bytes;
     uint64_t spool_damaged;
     uint64_t spool_evicted;

@@ -1,5 +1,6 @@
 #include "agent/attribute/attributor.h"
 
+#include "agent/attribute/proc_reading.h"
 #include "agent/linux/bpf_programs.h"
 #include "agent/linux/procfs.h"
 
@@ -21,6 +22,7 @@ void attributor_init(struct attributor *attributor, struct arena *arena, struct 
     attributor->unwinder = (struct unwinder){0};
     attributor->unattributed = 0;
     attributor->host_pids = true;
+    attributor->rate_divisor = 1;
 }
 
 void attributor_probe(struct limitations *limitations)
@@ -56,12 +58,20 @@ void attributor_start_offline(struct attributor *attributor, struct module_watch
 void attributor_next_round(struct attributor *attributor, int64_t now_ns)
 {
     modules_next_round(&attributor->modules);
+    allowance_refill(&attributor->tasks.lines, now_ns, attributor->rate_divisor);
     cgroups_next_round(&attributor->cgroups, now_ns);
 }
 
 bool attributor_settled(const struct attributor *attributor)
 {
     return attributor->modules.novel_round != attributor->modules.round;
+}
+
+uint64_t attributor_take_allowed_ns(struct attributor *attributor)
+{
+    uint64_t spent_ns = attributor->tasks.lines.spent_ns;
+    attributor->tasks.lines.spent_ns = 0;
+    return spent_ns;
 }
 
 void attributor_tend(struct attributor *attributor, int64_t now_ns)
@@ -81,6 +91,7 @@ static struct thread *thread_with_cgroup(struct attributor *attributor, uint32_t
 
 void attributor_follow(struct attributor *attributor, const struct record *record)
 {
+    attributor->tasks.time_ns = (int64_t)record->time_ns;
     switch (record->kind) {
     case RECORD_FORK:
         if (attributor->cgroups.polled && record->parent.tid) /* for the child to inherit */
@@ -102,12 +113,35 @@ void attributor_follow(struct attributor *attributor, const struct record *recor
     case RECORD_GAP:
     case RECORD_LOST:
     case RECORD_MALFORMED:
-        tasks_forget(&attributor->tasks);
+        tasks_note_gap(&attributor->tasks);
         attributor->cgroups.must_sweep = true;
         break;
     default:
         break;
     }
+}
+
+/* A partial list may lack what the process has there. */
+static const struct mapping *find_missing(struct attributor *attributor, const struct record *record,
+                                          uint64_t address)
+{
+    struct tasks *tasks = &attributor->tasks;
+    struct process *process = attributor->process;
+    if (!process || tasks->offline || !mappings_are_partial(&tasks->mappings, process->mappings))
+        return NULL;
+    tasks->overflowed |= !proc_reading_fetch(tasks, process, record->tid, address);
+    attributor->search = (struct mapping_search){.list = process->mappings};
+    return mappings_find(&tasks->mappings, &attributor->search, address);
+}
+
+/* NULL unless there is known to have been code there. */
+static inline const struct mapping *find_mapping(struct attributor *attributor, const struct record *record,
+                                                 uint64_t address)
+{
+    const struct mapping *mapping = mappings_find(&attributor->tasks.mappings, &attributor->search, address);
+    if (!mapping)
+        mapping = find_missing(attributor, record, address);
+    return mapping && !mapping->hole && !mapping->unproven ? mapping : NULL;
 }
 
 static inline struct frame place_in(struct attributor *attributor, const struct record *record,
@@ -116,6 +150,7 @@ static inline struct frame place_in(struct attributor *attributor, const struct 
     struct module *module = mapping->module;
     if (!module)
         return (struct frame){&jit, 0};
+    module->sample = attributor->modules.sample;
     if (module->state == MODULE_UNREAD ||
         (!attributor->tasks.offline && (module->user.tid != record->tid || module->remapped))) {
         struct file_user user = {.tid = record->tid};
@@ -133,8 +168,7 @@ static void resolve_user(struct attributor *attributor, const struct record *rec
         uint64_t address = call_chain_at(record->sample.user, i);
         if (!address && i) /* the end of a thread's chain */
             return;
-        const struct mapping *mapping =
-            mappings_find(&attributor->tasks.mappings, &attributor->search, address);
+        const struct mapping *mapping = find_mapping(attributor, record, address);
         frames->at[frames->count++] =
             mapping ? place_in(attributor, record, mapping, address) : (struct frame){&unknown, 0};
         if (!mapping)
@@ -151,7 +185,7 @@ static struct frame find_code(void *context, uint64_t address, const struct modu
 {
     const struct sampled *sampled = context;
     struct attributor *attributor = sampled->attributor;
-    const struct mapping *mapping = mappings_find(&attributor->tasks.mappings, &attributor->search, address);
+    const struct mapping *mapping = find_mapping(attributor, sampled->record, address);
     *module = mapping ? mapping->module : NULL;
     return mapping ? place_in(attributor, sampled->record, mapping, address) : (struct frame){0};
 }
@@ -169,8 +203,7 @@ static void unwind_user(struct attributor *attributor, const struct record *reco
 struct frame attributor_place(struct attributor *attributor, const struct record *record, uint64_t address)
 {
     bool upper_half = address >> 63;
-    const struct mapping *mapping =
-        upper_half ? NULL : mappings_find(&attributor->tasks.mappings, &attributor->search, address);
+    const struct mapping *mapping = upper_half ? NULL : find_mapping(attributor, record, address);
     if (mapping)
         return place_in(attributor, record, mapping, address);
     if (upper_half || attributor->tasks.offline) {
@@ -191,7 +224,10 @@ void attributor_explain(struct attributor *attributor, const struct record *reco
     sample->period = record->sample.period;
     sample->reads = record->sample.reads;
     sample->user.count = 0;
+    attributor->process = NULL;
     attributor->search = (struct mapping_search){0};
+    attributor->tasks.time_ns = (int64_t)record->time_ns;
+    modules_next_sample(&attributor->modules);
     kernel_code_resolve(&attributor->kernel, record->sample.kernel, (int64_t)record->time_ns,
                         &sample->kernel);
 
@@ -202,11 +238,11 @@ void attributor_explain(struct attributor *attributor, const struct record *reco
         sample->comm = attributor->host_pids ? "swapper" : "[outside]";
         resolve_user(attributor, record, &sample->user);
     } else {
-        const struct process *process = record->sample.user.count ||
-                                                (offline && record->sample.state.registers) ||
-                                                record->sample.branches.count
-                                            ? tasks_process(&attributor->tasks, record->pid, record->tid)
-                                            : NULL;
+        struct process *process = record->sample.user.count || (offline && record->sample.state.registers) ||
+                                          record->sample.branches.count
+                                      ? tasks_process(&attributor->tasks, record->pid, record->tid)
+                                      : NULL;
+        attributor->process = process;
         attributor->search.list = process ? process->mappings : 0;
         unwind_user(attributor, record, &sample->user);
         thread = thread_with_cgroup(attributor, record->pid, record->tid, record->time_ns);

@@ -20,8 +20,10 @@ struct attributor {
     struct kernel_code kernel;
     struct cgroups cgroups;
     struct unwinder unwinder;     /* it does nothing until it is given room, and started */
-    struct mapping_search search; /* for the sample that was last explained */
+    struct process *process;      /* of the sample that was last explained, or NULL */
+    struct mapping_search search; /* in that one's list */
     bool host_pids;
+    uint32_t rate_divisor; /* the owner keeps it current */
     uint64_t unattributed;
 };
 
@@ -39,6 +41,9 @@ void attributor_next_round(struct attributor *attributor, int64_t now_ns);
 
 /* Whether the last round met no task or file that had to be looked up. */
 bool attributor_settled(const struct attributor *attributor);
+
+/* The CPU time that work under an allowance has taken since the last call. */
+uint64_t attributor_take_allowed_ns(struct attributor *attributor);
 
 /* Catches up with what no record reports. Call it every few seconds, after a round. */
 void attributor_tend(struct attributor *attributor, int64_t now_ns);

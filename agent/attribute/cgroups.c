@@ -104,7 +104,7 @@ void cgroups_poll(struct cgroups *cgroups, const struct tasks *tasks, struct thr
         return;
     /* v1 shows an exiting thread at the root. One that has gone keeps what it had, or its parent had. */
     bool at_root = strcmp(path, "/") == 0;
-    if (tasks->look_ahead.fates(tasks->look_ahead.context, pid, tid) & TASK_EXITS && at_root)
+    if (tasks_fates(tasks, pid, tid) & TASK_EXITS && at_root)
         return;
     uint64_t id = at_root ? CGROUP_ROOT_ID : cgroupfs_id(&tree->mount, path);
     if (id && !at_root)

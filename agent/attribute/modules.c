@@ -21,7 +21,7 @@ enum {
 
 void modules_init(struct modules *modules, struct arena *arena, uint32_t capacity)
 {
-    *modules = (struct modules){.round = 1, .novel_round = 1};
+    *modules = (struct modules){.round = 1, .novel_round = 1, .sample = 1};
     lru_init(&modules->table, arena, capacity, sizeof(struct module));
     heap_init(&modules->paths, arena, capacity * MEAN_PATH_BYTES + PATH_MAX);
 }
@@ -31,16 +31,24 @@ void modules_next_round(struct modules *modules)
     modules->round++;
 }
 
+/* A file that was sampled may yet be asked for its names, so one that was only mapped goes first. */
 static bool evict_one(struct modules *modules)
 {
+    struct module *victim = NULL;
+    size_t passed = 0;
     FOR_EACH_MODULE (module, modules) {
-        if (module->references)
+        if (module->references || module->sample == modules->sample)
             continue;
-        heap_free((void *)module->key.path);
-        lru_remove(&modules->table, module);
-        return true;
+        if (!victim || module->state == MODULE_UNREAD)
+            victim = module;
+        if (module->state == MODULE_UNREAD || ++passed > modules->table.capacity / 2)
+            break;
     }
-    return false;
+    if (!victim)
+        return false;
+    heap_free((void *)victim->key.path);
+    lru_remove(&modules->table, victim);
+    return true;
 }
 
 static struct module *add(struct modules *modules, uint64_t key, const struct mapping_record *mapping,
@@ -93,6 +101,11 @@ struct module *modules_acquire(struct modules *modules, const struct mapping_rec
     if (mapping->generation)
         module->generation = (uint32_t)mapping->generation;
     return module;
+}
+
+uint32_t module_weight(const struct module *module)
+{
+    return (uint32_t)GREATER(heap_usable(module->key.path) / MEAN_PATH_BYTES, 1);
 }
 
 void module_release(struct module *module)

@@ -20,7 +20,8 @@ struct module {
     struct file_user user;
     uint32_t generation;
     uint32_t references;
-    uint32_t round; /* in which the file was last looked at */
+    uint32_t round;  /* in which the file was last looked at */
+    uint16_t sample; /* the last that had a frame in it */
     uint8_t state;
     bool remapped; /* since its last sample, so the file may have been overwritten in between */
 };
@@ -50,6 +51,7 @@ struct modules {
     struct heap paths;
     uint32_t round;
     uint32_t novel_round; /* the last that had to open a file, or to read a task from /proc */
+    uint16_t sample;      /* counts them, and is never 0 */
     struct held_file held[HELD_FILES_MAX];
     size_t held_count;
 };
@@ -59,9 +61,18 @@ void modules_init(struct modules *modules, struct arena *arena, uint32_t capacit
 /* Files are looked at again at most once a round. */
 void modules_next_round(struct modules *modules);
 
+/* A module that the sample in hand has a frame in is not evicted, even once no mapping refers to it. */
+static inline void modules_next_sample(struct modules *modules)
+{
+    modules->sample = (uint16_t)(modules->sample % UINT16_MAX + 1);
+}
+
 /* Takes a reference to a mapping's module. NULL if every module is in use. */
 struct module *modules_acquire(struct modules *modules, const struct mapping_record *mapping);
 void module_release(struct module *module);
+
+/* For how many usual modules its path takes the room. */
+uint32_t module_weight(const struct module *module);
 
 /* Notes that a sample taken at time_ns landed in the module, and reads its build id if that is still to do.
  */

@@ -1,15 +1,22 @@
 #include "agent/attribute/tasks.h"
 
+#include "agent/attribute/proc_reading.h"
 #include "agent/linux/procfs.h"
 #include "common/text.h"
 
 enum {
     THREADS_PER_PROCESS = 2,
     MAPPINGS_PER_PROCESS = 8,
-    MAPPINGS_MAX = 4096, /* of one process */
+    /* Of one process's list. Each frame may have to walk it. */
+    WEIGHT_MAX = 1024,
+    LIGHT_WEIGHT = 32,
+    FAIR_SHARES = 8,
+    /* A line takes the kernel a microsecond or two. */
+    LINES_BURST = 65536,
+    LINES_PER_SECOND = 1000,
     /* What cannot be read again needs more room. */
     OFFLINE_ROOM = 3,
-    OFFLINE_MAPPINGS_MAX = 32768,
+    OFFLINE_WEIGHT_MAX = 32768,
     OFFLINE_EXEC_KEEPS = 512,
 };
 
@@ -18,14 +25,10 @@ void tasks_init(struct tasks *tasks, struct arena *arena, uint32_t processes, bo
 {
     uint32_t room = offline ? OFFLINE_ROOM * processes : processes;
     *tasks = (struct tasks){.modules = modules, .look_ahead = look_ahead, .offline = offline};
+    tasks->lines = allowance_full(LINES_BURST, LINES_PER_SECOND);
     lru_init(&tasks->threads, arena, room * THREADS_PER_PROCESS, sizeof(struct thread));
     lru_init(&tasks->processes, arena, processes, sizeof(struct process));
     mappings_init(&tasks->mappings, arena, room * MAPPINGS_PER_PROCESS);
-}
-
-static unsigned fates_of(const struct tasks *tasks, uint32_t pid, uint32_t tid)
-{
-    return tasks->look_ahead.fates(tasks->look_ahead.context, pid, tid);
 }
 
 static void forget_thread(struct tasks *tasks, struct thread *thread)
@@ -71,80 +74,118 @@ static struct process *fresh_process(struct tasks *tasks, uint32_t pid)
     return lru_add(&tasks->processes, pid);
 }
 
+/* The kernel makes a file for shared memory and for huge pages, which holds no program. */
 static bool is_backed(const struct tasks *tasks, const struct mapping_record *mapping)
 {
     const char *kernel_pages = tasks->offline ? "[vdso] [vsyscall] [vectors] [sigpage] [uprobes]" : "[vdso]";
-    return mapping->inode ? mapping->path[0] == '/' : text_list_has(kernel_pages, ' ', mapping->path);
+    const char *path = mapping->path;
+    if (!mapping->inode)
+        return text_list_has(kernel_pages, ' ', path);
+    return path[0] == '/' && !text_after(path, "/anon_hugepage") && !text_after(path, "/dev/zero") &&
+           !text_after(path, "/SYSV");
 }
 
-/* False if the process has all that it may. It must be the newest, so that others make room for it. */
-static bool add_mapping(struct tasks *tasks, struct process *process, const struct mapping_record *mapping)
+static bool thin(struct tasks *tasks, mapping_list list)
 {
-    uint32_t most = tasks->offline ? OFFLINE_MAPPINGS_MAX : MAPPINGS_MAX;
-    if (mappings_length(&tasks->mappings, process->mappings) >= LESSER(tasks->mappings.capacity / 2, most))
+    tasks->overflowed |= tasks->offline;
+    return mappings_thin(&tasks->mappings, list);
+}
+
+/* In a table of that capacity. Whoever has more than a fair share of it pays before any other process does.
+ */
+static bool make_room(struct tasks *tasks, const struct process *kept, uint32_t capacity)
+{
+    const struct process *oldest = lru_oldest(&tasks->processes);
+    if (oldest->exited && evict_other(tasks, kept))
+        return true;
+    const struct mappings *pool = &tasks->mappings;
+    mapping_list heaviest = 0;
+    for (const struct process *process = oldest; process; process = lru_newer(&tasks->processes, process))
+        if (mappings_weight(pool, process->mappings) > mappings_weight(pool, heaviest))
+            heaviest = process->mappings;
+    bool unfair = mappings_weight(pool, heaviest) > GREATER(capacity / FAIR_SHARES, LIGHT_WEIGHT);
+    return (unfair && thin(tasks, heaviest)) || evict_other(tasks, kept);
+}
+
+bool tasks_add_node(struct tasks *tasks, struct process *process, struct mapping node)
+{
+    struct mappings *pool = &tasks->mappings;
+    uint32_t most = tasks->offline ? LESSER(pool->capacity / 2, OFFLINE_WEIGHT_MAX)
+                                   : LESSER(pool->capacity / 4, WEIGHT_MAX);
+    if (mappings_weight(pool, process->mappings) >= most)
+        thin(tasks, process->mappings);
+    while (mappings_full(pool)) {
+        if (make_room(tasks, process, pool->capacity))
+            continue;
+        if (node.module)
+            module_release(node.module);
         return false;
-    while (mappings_full(&tasks->mappings))
-        if (!evict_other(tasks, process))
-            return false;
-    struct module *module = NULL;
-    while (is_backed(tasks, mapping) && !(module = modules_acquire(tasks->modules, mapping)))
-        if (!evict_other(tasks, process))
-            return false;
-    process->mappings = mappings_add(&tasks->mappings, process->mappings, mapping, module);
+    }
+    process->mappings = mappings_push(pool, process->mappings, node);
     return true;
+}
+
+/* A file that there is no room for becomes a hole. */
+static struct mapping node_for(struct tasks *tasks, const struct process *process,
+                               const struct mapping_record *mapping)
+{
+    if (!is_backed(tasks, mapping))
+        return mapping_of(mapping, NULL);
+    struct module *module;
+    while (!(module = modules_acquire(tasks->modules, mapping)) &&
+           make_room(tasks, process, tasks->modules->table.capacity))
+        continue;
+    struct mapping node = mapping_of(mapping, module);
+    node.hole = !module;
+    tasks->overflowed |= !module;
+    return node;
+}
+
+bool tasks_add_mapping(struct tasks *tasks, struct process *process, const struct mapping_record *mapping)
+{
+    return tasks_add_node(tasks, process, node_for(tasks, process, mapping));
+}
+
+void process_note_reuse(struct process *process, const struct mapping *node)
+{
+    process->reused_start = process->reused_end ? LESSER(process->reused_start, node->start) : node->start;
+    process->reused_end = GREATER(process->reused_end, mapping_end(node));
+}
+
+static bool has_lapsed(const struct tasks *tasks, bool stale, int64_t read_ns)
+{
+    return stale && tasks->time_ns > read_ns;
 }
 
 struct thread *tasks_thread(struct tasks *tasks, uint32_t pid, uint32_t tid)
 {
     struct thread *thread = lru_use(&tasks->threads, tid);
-    if (thread)
+    if (thread && !has_lapsed(tasks, thread->stale, thread->read_ns))
         return thread;
-    thread = fresh_thread(tasks, tid);
-    if (tasks->offline) {
+    if (!thread)
+        thread = fresh_thread(tasks, tid);
+    if (tasks->offline)
         text_append(thread->comm, sizeof(thread->comm), ":%d", (int)tid); /* as perf calls it */
-        return thread;
-    }
-    tasks->modules->novel_round = tasks->modules->round;
-    /* /proc first: whatever changed before that read has its record in a ring by the time of the look ahead.
-     */
-    thread->named = procfs_comm(pid, tid, thread->comm) && !(fates_of(tasks, pid, tid) & ~TASK_EXITS);
+    else
+        proc_reading_thread(tasks, thread, pid);
     return thread;
 }
 
-struct loading {
-    struct tasks *tasks;
-    struct process *process;
-};
-
-static bool load_mapping(void *context, const struct mapping_record *mapping)
+static bool is_current(const struct tasks *tasks, const struct process *process, uint32_t tid)
 {
-    struct loading *loading = context;
-    bool added = add_mapping(loading->tasks, loading->process, mapping);
-    loading->tasks->overflowed |= !added;
-    return added;
+    if (process->known)
+        return !has_lapsed(tasks, process->stale, process->read_ns);
+    return process->tried_tid == tid && process->tried_round == tasks->modules->round;
 }
 
 struct process *tasks_process(struct tasks *tasks, uint32_t pid, uint32_t tid)
 {
-    uint32_t round = tasks->modules->round;
     struct process *process = lru_use(&tasks->processes, pid);
-    if (process &&
-        (process->known || tasks->offline || (process->tried_tid == tid && process->tried_round == round))) {
-        process->exited &= tid == pid; /* it has outlived its main thread */
-        return process;
-    }
-    process = fresh_process(tasks, pid);
-    if (tasks->offline)
-        return process;
-    tasks->modules->novel_round = round;
-    procfs_mappings(pid, tid, load_mapping, &(struct loading){tasks, process});
-    if (!process->mappings && tid != pid) /* the thread has ended, and its process may not have */
-        procfs_mappings(pid, pid, load_mapping, &(struct loading){tasks, process});
-    if (process->mappings && fates_of(tasks, pid, tid) & TASK_REPLACED)
+    if (!process)
         process = fresh_process(tasks, pid);
-    process->known = process->mappings != 0;
-    process->tried_tid = tid;
-    process->tried_round = round;
+    process->exited &= tid == pid; /* it has outlived its main thread */
+    if (!tasks->offline && !is_current(tasks, process, tid))
+        proc_reading_process(tasks, process, tid);
     return process;
 }
 
@@ -171,53 +212,93 @@ static bool preload_process(void *context, uint32_t pid)
 
 void tasks_preload(struct tasks *tasks)
 {
+    while (tasks->threads.count)
+        forget_thread(tasks, lru_oldest(&tasks->threads));
+    while (tasks->processes.count)
+        forget_process(tasks, lru_oldest(&tasks->processes));
     procfs_processes(preload_process, tasks);
 }
 
+static bool in_gap(const struct tasks *tasks)
+{
+    return tasks->gap_round == tasks->modules->round;
+}
+
+/* In a gap, what a record says is believed for the rest of the round, and then checked. */
 static void follow_comm(struct tasks *tasks, const struct record *record)
 {
+    int64_t believed_ns = in_gap(tasks) ? tasks_now_ns(tasks) : 0;
     struct thread *thread = lru_use(&tasks->threads, record->tid);
     if (!thread)
         thread = fresh_thread(tasks, record->tid);
     text_copy(thread->comm, sizeof(thread->comm), record->comm);
     thread->named = true;
     thread->exited = false;
+    thread->stale = in_gap(tasks);
+    thread->followed = true;
+    thread->read_ns = believed_ns;
     if (record->kind != RECORD_EXEC)
         return;
-    struct process *old = lru_use(&tasks->processes, record->pid);
+    struct process *process = lru_use(&tasks->processes, record->pid);
     /* Like perf, keep the old program for the stacks and branch stacks that still reach into it. */
-    if (tasks->offline && old && mappings_length(&tasks->mappings, old->mappings) < OFFLINE_EXEC_KEEPS) {
-        old->exited = false;
-        return;
+    if (!tasks->offline || !process ||
+        mappings_weight(&tasks->mappings, process->mappings) >= OFFLINE_EXEC_KEEPS) {
+        struct process old = process ? *process : (struct process){0};
+        process = fresh_process(tasks, record->pid);
+        process->parent = old.parent;
+        process->born_ns = old.born_ns;
+        process->known = true;
     }
-    uint32_t parent = old ? old->parent : 0;
-    struct process *process = fresh_process(tasks, record->pid);
-    process->parent = parent;
-    process->known = true;
+    process->exited = false;
+    process->awaits_program = true;
+    process->stale = in_gap(tasks);
+    process->followed = true;
+    process->read_ns = believed_ns;
 }
 
-/* The child of a parent that cannot be read gets no entry, and so is read for itself if it is sampled. */
-static void follow_fork(struct tasks *tasks, const struct record *record)
+/* A child in a gap is checked at its first sample, since its exec may be among what was lost. So its parent
+ * need not be read for it. */
+static void inherit_thread(struct tasks *tasks, const struct record *record)
 {
-    struct thread parent = *tasks_thread(tasks, record->parent.pid, record->parent.tid);
+    const struct thread *origin = in_gap(tasks) ? lru_find(&tasks->threads, record->parent.tid)
+                                                : tasks_thread(tasks, record->parent.pid, record->parent.tid);
+    struct thread parent = origin ? *origin : (struct thread){0};
     struct thread *thread = fresh_thread(tasks, record->tid);
     memcpy(thread->comm, parent.comm, sizeof(thread->comm));
     thread->named = true;
+    thread->stale = in_gap(tasks) || parent.stale;
+    thread->read_ns = in_gap(tasks) ? 0 : parent.read_ns;
+    thread->followed = true;
     thread->cgroup_key = parent.cgroup_key;
     if (!parent.named)
         forget_thread(tasks, thread);
-    if (record->pid == record->parent.pid)
-        return;
+}
 
-    const struct process *origin = tasks_process(tasks, record->parent.pid, record->parent.tid);
-    bool known = origin->known;
-    mapping_list mappings = mappings_share(&tasks->mappings, record->parent.made_up ? 0 : origin->mappings);
+/* The child of a parent that cannot be read is read for itself if it is sampled. */
+static void inherit_process(struct tasks *tasks, const struct record *record)
+{
+    const struct process *origin = in_gap(tasks)
+                                       ? lru_find(&tasks->processes, record->parent.pid)
+                                       : tasks_process(tasks, record->parent.pid, record->parent.tid);
+    struct process parent = origin ? *origin : (struct process){0};
+    mapping_list mappings = mappings_share(&tasks->mappings, record->parent.made_up ? 0 : parent.mappings);
     struct process *process = fresh_process(tasks, record->pid);
     process->mappings = mappings;
     process->parent = record->parent.pid;
-    process->known = true;
-    if (!known)
-        forget_process(tasks, process);
+    process->born_ns = (int64_t)record->time_ns;
+    process->reused_start = parent.reused_start;
+    process->reused_end = parent.reused_end;
+    process->known = parent.known;
+    process->followed = true;
+    process->stale = in_gap(tasks) || parent.stale;
+    process->read_ns = in_gap(tasks) ? 0 : parent.read_ns;
+}
+
+static void follow_fork(struct tasks *tasks, const struct record *record)
+{
+    inherit_thread(tasks, record);
+    if (record->pid != record->parent.pid)
+        inherit_process(tasks, record);
 }
 
 static void follow_exit(struct tasks *tasks, const struct record *record)
@@ -241,16 +322,31 @@ static void follow_exit(struct tasks *tasks, const struct record *record)
         process->exited = true;
 }
 
-/* A list that has grown too long is mostly dead mappings: /proc has the ones that are left. */
 static void follow_mapping(struct tasks *tasks, const struct record *record)
 {
     if (tasks->offline)
         tasks_process(tasks, record->pid, record->tid)->known = true;
     struct process *process = lru_use(&tasks->processes, record->pid);
-    if (!process || !process->known || add_mapping(tasks, process, &record->mapping))
+    if (!process || !process->known)
         return;
-    tasks->overflowed |= tasks->offline;
-    forget_process(tasks, process);
+    struct mapping node = node_for(tasks, process, &record->mapping);
+    node.is_program = process->awaits_program;
+    process->awaits_program = false;
+
+    const struct mapping *old = mappings_overlap(&tasks->mappings, process->mappings, &node);
+    bool agrees = old && mapping_agrees(old, &node);
+    if (old && !old->hole && !agrees)
+        process_note_reuse(process, &node);
+    process->followed = true;
+    node.unproven = process->stale && mapping_overlaps(&node, process->reused_start, process->reused_end);
+    /* A JIT makes the same pages executable over and over. */
+    if (agrees && old->unproven == node.unproven && mapping_contains(old, &node)) {
+        if (node.module)
+            module_release(node.module);
+    } else if (!tasks_add_node(tasks, process, node)) {
+        tasks->overflowed = true;
+        forget_process(tasks, process);
+    }
 }
 
 void tasks_follow(struct tasks *tasks, const struct record *record)
@@ -267,10 +363,19 @@ void tasks_follow(struct tasks *tasks, const struct record *record)
         follow_comm(tasks, record);
 }
 
-void tasks_forget(struct tasks *tasks)
+void tasks_note_gap(struct tasks *tasks)
 {
-    while (tasks->threads.count)
-        forget_thread(tasks, lru_oldest(&tasks->threads));
-    while (tasks->processes.count)
-        forget_process(tasks, lru_oldest(&tasks->processes));
+    tasks->gap_round = tasks->modules->round;
+    for (struct thread *thread = lru_oldest(&tasks->threads); thread;
+         thread = lru_newer(&tasks->threads, thread)) {
+        thread->stale = true;
+        if (thread->followed)
+            thread->read_ns = 0;
+    }
+    for (struct process *process = lru_oldest(&tasks->processes); process;
+         process = lru_newer(&tasks->processes, process)) {
+        process->stale = true;
+        if (process->followed)
+            process->read_ns = 0;
+    }
 }

@@ -1,17 +1,24 @@
 /* Threads' names and processes' mappings, as they were at the time of the record in hand.
  *
- * Both are caches. Sideband records keep them current; what is not in them is read from /proc, unless unread
- * records show that /proc already describes a successor. For a capture there is no /proc: its records are all
- * there is, so what has exited is kept until its room is needed. */
+ * Both are caches. Sideband records keep them current; what is not in them, or may have missed a record, is
+ * read from /proc. For a capture there is no /proc: its records are all there is, so what has exited is kept
+ * until its room is needed. A process that wants more than its share has its own list thinned. */
 #pragma once
 
+#include "agent/attribute/allowance.h"
 #include "agent/attribute/mappings.h"
+#include "common/clock.h"
 
+/* In both, `stale` says that a record may have been lost: the entry then holds only up to `read_ns`.
+ * If it has `followed` a record since it was read, it holds only up to the next gap. */
 struct thread {
     struct lru_entry entry;
     char comm[COMM_BYTES];
+    int64_t read_ns;
     bool named;
     bool exited;
+    bool stale;
+    bool followed;
     /* Only where cgroups are read from /proc. */
     uint32_t cgroup_round;
     uint64_t cgroup_key;
@@ -19,17 +26,27 @@ struct thread {
 
 struct process {
     struct lru_entry entry;
+    int64_t read_ns;
+    int64_t born_ns;       /* 0 if it is not known */
+    uint64_t reused_start; /* around all the places where it has put other code than was there before */
+    uint64_t reused_end;
     mapping_list mappings;
     uint32_t parent;    /* 0 if it is not known */
     uint32_t tried_tid; /* through which it could not be read */
     uint32_t tried_round;
     bool known;
     bool exited;
+    bool stale;
+    bool followed;
+    bool awaits_program; /* it has exec'd, and mapped nothing yet */
 };
 
-/* Tells what the unread records hold for a thread, as a set of enum task_fate. */
+/* Tells what the unread records hold. */
 struct look_ahead {
+    /* For a thread, as a set of enum task_fate. */
     unsigned (*fates)(void *context, uint32_t pid, uint32_t tid);
+    /* Visits each range that a process maps. */
+    void (*remaps)(void *context, uint32_t pid, range_visitor *visit, void *visitor_context);
     void *context;
 };
 
@@ -39,25 +56,28 @@ struct tasks {
     struct mappings mappings;
     struct modules *modules;
     struct look_ahead look_ahead;
+    struct allowance lines; /* of /proc/PID/maps */
+    int64_t time_ns;        /* of the record in hand */
+    uint32_t gap_round;     /* the last in which sideband was lost */
     /* A task is still sampled for a while after its exit record, so it is forgotten this many exits later. */
     uint32_t exited[64];
     size_t exits;
     bool offline;
-    bool
-        overflowed; /* one process had more mappings than it may keep; or, offline, a live task was evicted */
+    bool overflowed; /* a frame went unplaced for want of room; or, offline, a live task was evicted */
 };
 
 void tasks_init(struct tasks *tasks, struct arena *arena, uint32_t processes, bool offline,
                 struct modules *modules, struct look_ahead look_ahead);
 
-/* Reads running processes until the caches are half full, so that those which end soon are still known. */
+/* Starts afresh, and reads running processes until the caches are half full, so that those which end soon are
+ * still known. */
 void tasks_preload(struct tasks *tasks);
 
 /* Takes a comm, exec, fork, exit or mapping record. */
 void tasks_follow(struct tasks *tasks, const struct record *record);
 
-/* After lost sideband nothing that is cached can be trusted. */
-void tasks_forget(struct tasks *tasks);
+/* Sideband has been lost, and more may be in this round. */
+void tasks_note_gap(struct tasks *tasks);
 
 /* Fills in the user's relatives: its process, and that one's ancestors as far as they are known. */
 void tasks_ancestors(const struct tasks *tasks, uint32_t pid, struct file_user *user);
@@ -65,3 +85,22 @@ void tasks_ancestors(const struct tasks *tasks, uint32_t pid, struct file_user *
 /* Neither returns NULL. The entry is valid until the next call. */
 struct thread *tasks_thread(struct tasks *tasks, uint32_t pid, uint32_t tid);
 struct process *tasks_process(struct tasks *tasks, uint32_t pid, uint32_t tid);
+
+/* Both put a mapping in front, and are false if there is no room. The process must be the one that was last
+ * asked for. A node brings a reference to its module, which is taken over either way. */
+bool tasks_add_mapping(struct tasks *tasks, struct process *process, const struct mapping_record *mapping);
+bool tasks_add_node(struct tasks *tasks, struct process *process, struct mapping node);
+
+void process_note_reuse(struct process *process, const struct mapping *node);
+
+/* Now, by the records' clock. In a time namespace the agent's own may be far ahead of that. */
+static inline int64_t tasks_now_ns(const struct tasks *tasks)
+{
+    int64_t now_ns = monotonic_ns();
+    return LESSER(now_ns, tasks->time_ns + 10 * NS_PER_S);
+}
+
+static inline unsigned tasks_fates(const struct tasks *tasks, uint32_t pid, uint32_t tid)
+{
+    return tasks->look_ahead.fates(tasks->look_ahead.context, pid, tid);
+}

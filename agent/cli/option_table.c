@@ -262,7 +262,7 @@ const struct flag run_flags[] = {
      FIELD(counters.branch_filter), false},
     {"branch-counters", "EVENTS", "Events to log on each branch; repeatable, or with commas", add_to_list,
      FIELD(counters.branch_events), true},
-    {"cpu-limit", "PERCENT", "Share of one CPU past which the sampling rate is lowered, or off (1%)",
+    {"cpu-limit", "PERCENT", "Share of one CPU past which the agent cuts its work, or off (1%)",
      set_cpu_limit, FIELD(cpu_limit_ppm), false},
     {"spool-size", "SIZE",
      "Cap on the batches kept on disk while the uplink is down (16M; 1M on a tmpfs; 0 for none)",

@@ -312,6 +312,8 @@ unsigned record_fate(struct perf_event_header header, uint64_t first, uint64_t s
         return (uint32_t)second == tid || (uint32_t)second == pid ? TASK_REPLACED : 0;
     case PERF_RECORD_EXIT:
         return (uint32_t)second == tid ? TASK_EXITS : 0;
+    case PERF_RECORD_LOST:
+        return TASK_UNSEEN;
     default:
         return 0;
     }

@@ -171,7 +171,10 @@ enum task_fate {
     TASK_REPLACED = 1, /* its process execs, or its id is given to another */
     TASK_RENAMED = 2,
     TASK_EXITS = 4,
+    TASK_UNSEEN = 8, /* records have been lost, so any of those may have happened */
 };
+
+typedef void range_visitor(void *context, uint64_t start, uint64_t size);
 
 /* What a record means for a thread, told from its header and the two words after it. */
 unsigned record_fate(struct perf_event_header header, uint64_t first, uint64_t second, uint32_t pid,

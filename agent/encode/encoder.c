@@ -101,6 +101,7 @@ void encoder_begin_measurements(struct encoder *encoder, const struct books *boo
     health.batches_sealed = encoder->sealer.sequences;
     health.rate_divisor = books->rate_divisor > 1 ? books->rate_divisor : 0;
     health.rate_lowered_ns = books->rate_lowered_ns;
+    health.sideband_rationed_ns = books->sideband_rationed_ns;
 
     sealer_begin(&encoder->sealer, BATCH_MEASUREMENTS, start_ns, end_ns);
     append_device(encoder);

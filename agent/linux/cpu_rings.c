@@ -223,6 +223,8 @@ bool cpu_rings_worth_reading(const struct cpu_rings *rings)
 {
     FOR_EACH_SOURCE (source, rings) {
         const struct ring *ring = &source->ring;
+        if (rings->merge.ration && source->sideband && !source->audit)
+            continue;
         /* What is left unread now is still there at the next wake-up. */
         size_t room =
             ring->size - GREATER(source->sideband ? 0 : rings->sizes.samples_wake_bytes, ring->size / 2);

@@ -49,7 +49,7 @@ bool cpu_rings_tend(struct cpu_rings *rings, int64_t now_ns, struct cpus *change
 struct cpus cpu_rings_sampled(const struct cpu_rings *rings);
 
 /* The kernel wakes the agent for each so many bytes that it writes, however much has been read since. This
- * says whether any ring is full enough to be worth a round. */
+ * says whether any ring is full enough to be worth a round. One that is rationed never is. */
 bool cpu_rings_worth_reading(const struct cpu_rings *rings);
 
 /* Whether a ring was full at the last round. */

@@ -24,12 +24,13 @@ bool procfs_comm(uint32_t pid, uint32_t tid, char comm[COMM_BYTES])
 }
 
 /* START-END PERMISSIONS OFFSET MAJOR:MINOR INODE PATH */
-static bool parse_mapping(char *line, struct mapping_record *mapping)
+static bool parse_mapping(char *line, struct mapping_record *mapping, bool with_data)
 {
     char *range = lines_word(&line);
-    if (!strchr(lines_word(&line), 'x'))
+    bool is_data = !strchr(lines_word(&line), 'x');
+    if (is_data && !with_data)
         return false;
-    *mapping = (struct mapping_record){.start = strtoull(range, &range, 16)};
+    *mapping = (struct mapping_record){.start = strtoull(range, &range, 16), .is_data = is_data};
     mapping->size = strtoull(range + (*range == '-'), NULL, 16) - mapping->start;
     mapping->offset = strtoull(line, &line, 16);
     mapping->major = (uint32_t)strtoul(line, &line, 16);
@@ -39,16 +40,24 @@ static bool parse_mapping(char *line, struct mapping_record *mapping)
     return true;
 }
 
-void procfs_mappings(uint32_t pid, uint32_t tid,
-                     bool (*visit)(void *context, const struct mapping_record *mapping), void *context)
+void procfs_visit_maps(uint32_t pid, uint32_t tid, struct maps_visit *visit)
 {
     struct lines lines;
     struct mapping_record mapping;
+    char *line;
     lines_open(&lines, "/proc/%u/task/%u/maps", pid, tid);
-    for (char *line; (line = lines_next(&lines));)
-        if (parse_mapping(line, &mapping) && !visit(context, &mapping))
+    for (visit->lines = 0; (line = lines_next(&lines)) && visit->lines++ < visit->lines_max;)
+        if (parse_mapping(line, &mapping, visit->with_data) && !visit->visit(visit->context, &mapping))
             break;
+    visit->whole = !line && !lines.failed;
     lines_close(&lines);
+}
+
+void procfs_mappings(uint32_t pid, uint32_t tid,
+                     bool (*visit)(void *context, const struct mapping_record *mapping), void *context)
+{
+    procfs_visit_maps(pid, tid,
+                      &(struct maps_visit){.visit = visit, .context = context, .lines_max = MAPS_LINES_MAX});
 }
 
 void procfs_processes(bool (*visit)(void *context, uint32_t pid), void *context)

@@ -3,12 +3,29 @@
 
 #include "agent/decode/record.h"
 
+enum {
+    MAPS_LINES_MAX = 65536 /* the default of the sysctl vm.max_map_count */
+};
+
 bool procfs_comm(uint32_t pid, uint32_t tid, char comm[COMM_BYTES]);
 
 /* Visits the executable mappings, until the visitor returns false. They are read through a thread, since a
  * process whose main thread has ended shows none of its own. */
 void procfs_mappings(uint32_t pid, uint32_t tid,
                      bool (*visit)(void *context, const struct mapping_record *mapping), void *context);
+
+/* The same with a bound, since a process may have any number of mappings. */
+struct maps_visit {
+    bool (*visit)(void *context, const struct mapping_record *mapping);
+    void *context;
+    bool with_data; /* those that are not executable too */
+    size_t lines_max;
+    /* The results. */
+    size_t lines;
+    bool whole;
+};
+
+void procfs_visit_maps(uint32_t pid, uint32_t tid, struct maps_visit *visit);
 
 /* Visits process ids, until the visitor returns false. */
 void procfs_processes(bool (*visit)(void *context, uint32_t pid), void *context);

@@ -49,6 +49,32 @@ static void take_differences(struct ring_source *source, struct record *record)
     source->missed = record->kind != RECORD_SAMPLE; /* a loss, or a pause for throttling */
 }
 
+static bool tells_of_tasks(const struct ring_source *source)
+{
+    return source->sideband && !source->audit && source->ring.control;
+}
+
+static void end_crowded(struct ring_source *source, uint64_t time_ns, record_handler *handle, void *context)
+{
+    struct record record = {.kind = RECORD_GAP, .time_ns = time_ns, .sideband = true};
+    if (source->skipped) {
+        record.kind = RECORD_LOST;
+        record.lost = source->skipped;
+        source->ring.tail = source->head = source->skipped_end;
+        ring_release(&source->ring);
+    }
+    handle(context, &record);
+}
+
+/* The kernel dates its report by the next record that fits, and the loss began after the one before. */
+static void foretell_loss(const struct ring_source *source, record_handler *handle, void *context)
+{
+    const struct ring *ring = &source->ring;
+    if (tells_of_tasks(source) && ring->tail != source->head &&
+        ring_header(ring, ring->tail).type == PERF_RECORD_LOST)
+        handle(context, &(struct record){.kind = RECORD_GAP, .sideband = true});
+}
+
 static void consume(struct ring_merge *merge, struct ring_source *source, record_handler *handle,
                     void *context)
 {
@@ -67,7 +93,26 @@ static void consume(struct ring_merge *merge, struct ring_source *source, record
     handle(context, &record);
     ring_release(ring);
     if (source->sideband && source->crowded && ring->tail == source->head)
-        handle(context, &(struct record){.kind = RECORD_GAP, .time_ns = record.time_ns, .sideband = true});
+        end_crowded(source, record.time_ns, handle, context);
+    foretell_loss(source, handle, context);
+}
+
+/* Ends the source's round early. What is left out is counted, with any loss that it reports. */
+static void apply_ration(struct ring_source *source, uint32_t ration)
+{
+    const struct ring *ring = &source->ring;
+    uint64_t at = ring->tail;
+    for (; ration && at < source->head; ration--)
+        at += GREATER(ring_header(ring, at).size, 8);
+    if (at >= source->head)
+        return;
+    source->skipped_end = source->head;
+    source->head = at;
+    source->crowded = true;
+    for (struct perf_event_header header; at < source->skipped_end; at += GREATER(header.size, 8)) {
+        header = ring_header(ring, at);
+        source->skipped += header.type == PERF_RECORD_LOST ? ring_word(ring, at + 16) : 1;
+    }
 }
 
 void ring_merge_round(struct ring_merge *merge, int64_t now_ns, record_handler *handle, void *context)
@@ -82,6 +127,11 @@ void ring_merge_round(struct ring_merge *merge, int64_t now_ns, record_handler *
         size_t sample_room =
             (source->layout.branches.sample_type ? 2 * SAMPLE_ROOM : SAMPLE_ROOM) + merge->stack_bytes;
         source->crowded = room < (source->sideband ? SIDEBAND_ROOM : sample_room);
+        source->skipped = 0;
+        if (merge->ration && tells_of_tasks(source))
+            apply_ration(source, merge->ration);
+        merge->current = source;
+        foretell_loss(source, handle, context);
         if (peek(source, now_ns))
             merge->heap[count++] = source;
     }
@@ -101,8 +151,10 @@ unsigned ring_merge_look_ahead(const struct ring_merge *merge, uint32_t pid, uin
     for (const struct ring_source *source = merge->sources; source < merge->sources + merge->count;
          source++) {
         const struct ring *ring = &source->ring;
-        if (!source->sideband || source->audit || !ring->control)
+        if (!tells_of_tasks(source))
             continue;
+        if (source->crowded || ring->size - (ring_head(ring) - ring->tail) < SIDEBAND_ROOM)
+            fates |= TASK_UNSEEN;
         struct perf_event_header header;
         for (uint64_t at = ring->tail, head = ring_head(ring); at < head; at += GREATER(header.size, 8)) {
             header = ring_header(ring, at);
@@ -110,6 +162,23 @@ unsigned ring_merge_look_ahead(const struct ring_merge *merge, uint32_t pid, uin
         }
     }
     return fates;
+}
+
+void ring_merge_peek_mappings(const struct ring_merge *merge, uint32_t pid, range_visitor *visit,
+                              void *context)
+{
+    for (const struct ring_source *source = merge->sources; source < merge->sources + merge->count;
+         source++) {
+        const struct ring *ring = &source->ring;
+        if (!tells_of_tasks(source))
+            continue;
+        struct perf_event_header header;
+        for (uint64_t at = ring->tail, head = ring_head(ring); at < head; at += GREATER(header.size, 8)) {
+            header = ring_header(ring, at);
+            if (header.type == PERF_RECORD_MMAP2 && (uint32_t)ring_word(ring, at + 8) == pid)
+                visit(context, ring_word(ring, at + 16), ring_word(ring, at + 24));
+        }
+    }
 }
 
 bool ring_merge_peek_loads(struct ring_merge *merge, void (*visit)(void *context, uint32_t id), void *context)

@@ -22,6 +22,8 @@ struct ring_source {
     size_t member_count;
     uint64_t head;
     uint64_t previous_head;
+    uint64_t skipped; /* the records past `head` that the ration leaves out, and where they end */
+    uint64_t skipped_end;
     uint64_t next_ns;
     uint64_t peeked;
 };
@@ -32,6 +34,7 @@ struct ring_merge {
     struct ring_source **heap;
     uint8_t *scratch;
     size_t stack_bytes;
+    uint32_t ration; /* if it is not 0, a round hands on no more of a ring's records of tasks than this */
     const struct ring_source *current; /* of the record that is being handed on */
 };
 
@@ -43,11 +46,16 @@ void ring_merge_init(struct ring_merge *merge, struct arena *arena, size_t count
 
 /* Hands on every record up to now_ns. A sample's reads become what was counted since the sample before. A
  * sideband ring that was full ends with a RECORD_GAP, because the kernel reports a loss only with the next
- * record that fits. */
+ * record that fits. A RECORD_GAP also marks where a reported loss began. A ring that holds more than the
+ * ration ends with a RECORD_LOST for the rest. */
 void ring_merge_round(struct ring_merge *merge, int64_t now_ns, record_handler *handle, void *context);
 
 /* What the unread records say will happen to a thread: a set of enum task_fate. */
 unsigned ring_merge_look_ahead(const struct ring_merge *merge, uint32_t pid, uint32_t tid);
+
+/* Visits each range that they say a process will map. */
+void ring_merge_peek_mappings(const struct ring_merge *merge, uint32_t pid, range_visitor *visit,
+                              void *context);
 
 /* Visits the id of each program whose load has been recorded since the last call. Returns whether the audit
  * rings have anything unread. */

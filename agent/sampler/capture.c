@@ -27,12 +27,19 @@ static unsigned look_ahead(void *context, uint32_t pid, uint32_t tid)
     return ring_merge_look_ahead(&capture->rings.merge, pid, tid);
 }
 
+static void look_ahead_remaps(void *context, uint32_t pid, range_visitor *visit, void *visitor_context)
+{
+    const struct capture *capture = context;
+    ring_merge_peek_mappings(&capture->rings.merge, pid, visit, visitor_context);
+}
+
 static void before_seal(void *context, struct books *books, const struct profile *profile)
 {
     struct capture *capture = context;
     capture->hooks.update_books(capture->hooks.context, books);
     books->rate_divisor = capture->governor.divisor;
     books->rate_lowered_ns = (uint64_t)capture->governor.lowered_ns;
+    books->sideband_rationed_ns = (uint64_t)capture->governor.rationed_ns;
     if (capture->settings->output[0])
         written_tables_request(&capture->written, profile, &capture->shipper);
 }
@@ -61,9 +68,9 @@ static void allocate(struct capture *capture, struct arena *arena, const struct 
 {
     cpu_rings_init(&capture->rings, arena, &settings->present, &settings->sampled, budget->rings);
     parts[BUDGET_RINGS] = arena->used;
-    struct pipeline_bytes bytes =
-        pipeline_init(&capture->pipeline, arena, &budget->pipeline,
-                      (struct pipeline_hooks){{look_ahead, capture}, before_seal, capture});
+    struct pipeline_bytes bytes = pipeline_init(
+        &capture->pipeline, arena, &budget->pipeline,
+        (struct pipeline_hooks){{look_ahead, look_ahead_remaps, capture}, before_seal, capture});
     parts[BUDGET_ATTRIBUTION] = bytes.attribution;
     parts[BUDGET_UNWINDING] = bytes.unwinding;
     parts[BUDGET_AGGREGATION] = bytes.aggregation;
@@ -189,21 +196,32 @@ bool capture_ship(struct capture *capture)
         return false;
     int64_t before_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     shipper_step(&capture->shipper);
-    capture->governor.excused_ns += (uint64_t)(clock_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns);
+    capture->governor.work.tables_ns += (uint64_t)(clock_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns);
     return true;
 }
 
 static void take_record(void *context, const struct record *record)
 {
     struct capture *capture = context;
+    struct governed_work *work = &capture->governor.work;
     pipeline_take(&capture->pipeline, record);
-    if (record->sideband && capture->rings.merge.current->audit)
+    if (!record->sideband)
+        work->samples++;
+    else if (capture->rings.merge.current->audit)
         audit_follow(&capture->bpf.audit, record);
+    else if (record->kind == RECORD_LOST)
+        work->records_lost += record->lost;
+    else
+        work->records_followed++;
 }
 
 static void read_rings(struct capture *capture, int64_t now_ns)
 {
-    attributor_next_round(&capture->pipeline.attributor, LESSER(now_ns, monotonic_ns()));
+    int64_t read_ns = LESSER(now_ns, monotonic_ns());
+    capture->rings.merge.ration = governor_ring_ration(&capture->governor, read_ns - capture->read_ns,
+                                                       cpus_count(&capture->settings->present));
+    capture->read_ns = read_ns;
+    attributor_next_round(&capture->pipeline.attributor, read_ns);
     ring_merge_round(&capture->rings.merge, now_ns, take_record, capture);
     row_cache_let_go(&capture->pipeline.attributor.unwinder.cache, false);
 }
@@ -245,7 +263,8 @@ int64_t capture_round_ns(const struct capture *capture)
 {
     const struct attributor *attributor = &capture->pipeline.attributor;
     bool settled = attributor_settled(attributor) && capture->governor.divisor == 1 &&
-                   !bpf_watch_expects(&capture->bpf) && !capture->counters.check_ns;
+                   !capture->governor.ration && !bpf_watch_expects(&capture->bpf) &&
+                   !capture->counters.check_ns;
     int64_t round_ns = attributor->cgroups.polled ? POLLING_ROUND_NS : settled ? SETTLED_ROUND_NS : ROUND_NS;
     return LESSER(round_ns, program_counting_period_ns(&capture->counters.programs));
 }
@@ -259,16 +278,35 @@ static void stop_samples(struct capture *capture)
     cpu_rings_enable(&capture->rings, false, false);
 }
 
+static void log_ration(const struct governor *governor, uint32_t before)
+{
+    if (!before && governor->ration)
+        log_warning(
+            "forks, execs, renames and mappings have cost more than --cpu-limit, and the agent now follows "
+            "only some. Every sample is kept, but those of new processes and new code may show as "
+            "[unknown]");
+    else if (before && !governor->ration)
+        log_info("following every fork, exec, rename and mapping again");
+}
+
 static void govern(struct capture *capture, int64_t now_ns)
 {
     struct governor *governor = &capture->governor;
     struct books *books = &capture->pipeline.books;
     uint32_t before = governor->divisor;
+    uint32_t ration = governor->ration;
     capture->hooks.update_books(capture->hooks.context, books);
+    governor->work.tables_ns += attributor_take_allowed_ns(&capture->pipeline.attributor);
     if (!governor_judge(governor, now_ns, books->cpu_ns))
+        return;
+    log_ration(governor, ration);
+    capture->rings.merge.ration =
+        governor_ring_ration(governor, 0, 1); /* so that they wake the agent or not */
+    if (governor->divisor == before)
         return;
     stop_samples(capture);
     read_rings(capture, monotonic_ns());
+    capture->pipeline.attributor.rate_divisor = governor->divisor;
     cpu_rings_divide(&capture->rings, governor->divisor);
     if (before == 1)
         log_warning("the agent has cost more than --cpu-limit, and now samples at 1/%u of the rate. Weights "

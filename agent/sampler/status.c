@@ -45,6 +45,8 @@ void status_log_losses(struct sampler *sampler, int64_t now_ns)
     uint64_t samples = books->samples_dropped.count[DROP_KERNEL_RING_FULL] -
                        warned->samples_dropped.count[DROP_KERNEL_RING_FULL];
     uint64_t sideband = books->sideband_lost - warned->sideband_lost;
+    if (sampler->capture.governor.ration || books->sideband_rationed_ns != warned->sideband_rationed_ns)
+        sideband = 0; /* that has had its own warning, and more memory would not help */
     uint64_t throttles = books->throttles - warned->throttles;
     if (samples || sideband)
         log_warning("the rings overflowed: the kernel lost %" PRIu64 " samples and %" PRIu64
@@ -109,6 +111,7 @@ static void report_books(struct report *report, const struct books *books, struc
     report_number(report, "cpu_ns", books->cpu_ns);
     report_number(report, "rate_divisor", GREATER(books->rate_divisor, 1));
     report_number(report, "rate_lowered_ns", books->rate_lowered_ns);
+    report_number(report, "sideband_rationed_ns", books->sideband_rationed_ns);
 }
 
 static void report_delivery(struct report *report, const struct ledger *ledger)

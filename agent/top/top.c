@@ -91,7 +91,7 @@ static void refresh(struct top *top, int64_t now_ns)
     int64_t cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     uint64_t lost = drops_sum(&capture->pipeline.books.samples_dropped, false);
     view_finish(&top->view, &capture->pipeline.attributor);
-    capture->governor.excused_ns += (uint64_t)(clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns);
+    capture->governor.work.excused_ns += (uint64_t)(clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns);
     capture_seal(capture, now_ns);
     page_draw(&top->screen, capture, &top->view, &top->gauges, span_ns, lost - top->lost);
     top->lost = lost;

@@ -153,6 +153,8 @@ static void enter_costs(json_t *row, const WireHealth *last, const WireHealth *b
         set_number(row, "memory_peak_bytes", last->memory_peak_bytes);
     set_number(row, "rate_divisor", GREATER(last->rate_divisor, 1));
     field_add(row, "rate_lowered_ns", (int64_t)(last->rate_lowered_ns - before->rate_lowered_ns));
+    field_add(row, "sideband_rationed_ns",
+              (int64_t)(last->sideband_rationed_ns - before->sideband_rationed_ns));
 }
 
 static void enter_spool(json_t *row, const struct totals *last, const struct totals *before)
@@ -220,9 +222,9 @@ static json_t *row_for(json_t *rows, const char *device)
                     "memory_peak_bytes", "cpu_ns", "samples_unattributed", 0, "sideband_lost", 0, "throttles",
                     0, "events_seen", 0, "events_stored", 0, "events_dropped", 0, "events_dropped_by", "runs",
                     0, "runs_live", 0, "runs_unclean", 0);
-    json_object_update_new(row, json_pack("{si si si si si s{} s{} s{}}", "rate_divisor", 1,
-                                          "rate_lowered_ns", 0, "spool_bytes", 0, "spool_damaged", 0,
-                                          "spool_evicted", 0, "earlier_samples_dropped",
+    json_object_update_new(row, json_pack("{si si si si si si s{} s{} s{}}", "rate_divisor", 1,
+                                          "rate_lowered_ns", 0, "sideband_rationed_ns", 0, "spool_bytes", 0,
+                                          "spool_damaged", 0, "spool_evicted", 0, "earlier_samples_dropped",
                                           "earlier_events_dropped", "stacks_truncated"));
     json_array_append_new(rows, row);
     return row;

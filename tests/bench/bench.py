@@ -19,11 +19,12 @@ from programs_bench import bpf
 from replay import replay
 from slowdown import slowdown
 from store import store
+from storms import limit
 from switches import switches
 from symbols_bench import symbols
 from uplink_bench import tls
 
-FOOTPRINT = by_name(size, start, idle, compile_, itself, fast, quick, storm, xdp, growth, board, slowdown)
+FOOTPRINT = by_name(size, start, idle, compile_, itself, fast, quick, storm, xdp, growth, limit, board, slowdown)
 OTHERS = by_name(accuracy, switches, bpf, replay, symbols, tls, store, page)
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "agent/attribute/attributor.h"
+#include "common/text.h"
 #include "tests/unit/unit.h"
 
 #define FAR 5000000U
@@ -17,6 +18,11 @@ static unsigned look_ahead(void *context, uint32_t pid, uint32_t tid)
     return fates;
 }
 
+static void no_remaps(void *context, uint32_t pid, range_visitor *visit, void *visitor_context)
+{
+    (void)context, (void)pid, (void)visit, (void)visitor_context;
+}
+
 static void start(void)
 {
     struct arena arena = test_arena();
@@ -24,7 +30,7 @@ static void start(void)
     attributor_init(
         &attributor, &arena,
         (struct attributor_capacity){.processes = 128, .modules = 64, .kernel_pieces = 8, .cgroups = 8},
-        (struct look_ahead){look_ahead, NULL}, (struct event_sink){0});
+        (struct look_ahead){look_ahead, no_remaps, NULL}, (struct event_sink){0});
 }
 
 static void map(uint32_t pid, uint64_t address, uint64_t offset, const char *path)
@@ -49,15 +55,22 @@ static void task(enum record_kind kind, uint32_t pid, uint32_t tid, uint32_t par
         &(struct record){.kind = kind, .pid = pid, .tid = tid, .parent = {.pid = parent, .tid = parent}});
 }
 
-static void expect(uint32_t pid, uint32_t tid, uint64_t address, const char *comm, const char *module,
-                   uint64_t offset)
+static void expect_at(struct record *record, int64_t time_ns, const char *comm, const char *module,
+                      uint64_t offset)
 {
-    struct record record = {.pid = pid, .tid = tid, .sample.user = {(const uint8_t *)&address, 1}};
-    attributor_explain(&attributor, &record, &sample);
+    record->time_ns = (uint64_t)time_ns;
+    attributor_explain(&attributor, record, &sample);
     assert_string_equal(sample.comm, comm);
     assert_int_equal(sample.user.count, 1);
     assert_string_equal(sample.user.at[0].code->name, module);
     assert_int_equal(sample.user.at[0].offset, offset);
+}
+
+static void expect(uint32_t pid, uint32_t tid, uint64_t address, const char *comm, const char *module,
+                   uint64_t offset)
+{
+    struct record record = {.pid = pid, .tid = tid, .sample.user = {(const uint8_t *)&address, 1}};
+    expect_at(&record, monotonic_ns(), comm, module, offset);
 }
 
 TEST(a_child_inherits_until_it_execs_and_leaves_its_parent_alone)
@@ -107,7 +120,9 @@ TEST(a_busy_process_outlasts_20000_others_that_fill_every_table)
             task(RECORD_EXIT, pid, pid, FAR);
     }
     expect(FAR, FAR, TEXT, "daemon", "daemon", 0x1000);
-    attributor_follow(&attributor, &(struct record){.kind = RECORD_GAP});
+    for (struct process *process = lru_oldest(&attributor.tasks.processes); process;
+         process = lru_newer(&attributor.tasks.processes, process))
+        mappings_release(&attributor.tasks.mappings, process->mappings);
     for (struct module *module = lru_oldest(&attributor.modules.table); module;
          module = lru_newer(&attributor.modules.table, module))
         assert_int_equal(module->references, 0);
@@ -122,6 +137,41 @@ TEST(a_process_from_before_the_agent_is_read_from_proc_unless_it_has_since_been_
     start();
     fates = TASK_REPLACED;
     expect(self, self, (uintptr_t)start, "[unknown]", "[unknown]", 0);
+}
+
+TEST(after_a_gap_proc_is_believed_only_once_two_readings_agree)
+{
+    uint32_t self = (uint32_t)getpid();
+    uint64_t address = (uintptr_t)start;
+    struct record record = {.pid = self, .tid = self, .sample.user = {(const uint8_t *)&address, 1}};
+    start();
+    fates = TASK_UNSEEN;
+    for (int i = 0; i < 2; i++)
+        expect_at(&record, 1, "[unknown]", "[unknown]", 0);
+    record.time_ns = (uint64_t)monotonic_ns();
+    attributor_explain(&attributor, &record, &sample);
+    assert_string_not_equal(sample.comm, "[unknown]");
+    assert_string_equal(sample.user.at[0].code->name, "test_attribution");
+}
+
+TEST(a_process_with_thousands_of_files_evicts_no_other_and_keeps_its_program)
+{
+    for (int path_bytes = 10; path_bytes < 4000; path_bytes *= 7) {
+        start();
+        for (uint32_t pid = FAR + 1; pid < FAR + 50; pid++)
+            exec(pid, "idle", "/no/idle");
+        exec(FAR, "hoard", "/no/hoard");
+        for (uint64_t i = 0; i < 5000; i++) {
+            char path[4096] = "";
+            text_append(path, sizeof(path), "/no/%0*d", path_bytes, (int)i);
+            map(FAR, 0x10000000 + i * 0x4000, 0, path);
+        }
+        expect(FAR, FAR, TEXT, "hoard", "hoard", 0x1000);
+        expect(FAR, FAR, 0x10000000 + 2500 * 0x4000, "hoard", "[unknown]", 0);
+        assert_true(attributor_overflowed(&attributor));
+        for (uint32_t pid = FAR + 1; path_bytes < 1000 && pid < FAR + 50; pid++)
+            expect(pid, pid, TEXT, "idle", "idle", 0x1000);
+    }
 }
 
 static const char *kernel_name_at(uint64_t address)
@@ -147,38 +197,62 @@ TEST(generated_code_has_the_name_of_its_own_time)
     assert_string_equal(kernel_name_at(0x1fff), "image");
 }
 
-TEST(the_newest_of_overlapping_mappings_is_found_whatever_was_asked_before)
+enum {
+    PAGES = 400,
+    SPACES = 4,
+};
+
+/* A list, and for each page the offset in the file that it must give, or 0. */
+struct space {
+    mapping_list list;
+    uint32_t offsets_4k[PAGES];
+};
+
+static void check_space(struct mappings *pool, const struct space *space, uint64_t *seed)
 {
-    enum {
-        PAGES = 48
-    };
-    struct arena arena = test_arena();
-    struct mappings pool;
-    mappings_init(&pool, &arena, 8);
-    struct module modules[8];
-    for (uint64_t seed = 1, trial = 0; trial < 300; trial++) {
-        const struct module *owners[PAGES] = {0};
-        struct mapping_search search = {0};
-        for (struct module *module = modules; module < modules + COUNT_OF(modules); module++) {
-            uint64_t first = draw(&seed, PAGES - 16);
-            uint64_t count = 1 + draw(&seed, 16);
-            *module = (struct module){.references = 1};
-            search.list =
-                mappings_add(&pool, search.list,
-                             &(struct mapping_record){.start = first << 12, .size = count << 12}, module);
-            while (count--)
-                owners[first + count] = module;
-        }
-        for (int i = 0; i < 100; i++) {
-            uint64_t page = draw(&seed, PAGES);
-            const struct mapping *found = mappings_find(&pool, &search, page << 12 | 0xfff * draw(&seed, 2));
-            assert_ptr_equal(found ? found->module : NULL, owners[page]);
-        }
-        mappings_release(&pool, search.list);
+    struct mapping_search search = {.list = space->list};
+    for (int i = 0; i < 20; i++) {
+        uint64_t page = draw(seed, PAGES);
+        uint64_t address = page << 12 | 0xfff * draw(seed, 2);
+        const struct mapping *found = mappings_find(pool, &search, address);
+        if (found || !mappings_are_partial(pool, space->list))
+            assert_int_equal(found ? mapping_file_offset(found, address) >> 12 : 0, space->offsets_4k[page]);
     }
 }
 
-RUN_TESTS(CASE(the_newest_of_overlapping_mappings_is_found_whatever_was_asked_before),
+TEST(the_newest_of_overlapping_mappings_is_found_or_none_however_lists_are_shared_and_thinned)
+{
+    struct arena arena = test_arena();
+    struct mappings pool;
+    mappings_init(&pool, &arena, 1000);
+    for (uint64_t seed = 1, trial = 0; trial < 40; trial++) {
+        struct space spaces[SPACES] = {0};
+        for (uint32_t step = 1; step <= 1000; step++) {
+            struct space *space = &spaces[draw(&seed, SPACES)];
+            uint64_t first = draw(&seed, PAGES - 16);
+            struct mapping node = {first << 12, 1 + (uint32_t)draw(&seed, 16), .offset_4k = step * 16};
+            space->list = mappings_push(&pool, space->list, node);
+            for (uint32_t i = 0; i < node.size_4k; i++)
+                space->offsets_4k[first + i] = node.offset_4k + i;
+            if (!draw(&seed, 60))
+                mappings_thin(&pool, space->list);
+            if (!draw(&seed, 40)) {
+                struct space *child = &spaces[draw(&seed, SPACES)];
+                mappings_share(&pool, space->list);
+                mappings_release(&pool, child->list);
+                *child = *space;
+            }
+            check_space(&pool, &spaces[draw(&seed, SPACES)], &seed);
+        }
+        for (size_t i = 0; i < SPACES; i++)
+            mappings_release(&pool, spaces[i].list);
+        assert_int_equal(pool.count, 0);
+    }
+}
+
+RUN_TESTS(CASE(after_a_gap_proc_is_believed_only_once_two_readings_agree),
+          CASE(a_process_with_thousands_of_files_evicts_no_other_and_keeps_its_program),
+          CASE(the_newest_of_overlapping_mappings_is_found_or_none_however_lists_are_shared_and_thinned),
           CASE(a_child_inherits_until_it_execs_and_leaves_its_parent_alone),
           CASE(a_reused_id_has_nothing_of_its_last_owner),
           CASE(no_address_survives_in_a_frame_outside_a_file),
