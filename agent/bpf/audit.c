@@ -127,6 +127,7 @@ static void follow_load(struct audit *audit, const struct record *record,
     int fd = take_hold(audit, load->id);
     bool detailed = fd >= 0 && program_details_fetch(&details, fd, audit->scratch, audit->with_code);
     if (detailed) {
+        details.loader_pid = record->pid;
         if (!details.btf.texts.left && text_after(name, details.name))
             text_copy(details.name, sizeof(details.name), name);
         WireBpfEvent event = enter(audit, &details, 0);

@@ -14,7 +14,8 @@ enum {
 };
 
 struct program_details {
-    int fd; /* -1 for a capture's */
+    int fd;              /* -1 for a capture's */
+    uint32_t loader_pid; /* 0 unless its load was seen */
     struct bpf_prog_info info;
     char name[PROGRAM_NAME_BYTES];
     struct btf_view btf;

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "agent/linux/files.h"
+#include "agent/linux/locked_memory.h"
 #include "common/arena.h"
 #include "common/log.h"
 
@@ -40,7 +41,9 @@ int bpf_loader_load(struct bpf_object *object, struct error *error)
     struct bpf_program *program;
     bpf_object__for_each_program (program, object)
         bpf_program__set_log_buf(program, (char *)log.block, log.size - 1);
+    bool diverted = locked_memory_divert();
     int result = bpf_object__load(object);
+    locked_memory_end_diversion(diverted);
     if (result < 0 && log.block[0]) {
         log_tail((char *)log.block);
         error_write(error, "the kernel's verifier refused the program");

@@ -46,6 +46,7 @@ static const struct filter_rule sampler_rules[] = {
     ALLOW(statfs), ALLOW(readlinkat), ALLOW(faccessat), ALLOW(sched_getaffinity),
     ALLOW_WITHOUT(open_by_handle_at, 2, WRITING), /* a cgroup, by its id */
     ALLOW(perf_event_open), ALLOW(bpf),
+    ALLOW_WITH(setresuid, 1, UINT32_MAX), /* never the effective id; see locked_memory.h */
     ALLOW(memfd_create), /* the vDSO is read as a file */
     ALLOW_MASKED(ioctl, 1, 0xff00, '$' << 8), /* perf's */
     ALLOW_WITH(ioctl, 1, SIOCGIFNAME),

@@ -6,6 +6,7 @@
 
 #include "agent/counters/event.h"
 #include "agent/linux/files.h"
+#include "agent/linux/locked_memory.h"
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/text.h"
@@ -33,6 +34,7 @@ int program_counting_start(struct program_counting *programs, const char *wanted
     if (fd < 0 && !file_number("/proc/sys/kernel/bpf_stats_enabled", 0))
         return error_set(error, -fd, "cannot switch on the kernel's statistics: %s", strerror(-fd));
     programs->statistics_fd = GREATER(fd, -1);
+    programs->memory_is_locked = locked_memory_limits_bpf();
     programs->wanted = wanted;
     programs->interval_ns = interval_ns;
     if (run_meters_start(&programs->meters, programs->capacity.meters, counting, present, error) < 0) {
@@ -70,8 +72,9 @@ static void attach(struct program_counting *programs, struct counted_program *pr
 {
     struct error error;
     int meter = program->meter >= 0 ? program->meter : __builtin_ctzll(~(uint64_t)programs->meters_taken);
-    if (program->metered || program->refused || programs->finishing || !run_meters_work(&programs->meters) ||
-        meter >= (int)programs->capacity.meters || programs->attachments == ATTACHMENTS_PER_CHECK)
+    if (program->metered || program->refused || !program->may_be_held || programs->finishing ||
+        !run_meters_work(&programs->meters) || meter >= (int)programs->capacity.meters ||
+        programs->attachments == ATTACHMENTS_PER_CHECK)
         return;
     int result = run_meters_attach(&programs->meters, (uint32_t)meter, program->fd, &error);
     programs->attachments += result != -ENOENT;
@@ -83,9 +86,17 @@ static void attach(struct program_counting *programs, struct counted_program *pr
     }
 }
 
+static void hold(struct counted_program *program)
+{
+    program->fd = bpf_prog_get_fd_by_id(program->id);
+    program->gone = program->fd < 0;
+}
+
 static void check(struct program_counting *programs, struct counted_program *program, int64_t now_ns)
 {
     struct bpf_prog_info info;
+    if (!program->may_be_held && !program->gone)
+        hold(program);
     if (program->fd >= 0 && program_info(&info, program->fd) && info.run_cnt != program->runs) {
         program->runs = info.run_cnt;
         program->run_ns = info.run_time_ns;
@@ -99,7 +110,8 @@ static void check(struct program_counting *programs, struct counted_program *pro
         run_meters_detach(&programs->meters, (uint32_t)program->meter);
     program->metered = false;
     file_close(&program->fd);
-    program->fd = bpf_prog_get_fd_by_id(program->id);
+    if (program->may_be_held)
+        hold(program);
 }
 
 static void check_all(struct program_counting *programs, int64_t now_ns)
@@ -107,7 +119,7 @@ static void check_all(struct program_counting *programs, int64_t now_ns)
     for (uint32_t i = programs->count; i-- > 0;) {
         struct counted_program *program = &programs->at[i];
         check(programs, program, now_ns);
-        if (program->fd < 0 && program->meter < 0 && program->runs == program->reported_runs)
+        if (program->gone && program->meter < 0 && program->runs == program->reported_runs)
             *program = programs->at[--programs->count];
     }
 }
@@ -126,8 +138,13 @@ void program_counting_consider(struct program_counting *programs, const struct p
     if (programs->overflowed)
         return;
     struct counted_program *program = &programs->at[programs->count++];
-    *program = (struct counted_program){details->info.id, bpf_prog_get_fd_by_id(details->info.id), -1,
-                                        .ran_ns = monotonic_ns()};
+    *program =
+        (struct counted_program){.id = details->info.id, .fd = -1, .meter = -1, .ran_ns = monotonic_ns()};
+    program->may_be_held = !programs->memory_is_locked || locked_memory_is_unlimited_for(details->loader_pid);
+    if (program->may_be_held)
+        hold(program);
+    else
+        programs->unheld = true;
     program->runs = program->reported_runs = is_new ? 0 : details->info.run_cnt;
     program->run_ns = program->reported_run_ns = is_new ? 0 : details->info.run_time_ns;
     text_copy(program->name, sizeof(program->name), details->name);

@@ -3,7 +3,10 @@
  *
  * A program is held, so that its last runs can still be read once its owner has closed it. The kernel does
  * not say when that is. So one that has stopped running loses its meter, and is then closed and opened again
- * at each check: if it has no owner, that is its end. */
+ * at each check: if it has no owner, that is its end.
+ *
+ * Where BPF counts as locked memory, a program that outlives its owner could leave no room for its successor.
+ * Unless its loader had no limit, it is then opened only for the moment of each check, and has no meter. */
 #pragma once
 
 #include "agent/bpf/details.h"
@@ -11,8 +14,10 @@
 
 struct counted_program {
     uint32_t id;
-    int fd;    /* -1 once it has gone */
+    int fd;    /* -1 unless it is held */
     int meter; /* or -1 */
+    bool may_be_held;
+    bool gone;
     bool metered;
     bool refused;
     int64_t ran_ns; /* when it was last seen to have run */
@@ -40,6 +45,8 @@ struct program_counting {
     const int64_t *interval_ns; /* which a reload may change */
     int64_t check_ns;
     bool unmetered; /* some program has only its runs and run time counted */
+    bool unheld;    /* some program may not be held */
+    bool memory_is_locked;
     bool overflowed;
     bool finishing;
 };

@@ -8,6 +8,7 @@
 #include "agent/bpf/details.h"
 #include "agent/bpf/loader.h"
 #include "agent/linux/files.h"
+#include "agent/linux/locked_memory.h"
 
 EMBED_FILE(run_meter_object, "build/generated/run_meter.bpf.o");
 
@@ -46,7 +47,9 @@ static int load_copy(const struct run_meters *meters, uint32_t meter, bool exit,
     LIBBPF_OPTS(bpf_prog_load_opts, options,
                 .expected_attach_type = exit ? BPF_TRACE_FEXIT : BPF_TRACE_FENTRY,
                 .attach_prog_fd = (uint32_t)target_fd, .attach_btf_id = function);
+    bool diverted = locked_memory_divert();
     int fd = bpf_prog_load(BPF_PROG_TYPE_TRACING, name, "Dual BSD/GPL", code, count, &options);
+    locked_memory_end_diversion(diverted);
     mark->imm = METER_BASE_MARK;
     return fd;
 }

@@ -41,6 +41,10 @@ const struct limitation_text limitation_texts[LIMITATIONS] = {
                          "Run the agent in the host's PID namespace"},
     [LACKS_SECCOMP] = {"seccomp", "seccomp filters", "the sampler and the courier may make any system call",
                        "Build with CONFIG_SECCOMP_FILTER"},
+    [LACKS_OWN_ACCOUNT] =
+        {"own_account", "an account of its own for locked memory",
+         "before Linux 5.11 the rings count against root's RLIMIT_MEMLOCK, and root's BPF loads may fail",
+         "Grant CAP_SETUID, or start the agent as a user of its own"},
     [LACKS_TABLE_ROOM] = {"table_room", "room for every mapping, BPF program and attachment",
                           "frames in those that do not fit show as [unknown] or [kernel], and events and "
                           "counters are left out",
@@ -64,6 +68,10 @@ const struct limitation_text limitation_texts[LIMITATIONS] = {
         {"bpf_fentry", "fentry on some or all BPF programs",
          "those have their runs and run time counted, and no events",
          "Load them with BTF, on a kernel that allows fentry (Linux 5.10 on x86-64, 6.0 on ARM64)"},
+    [LACKS_BPF_HOLD] =
+        {"bpf_hold", "a hold on some of the counted BPF programs",
+         "those have only runs and run time, and lose up to their last second when they are unloaded",
+         "Use Linux 5.11 or later, or load them after the agent, under `ulimit -l unlimited`"},
 };
 
 void limitations_log(struct limitations set, struct limitations *logged)

@@ -17,6 +17,7 @@ enum limitation {
     LACKS_PROCESS_ACCESS,
     LACKS_HOST_PIDS,
     LACKS_SECCOMP,
+    LACKS_OWN_ACCOUNT,
     /* From here on, only a run can find them. */
     LACKS_TABLE_ROOM,
     LACKS_STACK_COPIES,
@@ -24,6 +25,7 @@ enum limitation {
     LACKS_CGROUP_COUNTERS,
     LACKS_BPF_COUNTERS,
     LACKS_BPF_FENTRY,
+    LACKS_BPF_HOLD,
     LACKS_BRANCHES,
     LACKS_BRANCH_COUNTERS,
     LIMITATIONS,

@@ -7,6 +7,8 @@
 #include <unistd.h>
 
 #include "agent/linux/files.h"
+#include "agent/linux/limits.h"
+#include "agent/linux/locked_memory.h"
 #include "agent/linux/ring.h"
 #include "common/clock.h"
 
@@ -180,6 +182,7 @@ bool perf_setup_copy_stacks(struct perf_setup *setup, uint64_t registers, uint32
 int perf_setup_probe(struct perf_setup *setup, unsigned frequency, unsigned cpu,
                      struct limitations *limitations, struct error *error)
 {
+    limitations_add(limitations, LACKS_OWN_ACCOUNT, locked_memory_burdens_root());
     int result = probe_sideband(&setup->sideband, cpu);
     if (result < 0)
         return perf_explain(result, "dummy", cpu, error);

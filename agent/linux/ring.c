@@ -5,10 +5,14 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "agent/linux/locked_memory.h"
+
 int ring_map(struct ring *ring, int fd, size_t size)
 {
     size_t page = (size_t)getpagesize();
+    bool diverted = locked_memory_divert();
     uint8_t *pages = mmap(NULL, page + size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    locked_memory_end_diversion(diverted);
     if (pages == MAP_FAILED) {
         int result = -errno;
         close(fd);

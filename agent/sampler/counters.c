@@ -135,6 +135,7 @@ static void log_silent(struct counters *counters, size_t core)
 static void report(struct counters *counters, size_t changing)
 {
     struct pipeline *pipeline = counters->pipeline;
+    lack(counters, LACKS_BPF_HOLD, counters->programs.unheld);
     pipeline_balance(pipeline);
     if (counters->cgroups.object)
         cgroup_counting_turn(&counters->cgroups, &counters->counting, changing);

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "agent/confine/policy.h"
+#include "agent/linux/locked_memory.h"
 #include "agent/sampler/flush.h"
 #include "agent/sampler/status.h"
 #include "common/clock.h"
@@ -71,6 +72,7 @@ static int start(struct sampler *sampler, struct error *error)
 {
     struct capture *capture = &sampler->capture;
     int result;
+    locked_memory_reserve_account();
     if ((result = open_descriptors(sampler, error)) < 0 ||
         (result = privileges_keep(policy_sampler_capabilities(sampler->settings), error)) < 0 ||
         (result = capture_start(capture, &sampler->link, sampler->epoll_fd, error)) < 0)

@@ -24,11 +24,11 @@ def facts_of(pid):
     return dict(re.findall(r"(?m)^(\w+):[ \t]*(.*?) *$", Path(f"/proc/{pid}/status").read_text()))
 
 
-def assert_holds(pid, names, uid):
+def assert_holds(pid, names, uid, saved_uid=None):
     facts = facts_of(pid)
     expected = sum(1 << NUMBERS[name] for name in names) & int(facts_of("self")["CapPrm"], 16)
     assert [int(facts[kind], 16) for kind in ("CapPrm", "CapEff", "CapInh", "CapAmb")] == [expected, expected, 0, 0]
-    assert facts["Uid"].split() == [str(uid)] * 4 and facts["NoNewPrivs"] == "1"
+    assert facts["Uid"].split() == [str(each) for each in (uid, uid, saved_uid or uid, uid)] and facts["NoNewPrivs"] == "1"
     assert Path(f"/proc/{pid}/oom_score_adj").read_text() == "1000\n"
 
 
@@ -49,7 +49,7 @@ def test_each_process_has_only_what_its_job_needs_and_so_has_the_next_courier(la
     agent = lab.agent("--collector", "http://127.0.0.1:1", "--interval", "1h", *flags)
     supervisor, sampler, courier = agent.pids()
     assert_holds(supervisor, {"setuid", "setgid", "kill", "dac_override", "dac_read_search"}, 0)
-    assert_holds(sampler, SAMPLER | more, 0)
+    assert_holds(sampler, SAMPLER | more, 0, saved_uid=65523)
     assert_holds(courier, set(), uid)
     os.kill(courier, signal.SIGKILL)
     courier = eventually(lambda: (pid := agent.pids()[2]) != courier and pid)
