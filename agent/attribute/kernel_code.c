@@ -7,11 +7,14 @@
 #include "common/text.h"
 
 enum {
-    MEAN_NAME_BYTES = 56
+    MEAN_NAME_BYTES = 56,
+    KALLSYMS_BURST = 8,
 };
 
 /* How often an address that nothing explains may cause the lists to be read. */
 #define REFRESH_GAP_NS NS_PER_S
+/* One pass over kallsyms costs as much as minutes of sampling. After a burst, they are this far apart. */
+#define KALLSYMS_GAP_NS (30 * NS_PER_S)
 
 static const struct code unplaced = {.name = "[kernel]", .kind = WIRE_MODULE(KERNEL_PLACEHOLDER)};
 
@@ -86,31 +89,91 @@ struct kernel_piece *kernel_code_add(struct kernel_code *kernel, const struct ke
 static void add_module(void *kernel, const struct kernel_range *range)
 {
     const struct kernel_piece *old = kernel_code_starting_at(kernel, range->start);
-    bool sampled = old && old->sampled && strcmp(old->code.name, range->name) == 0;
+    struct kernel_piece before = {0};
+    if (old && strcmp(old->code.name, range->name) == 0)
+        before = *old;
     struct kernel_piece *piece = kernel_code_add(kernel, range, WIRE_MODULE(KERNEL_MODULE));
-    if (piece) {
-        piece->sampled = sampled;
-        piece->listed = true;
+    if (!piece)
+        return;
+    piece->listed = true;
+    piece->sampled = before.sampled;
+    if (before.size == range->size) {
+        piece->measured = before.measured;
+        piece->code_size = before.code_size;
     }
 }
 
-/* Only kallsyms has those that were made before the agent started, and one pass over it costs as much as
- * minutes of sampling. It has no sizes: they take at most a page. */
-static void list_trampolines(struct kernel_code *kernel)
+/* The last piece that starts at or before the address, if its range covers that. */
+static struct kernel_piece *piece_around(const struct kernel_code *kernel, uint64_t address)
+{
+    uint32_t position = count_up_to(kernel, address);
+    struct kernel_piece *piece = position ? &kernel->pieces[position - 1] : NULL;
+    return piece && address - piece->start < piece->size ? piece : NULL;
+}
+
+/* Nothing tells where the code that starts at the offset ends. It is given a page: the kernel leaves one
+ * empty after a module's code, so that cannot reach a neighbour. */
+static void extend_code(struct kernel_piece *module, uint64_t offset)
+{
+    uint64_t end = LESSER(offset + (uint64_t)getpagesize(), module->size);
+    module->code_size = (uint32_t)GREATER(module->code_size, end);
+}
+
+static void take_symbol(struct kernel_code *kernel, const struct kallsyms_entry *symbol)
+{
+    struct kernel_piece *piece = piece_around(kernel, symbol->address);
+    bool is_program = text_after(symbol->name, "bpf_prog_");
+    bool is_trampoline = !is_program && strcmp(symbol->module, "bpf") == 0; /* or a dispatcher */
+    if (piece && symbol->is_code && strcmp(symbol->module, piece->code.name) == 0) {
+        extend_code(piece, symbol->address - piece->start);
+    } else if (is_program && kernel->poll.place) {
+        kernel->poll.place(kernel->poll.context, symbol);
+    } else if (is_trampoline && !kernel->trampolines_listed &&
+               !kernel_code_starting_at(kernel, symbol->address)) {
+        const struct kernel_range at_most = {symbol->address, (uint64_t)getpagesize(), symbol->name};
+        kernel_code_add(kernel, &at_most, WIRE_MODULE(KERNEL_FUNCTION));
+    }
+}
+
+/* For all that only kallsyms tells: how far each module's code goes, the trampolines that were made before
+ * the agent started, and before Linux 4.20 where programs are. */
+static void read_kallsyms(struct kernel_code *kernel)
 {
     struct lines lines;
     lines_open(&lines, "/proc/kallsyms");
     for (char *line; (line = lines_next(&lines));) {
-        if (!strstr(line, "[bpf]"))
+        /* The image's own are not worth parsing. Old kernels put no [bpf] after a program. */
+        if (!strchr(line, '[') && !strstr(line, " bpf_prog_"))
             continue;
-        struct kallsyms_entry entry = kallsyms_parse(line);
-        if (!text_after(entry.name, "bpf_prog_") && !kernel_code_starting_at(kernel, entry.address))
-            kernel_code_add(kernel,
-                            &(struct kernel_range){entry.address, (uint64_t)getpagesize(), entry.name},
-                            WIRE_MODULE(KERNEL_FUNCTION));
+        struct kallsyms_entry symbol = kallsyms_parse(line);
+        take_symbol(kernel, &symbol);
     }
     lines_close(&lines);
+    if (lines.failed)
+        return;
+    for (uint32_t i = 0; i < kernel->count; i++)
+        kernel->pieces[i].measured = true;
     kernel->trampolines_listed = true;
+}
+
+static bool pay_for_kallsyms(struct kernel_code *kernel, int64_t now_ns)
+{
+    int64_t paid_ns = GREATER(kernel->kallsyms_paid_ns, now_ns) + KALLSYMS_GAP_NS;
+    if (paid_ns - now_ns > KALLSYMS_BURST * KALLSYMS_GAP_NS)
+        return false;
+    kernel->kallsyms_paid_ns = paid_ns;
+    return true;
+}
+
+void kernel_code_seek_programs(struct kernel_code *kernel)
+{
+    if (!kernel->programs_unplaced || kernel->programs_hidden || !kernel->image.start)
+        return;
+    kernel->programs_hidden = !kallsyms_has_bpf();
+    if (kernel->programs_hidden || !pay_for_kallsyms(kernel, monotonic_ns()))
+        return;
+    read_kallsyms(kernel);
+    kernel->programs_unplaced = false;
 }
 
 static void refresh(struct kernel_code *kernel, int64_t now_ns)
@@ -123,8 +186,7 @@ static void refresh(struct kernel_code *kernel, int64_t now_ns)
     for (uint32_t i = kernel->count; i-- > 0;)
         if (kernel->pieces[i].code.kind == WIRE_MODULE(KERNEL_MODULE) && !kernel->pieces[i].listed)
             remove_at(kernel, i);
-    if (kernel->poll.list)
-        kernel->poll.list(kernel->poll.context);
+    kernel->programs_hidden = false; /* the sysctls may have changed */
     kernel->refreshed_ns = now_ns;
     kernel->sampled_pieces = false;
 }
@@ -174,19 +236,31 @@ void kernel_code_tend(struct kernel_code *kernel, int64_t now_ns)
         refresh(kernel, now_ns);
 }
 
-static struct kernel_piece *piece_at(struct kernel_code *kernel, uint64_t address, int64_t time_ns)
+static bool is_live_module(const struct kernel_code *kernel, const struct kernel_piece *piece)
 {
-    uint32_t position = count_up_to(kernel, address);
-    struct kernel_piece *piece = position ? &kernel->pieces[position - 1] : NULL;
-    if (piece && address - piece->start < piece->size)
-        return time_ns >= piece->since_ns ? piece : NULL;
-    return address - kernel->image.start < kernel->image.size ? &kernel->image : NULL;
+    return piece && piece->code.kind == WIRE_MODULE(KERNEL_MODULE) && !kernel->offline;
 }
 
 static void identify_module(struct kernel_piece *piece)
 {
-    kernel_module_id(&piece->code.id, &(struct kernel_range){piece->start, piece->size, piece->code.name});
+    const struct kernel_range range = {piece->start, piece->size, piece->code.name};
+    kernel_module_id(&piece->code.id, &range);
+    extend_code(piece, kernel_module_late_code(&range));
     piece->code.offer = WIRE_SOURCE(KALLSYMS);
+}
+
+static struct kernel_piece *piece_at(struct kernel_code *kernel, uint64_t address, int64_t time_ns)
+{
+    struct kernel_piece *piece = piece_around(kernel, address);
+    if (is_live_module(kernel, piece)) {
+        if (!piece->code.id.size)
+            identify_module(piece);
+        if (address - piece->start >= piece->code_size)
+            piece = NULL;
+    }
+    if (piece)
+        return time_ns >= piece->since_ns ? piece : NULL;
+    return address - kernel->image.start < kernel->image.size ? &kernel->image : NULL;
 }
 
 /* False if an address could not be placed. */
@@ -199,9 +273,6 @@ static bool resolve(struct kernel_code *kernel, struct call_chain chain, int64_t
         uint64_t address = call_chain_at(chain, i);
         struct kernel_piece *piece = piece_at(kernel, address, time_ns);
         whole &= piece != NULL;
-        if (piece && piece->code.kind == WIRE_MODULE(KERNEL_MODULE) && !piece->code.id.size &&
-            !kernel->offline)
-            identify_module(piece);
         if (piece && piece != &kernel->image) {
             kernel->sampled_pieces = piece->sampled = true;
             kernel->sampled_unsent |= piece->unsent;
@@ -214,17 +285,40 @@ static bool resolve(struct kernel_code *kernel, struct call_chain chain, int64_t
     return whole;
 }
 
+/* For a chain with an address that could not be placed. */
+static bool kallsyms_may_help(const struct kernel_code *kernel, struct call_chain chain)
+{
+    for (size_t i = 0; i < chain.count; i++) {
+        uint64_t address = call_chain_at(chain, i);
+        const struct kernel_piece *piece = piece_around(kernel, address);
+        if (is_live_module(kernel, piece) && !piece->measured && address - piece->start >= piece->code_size)
+            return true;
+    }
+    return !kernel->trampolines_listed;
+}
+
 void kernel_code_resolve(struct kernel_code *kernel, struct call_chain chain, int64_t time_ns,
                          struct frames *frames)
 {
     if (!kernel->image.start && !kernel->offline) {
         frames->at[0] = (struct frame){&unplaced, 0};
         frames->count = chain.count > 0;
-    } else if (!resolve(kernel, chain, time_ns, frames) && time_ns > kernel->refreshed_ns) {
+        return;
+    }
+    /* Even if every address is known: a freed program's are soon given to the next. */
+    if (kernel->poll.list && time_ns > kernel->polled_ns) {
+        kernel->polled_ns = monotonic_ns();
+        kernel->poll.list(kernel->poll.context);
+    }
+    if (resolve(kernel, chain, time_ns, frames) || kernel->offline)
+        return;
+    if (time_ns > kernel->refreshed_ns) {
         refresh(kernel, GREATER(monotonic_ns(), time_ns + REFRESH_GAP_NS));
-        if (resolve(kernel, chain, time_ns, frames) || kernel->trampolines_listed || kernel->offline)
+        if (resolve(kernel, chain, time_ns, frames))
             return;
-        list_trampolines(kernel);
+    }
+    if (kallsyms_may_help(kernel, chain) && pay_for_kallsyms(kernel, monotonic_ns())) {
+        read_kallsyms(kernel);
         resolve(kernel, chain, time_ns, frames);
     }
 }

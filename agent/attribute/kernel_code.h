@@ -10,17 +10,24 @@ struct kernel_piece {
     uint64_t size;
     struct code code;
     bool sampled;
-    bool listed;      /* of a module: in the listing that is under way */
-                      /* Of a BPF program's function. */
-    bool unsent;      /* the program's table */
+    bool unsent; /* the table of the BPF program that it is part of */
+    /* Of a module. */
+    bool listed;        /* in the listing that is under way */
+    bool measured;      /* kallsyms has had its say on code_size */
+    uint32_t code_size; /* how much of `size` is known to be its code */
+    /* Of a BPF program's function. */
     uint32_t program; /* its id; 0 if only a ksymbol record has told of it */
     uint32_t base;    /* the offset of its start */
     int64_t since_ns; /* samples from before may be of what was here then */
 };
 
-/* Where the kernel sends no ksymbol records, this is asked to place the programs that are loaded now. */
+/* For a kernel that sends no ksymbol records. */
 struct program_poll {
+    /* Places the programs that are loaded now. It is asked before any sample that is newer than its last
+     * answer. */
     void (*list)(void *context);
+    /* Is shown each symbol of kallsyms that may be a program's. */
+    void (*place)(void *context, const struct kallsyms_entry *symbol);
     void *context;
 };
 
@@ -33,10 +40,14 @@ struct kernel_code {
     bool offline;
     struct program_poll poll;
     bool trampolines_listed;
+    bool programs_unplaced; /* some have been listed without an address since kallsyms was read */
+    bool programs_hidden;   /* from kallsyms */
     bool sampled_unsent;
     bool sampled_pieces; /* since the last refresh */
     bool overflowed;
     int64_t refreshed_ns;
+    int64_t polled_ns;
+    int64_t kallsyms_paid_ns; /* when the passes so far will have been paid for */
 };
 
 void kernel_code_init(struct kernel_code *kernel, struct arena *arena, uint32_t capacity);
@@ -56,6 +67,9 @@ struct kernel_piece *kernel_code_starting_at(const struct kernel_code *kernel, u
 /* Removes a program's functions; or with 0, after lost records, all generated code that is no known
  * program's. */
 void kernel_code_remove_generated(struct kernel_code *kernel, uint32_t program);
+
+/* Shows kallsyms to the poll, if programs are unplaced and a pass can be afforded. */
+void kernel_code_seek_programs(struct kernel_code *kernel);
 
 /* No record tells of a module, so the list is read again now and then while samples land in any. */
 void kernel_code_tend(struct kernel_code *kernel, int64_t now_ns);

@@ -88,8 +88,12 @@ static WireBpfEvent enter(struct audit *audit, const struct program_details *det
     struct known_program *program = registry_add(&audit->registry, info->id, info->tag, details->name);
     program->type = (uint8_t)info->type;
     program->start = details->function_count ? details->starts[0] : 0;
+    program->since_ns = since_ns;
+    program->jited_bytes = info->jited_prog_len;
     program->listed = true;
     program_place(&audit->attributor->kernel, details, since_ns);
+    if (!audit->has_records && program->jited_bytes && !program->start)
+        audit->attributor->kernel.programs_unplaced = true;
 
     WireBpfEvent event = registry_describe(&audit->registry, info->id);
     event.translated_bytes = info->xlated_prog_len;
@@ -177,22 +181,37 @@ static void follow_unload(struct audit *audit, const struct record *record,
     emit(audit, WIRE_EVENT(BPF_UNLOAD), (int64_t)record->time_ns, 0, &event);
 }
 
-/* With records, samples that are older than the listing may be of a program that was there before. */
-static void report_found(struct audit *audit, int fd, int64_t now_ns)
+/* From when the samples at a found program's addresses are surely its own. `alone` says that no other program
+ * has gone since the last listing. */
+static int64_t found_since_ns(const struct audit *audit, const struct bpf_prog_info *info, int64_t now_ns,
+                              int64_t age_ns, bool alone)
+{
+    if (audit->has_records) /* some were lost, so there may have been any number of others */
+        return now_ns;
+    if (info->load_time)
+        return now_ns - age_ns;
+    return alone ? audit->whole_ns : now_ns;
+}
+
+static void report_found(struct audit *audit, int fd, int64_t now_ns, bool alone)
 {
     struct program_details details;
     if (!program_details_fetch(&details, fd, audit->scratch, audit->with_code))
         return;
-    int64_t age_ns = GREATER(clock_ns(CLOCK_BOOTTIME) - (int64_t)details.info.load_time, 0);
+    /* Before Linux 4.15 the kernel keeps neither the time nor the user, and leaves both 0. */
+    int64_t loaded_ns = (int64_t)details.info.load_time;
+    int64_t age_ns = loaded_ns ? GREATER(clock_ns(CLOCK_BOOTTIME) - loaded_ns, 0) : 0;
     bool forgotten =
         audit->registry.overflowed && audit->whole_ns && now_ns - age_ns < audit->whole_ns - VERIFYING_NS;
     if (forgotten)
         return;
-    WireBpfEvent event = enter(audit, &details, audit->has_records ? now_ns : now_ns - age_ns);
+    WireBpfEvent event = enter(audit, &details, found_since_ns(audit, &details.info, now_ns, age_ns, alone));
     event.preexisting = !audit->whole_ns;
     event.reconciled = audit->whole_ns;
     event.loaded_ago_ns = (uint64_t)age_ns;
     event.missing |= WIRE_MISSING(PROCESS) | WIRE_MISSING(CGROUP);
+    if (!loaded_ns)
+        event.missing |= WIRE_MISSING(USER) | WIRE_MISSING(LOAD_TIME);
     emit(audit, WIRE_EVENT(BPF_LOAD), now_ns, audit->whole_ns ? now_ns - audit->whole_ns : 0, &event);
     audit->hooks.loaded(audit->hooks.context, &details, false);
 }
@@ -201,19 +220,47 @@ static void report_vanished(struct audit *audit, struct known_program *program, 
 {
     uint32_t id = (uint32_t)program->entry.key;
     audit->hooks.unloading(audit->hooks.context, id, now_ns);
-    kernel_code_remove_generated(&audit->attributor->kernel, id);
-    program->gone = true;
+    program->gone = program->lingers = true;
     WireBpfEvent event = registry_describe(&audit->registry, id);
     event.reconciled = true;
     event.missing = WIRE_MISSING(PROCESS);
     emit(audit, WIRE_EVENT(BPF_UNLOAD), now_ns, now_ns - audit->whole_ns, &event);
 }
 
+static void remove_lingering_code(struct audit *audit)
+{
+    FOR_EACH_PROGRAM (program, &audit->registry) {
+        if (program->lingers)
+            kernel_code_remove_generated(&audit->attributor->kernel, (uint32_t)program->entry.key);
+        program->lingers = false;
+    }
+}
+
+/* Ids are given out in order, so one that is skipped was a program that came and went unseen. */
+static void report_newcomers(struct audit *audit, int64_t now_ns, bool alone)
+{
+    /* A program that the registry has had to forget must not be found again by every listing. */
+    bool skips_old = !audit->has_records && audit->registry.overflowed;
+    for (uint32_t id = skips_old ? audit->newest_id : 0; bpf_prog_get_next_id(id, &id) == 0;) {
+        alone &= id <= audit->newest_id + 1;
+        audit->newest_id = GREATER(audit->newest_id, id);
+        int fd = registry_find(&audit->registry, id) ? -1 : bpf_prog_get_fd_by_id(id);
+        if (fd < 0)
+            continue;
+        remove_lingering_code(audit); /* it may have their addresses */
+        report_found(audit, fd, now_ns, alone);
+        close(fd);
+    }
+}
+
+/* Without records, a listing comes before the samples that led up to it. A program that has vanished
+ * therefore keeps its addresses until the next one. */
 void audit_reconcile(struct audit *audit)
 {
     int64_t now_ns = monotonic_ns();
     if (!bpf_programs_listable())
         return;
+    remove_lingering_code(audit);
     FOR_EACH_PROGRAM (program, &audit->registry)
         program->listed = false;
     for (uint32_t id = 0; bpf_prog_get_next_id(id, &id) == 0;) {
@@ -222,17 +269,29 @@ void audit_reconcile(struct audit *audit)
             known->listed = true;
     }
     /* First, so that their addresses and their room are free for the rest. */
-    FOR_EACH_PROGRAM (program, &audit->registry)
-        if (!program->listed && !program->gone)
-            report_vanished(audit, program, now_ns);
-    for (uint32_t id = 0; bpf_prog_get_next_id(id, &id) == 0;) {
-        int fd = registry_find(&audit->registry, id) ? -1 : bpf_prog_get_fd_by_id(id);
-        if (fd < 0)
+    bool any_vanished = false;
+    FOR_EACH_PROGRAM (program, &audit->registry) {
+        if (program->listed || program->gone)
             continue;
-        report_found(audit, fd, now_ns);
-        close(fd);
+        report_vanished(audit, program, now_ns);
+        any_vanished = true;
     }
+    if (audit->has_records)
+        remove_lingering_code(audit);
+    report_newcomers(audit, now_ns, !any_vanished);
+    kernel_code_seek_programs(&audit->attributor->kernel); /* now: by its first sample, one may have gone */
     audit->whole_ns = now_ns;
+}
+
+static void poll_list(void *audit)
+{
+    audit_reconcile(audit);
+}
+
+static void poll_place(void *context, const struct kallsyms_entry *symbol)
+{
+    struct audit *audit = context;
+    program_place_by_tag(&audit->attributor->kernel, &audit->registry, symbol);
 }
 
 void audit_start(struct audit *audit, struct arena *scratch, bool with_code, bool has_records)
@@ -240,6 +299,8 @@ void audit_start(struct audit *audit, struct arena *scratch, bool with_code, boo
     audit->scratch = scratch;
     audit->with_code = with_code;
     audit->has_records = has_records;
+    if (!has_records)
+        audit->attributor->kernel.poll = (struct program_poll){poll_list, poll_place, audit};
     audit_reconcile(audit);
     audit->whole_ns = monotonic_ns();
 }

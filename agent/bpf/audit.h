@@ -36,8 +36,9 @@ struct audit {
     struct actor *actor;
     bool with_code;
     bool has_records;
-    bool gap_marked;  /* before the kernel has said so itself */
-    int64_t whole_ns; /* up to when nothing has been missed */
+    bool gap_marked;    /* before the kernel has said so itself */
+    uint32_t newest_id; /* that a listing has found */
+    int64_t whole_ns;   /* up to when nothing has been missed */
     struct pending_symbols pending[AUDIT_PENDING_MAX];
     struct {
         uint32_t id;

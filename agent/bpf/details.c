@@ -100,7 +100,7 @@ static void identify(struct program_details *details, bool with_code)
 {
     details->line_count = lines_are_in_place(details) ? details->line_count : 0;
     details->lines_missing = details->info.nr_line_info && !details->line_count;
-    if (!details->function_count || (!details->info.nr_line_info && !with_code))
+    if (!details->function_count || details->starts_rounded || (!details->info.nr_line_info && !with_code))
         return;
     struct build_id *id = &details->table;
     details->source = with_code ? WIRE_SOURCE(BPF_CODE) : WIRE_SOURCE(BPF_LINES);
@@ -184,6 +184,9 @@ static void fetch_functions(struct program_details *details, struct arena *scrat
         memset(&info, 0, sizeof(info));
     details->btf = fetch_btf(counts->btf_id, scratch);
     take_functions(details, &info);
+    /* On kernels that give no tags, a header comes before the code, which therefore never starts a page. */
+    details->starts_rounded =
+        details->function_count && !details->tags && details->starts[0] % (uint64_t)getpagesize() == 0;
 }
 
 /* The addresses come first and are then halved, so that a line takes 20 bytes of scratch space, and not 24.

@@ -22,6 +22,7 @@ struct program_details {
 
     uint32_t function_count; /* of JIT code; 0 if there is none, or its addresses are hidden */
     const uint64_t *starts;
+    bool starts_rounded; /* down to a page, as by Linux 4.18 and 4.19 */
     const uint32_t *sizes;
     const uint8_t *tags;                   /* or NULL */
     const struct bpf_func_info *functions; /* or NULL */

@@ -1,6 +1,7 @@
 #include "agent/bpf/placing.h"
 
 #include <stdio.h>
+#include <unistd.h>
 
 #include "common/text.h"
 
@@ -37,6 +38,47 @@ void program_place_symbol(struct kernel_code *kernel, const char *program,
     place(kernel, program, function->name, function->start, function->size);
 }
 
+/* Old kernels give only the page in which the code starts, at a random offset. They leave an empty page after
+ * it, so this cannot reach a neighbour. */
+static uint32_t size_from_page(uint32_t code_bytes)
+{
+    return code_bytes + (uint32_t)getpagesize();
+}
+
+/* Programs of the same instructions share a tag. kallsyms has them in the order of their loads, and so of
+ * their ids. */
+static struct known_program *first_unplaced(const struct registry *registry, const char *symbol)
+{
+    struct known_program *first = NULL;
+    FOR_EACH_PROGRAM (program, registry) {
+        if (program->gone || program->start || !program->jited_bytes)
+            continue;
+        char prefix[SYMBOL_BYTES];
+        spell(prefix, program->tag, "");
+        if (text_after(symbol, prefix) && (!first || program->entry.key < first->entry.key))
+            first = program;
+    }
+    return first;
+}
+
+void program_place_by_tag(struct kernel_code *kernel, const struct registry *registry,
+                          const struct kallsyms_entry *symbol)
+{
+    const struct kernel_piece *placed = kernel_code_starting_at(kernel, symbol->address);
+    if (!symbol->address || (placed && placed->program))
+        return;
+    struct known_program *program = first_unplaced(registry, symbol->name);
+    if (!program)
+        return;
+    struct kernel_piece *piece =
+        place(kernel, symbol->name, symbol->name, symbol->address, size_from_page(program->jited_bytes));
+    if (!piece)
+        return;
+    program->start = symbol->address;
+    piece->program = (uint32_t)program->entry.key;
+    piece->since_ns = program->since_ns;
+}
+
 /* Without BTF, a ksymbol record may have given the name. Failing that, the kernel calls a subprogram F. */
 static const char *name_of(struct kernel_code *kernel, const struct program_details *details,
                            uint32_t function)
@@ -57,7 +99,8 @@ void program_place(struct kernel_code *kernel, const struct program_details *det
     for (uint32_t i = 0, base = 0; i < details->function_count; base += details->sizes[i++]) {
         spell(function, details->tags ? details->tags + (size_t)i * BPF_TAG_SIZE : details->info.tag,
               name_of(kernel, details, i));
-        struct kernel_piece *piece = place(kernel, program, function, details->starts[i], details->sizes[i]);
+        uint32_t size = details->starts_rounded ? size_from_page(details->sizes[i]) : details->sizes[i];
+        struct kernel_piece *piece = place(kernel, program, function, details->starts[i], size);
         if (!piece)
             continue;
         piece->code.id = details->table;

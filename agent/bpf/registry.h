@@ -11,11 +11,14 @@
 struct known_program {
     struct lru_entry entry; /* the key is its id */
     const char *name;
-    uint64_t start; /* of its main function, or 0 */
+    uint64_t start;   /* of its main function, or 0 */
+    int64_t since_ns; /* samples from before may be of what was at its address then */
+    uint32_t jited_bytes;
     uint8_t tag[BPF_TAG_SIZE];
     uint8_t type; /* 0 if it is not known */
     bool gone;
-    bool listed; /* in the listing that is under way */
+    bool lingers; /* it has gone, and its code is still placed for the samples that are being read */
+    bool listed;  /* in the listing that is under way */
 };
 
 struct registry {

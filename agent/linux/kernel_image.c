@@ -20,6 +20,12 @@ struct kallsyms_entry kallsyms_parse(char *line)
     return entry;
 }
 
+bool kallsyms_has_bpf(void)
+{
+    return file_number("/proc/sys/net/core/bpf_jit_kallsyms", 1) &&
+           !file_number("/proc/sys/net/core/bpf_jit_harden", 0);
+}
+
 /* The image's size in physical memory, which is also its size in the kernel's address space. */
 static uint64_t image_bytes(void)
 {
@@ -85,6 +91,24 @@ void kernel_modules_list(kernel_range_visitor *visit, void *context)
             visit(context, &range);
     }
     lines_close(&lines);
+}
+
+static uint64_t section_offset(const struct kernel_range *module, const char *section)
+{
+    char text[32];
+    file_read(text, sizeof(text), "/sys/module/%s/sections/%s", module->name, section);
+    uint64_t offset = strtoull(text, NULL, 16) - module->start;
+    return offset < module->size ? offset : 0;
+}
+
+uint64_t kernel_module_late_code(const struct kernel_range *module)
+{
+    /* A kernel that cannot unload modules counts no references, and has freed .exit.text. */
+    char text[16];
+    bool keeps_exit = file_read(text, sizeof(text), "/sys/module/%s/refcnt", module->name) > 0;
+    uint64_t exit = keeps_exit ? section_offset(module, ".exit.text") : 0;
+    uint64_t stubs = section_offset(module, ".plt");
+    return GREATER(exit, stubs);
 }
 
 void kernel_module_id(struct build_id *id, const struct kernel_range *module)

@@ -23,7 +23,8 @@ const struct limitation_text limitation_texts[LIMITATIONS] = {
                        "Set the sysctl net.core.bpf_jit_enable to 1"},
     [LACKS_BPF_KALLSYMS] =
         {"bpf_kallsyms", "generated code in /proc/kallsyms",
-         "trampolines and dispatchers that were made before the agent show as [kernel]",
+         "trampolines and dispatchers from before the agent show as [kernel], and so do programs before "
+         "Linux 4.20",
          "Set the sysctls net.core.bpf_jit_harden to 0 and net.core.bpf_jit_kallsyms to 1"},
     [LACKS_NETLINK] = {"netlink", "rtnetlink", "XDP and tc attachments are not reported",
                        "Let the agent open AF_NETLINK sockets"},

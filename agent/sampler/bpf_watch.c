@@ -18,9 +18,7 @@ void bpf_watch_probe(struct limitations *limitations)
     file_close(&fd);
 
     limitations_add(limitations, LACKS_BPF_JIT, !file_number("/proc/sys/net/core/bpf_jit_enable", 1));
-    limitations_add(limitations, LACKS_BPF_KALLSYMS,
-                    file_number("/proc/sys/net/core/bpf_jit_harden", 0) ||
-                        !file_number("/proc/sys/net/core/bpf_jit_kallsyms", 1));
+    limitations_add(limitations, LACKS_BPF_KALLSYMS, !kallsyms_has_bpf());
 }
 
 static bool courier_keeps_up(const struct bpf_watch *watch)
@@ -51,11 +49,6 @@ static void unloading(void *context, uint32_t id, int64_t time_ns)
     interfaces->attachments.time_ns = time_ns;
     interfaces->attachments.window_ns = GREATER(time_ns - interfaces->swept_ns, 0);
     attachments_end(&interfaces->attachments, 0, id);
-}
-
-static void list_programs(void *audit)
-{
-    audit_reconcile(audit);
 }
 
 void bpf_watch_init(struct bpf_watch *watch, struct arena *arena, const struct budget *budget,
@@ -97,8 +90,6 @@ int bpf_watch_start(struct bpf_watch *watch, const struct courier_link *link, bo
 
     struct limitations *limitations = &watch->pipeline->encoder.device.limitations;
     bool has_records = !limitations_has(*limitations, LACKS_KSYMBOL_RECORDS);
-    if (!has_records)
-        watch->pipeline->attributor.kernel.poll = (struct program_poll){list_programs, &watch->audit};
     audit_start(&watch->audit, &watch->scratch, with_code, has_records);
     watch->pipeline->attributor.kernel.trampolines_listed |=
         !may_have_trampolines(&watch->audit.registry, *limitations);

@@ -40,7 +40,7 @@ static const char *const types[] = {
     "netfilter",
 };
 
-static const char *const missing_names[] = {"details", "lines", "process", "user", "cgroup"};
+static const char *const missing_names[] = {"details", "lines", "process", "user", "cgroup", "load_time"};
 
 static json_t *type_json(uint32_t type)
 {
@@ -55,14 +55,14 @@ static json_t *number_if(bool known, uint32_t number)
 static json_t *load_fields(const WireBpfEvent *bpf, int64_t time_ns)
 {
     bool detailed = !(bpf->missing & WIRE_MISSING(DETAILS));
-    bool found = bpf->preexisting || bpf->reconciled;
-    return json_pack("{so? so? so? so? so? so? so? ss*}", "uid",
-                     number_if(!(bpf->missing & WIRE_MISSING(USER)), bpf->uid), "cgroup",
-                     bpf->missing & WIRE_MISSING(CGROUP) ? NULL : box_text_json(bpf->cgroup),
-                     "translated_bytes", number_if(detailed, bpf->translated_bytes), "jited_bytes",
-                     number_if(detailed, bpf->jited_bytes), "functions", number_if(detailed, bpf->functions),
-                     "lines", number_if(detailed, bpf->lines), "table", box_id_json(bpf->table), "loaded",
-                     found ? timestamp_format(time_ns - (int64_t)bpf->loaded_ago_ns).text : NULL);
+    bool dated = (bpf->preexisting || bpf->reconciled) && !(bpf->missing & WIRE_MISSING(LOAD_TIME));
+    return json_pack(
+        "{so? so? so? so? so? so? so? ss*}", "uid", number_if(!(bpf->missing & WIRE_MISSING(USER)), bpf->uid),
+        "cgroup", bpf->missing & WIRE_MISSING(CGROUP) ? NULL : box_text_json(bpf->cgroup), "translated_bytes",
+        number_if(detailed, bpf->translated_bytes), "jited_bytes", number_if(detailed, bpf->jited_bytes),
+        "functions", number_if(bpf->functions, bpf->functions), "lines", number_if(detailed, bpf->lines),
+        "table", box_id_json(bpf->table), "loaded",
+        dated ? timestamp_format(time_ns - (int64_t)bpf->loaded_ago_ns).text : NULL);
 }
 
 json_t *bpf_event_fields(const WireEvent *event, int64_t time_ns)

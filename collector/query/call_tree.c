@@ -38,9 +38,13 @@ static uint32_t frame_of(struct grower *grower, uint32_t number)
     struct call_tree *tree = grower->tree;
     struct function function = namer_describe(&grower->profile.namer, number);
     uint32_t frame = add_frame(grower, kinds[function.origin], function.label, function.module);
-    if (*function.program)
+    if (*function.program) {
+        struct program_name program = program_name_of(function.program);
+        const char *known_by =
+            *program.name ? program.name : program.tag; /* none has a name before Linux 4.15 */
         ((struct call_sums *)dictionary_value(&tree->frames, frame))->program =
-            dictionary_add_text(&tree->modules, program_name_of(function.program).name) + 1;
+            dictionary_add_text(&tree->modules, known_by) + 1;
+    }
     grower->frames[number] = frame + 1;
     return frame;
 }

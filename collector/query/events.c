@@ -68,7 +68,9 @@ static void add_table_fields(json_t *row, const WireEvent *event)
         json_object_set_new(details, "found",
                             json_string(event->bpf->preexisting ? "preexisting" : "reconciled"));
     json_object_set_new(row, "details", details);
-    json_object_set(row, "subject", json_object_get(row, event->cgroup ? "path" : "name"));
+    bool is_nameless = event->bpf && !event->bpf->name.len;
+    const char *program_key = is_nameless ? "tag" : "name";
+    json_object_set(row, "subject", json_object_get(row, event->cgroup ? "path" : program_key));
 }
 
 static void add_event(struct search *search, const WireEvent *event, const struct stored_batch *stored)

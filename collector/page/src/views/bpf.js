@@ -70,7 +70,8 @@ function timeline(programs, [from, to], chosen, unit) {
     const place = (time) => (100 * (Math.min(Math.max(time, from), to) - from)) / (to - from || 1);
     /** @param {Life} life */
     function bar({ load, start, end, unloaded }) {
-        const began = load.preexisting ? "found loaded" : `loaded by ${load.comm ?? "an unknown process"}`;
+        const found = load.preexisting || load.reconciled;
+        const began = found ? "found loaded" : `loaded by ${load.comm ?? "an unknown process"}`;
         const ended = unloaded ? `unloaded at ${clock(end)}` : "no unload seen";
         const element = el("span", {
             className: unloaded ? "life" : "life open",
@@ -143,7 +144,7 @@ function trail(events) {
             cell: ({ time }) => clock(secondsOf(time)) },
         { title: "Device", key: ({ device }) => device, cell: ({ device }) => device },
         { title: "Event", cell: ({ kind }) => el("span", kind === "bpf_gap" ? "warn" : "", kind.slice(4)) },
-        { title: "Program", kind: "nowrap", key: ({ name }) => name ?? "", cell: ({ name }) => name },
+        { title: "Program", kind: "nowrap", key: ({ name }) => name ?? "", cell: ({ name, tag }) => name || tag },
         { title: "Id", kind: "number", cell: ({ id }) => String(id ?? "") },
         { title: "Details", kind: "wide quiet", cell: details },
     ], events, { sort: "Time", page: 10 }).element;
