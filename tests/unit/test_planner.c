@@ -1,5 +1,7 @@
 #include <math.h>
+#include <string.h>
 
+#include "agent/counters/metric.h"
 #include "agent/counters/planner.h"
 #include "common/formula.h"
 #include "tests/unit/unit.h"
@@ -120,6 +122,54 @@ TEST(formulas_follow_the_rules_of_arithmetic)
                 formula_plausible(-9, 0, 0));
 }
 
+/* A metric's value after 1000 cycles, 40 of which were spent recovering from flushes. */
+static double share_on(const char *model, const char *name)
+{
+    static const struct {
+        uint64_t code;
+        double count;
+    } counted[] = {{0x11, 1000}, {0x3a, 750},  {0x3b, 1000}, {0x3d, 2000},
+                   {0x3e, 1000}, {0x3f, 3000}, {0x8162, 40}};
+    struct catalogue catalogue;
+    struct core cores[CORES_MAX];
+    struct metric metric;
+    struct error error;
+    assert_int_equal(catalogue_load(&catalogue, "", &error), 0);
+    assert_int_equal(cores_imagine(cores, &catalogue, model, &error), 1);
+    assert_int_equal(metric_resolve(&metric, name, cores, &catalogue, &error), 0);
+    catalogue_free(&catalogue);
+
+    struct formula_inputs inputs = {.count = metric.operand_count};
+    for (size_t i = 0; i < metric.operand_count; i++) {
+        const struct event *event = &metric.operands[i];
+        uint64_t code = strcmp(event->name, "cycles") == 0 ? 0x11 : event->code.config[0];
+        for (size_t j = 0; j < COUNT_OF(counted); j++)
+            if (counted[j].code == code)
+                inputs.counts[i] = counted[j].count;
+    }
+    double value;
+    assert_true(formula_evaluate(metric.formula, &inputs, &value));
+    return value;
+}
+
+/* Worked out by hand from the formulas in perf's tables, for 10 slots and for 5. */
+TEST(flushes_count_as_speculation_on_neoverse_v3_and_n3)
+{
+    static const struct {
+        const char *metric;
+        double on_v3;
+        double on_n3;
+    } shares[] = {{"topdown-frontend", 0.06, 0.16},
+                  {"topdown-backend", 0.2, 0.4},
+                  {"topdown-speculation", 0.215, 0.14},
+                  {"topdown-retired", 0.525, 0.3}};
+    for (size_t i = 0; i < COUNT_OF(shares); i++) {
+        assert_true(fabs(share_on("neoverse-v3", shares[i].metric) - shares[i].on_v3) < 1e-9);
+        assert_true(fabs(share_on("neoverse-n3", shares[i].metric) - shares[i].on_n3) < 1e-9);
+    }
+}
+
 RUN_TESTS(CASE(the_planner_finds_as_few_groups_as_brute_force_and_every_group_fits),
           CASE(the_largest_problem_ends_with_every_want_placed),
-          CASE(formulas_follow_the_rules_of_arithmetic))
+          CASE(formulas_follow_the_rules_of_arithmetic),
+          CASE(flushes_count_as_speculation_on_neoverse_v3_and_n3))
