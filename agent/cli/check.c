@@ -1,9 +1,12 @@
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/utsname.h>
 
 #include "agent/cli/commands.h"
 #include "agent/cli/options.h"
 #include "agent/cli/planning.h"
+#include "agent/linux/pseudo_nmi.h"
 #include "agent/sampler/probe.h"
 #include "agent/sampler/report.h"
 #include "agent/sampler/spool_plan.h"
@@ -45,6 +48,20 @@ static void print_spool(const struct settings *settings, bool json)
                       !plan.in_ram, json);
 }
 
+/* Few ARM64 boxes have it and many cannot, so a run does not warn of it. x86's PMUs always use an NMI. */
+static void print_pmu_nmi(bool json)
+{
+    static const struct limitation_text text = {
+        "pmu_nmi", "a PMU whose interrupt is an NMI",
+        "`cycles` cannot see interrupt handlers or other code that runs with interrupts off, whose time goes "
+        "to the code that turns them on again",
+        "With a GICv3 and Linux 5.10 or later, build with CONFIG_ARM64_PSEUDO_NMI and boot with "
+        "irqchip.gicv3_pseudo_nmi=1"};
+    struct utsname names;
+    if (uname(&names) == 0 && strcmp(names.machine, "aarch64") == 0)
+        print_feature(&text, pseudo_nmi_serves_pmu(), json);
+}
+
 int command_check(int argc, char **argv)
 {
     struct settings settings;
@@ -67,6 +84,8 @@ int command_check(int argc, char **argv)
         if (samples || !needs_perf) /* what was not tried is not reported */
             print_feature(&limitation_texts[i], !limitations_has(limitations, i), json);
     }
+    if (samples && !limitations_has(limitations, LACKS_PMU))
+        print_pmu_nmi(json);
     print_spool(&settings, json);
     return samples ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -82,17 +82,47 @@ uint64_t perf_generic_config(const char *pmu, uint32_t type, uint64_t config)
     return strncmp(pmu, "cpu_", 4) == 0 ? (uint64_t)type << 32 | config : config;
 }
 
+/* Mainline reads every level above 2 as 2. A patch that Debian, Ubuntu and older Android kernels carry adds
+ * one that refuses all but CAP_SYS_ADMIN: 3, or on Ubuntu 4. */
+static void explain_refusal(struct error *error)
+{
+    long paranoid = file_number("/proc/sys/kernel/perf_event_paranoid", 2);
+    bool knows_perfmon = file_number("/proc/sys/kernel/cap_last_cap", CAP_PERFMON) >= CAP_PERFMON;
+    bool perfmon_suffices = knows_perfmon && paranoid <= 2;
+    bool should_be_let = paranoid <= 0 || limits_capable(CAPABILITY(SYS_ADMIN)) ||
+                         (perfmon_suffices && limits_capable(CAPABILITY(PERFMON)));
+    if (should_be_let)
+        error_write(
+            error,
+            "The agent has the rights that the kernel asks for, so something else refuses. Run it in the "
+            "host's user namespace, and allow perf_event_open in any seccomp profile and SELinux policy");
+    else if (!knows_perfmon)
+        error_write(error,
+                    "Run as root, grant CAP_SYS_ADMIN (this kernel has no CAP_PERFMON), or set the sysctl "
+                    "kernel.perf_event_paranoid to 0 (it is %ld)",
+                    paranoid);
+    else if (perfmon_suffices)
+        error_write(
+            error,
+            "Run as root, grant CAP_PERFMON, or set the sysctl kernel.perf_event_paranoid to 0 (it is %ld)",
+            paranoid);
+    else
+        error_write(
+            error,
+            "CAP_PERFMON is not enough on Debian's, Ubuntu's and Android's kernels while the sysctl "
+            "kernel.perf_event_paranoid is above 2 (it is %ld). Run as root, grant CAP_SYS_ADMIN, or set "
+            "that to 2 and grant CAP_PERFMON",
+            paranoid);
+    error_prefix(error, "not permitted to sample the whole box. ");
+}
+
 int perf_explain(int result, const char *event_name, unsigned cpu, struct error *error)
 {
     switch (-result) {
     case EACCES:
     case EPERM:
-        return error_set(
-            error, -result,
-            "not permitted to sample the whole box. Run as root, grant CAP_PERFMON (CAP_SYS_ADMIN "
-            "before Linux 5.8), or set the sysctl kernel.perf_event_paranoid to 0 (it is %ld). In a "
-            "container, the seccomp profile must also allow perf_event_open",
-            file_number("/proc/sys/kernel/perf_event_paranoid", 2));
+        explain_refusal(error);
+        return result;
     case ENOSYS:
         return error_set(error, -result, "this kernel has no perf events. Build it with CONFIG_PERF_EVENTS");
     case EMFILE:

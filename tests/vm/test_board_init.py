@@ -85,4 +85,5 @@ def test_the_appliance_leaves_its_data_plane_alone(rack):
 def test_the_boards_kernels_have_every_option_of_the_fragment():
     wanted = set(re.findall(r"(?m)^[^#\n].*", (ROOT / "board/kernel.config").read_text()))
     lacking = {kernel: wanted - set((BOARDS / kernel / "config").read_text().splitlines()) for kernel in ("aarch64-6.1", X86_KERNEL)}
-    assert lacking == {"aarch64-6.1": {"CONFIG_UNWINDER_ORC=y"}, X86_KERNEL: {"CONFIG_ARM_PMU=y", "CONFIG_HW_PERF_EVENTS=y"}}
+    nmi = "CONFIG_ARM64_PSEUDO_NMI=y"  # Debian leaves it off
+    assert lacking == {"aarch64-6.1": {"CONFIG_UNWINDER_ORC=y", nmi}, X86_KERNEL: {"CONFIG_ARM_PMU=y", "CONFIG_HW_PERF_EVENTS=y", nmi}}
