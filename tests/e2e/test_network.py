@@ -14,7 +14,7 @@ from peers import ConfiguredAgent, Network, Nginx, Tinyproxy, delivers, has_ipv6
 # Answers every A or AAAA query with the addresses in a file, and says nothing while that is empty. A word there such
 # as AAAA=refused is what it does to queries of that type instead.
 NAME_SERVER = r"""
-import socket, struct, sys
+import socket, struct, sys, threading
 server = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
 server.bind((sys.argv[1], 53))
 print("up")
@@ -25,11 +25,12 @@ while True:
     print("asked")
     family = socket.AF_INET6 if query[-4:-2] == b"\0\x1c" else socket.AF_INET
     fault = dict(word.split("=") for word in words if "=" in word).get("AAAA" if family == socket.AF_INET6 else "A")
-    found = [socket.inet_pton(family, text) for text in addresses if (":" in text) == (family == socket.AF_INET6) and not fault]
+    found = [socket.inet_pton(family, text) for text in addresses if (":" in text) == (family == socket.AF_INET6) and fault in (None, "late")]
     records = b"".join(b"\xc0\x0c" + query[-4:] + struct.pack(">IH", 3600, len(data)) + data for data in found)
     if words and fault != "ignored":
         code = {"failed": 2, "denied": 3, "refused": 5}.get(fault, 0)
-        server.sendto(query[:2] + struct.pack(">5H", 0x8180 | code, 1, len(found), 0, 0) + query[12:] + records, client)
+        answer = query[:2] + struct.pack(">5H", 0x8180 | code, 1, len(found), 0, 0) + query[12:] + records
+        threading.Timer(0.5 * (fault == "late"), server.sendto, (answer, client)).start()
 """
 # Once its input closes, prints the interface, the port and the DSCP of the packets that came in.
 SNIFFER = r"""
@@ -148,6 +149,20 @@ def test_a_name_server_that_answers_only_one_of_a_and_aaaa_is_enough(lab, faulty
     box = Network(lab)
     with_name_server(lab, box, f"{host.strip('[]')} {faulty}={fault}")
     lab.collector(prefix=box.prefix, host=host, port=7650)
+    agent = lab.agent("--collector", "http://collector.test:7650", "--interval", "100ms", prefix=box.prefix)
+    delivers(agent)
+    assert "cannot deliver" not in agent.log
+
+
+@pytest.mark.parametrize("routed", [False, True], ids=["unreachable", "silent"])
+def test_a_late_answer_is_used_if_the_first_leads_nowhere(lab, routed):
+    if not has_ipv6():
+        pytest.skip("this machine has no IPv6")
+    box = Network(lab)
+    if routed:
+        box.ip("route add 192.0.2.1 dev lo")
+    with_name_server(lab, box, "192.0.2.1 ::1 AAAA=late")
+    lab.collector(prefix=box.prefix, host="[::1]", port=7650)
     agent = lab.agent("--collector", "http://collector.test:7650", "--interval", "100ms", prefix=box.prefix)
     delivers(agent)
     assert "cannot deliver" not in agent.log
