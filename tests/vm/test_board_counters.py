@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from board import ARM64_KERNELS, X86_KERNEL
+from board import ARM64_KERNELS, OLD_KERNEL, X86_KERNEL
 from harness import samples, through, totals
 
 LOOP = 1_000_000_000
@@ -53,6 +53,19 @@ def test_metrics_are_right_for_a_cgroup_and_by_function(exact):
     # The first of its 38 samples also reads the idle cycles before it.
     hottest = exact["whole"].profile("--comm", "count_loop")[0]
     assert hottest["stack"][-1] == "main" and hottest["metrics"]["ipc"] == pytest.approx(0.5, rel=0.06)
+
+
+def test_the_old_kernel_counts_the_box_and_says_that_it_cannot_count_by_cgroup(rack):
+    boot = rack.boot(f"""
+        mount_cgroup2
+        start_agent --event instructions:u --metric ipc --sample-metric ipc --cgroup-counters --frequency 19
+        count_loop {LOOP}
+        stop_agent
+    """, kernel=OLD_KERNEL, cpus=1, icount=True)
+    rows = boot.rows("counters")
+    assert LOOP < totals(rows)["instructions:u"] < 1.01 * LOOP, "the shell and the agent run too"
+    assert boot.profile("--comm", "count_loop")[0]["metrics"]["ipc"] == pytest.approx(0.5, rel=0.06)
+    assert {row["scope"] for row in rows} == {"system"} and "cgroup_counters" in boot.limitations()
 
 
 @pytest.fixture(scope="module")

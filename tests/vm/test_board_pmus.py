@@ -3,8 +3,10 @@
 import re
 
 import pytest
+from board import OLD_KERNEL
 from harness import run, samples, through, totals
 
+KERNELS = OLD_KERNEL, "aarch64-6.1"
 PMU_INTERRUPT = 7
 GIC_V3 = "-M", "gic-version=3"
 
@@ -19,7 +21,8 @@ def device_tree(folder, changes, partitioned=False):
     return *GIC_V3, "-dtb", str(folder / "edited.dtb")
 
 
-def test_two_kinds_of_core_are_each_sampled_and_counted_on_their_own_pmu(rack, lab):
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_two_kinds_of_core_are_each_sampled_and_counted_on_their_own_pmu(rack, lab, kernel):
     """Both CPUs are still Cortex-A53s, but the kernel has a PMU for each, with a type of its own."""
     flags = device_tree(lab.folder, f"""/ {{
         /delete-node/ pmu;
@@ -40,7 +43,7 @@ def test_two_kinds_of_core_are_each_sampled_and_counted_on_their_own_pmu(rack, l
         taskset -c 0 tasks name little 0.5
         taskset -c 1 tasks name big 0.5
         stop_agent
-    """, qemu_flags=flags)
+    """, kernel=kernel, qemu_flags=flags)
     assert boot.output == "0\n1\n"
     for cpu, comm in enumerate(["little", "big"]):
         rows = [row for row in boot.profile("--comm", comm) if through("first_act")(row)]
@@ -51,8 +54,10 @@ def test_two_kinds_of_core_are_each_sampled_and_counted_on_their_own_pmu(rack, l
 
 
 @pytest.mark.parametrize("wiring", ["/delete-property/ interrupts", f"interrupts = <1 {PMU_INTERRUPT - 1} 4>"], ids=["none", "the wrong one"])
-def test_a_pmu_without_its_overflow_interrupt_falls_back_to_cpu_clock_and_says_so(rack, lab, wiring):
-    boot = rack.boot("start_agent --frequency 499; split 0.5; stop_agent", qemu_flags=device_tree(lab.folder, f"/ {{ pmu {{ {wiring}; }}; }};"))
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_a_pmu_without_its_overflow_interrupt_falls_back_to_cpu_clock_and_says_so(rack, lab, kernel, wiring):
+    flags = device_tree(lab.folder, f"/ {{ pmu {{ {wiring}; }}; }};")
+    boot = rack.boot("start_agent --frequency 499; split 0.5; stop_agent", kernel=kernel, qemu_flags=flags)
     rows = [row for row in boot.profile() if through("run_round")(row)]
     assert {row["event"] for row in rows} == {"cpu-clock"} and samples(rows) > 20
     assert "pmu" in boot.limitations() and boot.log.count("doing without sampling on hardware cycles") == 1

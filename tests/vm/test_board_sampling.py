@@ -4,11 +4,14 @@ import time
 from datetime import datetime
 
 import pytest
-from board import ARM64_KERNELS, X86_KERNEL, Rack
+from board import ARM64_KERNELS, OLD_KERNEL, X86_KERNEL, Rack
 from harness import samples, through
 
-WITH_PMU = {kernel: {"kernel": kernel} for kernel in ARM64_KERNELS}
+WITH_PMU = {kernel: {"kernel": kernel} for kernel in (OLD_KERNEL, *ARM64_KERNELS)}
 BOARDS = {**WITH_PMU, "aarch64-no-pmu": {"pmu": False}, X86_KERNEL: {"kernel": X86_KERNEL}}
+# The old kernel's JIT is off until it is turned on.
+OLD_LIMITATIONS = {"ksymbol_records", "cgroup_samples", "bpf_jit", "bpf_kallsyms"}
+SYSTEM_CALL_ENTRIES = {"do_syscall_64", "do_el0_svc", "el0_svc_naked"}
 
 TOUR = """
 uname -r
@@ -45,7 +48,8 @@ def test_cycles_drive_sampling_and_without_a_pmu_cpu_clock_does_and_says_so(tour
     event = "cycles" if tour.has_pmu else "cpu-clock"
     assert {row["event"] for row in tour.profile("--idle")} == {event}
     assert f"ready: sampling {event} " in tour.log
-    assert tour.limitations() == (set() if tour.has_pmu else {"pmu"})
+    by_age = OLD_LIMITATIONS if tour.kernel == OLD_KERNEL else set()
+    assert tour.limitations() == by_age | (set() if tour.has_pmu else {"pmu"})
     assert tour.log.count("doing without sampling on hardware cycles") == (0 if tour.has_pmu else 1)
 
 
@@ -59,7 +63,7 @@ def test_a_3_to_1_split_is_within_3_points_with_its_whole_chain_named(tour):
 
 def test_kernel_frames_are_named(tour):
     rows = [row for row in tour.profile("--comm", "cat") if row["kernel_frames"]]
-    assert samples(rows, lambda row: "do_syscall_64" in row["stack"] or "do_el0_svc" in row["stack"]) > 0.5 * samples(rows) > 20
+    assert samples(rows, lambda row: SYSTEM_CALL_ENTRIES & set(row["stack"])) > 0.5 * samples(rows) > 20
     assert [name for row in rows for name in row["stack"] if name.startswith("[kernel]")] == []
 
 

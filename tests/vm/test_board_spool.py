@@ -3,8 +3,12 @@
 import time
 from datetime import datetime
 
+import pytest
+from board import OLD_KERNEL
 
-def test_a_box_in_1970_spools_to_its_cap_and_is_dated_right_when_the_uplink_returns(rack):
+
+@pytest.mark.parametrize("kernel", [OLD_KERNEL, "aarch64-6.1"])
+def test_a_box_in_1970_spools_to_its_cap_and_is_dated_right_when_the_uplink_returns(rack, kernel):
     began = time.time()
     boot = rack.boot("""
         date -s @100 >/dev/null
@@ -17,7 +21,7 @@ def test_a_box_in_1970_spools_to_its_cap_and_is_dated_right_when_the_uplink_retu
         COLLECTOR=$reachable
         start_agent --frequency 1
         stop_agent
-    """)
+    """, kernel=kernel)
     health = boot.health()
     assert "the spool is RAM" in boot.log and "cannot write" not in boot.log
     assert (health["runs"], health["runs_unclean"]) == (2, 0)
