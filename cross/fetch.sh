@@ -1,11 +1,11 @@
 #!/usr/bin/env bash
-# Usage: fetch.sh FOLDER
-# Fills FOLDER with the archives in sources.txt, each checked against its pinned checksum. They are
+# Usage: fetch.sh FOLDER [LIST]
+# Fills FOLDER with the archives in LIST, by default sources.txt, each checked against its pinned checksum. They are
 # copied from $SOURCE_ARCHIVES where that is set, and downloaded from a Debian mirror otherwise.
 set -euo pipefail
 
 here=$(dirname "$0")
-folder=$1
+folder=$1 list=${2:-$here/sources.txt}
 
 fail() {
     echo "cross: $*" >&2
@@ -28,7 +28,7 @@ download() {
 obtain() {
     local path=$1 target=$2 file=${1##*/} mirror
     if [ -n "${SOURCE_ARCHIVES:-}" ]; then
-        [ -f "$SOURCE_ARCHIVES/$file" ] || fail "$file is not in $SOURCE_ARCHIVES; cross/sources.txt lists the archives"
+        [ -f "$SOURCE_ARCHIVES/$file" ] || fail "$file is not in $SOURCE_ARCHIVES; $list lists the archives"
         cp "$SOURCE_ARCHIVES/$file" "$target"
         return
     fi
@@ -50,7 +50,7 @@ while read -r name checksum path; do
     obtain "$path" "$archive.part" </dev/null
     matches "$archive.part" "$checksum" || {
         rm -f "$archive.part"
-        fail "${path##*/} does not have the checksum pinned in cross/sources.txt; get a clean copy"
+        fail "${path##*/} does not have the checksum pinned in $list; get a clean copy"
     }
     mv "$archive.part" "$archive"
-done <"$here/sources.txt"
+done <"$list"

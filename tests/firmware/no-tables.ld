@@ -1,0 +1,6 @@
+/* The compiler's own start files and libgcc bring a few unwind tables, whatever the flags. */
+SECTIONS
+{
+    /DISCARD/ : { *(.eh_frame) }
+}
+INSERT BEFORE .text;
