@@ -29,7 +29,7 @@ def test_the_unit_grants_every_capability_that_the_agent_keeps():
     assert set(" ".join(granted).split()) == {f"CAP_{name}" for name in kept | {"CHOWN"}}
 
 
-@pytest.mark.parametrize("example, budget_mb", [("router", 3), ("appliance", 8)])
+@pytest.mark.parametrize("example, budget_mb", [("router", 4), ("appliance", 8)])
 def test_an_example_config_fits_its_budget_on_two_cpus(example, budget_mb):
     plan = json.loads(run(AGENT, "plan", "--json", "--config", ROOT / f"board/{example}.conf", "--cpus", "0-1").stdout)
     assert plan["memory_least_bytes"] <= plan["memory_budget_bytes"] == budget_mb << 20

@@ -26,19 +26,28 @@ GUEST_COLLECTOR = "10.0.2.100:7650"
 
 
 @dataclass(frozen=True)
+class Link:
+    target: str
+
+
+Files = dict[str, str | bytes | Path | Link]  # by path in the guest
+
+
+@dataclass(frozen=True)
 class Machine:
     model: str
     console: str
     network_card: str
+    disk: str
     bus_module: str
     accelerator: str
 
 
 MACHINES = {
-    "aarch64": Machine("virt", "ttyAMA0", "virtio-net-device", "virtio_mmio", "tcg"),
+    "aarch64": Machine("virt", "ttyAMA0", "virtio-net-device", "virtio-blk-device", "virtio_mmio", "tcg"),
     # x86 patches its code through a passing breakpoint. With a thread for each CPU, QEMU 7.2 can keep its translation
     # of that breakpoint, and the guest traps on it for ever.
-    "x86_64": Machine("q35", "ttyS0", "virtio-net-pci,romfile=", "virtio_pci", "tcg,thread=single"),
+    "x86_64": Machine("q35", "ttyS0", "virtio-net-pci,romfile=", "virtio-blk-pci", "virtio_pci", "tcg,thread=single"),
 }
 
 
@@ -48,10 +57,12 @@ class Board:
     cpus: int = 2
     memory_mb: int = 256
     pmu: bool = True  # x86-64 has none
-    icount: bool = False  # time follows instructions, 2 ns each, and the PMU counts them
+    icount: bool = False  # time follows instructions, and the PMU counts them
+    instruction_ns: int = 2  # with icount; a power of two
     cmdline: str = ""
     modules: tuple[str, ...] = ()  # loaded at boot, after those that they need
-    files: dict[str, str | bytes | Path] = field(default_factory=dict)  # by path in the guest
+    files: Files = field(default_factory=dict)
+    squashfs: bool = False  # the files are on flash, under overlayfs, and not in the initramfs
     qemu_flags: tuple[str, ...] = ()
 
     @property
@@ -131,10 +142,17 @@ def add_module(found: dict[str, bytes], kernel: str, name: str) -> None:
         found[name] = image
 
 
-def guest_files(board: Board, name: str, script: str) -> dict[str, str | bytes | Path]:
+def module_files(board: Board, *names: str) -> Files:
     modules: dict[str, bytes] = {}
-    for module in (board.machine.bus_module, "virtio_net", *board.modules):
+    for module in (board.machine.bus_module, *names):
         add_module(modules, board.kernel, module)
+    return {
+        "/modules/order": "".join(f"{module}\n" for module in modules),
+        **{f"/modules/{module}.ko": image for module, image in modules.items()},
+    }
+
+
+def guest_files(board: Board, name: str, script: str) -> Files:
     built = ROOT / "build" / board.arch
     workloads = [built / "workloads" / source.stem for source in (ROOT / "tests/workloads").glob("*.c")]
     programs = [BOARDS / f"busybox-{board.arch}/busybox", built / "perfmote", built / "bpf_lab", *workloads]
@@ -142,35 +160,62 @@ def guest_files(board: Board, name: str, script: str) -> dict[str, str | bytes |
         "/init": HERE / "init.sh",
         "/helpers.sh": f"BOARD={shlex.quote(name)} COLLECTOR=http://{GUEST_COLLECTOR}\n" + (HERE / "helpers.sh").read_text(),
         "/script": script,
-        "/modules/order": "".join(f"{module}\n" for module in modules),
-        **{f"/modules/{module}.ko": image for module, image in modules.items()},
+        **module_files(board, "virtio_net", *board.modules),
         **{f"/bin/{program.name}": program for program in programs},
         **board.files,
     }
 
 
-def write_initramfs(archive: Path, files: dict[str, str | bytes | Path]) -> None:
-    root = archive.with_suffix(".root")
+def write_tree(root: Path, files: Files) -> None:
     for folder in "dev", "proc", "sys", "tmp", "mnt", "var/lib":
         (root / folder).mkdir(parents=True)
     for path, content in files.items():
         target = root / path.lstrip("/")
         target.parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, Link):
+            target.symlink_to(content.target)
+            continue
         if isinstance(content, Path):
             shutil.copyfile(content, target)
         else:
             target.write_bytes(content.encode() if isinstance(content, str) else content)
         target.chmod(0o755)
+
+
+def write_initramfs(archive: Path, files: Files) -> None:
+    root = archive.with_suffix(".root")
+    write_tree(root, files)
     listing = "\n".join(sorted(str(path.relative_to(root)) for path in root.rglob("*")))
     run("cpio", "--create", "--format=newc", "--owner=0:0", "-O", archive, input=listing, cwd=root)
+
+
+def write_squashfs(image: Path, files: Files) -> None:
+    root = image.with_suffix(".root")
+    write_tree(root, files)
+    # A block is unpacked without preemption, and a large one of xz would hold up a slow emulated CPU for long.
+    run("mksquashfs", root, image, "-b", "32K", "-all-root", "-no-xattrs", "-processors", 1)
+
+
+def write_media(board: Board, initramfs: Path, files: Files) -> list[str]:
+    """Returns QEMU's flags for the flash, if the board has any."""
+    if not board.squashfs:
+        write_initramfs(initramfs, files)
+        return []
+    flash = initramfs.with_name("flash.squashfs")
+    write_squashfs(flash, files)
+    write_initramfs(initramfs, {"/init": HERE / "mount_root.sh", "/bin/busybox": BOARDS / f"busybox-{board.arch}/busybox",
+                                **module_files(board, "virtio_blk", "squashfs", "overlay")})
+    # With its usual queues, the driver would take a sixth of what a small board has.
+    return ["-drive", f"id=flash,if=none,format=raw,readonly=on,file={flash}", "-device", f"{board.machine.disk},drive=flash,num-queues=1,queue-size=16"]
 
 
 def qemu_command(board: Board, initramfs: Path, port: int) -> list[str]:
     netcat = f"{shlex.quote(str(BOARDS / f'busybox-{platform.machine()}/busybox'))} nc 127.0.0.1 {port}"
     cpu = f"cortex-a53,pmu={'on' if board.pmu else 'off'}" if board.arch == "aarch64" else "max"
+    icount = ["-icount", f"shift={board.instruction_ns.bit_length() - 1}"] if board.icount else []
     return [
         f"qemu-system-{board.arch}", "-M", board.machine.model, "-cpu", cpu, "-accel", board.machine.accelerator,
-        "-smp", str(board.cpus), "-m", str(board.memory_mb), *(["-icount", "shift=1"] if board.icount else []),
+        "-smp", str(board.cpus), "-m", str(board.memory_mb), *icount,
         "-nodefaults", "-display", "none", "-serial", "stdio", "-no-reboot",
         "-kernel", str(kernel_image(board.kernel, initramfs.parent)), "-initrd", str(initramfs),
         "-append", f"console={board.machine.console} quiet panic=-1 cryptomgr.notests {board.cmdline}",
@@ -204,7 +249,8 @@ class Rack:
         name = f"board{self.boots}"
         with tempfile.TemporaryDirectory(prefix="perfmote-board-") as folder:
             initramfs = Path(folder) / "initramfs.cpio"
-            write_initramfs(initramfs, guest_files(board, name, script))
-            boot = Boot(self.collector, name, console_of(qemu_command(board, initramfs, self.collector.port), timeout_s))
+            flash = write_media(board, initramfs, guest_files(board, name, script))
+            command = qemu_command(board, initramfs, self.collector.port) + flash
+            boot = Boot(self.collector, name, console_of(command, timeout_s))
         assert status in (None, boot.status), f"the script ended with status {boot.status}:\n{boot.console}"
         return boot

@@ -14,11 +14,14 @@ relay_log() {
     done </tmp/agent.pipe
 }
 
-# start_agent FLAG...: returns once the agent is ready. $AGENT_PREFIX is a command to run it under.
+# start_agent FLAG...: returns once the agent is ready. $AGENT_PREFIX is a command to run it under, and
+# $AGENT_FLAGS come before the others.
 # Under emulation it always costs more than its limit, and at a high rate it could not keep up with stack copies.
 start_agent() {
+    # shellcheck disable=SC2086 # they may be several words, or none
+    set -- ${AGENT_FLAGS:-} "$@"
     case "$*" in
-    *--unwind*) ;;
+    *--unwind* | *--config*) ;;
     *--frequency* | *--period*) set -- "$@" --unwind fp ;;
     esac
     : >/tmp/agent.log
@@ -41,16 +44,24 @@ stop_agent() {
     wait "$agent_pid"
 }
 
+# Prints the bytes that the agent's processes take, by the kernel's account: their Pss, with each ring counted whole.
+agent_memory() {
+    for pid in $(pidof perfmote); do cat "/proc/$pid/smaps"; done | awk '
+        /^[0-9a-f]+-/ { field = /\[perf_event\]/ ? "Size:" : "Pss:" }
+        $1 == field { total += $2 }
+        END { print total * 1024 }'
+}
+
 # collector_has COMM PATTERN: whether a folded stack of that process, as delivered so far, matches
 collector_has() {
     wget -qO- "$COLLECTOR/api/v1/profile?device=${device:-$BOARD}&comm=$1&format=folded" | grep -q "$2"
 }
 
 # Mounts cgroup v2 on /sys/fs/cgroup. The kernel gives a cgroup no perf_event state, and so no records, until
-# some controller has been enabled.
+# some controller has been enabled. The oldest kernel has none.
 mount_cgroup2() {
     mount -t cgroup2 cgroup2 /sys/fs/cgroup
-    echo +cpu >/sys/fs/cgroup/cgroup.subtree_control
+    ! grep -qw cpu /sys/fs/cgroup/cgroup.controllers || echo +cpu >/sys/fs/cgroup/cgroup.subtree_control
 }
 
 # in_cgroup FOLDER COMMAND...

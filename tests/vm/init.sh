@@ -10,7 +10,8 @@ set_up() {
     # When the host is busy, interrupts seem slow, and the kernel would lower its limit on the rate of samples.
     echo 0 >/proc/sys/kernel/perf_cpu_time_max_percent
     while read -r module; do
-        insmod "/modules/$module.ko" && rm "/modules/$module.ko" || return
+        [ -e "/sys/module/$module/initstate" ] || insmod "/modules/$module.ko" || return
+        rm "/modules/$module.ko"
     done </modules/order
     ip link set lo up &&
         ip link set eth0 up &&

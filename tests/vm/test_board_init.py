@@ -61,7 +61,7 @@ def test_the_busybox_script_starts_reports_reloads_and_stops_a_64_mb_router(rout
     assert said["stop"] == said["stale"] == "perfmote stopped\nexit 0\n" and said["left"] == ""
     assert said["absent"] == said["stopped"] == "perfmote is not running\nexit 3\n"
     health = router.health()
-    assert (health["runs_unclean"], health["runs_live"], health["memory_budget_bytes"]) == (0, 0, 3 << 20)
+    assert (health["runs_unclean"], health["runs_live"], health["memory_budget_bytes"]) == (0, 0, 4 << 20)
     assert_the_split_is_named(router)
 
 

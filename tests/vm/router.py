@@ -1,0 +1,90 @@
+"""A router as firmware ships: 64 MB, squashfs under overlayfs, BusyBox and dnsmasq on musl, and board/router.conf. It
+reports over TLS, with a token, to a collector that has the unstripped files."""
+
+import secrets
+from pathlib import Path
+
+from board import GUEST_COLLECTOR, HERE, OLD_KERNEL, Boot, Files, Link, Rack
+from certificates import Authority
+from forwarders import forwarder_folder
+from harness import ROOT, Lab
+
+FIRMWARE = ROOT / "build/firmware/aarch64"
+ROUTER_KERNEL = "aarch64-5.10"
+ROUTER_KERNELS = ROUTER_KERNEL, OLD_KERNEL
+KINDS = "bare", "tables"
+BUDGET_BYTES = 4 << 20
+# 62 million instructions a second. The config's 49 Hz then gives many samples for the time that emulation takes.
+SLOW_CPU = {"icount": True, "instruction_ns": 16}
+COLLECTOR_NAME = "collector.example"  # as in router.conf
+# Debian's kernel leaves 28 of the 64 MB, far less than a router's own does. The files of tracefs would take 6 more.
+WITHOUT_TRACEFS = "initcall_blacklist=tracer_init_tracefs"
+
+LAN_HOSTS = "".join(f"192.168.1.{number} host{number}.lan\n" for number in range(200))
+DNSMASQ_CONF = """
+listen-address=127.0.0.1
+bind-interfaces
+no-resolv
+server=127.0.0.1#5353
+local=/lan/
+addn-hosts=/etc/hosts.lan
+cache-size=1000
+log-queries
+"""
+# A second dnsmasq stands in for the provider's.
+UPSTREAM_CONF = """
+listen-address=127.0.0.1
+bind-interfaces
+port=5353
+no-resolv
+address=/example/192.0.2.1
+local-ttl=300
+"""
+
+
+def files_below(root: Path) -> Files:
+    return {f"/{path.relative_to(root)}": Link(str(path.readlink())) if path.is_symlink() else path
+            for path in root.rglob("*") if not path.is_dir()}
+
+
+class Routers(Rack):
+    """A rack whose boards are routers."""
+
+    def __init__(self, lab: Lab):
+        folder = lab.folder / "router-credentials"
+        folder.mkdir()
+        authority = Authority(folder)
+        box_token, reader_token = secrets.token_hex(24), secrets.token_hex(24)
+        (folder / "tokens").write_text(f"{box_token} box\n{reader_token} reader\n")
+        (folder / "reader").write_text(reader_token)
+        self.credentials: Files = {"/etc/perfmote/ca.pem": authority.cert, "/etc/perfmote/token": box_token}
+
+        symbols = *(FIRMWARE / kind / "symbols" for kind in KINDS), forwarder_folder("aarch64") / "symbols"
+        flags = [*authority.issue(COLLECTOR_NAME, "127.0.0.1").flags, "--token-file", folder / "tokens"]
+        flags += [word for path in symbols for word in ("--symbols", path)]
+        super().__init__(lab.collector("routers", flags=flags, query_flags=("--ca", authority.cert, "--token-file", folder / "reader")))
+
+    def firmware(self, kind: str) -> Files:
+        return {
+            **files_below(FIRMWARE / kind / "root"),
+            **{f"/bin/{program.name}": program for program in (forwarder_folder("aarch64") / "root").iterdir()},
+            **{f"/bin/{tool}": ROOT / "build/aarch64/router" / tool for tool in ("add_entropy", "dns_load")},
+            "/etc/urandom.seed": secrets.token_bytes(64),
+            "/router.sh": HERE / "router.sh",
+            "/etc/perfmote.conf": ROOT / "board/router.conf",
+            **self.credentials,
+            "/etc/hosts": f"{GUEST_COLLECTOR.split(':')[0]} {COLLECTOR_NAME}\n",
+            "/etc/passwd": "root:x:0:0::/:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n",
+            "/etc/group": "root:x:0:\nnogroup:x:65534:\n",
+            "/etc/hosts.lan": LAN_HOSTS,
+            "/etc/dnsmasq.conf": DNSMASQ_CONF,
+            "/etc/upstream.conf": UPSTREAM_CONF,
+        }
+
+    def boot(self, script: str, kind: str = "bare", kernel: str = ROUTER_KERNEL, files: Files | None = None, **options: object) -> Boot:
+        """As Rack.boot, and the script may also call what router.sh has. The old kernel has neither squashfs nor
+        overlayfs, so there the same files are in RAM."""
+        options = {"memory_mb": 64, "squashfs": kernel != OLD_KERNEL, "cmdline": WITHOUT_TRACEFS, **options}
+        # With icount the CPUs take turns, and QEMU 7.2 can let a busy one starve the other, and the agent with it.
+        pinning = "taskset -p 1 $$ >/dev/null" if options.get("icount") else ""
+        return super().boot(f"{pinning}\n. /router.sh\n{script}", kernel=kernel, files=self.firmware(kind) | (files or {}), **options)
