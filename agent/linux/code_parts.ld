@@ -24,6 +24,7 @@ SECTIONS
         *libbpf.a:gen_loader.o(.text .text.*)
         *libbpf.a:relo_core.o(.text .text.*)
         *libbpf.a:usdt.o(.text .text.*)
+        *libelf.a:*(.text .text.*)
         tls_text_start = .;
         *agent/courier/certificate.o(.text .text.*)
         *agent/courier/name_constraints.o(.text .text.*)
@@ -60,6 +61,7 @@ SECTIONS
         *libbpf.a:features.o(.rodata .rodata.*)
         *libbpf.a:relo_core.o(.rodata .rodata.*)
         *libbpf.a:usdt.o(.rodata .rodata.*)
+        *libelf.a:*(.rodata .rodata.*)
     }
     .rodata.tls : {
         tls_data_start = .;
