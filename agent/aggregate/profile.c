@@ -7,7 +7,9 @@ enum {
     FRAMES_PER_ROW = 5,
     ROWS_PER_TASK = 8,
     MEAN_TASK_BYTES = 64,
-    MODULES = 256, /* more than the frames of the deepest sample */
+    MODULES_LEAST = 256, /* more than the frames of the deepest sample */
+    MODULES_MAX = 768,   /* each function of a JIT is one */
+    ROWS_PER_MODULE = 4,
     MEAN_MODULE_BYTES = 72,
 };
 
@@ -16,7 +18,8 @@ void profile_init(struct profile *profile, struct arena *arena, uint32_t rows, u
     rows = LESSER(rows, PROFILE_ROWS_MAX);
     uint32_t tasks = rows / ROWS_PER_TASK;
     *profile = (struct profile){.read_count = read_count};
-    intern_init(&profile->modules, arena, MODULES, MODULES * MEAN_MODULE_BYTES);
+    uint32_t modules = LESSER(GREATER(rows / ROWS_PER_MODULE, MODULES_LEAST), MODULES_MAX);
+    intern_init(&profile->modules, arena, modules, modules * MEAN_MODULE_BYTES);
     intern_init(&profile->tasks, arena, tasks, tasks * MEAN_TASK_BYTES + sizeof(struct profile_task));
     intern_init(&profile->stacks, arena, rows, rows * FRAMES_PER_ROW * sizeof(profile_frame));
     intern_init(&profile->rows, arena, rows, rows * sizeof(struct profile_row));
@@ -56,15 +59,15 @@ static uint32_t intern_module(struct profile *profile, const struct code *code)
 
 static inline uint32_t add_module(struct profile *profile, const struct code *code)
 {
-    _Static_assert(MODULES <= UINT8_MAX + 1, "the memo keeps a module's number in a byte");
-    struct profile_memo *memo = profile->memo;
+    /* A JIT's function may give its place to another at any sample. */
+    struct profile_memo *memo = code->kind == WIRE_MODULE(JIT_FUNCTION) ? NULL : profile->memo;
     size_t slot = hash_word(0, (uintptr_t)code) % PROFILE_CODES;
     if (memo && memo->codes[slot] == code)
         return memo->modules[slot];
     uint32_t module = intern_module(profile, code);
     if (memo && module != INTERN_FULL) {
         memo->codes[slot] = code;
-        memo->modules[slot] = (uint8_t)module;
+        memo->modules[slot] = (uint16_t)module;
     }
     return module;
 }

@@ -42,7 +42,7 @@ enum {
 /* Spares looking up the same names again, while what they point at cannot have changed. */
 struct profile_memo {
     const struct code *codes[PROFILE_CODES];
-    uint8_t modules[PROFILE_CODES];
+    uint16_t modules[PROFILE_CODES];
     const char *cgroup; /* of `task`, or NULL */
     uint32_t task;
 };

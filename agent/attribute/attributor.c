@@ -1,11 +1,13 @@
 #include "agent/attribute/attributor.h"
 
+#include "agent/attribute/moved_code.h"
 #include "agent/attribute/proc_reading.h"
 #include "agent/linux/bpf_programs.h"
 #include "agent/linux/procfs.h"
 
 /* A deleted file that is held keeps its disk space, so an outage must not keep it for ever. */
 #define HOLD_MAX_NS (600 * NS_PER_S)
+#define OFFLINE_ROUND_NS (2 * NS_PER_S)
 
 static const struct code unknown = {.name = "[unknown]", .kind = WIRE_MODULE(PLACEHOLDER)};
 static const struct code truncated = {.name = "[truncated]", .kind = WIRE_MODULE(PLACEHOLDER)};
@@ -17,6 +19,7 @@ void attributor_init(struct attributor *attributor, struct arena *arena, struct 
     modules_init(&attributor->modules, arena, capacity.modules);
     tasks_init(&attributor->tasks, arena, capacity.processes, capacity.offline, &attributor->modules,
                look_ahead);
+    jit_names_init(&attributor->jit, arena, capacity.jit_scale);
     kernel_code_init(&attributor->kernel, arena, capacity.kernel_pieces);
     cgroups_init(&attributor->cgroups, arena, capacity.cgroups, sink);
     attributor->unwinder = (struct unwinder){0};
@@ -59,6 +62,7 @@ void attributor_next_round(struct attributor *attributor, int64_t now_ns)
 {
     modules_next_round(&attributor->modules);
     allowance_refill(&attributor->tasks.lines, now_ns, attributor->rate_divisor);
+    allowance_refill(&attributor->jit.bytes, now_ns, attributor->rate_divisor);
     cgroups_next_round(&attributor->cgroups, now_ns);
 }
 
@@ -69,8 +73,8 @@ bool attributor_settled(const struct attributor *attributor)
 
 uint64_t attributor_take_allowed_ns(struct attributor *attributor)
 {
-    uint64_t spent_ns = attributor->tasks.lines.spent_ns;
-    attributor->tasks.lines.spent_ns = 0;
+    uint64_t spent_ns = attributor->tasks.lines.spent_ns + attributor->jit.bytes.spent_ns;
+    attributor->tasks.lines.spent_ns = attributor->jit.bytes.spent_ns = 0;
     return spent_ns;
 }
 
@@ -78,6 +82,7 @@ void attributor_tend(struct attributor *attributor, int64_t now_ns)
 {
     kernel_code_tend(&attributor->kernel, now_ns);
     cgroups_tend(&attributor->cgroups, now_ns);
+    jit_names_tend(&attributor->jit);
     modules_let_go(&attributor->modules, now_ns - HOLD_MAX_NS);
 }
 
@@ -134,6 +139,21 @@ static const struct mapping *find_missing(struct attributor *attributor, const s
     return mappings_find(&tasks->mappings, &attributor->search, address);
 }
 
+static const struct mapping *look_for_copy(struct attributor *attributor, const struct record *record,
+                                           uint64_t address)
+{
+    struct tasks *tasks = &attributor->tasks;
+    struct process *process = attributor->process;
+    moved_code_recognise(tasks, process, record->tid, &attributor->search, address);
+    attributor->search = (struct mapping_search){.list = process->mappings};
+    return mappings_find(&tasks->mappings, &attributor->search, address);
+}
+
+static bool is_code(const struct mapping *mapping)
+{
+    return mapping && !mapping->hole && !mapping->unproven;
+}
+
 /* NULL unless there is known to have been code there. */
 static inline const struct mapping *find_mapping(struct attributor *attributor, const struct record *record,
                                                  uint64_t address)
@@ -141,7 +161,42 @@ static inline const struct mapping *find_mapping(struct attributor *attributor, 
     const struct mapping *mapping = mappings_find(&attributor->tasks.mappings, &attributor->search, address);
     if (!mapping)
         mapping = find_missing(attributor, record, address);
-    return mapping && !mapping->hole && !mapping->unproven ? mapping : NULL;
+    if (is_code(mapping) && !mapping->module && !mapping->examined)
+        mapping = look_for_copy(attributor, record, address);
+    return is_code(mapping) ? mapping : NULL;
+}
+
+/* A process's map is looked for once a round. If its id is about to be another's, so may the map be. */
+static struct jit_source *jit_source_of(struct attributor *attributor, const struct record *record)
+{
+    struct tasks *tasks = &attributor->tasks;
+    struct process *process = attributor->process;
+    uint32_t round = attributor->modules.round;
+    if (tasks->offline)
+        round += (uint32_t)(record->time_ns / OFFLINE_ROUND_NS);
+    if (process->mapless_round == round || !attributor->jit.capacity)
+        return NULL;
+    struct jit_owner owner = {record->pid, process->born_ns, {.tid = record->tid}};
+    struct jit_source *source = jit_names_current(&attributor->jit, &owner, round);
+    if (source)
+        return source;
+    tasks_ancestors(tasks, record->pid, &owner.user);
+    bool may_look = tasks->offline ? attributor->jit.offline_root != NULL
+                                   : !(tasks_fates(tasks, record->pid, record->tid) & TASK_REPLACED);
+    source = may_look ? jit_names_refresh(&attributor->jit, &owner, round) : NULL;
+    if (!source)
+        process->mapless_round = round;
+    return source;
+}
+
+static struct frame place_in_jit(struct attributor *attributor, const struct record *record, uint64_t address)
+{
+    struct jit_source *source = jit_source_of(attributor, record);
+    const struct code *function = NULL;
+    if (source)
+        function = jit_names_find(&attributor->jit, source, address, (int64_t)record->time_ns,
+                                  attributor->modules.sample);
+    return (struct frame){function ? function : &jit, 0};
 }
 
 static inline struct frame place_in(struct attributor *attributor, const struct record *record,
@@ -149,7 +204,7 @@ static inline struct frame place_in(struct attributor *attributor, const struct 
 {
     struct module *module = mapping->module;
     if (!module)
-        return (struct frame){&jit, 0};
+        return place_in_jit(attributor, record, address);
     module->sample = attributor->modules.sample;
     if (module->state == MODULE_UNREAD ||
         (!attributor->tasks.offline && (module->user.tid != record->tid || module->remapped))) {

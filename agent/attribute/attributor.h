@@ -4,6 +4,7 @@
 #include "agent/attribute/cgroups.h"
 #include "agent/attribute/kernel_code.h"
 #include "agent/linux/limitations.h"
+#include "agent/names/jit_names.h"
 #include "agent/unwind/unwinder.h"
 
 struct attributor_capacity {
@@ -11,12 +12,14 @@ struct attributor_capacity {
     uint32_t modules;
     uint32_t kernel_pieces;
     uint32_t cgroups;
-    bool offline; /* for a capture, which nothing on this machine may explain */
+    uint32_t jit_scale; /* 0 to leave JIT code unnamed */
+    bool offline;       /* for a capture, which nothing on this machine may explain */
 };
 
 struct attributor {
     struct modules modules;
     struct tasks tasks;
+    struct jit_names jit;
     struct kernel_code kernel;
     struct cgroups cgroups;
     struct unwinder unwinder;     /* it does nothing until it is given room, and started */

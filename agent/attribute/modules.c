@@ -77,11 +77,24 @@ static void forget_content(struct module *module)
     module->round = 0;
 }
 
-struct module *modules_acquire(struct modules *modules, const struct mapping_record *mapping)
+bool mapping_record_is_file(const struct mapping_record *mapping)
+{
+    const char *path = mapping->path;
+    return mapping->inode && path[0] == '/' && !text_after(path, "/anon_hugepage") &&
+           !text_after(path, "/dev/zero") && !text_after(path, "/SYSV");
+}
+
+size_t mapping_record_path_bytes(const struct mapping_record *mapping)
 {
     size_t size = strlen(mapping->path);
     if (size > strlen(DELETED) && strcmp(mapping->path + size - strlen(DELETED), DELETED) == 0)
         size -= strlen(DELETED);
+    return size;
+}
+
+struct module *modules_acquire(struct modules *modules, const struct mapping_record *mapping)
+{
+    size_t size = mapping_record_path_bytes(mapping);
     /* A 32-bit process has a vDSO of its own kind. */
     bool low_vdso = !mapping->inode && mapping->start <= UINT32_MAX;
     uint64_t key = hash_word(mapping->inode, makedev(mapping->major, mapping->minor) + low_vdso);
@@ -106,6 +119,12 @@ struct module *modules_acquire(struct modules *modules, const struct mapping_rec
 uint32_t module_weight(const struct module *module)
 {
     return (uint32_t)GREATER(heap_usable(module->key.path) / MEAN_PATH_BYTES, 1);
+}
+
+struct module *module_share(struct module *module)
+{
+    module->references++;
+    return module;
 }
 
 void module_release(struct module *module)

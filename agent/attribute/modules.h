@@ -67,8 +67,15 @@ static inline void modules_next_sample(struct modules *modules)
     modules->sample = (uint16_t)(modules->sample % UINT16_MAX + 1);
 }
 
+/* The kernel makes a file for shared memory and for huge pages too, which does not count. */
+bool mapping_record_is_file(const struct mapping_record *mapping);
+
+/* The length of its path, less the kernel's mark for a deleted file. */
+size_t mapping_record_path_bytes(const struct mapping_record *mapping);
+
 /* Takes a reference to a mapping's module. NULL if every module is in use. */
 struct module *modules_acquire(struct modules *modules, const struct mapping_record *mapping);
+struct module *module_share(struct module *module);
 void module_release(struct module *module);
 
 /* For how many usual modules its path takes the room. */

@@ -74,15 +74,10 @@ static struct process *fresh_process(struct tasks *tasks, uint32_t pid)
     return lru_add(&tasks->processes, pid);
 }
 
-/* The kernel makes a file for shared memory and for huge pages, which holds no program. */
 static bool is_backed(const struct tasks *tasks, const struct mapping_record *mapping)
 {
     const char *kernel_pages = tasks->offline ? "[vdso] [vsyscall] [vectors] [sigpage] [uprobes]" : "[vdso]";
-    const char *path = mapping->path;
-    if (!mapping->inode)
-        return text_list_has(kernel_pages, ' ', path);
-    return path[0] == '/' && !text_after(path, "/anon_hugepage") && !text_after(path, "/dev/zero") &&
-           !text_after(path, "/SYSV");
+    return mapping->inode ? mapping_record_is_file(mapping) : text_list_has(kernel_pages, ' ', mapping->path);
 }
 
 static bool thin(struct tasks *tasks, mapping_list list)

@@ -34,11 +34,12 @@ struct process {
     uint32_t parent;    /* 0 if it is not known */
     uint32_t tried_tid; /* through which it could not be read */
     uint32_t tried_round;
-    bool known;
-    bool exited;
-    bool stale;
-    bool followed;
-    bool awaits_program; /* it has exec'd, and mapped nothing yet */
+    uint32_t mapless_round; /* in which it was found to have no perf-PID.map */
+    bool known : 1;
+    bool exited : 1;
+    bool stale : 1;
+    bool followed : 1;
+    bool awaits_program : 1; /* it has exec'd, and mapped nothing yet */
 };
 
 /* Tells what the unread records hold. */

@@ -68,6 +68,8 @@ static void report_budget(struct report *report, const struct settings *settings
     report_number(report, "bpf_programs", budget->bpf.programs);
     report_number(report, "processes", budget->pipeline.attributor.processes);
     report_number(report, "files", budget->pipeline.attributor.modules);
+    report_number(report, "jit_functions",
+                  (uint64_t)JIT_SPANS_PER_SCALE * budget->pipeline.attributor.jit_scale);
     report_number(report, "kernel_pieces", budget->pipeline.attributor.kernel_pieces);
     report_number(report, "cgroups", budget->pipeline.attributor.cgroups);
     report_number(report, "stacks", budget->pipeline.rows);

@@ -1,6 +1,8 @@
 #include "agent/linux/procfs.h"
 
 #include <dirent.h>
+#include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -8,6 +10,7 @@
 
 #include "agent/linux/files.h"
 #include "agent/linux/limits.h"
+#include "common/clock.h"
 #include "common/text.h"
 
 #define HOST_PID_NAMESPACE_INODE 0xeffffffcU /* PROC_PID_INIT_INO, fixed since Linux 3.8 */
@@ -58,6 +61,60 @@ void procfs_mappings(uint32_t pid, uint32_t tid,
 {
     procfs_visit_maps(pid, tid,
                       &(struct maps_visit){.visit = visit, .context = context, .lines_max = MAPS_LINES_MAX});
+}
+
+int procfs_open_memory(uint32_t tid, uint64_t address)
+{
+    char path[32];
+    char byte;
+    snprintf(path, sizeof(path), "/proc/%u/mem", tid);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd >= 0 && pread(fd, &byte, 1, (off_t)address) != 1)
+        file_close(&fd);
+    return fd;
+}
+
+/* Gives the line's last number, and returns how many it has. */
+static size_t last_number(char *line, uint32_t *number)
+{
+    size_t count = 0;
+    for (const char *word; *(word = lines_word(&line)); count++)
+        *number = (uint32_t)strtoul(word, NULL, 10);
+    return count;
+}
+
+/* The last of `Uid` is the one for files. A kernel without PID namespaces has no `NStgid`. */
+bool procfs_identity(uint32_t tid, struct process_identity *identity)
+{
+    struct lines lines;
+    bool found = false;
+    *identity = (struct process_identity){0};
+    lines_open(&lines, "/proc/%u/status", tid);
+    for (char *line; (line = lines_next(&lines));) {
+        const char *key = lines_word(&line);
+        if (strcmp(key, "Uid:") == 0)
+            found = last_number(line, &identity->uid);
+        else if (strcmp(key, "Tgid:") == 0 || strcmp(key, "NStgid:") == 0)
+            identity->nested = last_number(line, &identity->own_pid) > 1;
+    }
+    lines_close(&lines);
+    return found;
+}
+
+int64_t procfs_age_ns(uint32_t pid)
+{
+    enum {
+        FIELDS_TO_START_TIME = 20, /* from the bracket that ends the name */
+        TICKS_PER_S = 100,
+    };
+    char text[512];
+    file_read(text, sizeof(text), "/proc/%u/stat", pid);
+    char *rest = strrchr(text, ')');
+    for (int i = 0; rest && i < FIELDS_TO_START_TIME; i++)
+        lines_word(&rest);
+    uint64_t ticks = rest ? strtoull(rest, NULL, 10) : UINT64_MAX;
+    uint64_t now_ticks = (uint64_t)(clock_ns(CLOCK_BOOTTIME) / (NS_PER_S / TICKS_PER_S));
+    return (int64_t)(now_ticks - LESSER(ticks, now_ticks)) * (NS_PER_S / TICKS_PER_S);
 }
 
 void procfs_processes(bool (*visit)(void *context, uint32_t pid), void *context)

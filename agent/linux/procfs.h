@@ -27,6 +27,20 @@ struct maps_visit {
 
 void procfs_visit_maps(uint32_t pid, uint32_t tid, struct maps_visit *visit);
 
+/* A descriptor for the memory of the thread's process, or -1 if it cannot be read at that address. */
+int procfs_open_memory(uint32_t tid, uint64_t address);
+
+struct process_identity {
+    uint32_t uid;     /* that its new files get */
+    uint32_t own_pid; /* in its own PID namespace */
+    bool nested;      /* that is not the agent's */
+};
+
+bool procfs_identity(uint32_t tid, struct process_identity *identity);
+
+/* For how long a process has existed; 0 if it does not. */
+int64_t procfs_age_ns(uint32_t pid);
+
 /* Visits process ids, until the visitor returns false. */
 void procfs_processes(bool (*visit)(void *context, uint32_t pid), void *context);
 

@@ -1,6 +1,7 @@
 #include "agent/replay/replay.h"
 
 #include <errno.h>
+#include <sys/utsname.h>
 
 /* These decide where batches are cut, so they do not grow with the budget. */
 enum {
@@ -26,6 +27,7 @@ void replay_init(struct replay *replay, struct arena *arena, const struct replay
                        .modules = 256 + 96 * scale,
                        .kernel_pieces = 256 + 96 * scale,
                        .cgroups = 64 * scale,
+                       .jit_scale = LESSER(scale, 64),
                        .offline = true},
         .unwinding = {events->sample_types & PERF_SAMPLE_STACK_USER ? 2048 * LESSER(scale, 64) : 0,
                       16 + 4 * LESSER(scale, 32)},
@@ -74,6 +76,14 @@ static int tick(void *context, uint64_t done_bytes, struct error *error)
     return replay->hooks.tick(replay->hooks.outlet.context, done_bytes, error);
 }
 
+/* A perf-PID.map on another machine than the capture's is of some other process, unless the user says not. */
+static const char *jit_root(const struct replay_request *request)
+{
+    struct utsname here;
+    bool made_here = uname(&here) == 0 && strcmp(here.nodename, request->file->host) == 0;
+    return made_here || *request->root ? request->root : NULL;
+}
+
 int replay_run(struct replay *replay, struct replay_hooks hooks, struct error *error)
 {
     const struct perf_file *file = replay->request->file;
@@ -92,6 +102,7 @@ int replay_run(struct replay *replay, struct replay_hooks hooks, struct error *e
         written_tables_scan(&replay->names.written, settings->output);
     attributor_start_offline(&replay->pipeline.attributor,
                              (struct module_watcher){local_names_send, local_names_open, &replay->names});
+    replay->pipeline.attributor.jit.offline_root = jit_root(replay->request);
     unwinder_start(&replay->pipeline.attributor.unwinder, machine_named(file->arch));
 
     int result = order_run(&replay->order, (struct order_sink){take_record, tick, replay}, error);

@@ -94,6 +94,21 @@ size_t budget_plan_overhead(struct budget *budget, const struct settings *settin
            parts[BUDGET_QUEUE];
 }
 
+static struct attributor_capacity plan_attribution(const struct budget *budget, uint32_t scale)
+{
+    struct attributor_capacity capacity = {.processes = 128 * scale,
+                                           .modules = 128 + 64 * scale,
+                                           .kernel_pieces = 192 + 64 * scale,
+                                           .cgroups = 64 * scale,
+                                           .jit_scale = scale};
+    if (budget->cramped && scale == 1) {
+        capacity.processes = 80;
+        capacity.modules = 128;
+        capacity.jit_scale = 0;
+    }
+    return capacity;
+}
+
 /* Every capacity grows with one scale. Returns the total, with the smallest queue that suits that scale. */
 static size_t plan_scale(struct budget *budget, const struct settings *settings, uint32_t scale)
 {
@@ -104,10 +119,7 @@ static size_t plan_scale(struct budget *budget, const struct settings *settings,
     budget->bpf.counted =
         (struct program_capacity){by_program ? 32 * scale : 0, LESSER(2 + scale, RUN_METERS_MAX)};
     budget->pipeline = (struct pipeline_capacity){
-        .attributor = {.processes = 128 * scale,
-                       .modules = 128 + 64 * scale,
-                       .kernel_pieces = 192 + 64 * scale,
-                       .cgroups = 64 * scale},
+        .attributor = plan_attribution(budget, scale),
         .unwinding = {budget->copies.bytes ? 1024 * scale : 0, 16 + 4 * scale},
         .rows = 256 + 768 * LESSER(scale, 24),
         .reads = reading ? reading->sample_metric.operand_count : 0,
@@ -139,6 +151,7 @@ int budget_plan(struct budget *budget, const struct settings *settings, struct c
 {
     budget->counters = counters;
     budget->sample_ring_least = 32 * KIB;
+    budget->cramped = true;
     budget->copies = (struct stack_copies){0};
     budget->unused_code = CODE_COMMANDS | (settings->collector.secure ? 0 : CODE_TLS) |
                           (settings_load_bpf(settings) ? 0 : CODE_BPF_LOADER);
@@ -159,7 +172,10 @@ int budget_plan(struct budget *budget, const struct settings *settings, struct c
     uint32_t scale = 1;
     while (scale < SCALE_MAX && plan_scale(budget, settings, scale + 1) <= settings->memory_bytes)
         scale++;
-    /* The smallest rings wake the agent twice a second even on an idle box, so they get what is left first.
+    budget->cramped = false;
+    if (plan_scale(budget, settings, scale) > settings->memory_bytes)
+        budget->cramped = true;
+    /* The smallest rings wake the agent twice a second even on an idle box, so they get what is left next.
      */
     budget->sample_ring_least *= 2;
     if (plan_scale(budget, settings, scale) > settings->memory_bytes)

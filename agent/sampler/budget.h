@@ -35,6 +35,7 @@ struct budget {
     struct pipeline_capacity pipeline;
     struct stack_copies copies;
     size_t sample_ring_least;
+    bool cramped; /* the least budget has fewer processes and files, and no room for JITs' names */
     struct ring_sizes rings;
     struct {
         uint32_t programs; /* that are loaded at one time */

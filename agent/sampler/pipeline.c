@@ -98,7 +98,8 @@ static bool is_run(const struct profile *profile, const struct branch_key *run, 
 {
     const struct profile_module *module = intern_key(&profile->modules, profile_frame_module(run->from));
     return bytes < RUN_BYTES_MAX && run->to - run->from == bytes &&
-           module->kind != WIRE_MODULE(PLACEHOLDER) && module->kind != WIRE_MODULE(KERNEL_PLACEHOLDER);
+           module->kind != WIRE_MODULE(PLACEHOLDER) && module->kind != WIRE_MODULE(KERNEL_PLACEHOLDER) &&
+           module->kind != WIRE_MODULE(JIT_FUNCTION);
 }
 
 /* Takes the entries before position `left`, oldest first. Returns how many are still left if the profile

@@ -109,7 +109,7 @@ void view_take(void *context, const struct attributed_sample *sample)
 static const char *name_at(const struct view *view, const struct place *place)
 {
     const struct view_module *module = intern_key(&view->modules.keys, place->module);
-    if (module->kind == WIRE_MODULE(KERNEL_FUNCTION))
+    if (module->kind == WIRE_MODULE(KERNEL_FUNCTION) || module->kind == WIRE_MODULE(JIT_FUNCTION))
         return module->name;
     return module->id.size ? function_cache_name(&view->cache, function_cache_key(&module->id), place->offset)
                            : "";
@@ -144,6 +144,13 @@ static void make_passes(struct view *view, struct attributor *attributor)
     }
 }
 
+static const char *label_of(const struct view_module *module)
+{
+    if (module->kind == WIRE_MODULE(JIT_FUNCTION))
+        return "[jit]";
+    return module->kind == WIRE_MODULE(KERNEL_FUNCTION) ? "[bpf]" : module->name;
+}
+
 /* Interrupts and softirqs land on the idle task too, and are work. */
 void view_finish(struct view *view, struct attributor *attributor)
 {
@@ -165,7 +172,7 @@ void view_finish(struct view *view, struct attributor *attributor)
                             !name   ? "[not named yet]"
                             : *name ? name
                                     : "[no symbol]",
-                            0, module->kind == WIRE_MODULE(KERNEL_FUNCTION) ? "[bpf]" : module->name);
+                            0, label_of(module));
         tally_add(&view->functions, key, (size_t)size + 1, weight);
     }
 }

@@ -169,7 +169,7 @@ static bool locate(struct namer *namer, const struct place *place, struct librar
     frame->name = buffer_text(&namer->answer);
     if (is_generated && namer->detail == DETAIL_PLACES && !namer->subject)
         set_program_line(namer, place->module, offset, frame);
-    return is_generated;
+    return is_generated || module->kind == WIRE_MODULE(JIT_FUNCTION);
 }
 
 /* What all the frames of a place have in common. */
@@ -178,6 +178,8 @@ static struct function_key key_of_module(struct namer *namer, const struct named
     bool in_kernel = module->kind >= WIRE_MODULE(KERNEL) && module->kind <= WIRE_MODULE(KERNEL_PLACEHOLDER);
     struct function_key key = {.module_name = module->name,
                                .origin = in_kernel ? ORIGIN_KERNEL : ORIGIN_USER};
+    if (module->kind == WIRE_MODULE(JIT_FUNCTION))
+        key.module_name = dictionary_add_text(&namer->texts, "[jit]");
     if (module->kind != WIRE_MODULE(KERNEL_FUNCTION))
         return key;
     const char *name = text_of(namer, module->name);
