@@ -7,6 +7,7 @@
 enum {
     THREADS_PER_PROCESS = 2,
     MAPPINGS_PER_PROCESS = 8,
+    KTHREADD_PID = 2,
     /* Of one process's list. Each frame may have to walk it. */
     WEIGHT_MAX = 1024,
     LIGHT_WEIGHT = 32,
@@ -265,7 +266,10 @@ static void inherit_thread(struct tasks *tasks, const struct record *record)
     thread->read_ns = in_gap(tasks) ? 0 : parent.read_ns;
     thread->followed = true;
     thread->cgroup_key = parent.cgroup_key;
-    if (!parent.named)
+    /* Newer kernels name their own threads as they make them, and write no record of it. */
+    bool is_kernels =
+        !tasks->offline && record->parent.pid == KTHREADD_PID && strcmp(parent.comm, "kthreadd") == 0;
+    if (!parent.named || is_kernels)
         forget_thread(tasks, thread);
 }
 
