@@ -665,7 +665,7 @@ components:
       required: [name, module, kind, self, total, samples]
       properties:
         name: { type: string }
-        program: { type: string, description: The BPF program that it is part of. }
+        program: { type: string, description: "The BPF program that it is part of: its name, or else its tag." }
         module: { type: string }
         kind: { enum: [process, user, kernel, bpf] }
         self: { $ref: "#/components/schemas/Sides" }

@@ -46,6 +46,7 @@ static void read_symbols(void *context, const struct kernel_range *range)
     struct symbol_reader reader = {0};
     struct symbol symbol;
     kernel_module_id(&id, range);
+    FUZZ_REQUIRE(kernel_module_late_code(range) <= range->size);
     if (!symbol_reader_open_kernel(&reader, range))
         return;
     for (enum symbol_result result; (result = symbol_reader_next(&reader, &symbol)) <= SYMBOL_SKIPPED;)

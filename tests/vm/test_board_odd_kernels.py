@@ -11,7 +11,9 @@ SYS_ADMIN, PERFMON = 21, 38
 
 # nls_cp936 is a page of code and 130K of tables. Its code takes the gap that crc7 leaves, just below pktgen's place. The
 # pauses let the kernel free what a module needs only while it loads.
+# Only pktgen's thread runs on the sampled CPU, since any address that is in no module has the list of them read again.
 MODULES = """
+taskset -p 2 $$ >/dev/null
 echo 1 >/proc/sys/kernel/kptr_restrict
 for step in "insmod /crc7.ko" "insmod /pktgen.ko" "rmmod crc7" "insmod /nls_cp936.ko" "rmmod pktgen"; do $step; sleep 0.2; done
 send() {
@@ -19,7 +21,7 @@ send() {
     echo count 0 >/proc/net/pktgen/lo
     timeout 0.7 sh -c 'echo start >/proc/net/pktgen/pgctrl' || true
 }
-name_run neighbour; start_agent --frequency 499
+name_run neighbour; start_agent --frequency 499 --cpus 0
 insmod /pktgen.ko
 echo @step modules; cat /proc/modules; echo @step sending
 send
@@ -27,7 +29,7 @@ stop_agent
 
 echo rem_device_all >/proc/net/pktgen/kpktgend_0
 mount --bind /mnt /sys/module/pktgen/sections
-name_run sectionless; start_agent --frequency 499
+name_run sectionless; start_agent --frequency 499 --cpus 0
 send
 stop_agent
 """
@@ -81,6 +83,10 @@ def test_a_module_within_the_listed_range_of_another_keeps_its_frames(boot, run)
 
     assert in_module("nls_cp936") == 0 and in_module("pktgen") > 10
     assert samples(rows, lambda row: "[kernel]" in row["stack"]) < 0.1 * in_module("pktgen")
+
+
+def test_a_kernel_thread_that_starts_after_the_agent_has_its_own_name(boot):
+    assert samples(boot["neighbour"].profile("--comm", "kpktgend_0")) > 10
 
 
 def outcome(boot, step):

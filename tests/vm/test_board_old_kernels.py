@@ -103,7 +103,8 @@ stop_agent
 
 @pytest.fixture(scope="module", params=[OLD_KERNEL, "aarch64-5.10"])
 def locked(rack, request):
-    return rack.boot(LOCKED, kernel=request.param)
+    """The kernel frees a program a moment after it is closed. Counting instructions keeps that within the pauses."""
+    return rack.boot(LOCKED, kernel=request.param, pmu=False, icount=True)
 
 
 def test_roots_loads_under_the_default_limit_work_beside_the_agent(locked):
