@@ -249,7 +249,7 @@ static void unwind_user(struct attributor *attributor, const struct record *reco
 {
     /* On a box, a sample without a chain is of a task that has given up its memory. */
     if (!record->sample.state.registers || (!record->sample.user.count && !attributor->tasks.offline) ||
-        !unwinder_walk(&attributor->unwinder, &record->sample,
+        !unwinder_walk(&attributor->unwinder, record,
                        (struct code_finder){find_code, &(struct sampled){attributor, record}}, frames))
         resolve_user(attributor, record, frames);
 }

@@ -95,9 +95,10 @@ static void decode_machine_state(struct user_state *state, const struct record_l
     const uint8_t *stack = stack_bytes ? take_array(cursor, stack_bytes, 1) : NULL;
     uint64_t used_bytes = stack ? cursor_u64(cursor) : 0;
     if (stack && abi)
-        *state =
-            (struct user_state){registers, layout->user_registers, stack, LESSER(used_bytes, stack_bytes),
-                                abi == PERF_SAMPLE_REGS_ABI_32 ? sizeof(uint32_t) : sizeof(uint64_t)};
+        *state = (struct user_state){
+            registers,   layout->user_registers,
+            stack,       LESSER(used_bytes, stack_bytes),
+            stack_bytes, abi == PERF_SAMPLE_REGS_ABI_32 ? sizeof(uint32_t) : sizeof(uint64_t)};
     if (type & PERF_SAMPLE_WEIGHT_TYPE)
         cursor_u64(cursor);
     cursor_take(cursor, words_for(type, PERF_SAMPLE_DATA_SRC | PERF_SAMPLE_TRANSACTION));

@@ -66,6 +66,7 @@ struct user_state {
     uint64_t register_mask;
     const uint8_t *stack; /* from the stack pointer up */
     size_t stack_bytes;
+    size_t room_bytes;  /* what the kernel was asked for */
     uint8_t word_bytes; /* a task need not have the kernel's */
 };
 

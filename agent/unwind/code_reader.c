@@ -5,8 +5,6 @@ enum {
     READ_BYTES = 1536,
     /* Instructions of varying length that are decoded from a wrong start fall into step within this. */
     SYNCHRONISING_BYTES = 96,
-    NESTED_CALLS_MAX = 4,
-    WAYS_MAX = 48,
 };
 
 void code_read(struct code_reader *code, uint64_t address, struct instruction *instruction)
@@ -47,45 +45,6 @@ bool code_read_call_before(struct code_reader *code, uint64_t address, struct in
             return true;
     }
     return false;
-}
-
-struct ways {
-    uint64_t starts[WAYS_MAX];
-    size_t count;
-};
-
-static void add_way(struct ways *ways, uint64_t start)
-{
-    for (size_t i = 0; i < ways->count; i++)
-        if (ways->starts[i] == start)
-            return;
-    if (ways->count < WAYS_MAX)
-        ways->starts[ways->count++] = start;
-}
-
-/* NOLINTNEXTLINE(misc-no-recursion) */
-static bool returns(struct code_reader *code, uint64_t start, unsigned nesting)
-{
-    struct ways ways = {{start}, nesting < NESTED_CALLS_MAX};
-    struct instruction instruction;
-    for (size_t i = 0; i < ways.count; i++) {
-        for (uint64_t address = ways.starts[i];; address += instruction.size) {
-            code_read(code, address, &instruction);
-            if (instruction.flow == FLOW_RETURN)
-                return true;
-            if (instruction.flow == FLOW_BRANCH || instruction.flow == FLOW_JUMP)
-                add_way(&ways, instruction.target);
-            if (!instruction_goes_on(&instruction) ||
-                (instruction.flow == FLOW_CALL && !returns(code, instruction.target, nesting + 1)))
-                break;
-        }
-    }
-    return false;
-}
-
-bool code_surely_returns(struct code_reader *code, uint64_t address)
-{
-    return returns(code, address, 0);
 }
 
 size_t code_list_runs(struct code_reader *code, struct row_span window,

@@ -25,9 +25,6 @@ bool code_read_number(struct code_reader *code, uint64_t address, size_t size, b
 /* Finds a call that would return to the address. */
 bool code_read_call_before(struct code_reader *code, uint64_t address, struct instruction *call);
 
-/* Whether a way from the address to a return can be shown that passes only such calls itself. */
-bool code_surely_returns(struct code_reader *code, uint64_t address);
-
 /* A run of instructions starts after a call, or after one that never goes on, and any padding. So every
  * function starts one. */
 struct run_start {

@@ -1,7 +1,7 @@
 #include "agent/unwind/code_rows.h"
 
 enum {
-    CALLS_MAX = 256,
+    ANY_COST = UINT16_MAX / 2,
     PROLOGUE_INSTRUCTIONS_MAX = 48,
     FUNCTION_BYTES_MAX = 48 << 10,
     /* A function may have several prologues, and after these the search is in its neighbours. */
@@ -25,24 +25,25 @@ struct look_back {
     bool found;
     bool has_exit; /* so no guess can better it */
     bool passed_own_run;
+    bool passed_own_block;
     unsigned prologues[PROLOGUE_SURE + 1];
 };
 
 static void search_from(struct code_search *search, struct code_reader *code, struct code_place origin,
-                        struct code_place goal, bool needs_exit, unsigned calls_max)
+                        struct code_place goal, bool needs_exit, unsigned cost_max)
 {
     code_search_run(search, code,
                     (struct search_request){origin.address, origin.call, goal.address, goal.call != NULL,
-                                            needs_exit, (uint16_t)calls_max});
+                                            needs_exit, (uint16_t)cost_max});
 }
 
 static bool find_by_return(struct code_search *search, struct code_reader *code, struct code_place origin,
-                           struct code_place goal, unsigned calls_max, struct unwind_row *row)
+                           struct code_place goal, unsigned cost_max, struct unwind_row *row)
 {
     struct unwind_row found;
-    search_from(search, code, origin, goal, true, calls_max);
+    search_from(search, code, origin, goal, true, cost_max);
     if (!search->found_goal || !search->found_exit ||
-        !code_search_agrees(search, &search->at_goal, search->exit.cfa) ||
+        !code_search_agrees(search, &search->at_goal, search->exit.cfa, !goal.call) ||
         !frame_state_row(&search->at_goal.state, code->reader->machine, &search->exit, &found))
         return false;
     *row = found;
@@ -63,7 +64,7 @@ static bool find_by_entry(struct look_back *look, bool is_prologue)
     if (!search->found_goal || !frame_state_exit(&entry, machine, REGISTER_NONE, &exit) ||
         !frame_state_row(&search->at_goal.state, machine, &exit, &found))
         return false;
-    bool is_sure = is_prologue && code_search_agrees(search, &search->at_goal, exit.cfa);
+    bool is_sure = is_prologue && code_search_agrees(search, &search->at_goal, exit.cfa, !look->place.call);
     if (!is_sure && look->has_exit)
         return false;
     *look->row = found;
@@ -97,38 +98,42 @@ static enum prologue prologue_at(struct code_reader *code, uint64_t address)
 }
 
 /* The run that the place is in shows what comes before it: an epilogue before a tail call, or the address of
- * a jump table. If nothing else is known of it, it may be a whole function without a frame. */
+ * a jump table. If it follows a call, it is either within a frame, or the start of the next function. */
 static bool try_own_run(struct look_back *look, uint64_t start, bool follows_call)
 {
     struct instruction call = {.flow = FLOW_CALL};
-    struct code_place origin = {start, follows_call ? &call : NULL};
-    if (follows_call)
-        code_read_call_before(look->code, start, &call);
-    call.flow = FLOW_CALL;
-    /* If that call never returns, the run may start a function. */
-    if (follows_call && find_by_return(look->search, look->code, (struct code_place){start, NULL},
-                                       look->place, CALLS_MAX, look->row))
-        return look->found = true;
-    if (find_by_return(look->search, look->code, origin, look->place, CALLS_MAX, look->row))
-        return look->found = true;
-    bool lost_link = look->code->reader->machine->has_link_register && look->search->passed_calls;
-    if (!look->search->has_frame && !lost_link)
+    struct code_place origin = {start, NULL};
+    if (find_by_return(look->search, look->code, origin, look->place, ANY_COST, look->row))
+        return true;
+    origin.call = &call;
+    return follows_call && !look->search->is_partial &&
+           find_by_return(look->search, look->code, origin, look->place, ANY_COST, look->row);
+}
+
+/* Code that shows no sign of a frame may be a whole function without one. */
+static void try_own_block(struct look_back *look, uint64_t start)
+{
+    struct code_search *search = look->search;
+    search_from(search, look->code, (struct code_place){start, NULL}, look->place, true, ANY_COST);
+    bool lost_link = look->code->reader->machine->has_link_register && search->passed_calls;
+    if (!search->has_frame && !search->is_partial && !lost_link)
         find_by_entry(look, false);
-    return false;
 }
 
 /* Returns whether the search is over. */
 static bool try_run(struct look_back *look, uint64_t start, bool follows_call)
 {
-    bool is_own = !look->passed_own_run;
+    if (!look->passed_own_run && try_own_run(look, start, follows_call))
+        return look->found = true;
+    if (!look->passed_own_run || (!look->passed_own_block && !follows_call))
+        try_own_block(look, start);
     look->passed_own_run = true;
-    if (is_own && try_own_run(look, start, follows_call))
-        return true;
+    look->passed_own_block |= !follows_call;
     enum prologue prologue = prologue_at(look->code, start);
     if (prologue == PROLOGUE_NONE ||
         (look->prologues[prologue]++ >= ODD_PROLOGUES_MAX && prologue == PROLOGUE_ODD))
         return false;
-    search_from(look->search, look->code, (struct code_place){start, NULL}, look->place, false, CALLS_MAX);
+    search_from(look->search, look->code, (struct code_place){start, NULL}, look->place, false, ANY_COST);
     return find_by_entry(look, prologue == PROLOGUE_SURE) || look->prologues[PROLOGUE_SURE] == PROLOGUES_MAX;
 }
 
@@ -137,8 +142,8 @@ bool code_rows_find(struct code_search *search, struct code_reader *code, struct
 {
     struct look_back look = {.search = search, .code = code, .place = place, .row = row};
     /* A way into the next function can pass for one with an unaligned call, so a prologue outranks that. */
-    look.found = look.passed_own_run = look.has_exit =
-        find_by_return(search, code, place, place, CALLS_MAX, row);
+    look.found = look.passed_own_run = look.passed_own_block = look.has_exit =
+        find_by_return(search, code, place, place, ANY_COST, row);
     if (look.found && !search->is_unaligned)
         return true;
     struct run_start starts[RUN_WINDOW_BYTES];
@@ -154,10 +159,10 @@ bool code_rows_find(struct code_search *search, struct code_reader *code, struct
 }
 
 bool code_rows_find_ahead(struct code_search *search, struct code_reader *code, uint64_t address,
-                          unsigned calls_max, struct unwind_row *row)
+                          unsigned cost_max, struct unwind_row *row)
 {
     struct code_place place = {address, NULL};
-    return find_by_return(search, code, place, place, calls_max, row);
+    return find_by_return(search, code, place, place, cost_max, row);
 }
 
 static uint64_t registers_read_by(const struct unwind_row *row, const struct machine *machine)

@@ -19,7 +19,7 @@ bool code_rows_find(struct code_search *search, struct code_reader *code, struct
 /* The same for an interrupted instruction, but only by a way to a return that passes at most so many calls.
  */
 bool code_rows_find_ahead(struct code_search *search, struct code_reader *code, uint64_t address,
-                          unsigned calls_max, struct unwind_row *row);
+                          unsigned cost_max, struct unwind_row *row);
 
 /* The instructions around an interrupted one that have the same row. */
 struct row_span code_rows_span(struct code_reader *code, uint64_t address, const struct unwind_row *row);

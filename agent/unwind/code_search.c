@@ -5,13 +5,17 @@
 #include "common/hash.h"
 
 enum {
-    INSTRUCTIONS_MAX = 8000, /* in one search */
+    INSTRUCTIONS_MAX = 16000, /* in one search */
     CASES_MAX = 512,
-    CHECK_AGE_MAX = 12, /* from a range check to the jump that it guards */
+    CHECK_AGE_MAX = 12,  /* from a range check to the jump that it guards */
+    ALIKE_CALLS_MAX = 8, /* more at one depth are not noted */
+    NEAR_BYTES = 2048,
     /* What makes a way less sure. */
     CALL_COST = 1,
+    FAR_CALL_COST =
+        4, /* cold parts come first in a file, and there such a call runs into another function's */
     TABLE_COST = 1,
-    LATER_CASE_COST = 1, /* the range check may have been of something else */
+    NEXT_CASE_COST = 12, /* so that an interpreter's cases do not all wait at once */
     NEIGHBOUR_COST = 2,
 };
 
@@ -21,26 +25,42 @@ static const struct machine *machine_of(const struct code_search *search)
 }
 
 /* A way that has gone astray must not bar the right one from an address, so the frame's shape counts too. */
-static bool is_new(struct code_search *search, const struct way *way)
+static uint32_t *place_of(struct code_search *search, const struct way *way, uint32_t *mark)
 {
     const struct machine *machine = machine_of(search);
     struct value sp = way->state.registers[machine->sp];
-    uint64_t shape = sp.base < REGISTERS ? (uint64_t)(uint32_t)sp.offset << 8 | sp.base : 0;
-    shape = shape << 8 |
-            way->state.registers[machine->followed[FOLLOWED_RETURN]].kind * machine->has_link_register;
+    uint64_t shape = (uint32_t)sp.offset % machine->stack_alignment;
+    if (machine->has_link_register)
+        shape = shape << 8 | way->state.registers[machine->followed[FOLLOWED_RETURN]].kind;
     uint64_t hash = hash_word(hash_word(0, way->address), shape);
-    uint32_t mark = (uint32_t)(hash >> 32) | 1;
-    if (search->seen_count >= COUNT_OF(search->seen) * 7 / 8)
+    *mark = (uint32_t)(hash >> 32) << 8 | search->number;
+    size_t at = hash % COUNT_OF(search->seen);
+    while (search->seen[at] != *mark && (uint8_t)search->seen[at] == search->number)
+        at = (at + 1) % COUNT_OF(search->seen);
+    return &search->seen[at];
+}
+
+static bool is_new(struct code_search *search, const struct way *way)
+{
+    uint32_t mark;
+    uint32_t *place = place_of(search, way, &mark);
+    bool is_full = search->seen_count >= COUNT_OF(search->seen) * 7 / 8;
+    search->is_partial |= is_full;
+    if (*place == mark || is_full)
         return false;
-    for (size_t at = hash % COUNT_OF(search->seen);; at = (at + 1) % COUNT_OF(search->seen)) {
-        if (search->seen[at] == mark)
-            return false;
-        if (!search->seen[at]) {
-            search->seen[at] = mark;
-            search->seen_count++;
-            return true;
-        }
-    }
+    *place = mark;
+    search->seen_count++;
+    return true;
+}
+
+/* So that another way may come by the same address. */
+static void forget(struct code_search *search, const struct way *way)
+{
+    uint32_t mark;
+    uint32_t *place = place_of(search, way, &mark);
+    if (*place == mark)
+        *place = search->number;
+    search->is_partial = true;
 }
 
 static void stop_waiting(struct code_search *search, size_t position)
@@ -56,6 +76,7 @@ static void keep(struct code_search *search, const struct way *way, unsigned cos
         size_t dearest = 0;
         for (size_t i = 1; i < search->waiting_count; i++)
             dearest = search->costs[i] > search->costs[dearest] ? i : dearest;
+        forget(search, &search->waiting[dearest]);
         stop_waiting(search, dearest);
     }
     search->costs[search->waiting_count] = (uint16_t)cost;
@@ -64,30 +85,48 @@ static void keep(struct code_search *search, const struct way *way, unsigned cos
 
 static void put_off(struct code_search *search, const struct way *way, unsigned cost)
 {
-    if (cost <= search->request.calls_max && is_new(search, way))
+    if (cost <= search->request.cost_max && is_new(search, way))
         keep(search, way, cost);
 }
 
 static bool note_call(struct code_search *search, struct way *way, uint64_t target)
 {
-    if (search->call_count + 1 == COUNT_OF(search->calls))
+    struct value sp = way->state.registers[machine_of(search)->sp];
+    const struct passed_call *last = &search->calls[way->last_call];
+    bool is_alike = way->last_call && memcmp(&last->sp, &sp, sizeof(sp)) == 0;
+    bool is_full = search->call_count + 1 == COUNT_OF(search->calls);
+    if (is_alike && (is_full || last->alike == ALIKE_CALLS_MAX))
+        return true;
+    search->is_partial |= is_full;
+    if (is_full)
         return false;
     search->calls[++search->call_count] =
-        (struct passed_call){target, way->state.registers[machine_of(search)->sp], way->last_call};
+        (struct passed_call){target, sp, way->last_call, is_alike ? last->alike + 1 : 0, CALLEE_UNREAD};
     way->last_call = (uint16_t)search->call_count;
     return true;
 }
 
-/* gcc leaves the stack unaligned for a callee of the same file that it knows to need no more. */
-bool code_search_agrees(struct code_search *search, const struct way *way, struct value cfa)
+static enum callee_fate fate_of(struct code_search *search, struct passed_call *call)
 {
-    for (size_t i = way->last_call; i; i = search->calls[i].previous) {
-        const struct passed_call *call = &search->calls[i];
-        int64_t depth = (int64_t)cfa.offset - call->sp.offset;
+    if (call->fate == CALLEE_UNREAD)
+        call->fate = callee_fate(search->code, call->target);
+    return call->fate;
+}
+
+/* gcc leaves the stack unaligned for a callee of the same file that it knows to need no more. With a link
+ * register there is no need to read callees: a way into another function ends with that register spent. */
+bool code_search_agrees(struct code_search *search, const struct way *way, struct value cfa, bool runs_on)
+{
+    const struct machine *machine = machine_of(search);
+    for (size_t i = way->last_call; i; i = search->calls[i].previous, runs_on = true) {
+        struct passed_call *call = &search->calls[i];
+        if (runs_on && !machine->has_link_register && fate_of(search, call) == CALLEE_NEVER_RETURNS)
+            return false;
         if (call->sp.kind != VALUE_SUM || cfa.kind != VALUE_SUM || call->sp.base != cfa.base)
             continue;
-        bool is_unaligned = depth % machine_of(search)->stack_alignment;
-        if (depth <= 0 || (is_unaligned && !code_surely_returns(search->code, call->target)))
+        int64_t depth = (int64_t)cfa.offset - call->sp.offset;
+        bool is_unaligned = depth % machine->stack_alignment;
+        if (depth <= 0 || (is_unaligned && fate_of(search, call) != CALLEE_RETURNS))
             return false;
         search->is_unaligned |= is_unaligned;
     }
@@ -98,7 +137,7 @@ static bool leave(struct code_search *search, const struct way *way, unsigned th
 {
     struct frame_exit exit;
     if (!frame_state_exit(&way->state, machine_of(search), through, &exit) ||
-        !code_search_agrees(search, way, exit.cfa))
+        !code_search_agrees(search, way, exit.cfa, true))
         return false;
     if (!search->found_exit)
         search->exit = exit;
@@ -133,7 +172,7 @@ static void jump_indirectly(struct code_search *search, struct way *way, unsigne
     if (target.kind == VALUE_ENTRY)
         state->table = (struct jump_table){target.offset, 0, (int8_t)target.addend, 0};
     if ((target.kind == VALUE_ENTRY || target.kind == VALUE_TARGET) && target.offset &&
-        target.offset == state->table.address && cost + TABLE_COST <= search->request.calls_max) {
+        target.offset == state->table.address && cost + TABLE_COST <= search->request.cost_max) {
         struct way dispatch = *way;
         dispatch.is_dispatching = true;
         dispatch.cases = way->check_age <= CHECK_AGE_MAX ? GREATER(way->cases, 1) : 1;
@@ -197,7 +236,8 @@ static bool take_step(struct code_search *search, struct way *way, unsigned cost
         way->address = instruction.target;
         return is_new(search, way);
     case FLOW_CALL:
-        pass_call(search, way, instruction.target, cost + CALL_COST);
+        pass_call(search, way, instruction.target,
+                  cost + (next + NEAR_BYTES < search->request.origin ? FAR_CALL_COST : CALL_COST));
         return false;
     case FLOW_INDIRECT_JUMP:
         jump_indirectly(search, way, instruction.through, cost);
@@ -225,7 +265,7 @@ static bool take_case(struct code_search *search, struct way *way, unsigned cost
     if (!segments_find(search->code->segments, way->address, true))
         return false;
     if (++way->next_case < way->cases)
-        keep(search, way, cost + (way->next_case == 1 ? LATER_CASE_COST : 0));
+        keep(search, way, cost + NEXT_CASE_COST);
     way->is_dispatching = false;
     way->cases = way->next_case = 0;
     return is_new(search, way);
@@ -241,9 +281,12 @@ static void begin(struct code_search *search, struct code_reader *code, struct s
     search->code = code;
     search->request = request;
     search->found_goal = search->found_exit = search->has_frame = search->passed_calls = false;
-    search->is_unaligned = false;
+    search->is_unaligned = search->is_partial = false;
     search->waiting_count = search->call_count = search->seen_count = 0;
-    memset(search->seen, 0, sizeof(search->seen));
+    if (!++search->number) {
+        memset(search->seen, 0, sizeof(search->seen));
+        search->number++;
+    }
     struct way way = {.address = request.origin};
     frame_state_start(&way.state);
     if (request.call) {
@@ -270,5 +313,6 @@ void code_search_run(struct code_search *search, struct code_reader *code, struc
         while (goes_on && !is_done(search))
             goes_on = take_step(search, &way, cost);
     }
+    search->is_partial |= !code->allowance;
     code->allowance += reserve;
 }

@@ -5,7 +5,7 @@
  * the stack was not aligned for, is dropped. */
 #pragma once
 
-#include "agent/unwind/code_reader.h"
+#include "agent/unwind/callee.h"
 #include "agent/unwind/frame_state.h"
 
 struct way {
@@ -23,6 +23,8 @@ struct passed_call {
     uint64_t target;
     struct value sp;
     uint16_t previous;
+    uint8_t alike; /* how many right before it were at the same depth */
+    uint8_t fate;
 };
 
 struct search_request {
@@ -31,7 +33,7 @@ struct search_request {
     uint64_t goal;
     bool goal_follows_call; /* then it counts only if it is reached from that call */
     bool needs_exit;
-    uint16_t calls_max;
+    uint16_t cost_max;
 };
 
 /* The room for one search, and its results. */
@@ -42,6 +44,7 @@ struct code_search {
     bool found_exit;
     bool has_frame; /* on some way, before any call */
     bool passed_calls;
+    bool is_partial;   /* it gave up on some ways */
     bool is_unaligned; /* the exit rests on a call for which the stack was not aligned */
     struct way at_goal;
     struct frame_exit exit;
@@ -51,11 +54,13 @@ struct code_search {
     size_t waiting_count;
     struct passed_call calls[256];
     size_t call_count;
-    uint32_t seen[1024];
+    uint32_t seen[4096]; /* the low byte of each is the number of the search that wrote it */
     size_t seen_count;
+    uint8_t number;
 };
 
 void code_search_run(struct code_search *search, struct code_reader *code, struct search_request request);
 
-/* Whether the calls that a way of the last search has passed fit a frame that ends at `cfa`. */
-bool code_search_agrees(struct code_search *search, const struct way *way, struct value cfa);
+/* Whether the calls that a way of the last search has passed fit a frame that ends at `cfa`. Unless it
+ * `runs_on`, its last call need not return. */
+bool code_search_agrees(struct code_search *search, const struct way *way, struct value cfa, bool runs_on);

@@ -23,6 +23,7 @@ enum row_kind {
     ROW_NO_TABLE,
     ROW_BAD_TABLE,
     ROW_NO_FILE,
+    ROW_TOO_COSTLY, /* the file has had its share of the agent's time for now */
     /* For a return address that follows no call. */
     ROW_PLANTED, /* it starts a function, as the one does that makecontext puts below a new fiber */
     ROW_UNCALLED,

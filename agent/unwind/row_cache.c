@@ -9,6 +9,9 @@ enum {
     /* Rows from instructions are short and many, and would crowd a block's set. They go by smaller cells. */
     CELL_BITS = 4,
     SHORT_ROW_BYTES = 128,
+    /* A file's share of the agent's time, in the reader's units. A row takes about a hundred. */
+    EFFORT_PER_WALK = 4000,
+    EFFORT_SAVED_MAX = 1 << 20,
 };
 
 struct cached_file {
@@ -17,10 +20,13 @@ struct cached_file {
     bool brief;
     bool located;
     uint32_t failed_round;
+    int64_t effort_left;
+    uint64_t credited_walks;
     struct file_tables tables;
 };
 
 static const struct unwind_row no_file = {.kind = ROW_NO_FILE};
+static const struct unwind_row too_costly = {.kind = ROW_TOO_COSTLY};
 
 void row_cache_init(struct row_cache *cache, struct arena *arena, struct row_cache_capacity capacity,
                     struct modules *modules)
@@ -75,6 +81,8 @@ static struct cached_file *open_file(struct row_cache *cache, const struct modul
         }
         file = lru_add(&cache->files, key);
         file->fd = -1;
+        file->effort_left = EFFORT_SAVED_MAX;
+        file->credited_walks = cache->walks;
     }
     if (file->fd < 0 && file->failed_round != cache->modules->round) {
         file->fd = modules_reopen(cache->modules, module, &file->brief);
@@ -91,6 +99,15 @@ static struct cached_file *open_file(struct row_cache *cache, const struct modul
     }
     table_reader_start(reader, file->fd);
     return file;
+}
+
+/* So that a file whose every row is hard to find, by chance or by design, costs only its own stacks. */
+static bool may_spend(const struct row_cache *cache, struct cached_file *file)
+{
+    int64_t earned = (int64_t)(cache->walks - file->credited_walks) * EFFORT_PER_WALK;
+    file->effort_left = LESSER(file->effort_left + earned, EFFORT_SAVED_MAX);
+    file->credited_walks = cache->walks;
+    return file->effort_left > 0;
 }
 
 const struct unwind_row *row_cache_find(struct row_cache *cache, const struct module *module, uint64_t offset,
@@ -110,7 +127,11 @@ const struct unwind_row *row_cache_find(struct row_cache *cache, const struct mo
     struct cached_file *file = open_file(cache, module, key);
     if (!file)
         return &no_file;
+    if (!may_spend(cache, file))
+        return &too_costly;
+    cache->workspace->reader.effort = 0;
     struct unwind_row row = row_sources_find(&file->tables, cache->workspace, (uint32_t)offset, use);
+    file->effort_left -= (int64_t)cache->workspace->reader.effort;
     row.file = (uint32_t)key;
     if (row.size == 1 || (row.basis != BASIS_TABLE && row.size < SHORT_ROW_BYTES))
         set = cell_set;

@@ -16,6 +16,7 @@ struct row_cache {
     uint32_t set_count;
     struct lru files;
     struct row_workspace *workspace;
+    uint64_t walks;       /* each earns every file some effort */
     uint32_t brief_count; /* descriptors that the round's end closes */
 };
 

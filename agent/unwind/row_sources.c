@@ -3,8 +3,8 @@
 #include "agent/unwind/landmarks.h"
 
 enum {
-    INSTRUCTIONS_MAX = 40000, /* for one row */
-    PROLOGUE_CALLS_MAX = 8,
+    INSTRUCTIONS_MAX = 64000, /* for one row */
+    PROLOGUE_COST_MAX = 8,
 };
 
 struct question {
@@ -73,10 +73,10 @@ static bool is_coarse(const struct machine *machine, const struct answer *answer
 
 static bool refine(struct question *question, struct answer *answer)
 {
-    unsigned calls_max = answer->row.cfa.offset ? 0 : PROLOGUE_CALLS_MAX;
+    unsigned cost_max = answer->row.cfa.offset ? 0 : PROLOGUE_COST_MAX;
     uint32_t allowance = question->code.allowance;
     struct unwind_row row;
-    if (code_rows_find_ahead(question->search, &question->code, question->pc, calls_max, &row)) {
+    if (code_rows_find_ahead(question->search, &question->code, question->pc, cost_max, &row)) {
         row.flags |= answer->row.flags & ROW_LINKED;
         answer->row = row;
     }

@@ -6,6 +6,7 @@
 enum {
     PAIR_BYTES = 8,
     USUAL_BYTES = 384, /* holds nearly any function's entry */
+    READ_EFFORT = 24,  /* a system call takes about as long as so many views and their decoding */
     FEW_PAIRS = 128,   /* reading these costs less than one more pivot does */
 };
 
@@ -19,7 +20,9 @@ void table_reader_start(struct table_reader *reader, int fd)
 struct cursor table_reader_view(struct table_reader *reader, uint64_t offset, size_t size)
 {
     uint64_t skipped = offset - reader->offset;
+    reader->effort++;
     if (!table_reader_holds(reader, offset, size)) {
+        reader->effort += READ_EFFORT;
         size_t wanted = LESSER(GREATER(size, reader->ahead_bytes), sizeof(reader->window));
         ssize_t got = pread(reader->fd, reader->window, wanted, (off_t)offset);
         reader->offset = offset;

@@ -15,6 +15,7 @@ struct table_reader {
     uint64_t offset; /* of the window */
     size_t size;
     size_t ahead_bytes; /* the least that is read at a time */
+    uint64_t effort;    /* so far, in views */
     uint8_t window[TABLE_WINDOW_BYTES];
 };
 

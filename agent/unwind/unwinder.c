@@ -4,6 +4,7 @@ const char *const truncation_names[TRUNCATIONS] = {
     [TRUNCATED_STACK_COPY] = "stack_copy", [TRUNCATED_DEPTH] = "depth",
     [TRUNCATED_NO_TABLE] = "no_table",     [TRUNCATED_BAD_TABLE] = "bad_table",
     [TRUNCATED_NO_FILE] = "no_file",       [TRUNCATED_BAD_ADDRESS] = "bad_address",
+    [TRUNCATED_EFFORT] = "effort",
 };
 
 /* What a step comes to: an enum truncation, or one of these. */
@@ -35,6 +36,10 @@ struct walk {
     uint64_t values[REGISTERS];
     uint64_t known; /* a bit for each of those */
     uint64_t copy_start;
+    struct stack_rest *rest; /* NULL for a capture */
+    uint32_t tid;
+    uint32_t round;
+    bool read_late;      /* some of the stack, since the sample was taken */
     size_t fetched;      /* of the copy */
     uint64_t first_link; /* where the kernel's chain started */
     size_t chained;      /* the next address in that chain, once the walk has left the copy */
@@ -53,6 +58,8 @@ void unwinder_init(struct unwinder *unwinder, struct arena *arena, struct row_ca
 {
     *unwinder = (struct unwinder){0};
     row_cache_init(&unwinder->cache, arena, capacity, modules);
+    if (capacity.rows)
+        unwinder->rest = ARENA_ARRAY(arena, struct stack_rest, 1);
 }
 
 void unwinder_start(struct unwinder *unwinder, const struct machine *machine)
@@ -72,15 +79,34 @@ static void learn(struct walk *walk, unsigned number, uint64_t value)
     walk->known |= (uint64_t)(number != REGISTER_NONE) << number;
 }
 
-static bool load(const struct walk *walk, uint64_t address, uint64_t *word)
+static const uint8_t *find_word(struct walk *walk, uint64_t address)
 {
     const struct user_state *state = &walk->sample->state;
     uint64_t offset = address - walk->copy_start;
-    if (offset >= state->stack_bytes || state->stack_bytes - offset < walk->word_bytes)
-        return false;
-    struct cursor bytes = cursor_over(state->stack + offset, walk->word_bytes);
-    *word = walk->word_bytes == sizeof(*word) ? cursor_u64(&bytes) : cursor_u32(&bytes);
-    return true;
+    if (offset < state->stack_bytes && state->stack_bytes - offset >= walk->word_bytes)
+        return state->stack + offset;
+    if (!walk->rest || offset >= state->room_bytes || address % walk->word_bytes)
+        return NULL;
+    const uint8_t *word = stack_rest_word(walk->rest, walk->tid, walk->round, address);
+    walk->read_late |= word != NULL;
+    return word;
+}
+
+static bool load(struct walk *walk, uint64_t address, uint64_t *word)
+{
+    const uint8_t *found = find_word(walk, address);
+    struct cursor bytes = cursor_over(found, walk->word_bytes);
+    if (found)
+        *word = walk->word_bytes == sizeof(*word) ? cursor_u64(&bytes) : cursor_u32(&bytes);
+    return found;
+}
+
+static void doubt(struct walk *walk, enum truncation reason)
+{
+    if (!walk->certain) {
+        walk->certain = walk->frames->count;
+        walk->doubt = reason;
+    }
 }
 
 /* The authentication code fills the bits above the kernel's width of an address, which a sample does not
@@ -91,17 +117,11 @@ static bool push(struct walk *walk, uint64_t address, bool may_be_signed)
     struct frame frame = walk->finder.find(walk->finder.context, address, &walk->module);
     for (size_t i = 0; !frame.code && may_be_signed && i < COUNT_OF(widths); i++)
         frame = walk->finder.find(walk->finder.context, address & ~(UINT64_MAX << widths[i]), &walk->module);
+    if (walk->read_late)
+        doubt(walk, TRUNCATED_STACK_COPY);
     if (frame.code)
         walk->frames->at[walk->frames->count++] = frame;
     return frame.code;
-}
-
-static void doubt(struct walk *walk, enum truncation reason)
-{
-    if (!walk->certain) {
-        walk->certain = walk->frames->count;
-        walk->doubt = reason;
-    }
 }
 
 static int follow_chain(struct walk *walk)
@@ -130,7 +150,7 @@ static int join_chain(struct walk *walk, uint64_t record)
 }
 
 /* Returns GOES_ON with the value, or why there is none. */
-static int evaluate(const struct walk *walk, struct rule rule, uint64_t *value)
+static int evaluate(struct walk *walk, struct rule rule, uint64_t *value)
 {
     if (rule.kind == RULE_UNDEFINED || !knows(walk, rule.base))
         return TRUNCATED_BAD_TABLE;
@@ -162,13 +182,40 @@ static int find_cfa(struct walk *walk, const struct unwind_row *row)
 
 /* In an epilogue the table may still place a register below the stack pointer, from where it has been popped.
  */
-static bool recover(const struct walk *walk, struct rule rule, unsigned number, uint64_t *value)
+static bool recover(struct walk *walk, struct rule rule, unsigned number, uint64_t *value)
 {
     int outcome = rule.kind == RULE_SAME ? GOES_ON : evaluate(walk, rule, value);
     if (rule.kind != RULE_SAME && (outcome != TRUNCATED_STACK_COPY || *value >= walk->copy_start))
         return outcome == GOES_ON;
     *value = walk->values[number];
     return knows(walk, number);
+}
+
+/* A process's first function may have nothing to say that it is. But right above its frame lies what the
+ * kernel gave the process: argc, as many rising addresses further up, and a zero. */
+static bool is_at_process_start(struct walk *walk, uint64_t sp)
+{
+    uint64_t step = walk->word_bytes;
+    for (uint64_t at = sp, count; at - sp < START_FRAME_BYTES && load(walk, at, &count); at += step) {
+        uint64_t seen = 0;
+        uint64_t word = 1;
+        for (uint64_t floor = at; seen <= count && load(walk, at + step * (seen + 1), &word) &&
+                                  word > floor && word - at < FRAME_BYTES_MAX;
+             floor = word)
+            seen++;
+        if (count && seen == count && !word)
+            return true;
+    }
+    return false;
+}
+
+/* A stack may end with a return address of zero. But where the rules may be wrong, that is also the likeliest
+ * thing to find. The first function of a fiber never returns, so its row comes from its prologue. */
+static bool ends_at_zero(struct walk *walk, const struct unwind_row *row)
+{
+    bool is_sure = row->basis == BASIS_TABLE || row->basis == BASIS_ENTRY;
+    return (is_sure && !walk->interrupted && !walk->certain) ||
+           is_at_process_start(walk, walk->values[REGISTER_CFA]);
 }
 
 static int step_by_rules(struct walk *walk, const struct unwind_row *row)
@@ -189,11 +236,8 @@ static int step_by_rules(struct walk *walk, const struct unwind_row *row)
         return join_chain(walk, walk->values[frame]);
     if (outcome != GOES_ON)
         return outcome;
-    /* Where the rules may be wrong, a zero is the likeliest thing to find. The first function of a thread or
-     * a fiber has nowhere to return to, so its row comes from its prologue. */
     bool is_zero = row->flags & ROW_SIGNED ? !(back << (64 - NARROWEST_ADDRESS_BITS)) : !back;
-    if (is_zero && !walk->interrupted && !walk->certain &&
-        (row->basis == BASIS_TABLE || row->basis == BASIS_ENTRY))
+    if (is_zero && ends_at_zero(walk, row))
         return WHOLE;
 
     uint64_t values[FOLLOWED] = {0};
@@ -248,7 +292,7 @@ static int follow_record(struct walk *walk, uint64_t record, uint64_t next, uint
 
 /* If the newest frame has no record of its own, the frame pointer leads past its caller. Then the address
  * that it returns to lies between, or is still in the link register. */
-static bool hides_no_caller(const struct walk *walk, uint64_t record)
+static bool hides_no_caller(struct walk *walk, uint64_t record)
 {
     const struct machine *machine = walk->machine;
     const struct module *module;
@@ -320,24 +364,6 @@ static int step_across_stacks(struct walk *walk, const struct unwind_row *row)
     return follow_record(walk, record, next, back);
 }
 
-/* The dynamic linker's first function has nothing to say that it is. But right above its frame lies what the
- * kernel gave the process: argc, as many rising addresses further up, and a zero. */
-static bool is_at_process_start(const struct walk *walk, uint64_t sp)
-{
-    uint64_t step = walk->word_bytes;
-    for (uint64_t at = sp, count; at - sp < START_FRAME_BYTES && load(walk, at, &count); at += step) {
-        uint64_t seen = 0;
-        uint64_t word = 1;
-        for (uint64_t floor = at; seen <= count && load(walk, at + step * (seen + 1), &word) &&
-                                  word > floor && word - at < FRAME_BYTES_MAX;
-             floor = word)
-            seen++;
-        if (count && seen == count && !word)
-            return true;
-    }
-    return false;
-}
-
 /* The copy is in no cache, and each word that is needed from it is known only after the one before. */
 static void read_ahead(struct walk *walk)
 {
@@ -356,7 +382,7 @@ static const struct unwind_row *find_row(const struct walk *walk, struct row_cac
     if (walk->interrupted)
         return row_cache_find(cache, walk->module, offset, ROW_FOR_INTERRUPTED);
     return row_cache_find(cache, walk->module, offset - 1,
-                          walk->basis == BASIS_TABLE ? ROW_FOR_CALL : ROW_FOR_SUSPECT);
+                          walk->basis == BASIS_TABLE && !walk->read_late ? ROW_FOR_CALL : ROW_FOR_SUSPECT);
 }
 
 static int step_without_row(struct walk *walk, enum row_kind kind)
@@ -408,6 +434,8 @@ static int step(struct walk *walk, struct row_cache *cache)
         return walk->chained ? TRUNCATED_STACK_COPY : step_through_signal(walk);
     case ROW_SWITCHED:
         return step_across_stacks(walk, row);
+    case ROW_TOO_COSTLY:
+        return TRUNCATED_EFFORT;
     default:
         return step_without_row(walk, row->kind);
     }
@@ -427,10 +455,12 @@ static void take_registers(struct walk *walk)
     walk->first_link = walk->values[machine->followed[FOLLOWED_FRAME]];
 }
 
-bool unwinder_walk(struct unwinder *unwinder, const struct sample_record *sample, struct code_finder finder,
+bool unwinder_walk(struct unwinder *unwinder, const struct record *record, struct code_finder finder,
                    struct frames *frames)
 {
     const struct machine *machine = unwinder->machine;
+    const struct sample_record *sample = &record->sample;
+    const struct modules *modules = unwinder->cache.modules;
     if (!machine || !sample->state.registers || sample->state.word_bytes != machine->word_bytes)
         return false;
     struct walk walk = {.machine = machine,
@@ -438,7 +468,11 @@ bool unwinder_walk(struct unwinder *unwinder, const struct sample_record *sample
                         .sample = sample,
                         .finder = finder,
                         .frames = frames,
+                        .rest = modules->offline.open ? NULL : unwinder->rest,
+                        .tid = record->tid,
+                        .round = modules->round,
                         .interrupted = true};
+    unwinder->cache.walks++;
     take_registers(&walk);
     frames->count = 0;
     if (!knows(&walk, machine->pc) || !knows(&walk, machine->sp))

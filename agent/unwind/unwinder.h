@@ -5,6 +5,7 @@
 #pragma once
 
 #include "agent/unwind/row_cache.h"
+#include "agent/unwind/stack_rest.h"
 #include "agent/unwind/truncation.h"
 
 /* Tells what the sampled process had at an address. The frame's code is NULL if that was no code. */
@@ -15,6 +16,7 @@ struct code_finder {
 
 struct unwinder {
     struct row_cache cache;
+    struct stack_rest *rest;
     const struct machine *machine; /* NULL if it has no room, or has not been started */
     uint64_t truncated[TRUNCATIONS];
 };
@@ -25,5 +27,5 @@ void unwinder_start(struct unwinder *unwinder, const struct machine *machine);
 
 /* A stack that is cut short gets a last frame of [truncated], and is counted. False, with nothing done, if
  * the sample lacks the registers. */
-bool unwinder_walk(struct unwinder *unwinder, const struct sample_record *sample, struct code_finder finder,
+bool unwinder_walk(struct unwinder *unwinder, const struct record *record, struct code_finder finder,
                    struct frames *frames);

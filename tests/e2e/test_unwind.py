@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import platform
 import random
 import re
 import shutil
@@ -13,8 +14,9 @@ from pathlib import Path
 import pytest
 from harness import AGENT, SANITIZED, eventually, memory_of, run, samples, through
 from perf_reading import Replay
-from unwinding import (BARE_BUILDS, BUILDS, LOADS, SCENES, TRUNCATED, assert_fiber_roots, assert_opaque, assert_scene, assert_split, equal_stacks, is_whole, longer_stacks, our_stacks, perf_stacks, program,
-                       reaching_entry, record, scene_comm, user_stack, within)
+from table_walk import walk_capture
+from unwinding import (BARE_BUILDS, BUILDS, LOADS, SCENES, TRUNCATED, assert_fiber_roots, assert_go, assert_opaque, assert_scene, assert_split,
+                       go_program, is_whole, judge, program, record, scene_comm, user_stack, within)
 
 # Roomy, so that a busy machine costs no samples.
 FLAGS = "--unwind", "auto", "--frequency", "499", "--memory", "64M"
@@ -68,6 +70,16 @@ def test_code_without_tables_is_whole_where_it_keeps_frame_pointers(tour):
 
 def test_go_leaves_without_a_frame_keep_their_caller(tour):
     assert_split(tour.of("s-go"), "runtime.goexit.abi0", "runtime.main", names=("main.main", "main.runRound", "main.heavy", "main.light"))
+
+
+@pytest.mark.parametrize("build", ("old-exe", "old-pie", "new-exe", "new-pie"))
+def test_go_is_whole_through_cgo_and_never_short_without_a_mark(lab, build):
+    path = go_program(build)
+    agent = lab.agent(*FLAGS)
+    run(path, 0.25)
+    agent.stop()
+    under_its_cause = assert_go(agent.profile("--comm", path.name))
+    assert "new" in build or platform.machine() != "x86_64" or under_its_cause > 0.7
 
 
 def test_a_rust_thread_is_whole(tour):
@@ -189,6 +201,22 @@ def test_damaged_tables_and_a_file_that_shrinks_cost_only_their_own_stacks(lab):
     assert_split(agent.profile("--comm", "after"), "_start")
 
 
+def test_a_program_that_is_made_hard_to_follow_costs_only_its_own_stacks(lab):
+    """Every instruction of its loop has a row of its own, and each leads the search through all the others."""
+    step = "push %rax; pop %rax; test %rax,%rax; jz 1b" if platform.machine() == "x86_64" else "sub sp,sp,16; add sp,sp,16; cbz x0,1b"
+    start, again = ("mov $1,%eax", "jmp") if platform.machine() == "x86_64" else ("mov x0,1", "b")
+    (lab.folder / "maze.s").write_text(f".globl main; main: {start}; 1: .rept 60000; {step}; .endr; {again} 1b\n")
+    run("gcc", "-Wa,--noexecstack", lab.folder / "maze.s", "-o", lab.folder / "hard")
+    agent = lab.agent(*FLAGS)
+    hard = lab.start(lab.folder / "hard")
+    eventually(lambda: agent.status()["stacks_truncated"].get("effort", 0) > 100)
+    run(named(lab, program("scenes-musl"), "beside"), "jumps", 0.3, "beside")
+    hard.kill()
+    agent.stop()
+    assert_scene(agent.profile("--comm", "beside"), "jumps")
+    assert all(user_stack(row)[0] in (TRUNCATED, "_start") for row in within(agent.profile("--comm", "hard"), "main"))
+
+
 def open_files(pid):
     files = set()
     for link in Path(f"/proc/{pid}/fd").iterdir():
@@ -213,15 +241,14 @@ def test_a_file_outside_the_root_file_system_is_not_held_between_rounds(lab):
     assert_split(agent.profile("--comm", "mounted"), "_start")
 
 
-@pytest.mark.parametrize("comm", LOADS)
-def test_a_replay_of_debians_programs_has_perfs_stacks(lab, comm):
-    """In some runs perf 6.1 stops short of the root, or skips a frame. The frames that it has must still agree."""
-    data = record(lab, comm, 1, 499)
-    theirs, paths = perf_stacks(data, comm)
-    ours = our_stacks(Replay(data, lab.folder / "out").output, comm)
-    assert ours.total() == theirs.total() > 10
-    assert reaching_entry(ours, paths) >= max(reaching_entry(theirs, paths), 1)
-    assert equal_stacks(ours, theirs) + longer_stacks(ours, theirs) >= 0.99 * theirs.total() - 5, (ours - theirs, theirs - ours)
+@pytest.mark.parametrize("name", [name for name in LOADS if name != "cc1"])  # whose tables take readelf long
+def test_debians_programs_have_the_stacks_that_their_tables_give_even_with_those_hidden(lab, name):
+    walked = walk_capture(record(LOADS[name](lab, 1), 999), platform.machine(), name)
+    assert walked.stacks.total() > max(100, 0.8 * walked.samples)
+    with_tables = judge(walked, lab.folder / "tables", hidden=False)
+    assert with_tables.equal >= 0.998 * with_tables.judged - 1, with_tables
+    without = judge(walked, lab.folder / "hidden", hidden=True)
+    assert without.equal >= 0.98 * without.judged - 1 and without.wrong.total() <= 0.002 * without.judged + 1, without
 
 
 def test_a_replay_unwinds_only_with_the_file_that_was_sampled(lab):

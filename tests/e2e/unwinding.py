@@ -1,19 +1,19 @@
-"""What the tests of unwinding share, on this machine and on the boards, and the comparison with perf."""
+"""What the tests of unwinding share, on this machine and on the boards, and the comparison with table_walk.py."""
 
-import os
+import json
 import platform
-import re
 import socket
-import struct
 import threading
 from collections import Counter
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
+from unittest import SkipTest
 
 import wire
 from harness import ROOT, Source, eventually, run, samples, through
 from peers import NGINX
-from perf_reading import module_name, perf
+from perf_reading import Replay
 
 TRUNCATED = "[truncated]"
 BUILDS = "gcc-pie", "gcc-static", "lld-pie", "lld-static"
@@ -44,6 +44,12 @@ def scene_comm(scene, build):
 
 def program(name, arch=platform.machine()):
     return ROOT / "build" / arch / "unwind" / name
+
+
+def go_program(build, arch=platform.machine()):
+    if not (path := program(f"go-{build}", arch)).exists() and "new" in build:
+        raise SkipTest("a current Go comes from conda-forge, and this machine has no micromamba")
+    return path
 
 
 def user_stack(row):
@@ -89,6 +95,24 @@ def assert_fiber_roots(rows_of, build):
     assert {tuple(user_stack(row)[1:3]) for row in made} == {("in_context", "work")} and all(map(is_whole, made))
 
 
+def assert_go(rows, arch=platform.machine()):
+    """Of tests/unwind/runtime.go. Where the runtime moves to the thread's stack, it leaves a way back only on x86-64,
+    and for the growing of stacks only in old versions.
+    Returns the share of the growing of stacks that is shown under the function that needed it."""
+    def stacks(name):
+        return [user_stack(row) for row in within(rows, name) for _ in range(row["samples"])]
+
+    in_go = [stack for stack in stacks("main.leaf") if stack[-1] == "main.leaf"]
+    assert len(in_go) > 20 and all(stack[0].startswith("runtime.goexit") and stack[-3:-1] == ["main.main", "main.inGo"] for stack in in_go), in_go
+    in_c = [stack for stack in stacks("c_leaf") if stack[-1] == "c_leaf"]
+    assert len(in_c) > 20 and all("asmcgocall" in stack[-3] and stack[-2] == "c_work" for stack in in_c), in_c
+    assert all(stack[0].startswith("runtime.goexit") and "main.inC" in stack if arch == "x86_64" else stack[0] == TRUNCATED for stack in in_c), in_c
+    growing = stacks("runtime.newstack")
+    rooted = [stack for stack in growing if stack[0] != TRUNCATED]
+    assert len(growing) > 3 and all(stack[0].startswith("runtime.goexit") and "[skipped]" in stack for stack in rooted), rooted
+    return sum("main.recurse" in stack for stack in growing) / len(growing)
+
+
 def assert_scene(rows, scene):
     def is_right(row):
         return is_whole(row) and all(through(*part)(row) for part in SCENES[scene])
@@ -123,15 +147,19 @@ def load_sqlite3(lab, seconds):
         select count(distinct substr(k, 1, 5)), sum(v) from t group by v % 3;"""
 
 
+def nginx_config(folder, listen, root):
+    folders = "".join(f"{kind}_temp_path {folder};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+    return (f"daemon off; master_process off; user root; pid {folder}/nginx.pid; events {{}} http {{ {folders} access_log off;"
+            f"gzip on; gzip_types *; keepalive_requests 1000000; server {{ listen {listen}; root {root}; }} }}")
+
+
 def load_nginx(lab, seconds):
     """A thread asks it for a page, compressed, for as long as it is there. Another takes the answers, or both ends
     would block once the socket is full."""
     path = lab.folder / "nginx.socket"
     path.unlink(missing_ok=True)
     config = lab.folder / "nginx.conf"
-    folders = "".join(f"{kind}_temp_path {lab.folder};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
-    config.write_text(f"daemon off; master_process off; pid {lab.folder}/nginx.pid; events {{}} http {{ {folders} access_log off;"
-                      f"gzip on; gzip_types *; keepalive_requests 1000000; server {{ listen unix:{path}; root {ROOT}; }} }}")
+    config.write_text(nginx_config(lab.folder, f"unix:{path}", ROOT))
 
     def drain(client):
         with suppress(OSError):
@@ -149,72 +177,56 @@ def load_nginx(lab, seconds):
     return "timeout", "--foreground", seconds, NGINX, "-e", "stderr", "-c", config
 
 
-LOADS = {"cc1": load_gcc, "python3": load_python3, "sqlite3": load_sqlite3, "nginx": load_nginx}
+# By the name of the file whose processes are judged.
+LOADS = {"cc1": load_gcc, "python3.11": load_python3, "sqlite3": load_sqlite3, "nginx": load_nginx}
 
 
-def record(lab, comm, seconds, frequency):
-    """Runs that load under perf's DWARF mode. perf's cache, which it needs for the vDSO, goes in the lab."""
-    data = lab.folder / f"{comm}.data"
-    process = lab.start("perf", "--buildid-dir", lab.folder / "ids", "record", "-q", "--no-bpf-event", "-e", "cpu-clock", "-F", frequency,
-                        "--call-graph", "dwarf", "-o", data, "--", *LOADS[comm](lab, seconds), cwd=ROOT)
-    process.wait(120)
-    return data
+def recording(frequency):
+    """What to put before a command, for a capture on standard output that table_walk.py can read."""
+    return "perf", "record", "-q", "-N", "--no-bpf-event", "-e", "cpu-clock", "-F", frequency, "--call-graph", "dwarf,32768", "-m", "1024", "-o", "-", "--"
 
 
-def perf_stacks(data, comm):
-    """User stacks, root first, as (file, offset). perf gives the byte before a return address."""
-    text = perf("--buildid-dir", Path(data).parent / "ids", "script", "-i", data, "--comm", comm, "-F", "ip,dso", "--no-inline")
-    stacks = Counter()
-    paths = {}
-    for sample in text.strip().split("\n\n"):
-        frames = [(path, int(address, 16)) for address, path in re.findall(r"([0-9a-f]+) \((.*)\)", sample)]
-        frames = [(path, address) for path, address in frames if address < 1 << 63 and path != "[unknown]" and "kernel" not in path]
-        paths.update((module_name(path), path) for path, _ in frames)
-        stacks[tuple((module_name(path), address + (depth > 0)) for depth, (path, address) in enumerate(frames))[::-1]] += 1
-    return stacks, paths
+def record(command, frequency):
+    return run(*recording(frequency), "sh", "-c", 'exec "$@" >/dev/null', "sh", *command, text=False, status=None, cwd=ROOT).stdout
 
 
-def our_stacks(output, comm):
-    """The same from a file of batches. Without its symbol tables, every frame shows as file+offset."""
+def our_stacks(output):
+    """From a file of batches, as table_walk.py gives them. Without its symbol tables, every frame shows as file+offset."""
     bare = Path(f"{output}.bare")
     bare.write_bytes(b"".join(bytes(batch) for batch in wire.split(Path(output).read_bytes()) if batch.kind != wire.SYMBOLS))
     stacks = Counter()
-    for row in Source("--file", bare).profile("--comm", comm):
+    for row in Source("--file", bare).profile():
         frames = [name.rsplit("+0x", 1) for name in user_stack(row)]
-        stacks[tuple((frame[0], int(frame[1], 16)) for frame in frames if len(frame) == 2)] += row["samples"]
+        stacks[tuple((frame[0], int(frame[1], 16)) if len(frame) == 2 else frame[0] for frame in frames)] += row["samples"]
     return stacks
 
 
-def entry_offset(path):
-    with open(path, "rb") as file:
-        head = file.read(4096)
-    entry, table = struct.unpack_from("<QQ", head, 24)
-    for kind, _, offset, address, _, size, _, _ in struct.iter_unpack("<IIQQQQQQ", head[table : table + 56 * head[56]]):
-        if kind == 1 and address <= entry < address + size:
-            return entry - address + offset
-    return None
+@dataclass
+class Verdict:
+    """Each is a count of the samples for which the reference has a whole stack."""
+
+    judged: int
+    equal: int
+    marked: Counter
+    wrong: Counter  # it differs, and has no mark
 
 
-def reaching_entry(stacks, paths):
-    """How many stacks start in the first instructions of a program or of the dynamic linker."""
-    entries = {name: entry_offset(path) for name, path in paths.items() if os.path.isfile(path)}
-    return sum(count for stack, count in stacks.items() if stack and entries.get(stack[0][0]) and 0 <= stack[0][1] - entries[stack[0][0]] < 80)
+def judge(walked, folder, hidden, root=""):
+    """Replays those samples, with the files' tables or without."""
+    folder.mkdir()
+    (folder / "capture").write_bytes(walked.capture)
+    files = walked.copy_files(root, folder / "root", hidden)
+    ours = our_stacks(Replay(folder / "capture", folder / "out", "--symfs", files).output)
+    assert ours.total() == walked.stacks.total()
+    others = ours - walked.stacks
+    marked = Counter({stack: count for stack, count in others.items() if TRUNCATED in stack})
+    return Verdict(ours.total(), (ours & walked.stacks).total(), marked, others - marked)
 
 
-def equal_stacks(ours, theirs):
-    return (ours & theirs).total()
+def compare_rows(path):
+    """What tests/unwind/oracle.c counts in a file."""
+    return json.loads(run(ROOT / "build/unwind-oracle", path).stdout)
 
 
-def extends(own, stack):
-    frames = iter(own)
-    return (not stack or own[-1:] == stack[-1:]) and all(frame in frames for frame in stack)
-
-
-def longer_stacks(ours, theirs):
-    """Of the others, how many perf has left frames out of: ours has its leaf, all its frames in order, and more."""
-    left, count = ours - theirs, 0
-    for stack in sorted((theirs - ours).elements(), key=len, reverse=True):
-        if match := next((own for own in +left if extends(own, stack)), None):
-            left[match] -= 1
-            count += 1
-    return count
+def c_library(arch):
+    return Path(run("gcc" if arch == platform.machine() else f"{arch}-linux-gnu-gcc", "-print-file-name=libc.so.6").stdout.strip())

@@ -1,5 +1,5 @@
-/* An ELF file's headers and unwind tables, and a stack to walk with them. The file is the whole input, and
- * its last bytes are also the registers and the stack. Fuzz for 10 minutes. */
+/* An ELF file's headers, unwind tables and instructions, and a stack to walk with them. The file is the whole
+ * input, and its last bytes are also the registers and the stack. Fuzz for 10 minutes. */
 #include <elf.h>
 #include <fcntl.h>
 
@@ -58,24 +58,25 @@ static void walk(struct unwinder *unwinder, struct image *image, const uint8_t *
     struct frames frames;
     make_words(words, COUNT_OF(words), bytes, image->size, elf);
     memcpy(stack, words + REGISTERS, sizeof(stack));
-    struct sample_record sample = {.user = {(const uint8_t *)words, 8},
-                                   .state = {(const uint8_t *)words, machine->sampled_registers,
-                                             (const uint8_t *)stack, sizeof(stack), 8}};
+    struct record record = {.sample = {.user = {(const uint8_t *)words, 8},
+                                       .state = {(const uint8_t *)words, machine->sampled_registers,
+                                                 (const uint8_t *)stack, sizeof(stack), sizeof(stack), 8}}};
     words[machine->sp] = STACK_AT;
     for (uint64_t i = 0; i < LOOKUPS; i++) {
         struct elf_range code = elf->code[0].file;
         uint64_t offset = code.offset + (i * (code.size / LOOKUPS) + image->size % 16) % (code.size | 1);
         const struct unwind_row *row = row_cache_find(&unwinder->cache, &image->module, offset, 1 << i % 3);
-        FUZZ_REQUIRE(row->kind == ROW_NO_FILE || offset - row->start < row->size);
+        FUZZ_REQUIRE(row->kind == ROW_NO_FILE || row->kind == ROW_TOO_COSTLY ||
+                     offset - row->start < row->size);
         words[machine->has_link_register ? machine->pc : 8] = LOADED_AT + offset;
-        FUZZ_REQUIRE(unwinder_walk(unwinder, &sample, (struct code_finder){find_code, image}, &frames));
+        FUZZ_REQUIRE(unwinder_walk(unwinder, &record, (struct code_finder){find_code, image}, &frames));
         FUZZ_REQUIRE(frames.count >= 1 && frames.count <= RECORD_FRAMES_MAX);
     }
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
-    static _Alignas(16) uint8_t block[96 * KIB];
+    static _Alignas(16) uint8_t block[128 * KIB];
     struct arena arena = {.block = memset(block, 0, sizeof(block)), .size = sizeof(block)};
     struct image image = {.path = fuzz_file(bytes, size), .size = size};
     struct modules modules = {.offline = {.open = open_image, .context = &image}, .round = 1};

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/time.h>
+#include <sys/wait.h>
 #include <ucontext.h>
 #include <unistd.h>
 
@@ -268,6 +269,27 @@ static WORK void scene_endless(void)
     }
 }
 
+static WORK void fork_and_work(void)
+{
+    char room[6000];
+    memset(room, 1, sizeof(room));
+    __asm__ volatile("" : : "r"(room) : "memory");
+    if (!fork()) {
+        work();
+        prctl(PR_SET_NAME, "over");
+        sleep(1);
+        _exit(0);
+    }
+    wait(NULL);
+}
+
+/* A daemon's child never touches the pages that hold its outer frames. */
+static WORK void scene_forked(void)
+{
+    fork_and_work();
+    STAY();
+}
+
 static long (*volatile hook)(long) = tiny;
 
 /* It has a frame on only one of its ways, and leaves by a jump through a register on both. */
@@ -311,7 +333,7 @@ int main(int argc, char **argv)
         void (*play)(void);
     } scenes[] = {SCENE(edges), SCENE(plt), SCENE(vdso), SCENE(signal), SCENE(altstack), SCENE(thread),
                   SCENE(realigned), SCENE(linked), SCENE(deep), SCENE(wide), SCENE(decoy), SCENE(opaque),
-                  SCENE(launched), SCENE(fiber), SCENE(endless), SCENE(jumps), SCENE(cold)};
+                  SCENE(launched), SCENE(fiber), SCENE(endless), SCENE(jumps), SCENE(cold), SCENE(forked)};
     /* clang-format on */
     for (size_t i = 0; argc == 4 && i < sizeof(scenes) / sizeof(*scenes); i++) {
         if (strcmp(argv[1], scenes[i].name) != 0)

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: fetch.sh FOLDER SUITE ARCH kernel|kernel_16k|busybox|nginx|perf|prometheus|clickhouse
+# Usage: fetch.sh FOLDER SUITE ARCH kernel|kernel_16k|busybox|nginx|perf|servers|prometheus|clickhouse
 # Unpacks Debian's current cloud kernel, its kernel with 16K pages, its static busybox, or another of its programs into FOLDER.
 # apt checks the archive's signature, in a state of its own, so the machine's sources and package lists are left alone.
 set -euo pipefail
@@ -76,21 +76,33 @@ take_with_libraries() {
     done
 }
 
-# take_program PACKAGE FILE
-take_program() {
+# unpack_with_dependencies PACKAGE...
+unpack_with_dependencies() {
     local package
-    echo "boards: downloading $1 and its libraries ($suite, $arch)"
-    mkdir -p "$scratch/archives/partial" "$scratch/result/lib"
-    private_apt apt-get install --download-only --no-install-recommends --yes "$1" >/dev/null ||
-        fail "cannot download $1 from $suite"
+    echo "boards: downloading $* with libraries ($suite, $arch)"
+    mkdir -p "$scratch/archives/partial"
+    private_apt apt-get install --download-only --no-install-recommends --yes "$@" >/dev/null ||
+        fail "cannot download $* from $suite"
     for package in "$scratch"/archives/*.deb; do
         dpkg-deb --extract "$package" "$scratch/package"
     done
+}
+
+# take_program PACKAGE FILE
+take_program() {
+    unpack_with_dependencies "$1"
+    mkdir "$scratch/result/lib"
     take_with_libraries "$scratch/package/$2" "$scratch/result/${2##*/}"
 }
 
 take_perf() {
     take_program linux-perf usr/bin/perf
+}
+
+take_servers() {
+    unpack_with_dependencies nginx python3 sqlite3
+    mv "$scratch"/package/{lib,usr} "$scratch/result"
+    rm -r "$scratch/result/usr/share"
 }
 
 take_clickhouse() {

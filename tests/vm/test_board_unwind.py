@@ -1,26 +1,21 @@
 """Unwinding on ARM64, on a core that signs return addresses. One boot runs every build and scene."""
 
-import subprocess
-from pathlib import Path
-
 import pytest
-from harness import samples
-from unwinding import BARE_BUILDS, BUILDS, SCENES, assert_fiber_roots, assert_opaque, assert_scene, assert_split, program, scene_comm, user_stack
+from harness import samples, through
+from unwinding import (BARE_BUILDS, BUILDS, SCENES, assert_fiber_roots, assert_go, assert_opaque, assert_scene, assert_split, c_library, go_program,
+                       is_whole, program, scene_comm, user_stack, within)
 
 SPLITS = *BUILDS, "musl", "go", "gcc-frames"
 SCENE_BUILDS = "gcc-pie", "lld-pie", "gcc-signed", *BARE_BUILDS, "bare-signed"
 CUT_SCENES = "linked", "opaque"
-
-
-def glibc(name):
-    return Path(subprocess.check_output(["aarch64-linux-gnu-gcc", f"-print-file-name={name}"], text=True).strip())
+GLIBC = {f"/lib/{name}": c_library("aarch64").with_name(name) for name in ("ld-linux-aarch64.so.1", "libc.so.6")}
 
 
 @pytest.fixture(scope="module")
 def tour(rack):
     files = {f"/bin/s-{build}": program(f"split-{build}", "aarch64") for build in SPLITS}
     files |= {f"/bin/{build}": program(f"scenes-{build}", "aarch64") for build in (*SCENE_BUILDS, "gcc-debug")}
-    files |= {f"/lib/{name}": glibc(name) for name in ("ld-linux-aarch64.so.1", "libc.so.6")}
+    files |= GLIBC
     script = f"""
         start_agent --unwind auto --sample-event cpu-clock --frequency 1499 --memory 128M --interval 1h
         for build in {' '.join(SPLITS)}; do s-$build 0.1; done
@@ -74,3 +69,15 @@ def test_a_frame_that_its_instructions_do_not_explain_is_cut_on_arm64_unless_deb
 @pytest.mark.parametrize("build", [build for build in SCENE_BUILDS if build != "musl"])  # which has no makecontext
 def test_a_fiber_starts_at_its_own_first_function_on_arm64(tour, build):
     assert_fiber_roots(tour.of, build)
+
+
+@pytest.mark.parametrize("build", ("old-exe", "new-pie"))
+def test_go_with_cgo_is_whole_and_never_short_without_a_mark_on_arm64(rack, build):
+    script = "start_agent --unwind auto --sample-event cpu-clock --frequency 1499 --memory 128M; runtime 0.06; stop_agent"
+    assert_go(rack.boot(script, files={**GLIBC, "/bin/runtime": go_program(build, "aarch64")}, cpus=1, icount=True).profile("--comm", "runtime"), "aarch64")
+
+
+def test_a_forked_daemon_is_whole_on_a_core_where_the_kernel_copies_only_the_pages_that_it_has_touched(rack):
+    script = "start_agent --sample-event cpu-clock; scenes forked 0.6 daemon; stop_agent"
+    rows = within(rack.boot(script, files={"/bin/scenes": program("scenes-musl", "aarch64")}, cpus=1, icount=True).profile("--comm", "daemon"), "leaf")
+    assert samples(rows) > 20 and all(is_whole(row) and through("main", "scene_forked", "fork_and_work", "work")(row) for row in rows), rows
