@@ -6,17 +6,17 @@
 #include <unistd.h>
 
 #define BOUND extern const char __attribute__((weak))
-BOUND command_text_start[], loader_text_start[], tls_text_start[], parts_text_end[];
-BOUND command_data_start[], loader_data_start[], tls_data_start[], parts_data_end[];
+BOUND unwinding_text_start[], command_text_start[], loader_text_start[], tls_text_start[], parts_text_end[];
+BOUND unwinding_data_start[], command_data_start[], loader_data_start[], tls_data_start[], parts_data_end[];
 
 enum {
-    PARTS = 3
+    PARTS = 4
 };
 
 /* Of the code and of the constants, in the order of enum code_part. */
 static const char *const bounds[][PARTS + 1] = {
-    {command_text_start, loader_text_start, tls_text_start, parts_text_end},
-    {command_data_start, loader_data_start, tls_data_start, parts_data_end},
+    {unwinding_text_start, command_text_start, loader_text_start, tls_text_start, parts_text_end},
+    {unwinding_data_start, command_data_start, loader_data_start, tls_data_start, parts_data_end},
 };
 
 /* Returns the bytes in the pages that hold nothing but unused parts. */

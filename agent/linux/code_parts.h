@@ -7,9 +7,10 @@
 #include "common/base.h"
 
 enum code_part {
-    CODE_COMMANDS = 1,   /* replay, check and plan; and what only the planning of counters needs */
-    CODE_BPF_LOADER = 2, /* all of libbpf but its system calls, and the agent's BPF objects */
-    CODE_TLS = 4,
+    CODE_UNWINDING = 1,  /* the sources of rows */
+    CODE_COMMANDS = 2,   /* replay, check and plan; and what only the planning of counters needs */
+    CODE_BPF_LOADER = 4, /* all of libbpf but its system calls, and the agent's BPF objects */
+    CODE_TLS = 8,
 };
 
 /* What the program's image can take, without a set of parts. */

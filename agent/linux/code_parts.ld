@@ -3,6 +3,10 @@
 SECTIONS
 {
     .text.parts : {
+        unwinding_text_start = .;
+        *agent/arch/aarch64.o(.text .text.*)
+        *agent/arch/x86_64.o(.text .text.*)
+        EXCLUDE_FILE(*unwinder.o *row_cache.o) *agent/unwind/*.o(.text .text.*)
         command_text_start = .;
         *agent/replay/*.o(.text .text.*)
         *agent/cli/replay.o(.text .text.*)
@@ -38,6 +42,8 @@ INSERT AFTER .init;
 SECTIONS
 {
     .rodata.parts : {
+        unwinding_data_start = .;
+        *agent/arch/*.o(.rodata .rodata.*)
         command_data_start = .;
         *agent/replay/*.o(.rodata .rodata.*)
         *agent/cli/replay.o(.rodata .rodata.*)

@@ -109,11 +109,24 @@ static struct attributor_capacity plan_attribution(const struct budget *budget, 
     return capacity;
 }
 
+static unsigned unused_code(const struct budget *budget, const struct settings *settings)
+{
+    unsigned unused = CODE_COMMANDS;
+    if (!budget->copies.bytes)
+        unused |= CODE_UNWINDING;
+    if (!settings->collector.secure)
+        unused |= CODE_TLS;
+    if (!settings_load_bpf(settings))
+        unused |= CODE_BPF_LOADER;
+    return unused;
+}
+
 /* Every capacity grows with one scale. Returns the total, with the smallest queue that suits that scale. */
 static size_t plan_scale(struct budget *budget, const struct settings *settings, uint32_t scale)
 {
     const struct core_plan *reading = sample_group_reading_core(budget->counters);
     bool by_program = settings->counters.programs[0];
+    budget->unused_code = unused_code(budget, settings);
     budget->rings = plan_rings(settings, budget, scale);
     budget->bpf.programs = 32 + 64 * scale;
     budget->bpf.counted =
@@ -153,8 +166,6 @@ int budget_plan(struct budget *budget, const struct settings *settings, struct c
     budget->sample_ring_least = 32 * KIB;
     budget->cramped = true;
     budget->copies = (struct stack_copies){0};
-    budget->unused_code = CODE_COMMANDS | (settings->collector.secure ? 0 : CODE_TLS) |
-                          (settings_load_bpf(settings) ? 0 : CODE_BPF_LOADER);
     /* The scratch space grows with the budget, and so with the least one too. */
     struct settings least = *settings;
     for (least.memory_bytes = 0;

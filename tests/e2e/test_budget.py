@@ -55,8 +55,9 @@ def test_it_holds_under_a_fork_storm_and_distinct_stacks_at_5000_hz(lab, budget)
     assert samples(collector.profile("--comm", "tasks"), through("main", "act_maze")) > 1000
 
 
-@pytest.mark.parametrize("flags, first_used", [((), None), (("--event", "cpu-clock", "--cgroup-counters"), "loader")])
-def test_code_that_the_budget_leaves_out_is_never_in_memory(lab, flags, first_used):
+@pytest.mark.parametrize("flags, first_unused, first_used", [((), "command", None), (("--unwind", "fp"), "unwinding", None),
+                                                             (("--event", "cpu-clock", "--cgroup-counters"), "command", "loader")])
+def test_code_that_the_budget_leaves_out_is_never_in_memory(lab, flags, first_unused, first_used):
     agent = lab.agent("--collector", lab.collector().url, "--interval", "300ms", *flags)
     run(WORKLOADS / "bpf_burn", "burn", 0.3, input="")
     run(TASKS, "storm", 1)
@@ -68,7 +69,7 @@ def test_code_that_the_budget_leaves_out_is_never_in_memory(lab, flags, first_us
         mappings = re.findall(r"^([0-9a-f]+)-([0-9a-f]+) .*\n(?:.*\n)*?Rss: +(\d+)", Path(f"/proc/{pid}/smaps").read_text(), re.MULTILINE)
         resident = {(int(start, 16), int(end, 16)): int(rss) for start, end, rss in mappings}
         for kind in "text", "data":
-            start, end = symbols[f"command_{kind}_start"], symbols[f"{first_used}_{kind}_start" if first_used else f"parts_{kind}_end"]
+            start, end = symbols[f"{first_unused}_{kind}_start"], symbols[f"{first_used}_{kind}_start" if first_used else f"parts_{kind}_end"]
             start, end = -(-start // page) * page, end // page * page
             assert start >= end or resident[start, end] == 0
     assert plan(*flags)["memory_split"]["code"] < AGENT.stat().st_size - (150 << 10)
