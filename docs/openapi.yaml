@@ -745,6 +745,7 @@ components:
         file: { type: [string, "null"] }
         line: { type: [integer, "null"] }
         source: { type: [string, "null"] }
+        source_differs: { description: "From the source that was compiled; null if there is no checksum to tell by.", type: [boolean, "null"] }
         samples: { type: integer }
         self_samples: { type: integer }
         share: { type: number }

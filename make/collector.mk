@@ -1,7 +1,7 @@
 # The collector, against the system's libraries.
 
 COLLECTOR_SOURCES := $(filter-out collector/cli/main.c,$(call sources,collector)) $(PPROF).c
-COLLECTOR_LIBRARIES := -lmicrohttpd -lgnutls -lsqlite3 -ljansson -lcurl -lcapstone -lprotobuf-c -ldw -lelf -ldebuginfod -liberty -lzstd -lz -pthread
+COLLECTOR_LIBRARIES := -lmicrohttpd -lgnutls -lsqlite3 -ljansson -lcurl -lcapstone -lprotobuf-c -ldw -lelf -ldebuginfod -liberty -llzma -lzstd -lz -pthread
 COLLECTOR_SOURCES += build/generated/page_files.c
 COLLECTOR_OBJECTS := $(patsubst %.c,build/host/obj/%.o,$(COLLECTOR_SOURCES) $(COMMON_SOURCES))
 

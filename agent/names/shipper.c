@@ -18,6 +18,7 @@ void shipper_init(struct shipper *shipper, struct arena *arena, struct attributo
     shipper->reader = ARENA_ARRAY(arena, struct symbol_reader, 1);
     shipper->chunk.offset_delta = ARENA_ARRAY(arena, int64_t, CHUNK_SYMBOLS);
     shipper->chunk.size = ARENA_ARRAY(arena, uint32_t, CHUNK_SYMBOLS);
+    shipper->chunk.size_is_inferred.data = arena_take(arena, CHUNK_SYMBOLS / 8);
     shipper->chunk.names.data = arena_take(arena, CHUNK_NAME_BYTES);
 }
 
@@ -36,6 +37,8 @@ static void begin_chunk(struct shipper *shipper, uint32_t index)
 {
     shipper->chunk.index = index;
     shipper->chunk.n_offset_delta = shipper->chunk.n_size = shipper->chunk.names.len = 0;
+    shipper->chunk.size_is_inferred.len = 0;
+    memset(shipper->chunk.size_is_inferred.data, 0, CHUNK_SYMBOLS / 8);
     shipper->last_offset = 0;
 }
 
@@ -69,6 +72,10 @@ static bool add_symbol(struct shipper *shipper, const struct symbol *symbol)
     *(char *)mempcpy(chunk->names.data + chunk->names.len, symbol->name, size) = '\0';
     chunk->names.len += size + 1;
     chunk->offset_delta[chunk->n_offset_delta++] = (int64_t)(symbol->offset - shipper->last_offset);
+    if (symbol->size_is_inferred) {
+        chunk->size_is_inferred.data[chunk->n_size / 8] |= 1 << chunk->n_size % 8;
+        chunk->size_is_inferred.len = chunk->n_size / 8 + 1;
+    }
     chunk->size[chunk->n_size++] = symbol->size;
     shipper->last_offset = symbol->offset;
     return chunk->n_size < CHUNK_SYMBOLS && CHUNK_NAME_BYTES - chunk->names.len > SYMBOL_NAME_MAX;
@@ -90,6 +97,24 @@ static void seal_chunk(struct shipper *shipper, bool last)
         begin_chunk(shipper, chunk->index + 1);
 }
 
+/* The packed symbols go first, in chunks of their own, so the room for names is free for them. Returns how
+ * many bytes it has sealed, or -1. */
+static ssize_t send_packed(struct shipper *shipper)
+{
+    WireSymbolChunk *chunk = &shipper->chunk;
+    ssize_t size = symbol_reader_packed(shipper->reader, chunk->names.data, CHUNK_NAME_BYTES);
+    if (size <= 0)
+        return size;
+    uint64_t code_offsets[ELF_SEGMENTS_MAX];
+    chunk->packed_symbols = wire_bytes(chunk->names.data, (size_t)size);
+    chunk->packed_code_offsets = code_offsets;
+    chunk->n_packed_code_offsets = symbol_reader_code_offsets(shipper->reader, code_offsets);
+    seal_chunk(shipper, false);
+    chunk->packed_symbols.len = chunk->n_packed_code_offsets = 0;
+    chunk->packed_code_offsets = NULL;
+    return size;
+}
+
 void shipper_step(struct shipper *shipper)
 {
     if (!shipper->reader->source && shipper->programs &&
@@ -97,8 +122,10 @@ void shipper_step(struct shipper *shipper)
         shipper_skip(shipper);
         return;
     }
-    enum symbol_result result =
-        shipper->reader->source || begin_table(shipper) ? SYMBOL_SKIPPED : SYMBOLS_FAILED;
+    ssize_t packed_bytes = shipper->reader->source || begin_table(shipper) ? send_packed(shipper) : -1;
+    if (packed_bytes > 0)
+        return;
+    enum symbol_result result = packed_bytes < 0 ? SYMBOLS_FAILED : SYMBOL_SKIPPED;
     bool has_room = true;
     for (int i = 0; i < ENTRIES_PER_STEP && has_room && result < SYMBOLS_ENDED; i++) {
         struct symbol symbol;

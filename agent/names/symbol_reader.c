@@ -1,10 +1,9 @@
 #include "agent/names/symbol_reader.h"
 
-#include <elf.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "common/cursor.h"
+#include "agent/names/code_extent.h"
 #include "common/text.h"
 
 bool symbol_reader_open_elf(struct symbol_reader *reader, int fd, const struct build_id *id)
@@ -12,7 +11,10 @@ bool symbol_reader_open_elf(struct symbol_reader *reader, int fd, const struct b
     *reader = (struct symbol_reader){.elf.fd = fd};
     if (fd >= 0 && elf_file_read(&reader->elf.file, fd) && build_id_equal(&reader->elf.file.id, id))
         reader->source = reader->elf.file.source;
-    if (!reader->source)
+    if (reader->source)
+        elf_symbols_begin(&reader->elf.symbols, &reader->elf.file, fd, reader->elf.name,
+                          sizeof(reader->elf.name));
+    else
         file_close(&reader->elf.fd);
     return reader->source;
 }
@@ -79,56 +81,39 @@ static enum symbol_result next_in_kernel(struct symbol_reader *reader, struct sy
     return SYMBOL_FOUND;
 }
 
-static Elf64_Sym read_entry(struct cursor *cursor, bool is_64_bit)
-{
-    Elf64_Sym entry;
-    Elf32_Sym narrow;
-    if (is_64_bit) {
-        cursor_read(cursor, &entry, sizeof(entry));
-        return entry;
-    }
-    cursor_read(cursor, &narrow, sizeof(narrow));
-    return (Elf64_Sym){narrow.st_name,  narrow.st_info,  narrow.st_other,
-                       narrow.st_shndx, narrow.st_value, narrow.st_size};
-}
-
-static bool to_file_offset(const struct elf_file *file, uint64_t address, uint64_t *offset)
-{
-    for (const struct elf_segment *segment = file->code; segment < file->code + file->code_count; segment++) {
-        *offset = segment->file.offset + (address - segment->address);
-        if (address - segment->address < segment->file.size)
-            return true;
-    }
-    return false;
-}
-
-/* A symbol without a size is left out: it would lend its name to whatever unnamed code follows it. */
 static enum symbol_result next_in_elf(struct symbol_reader *reader, struct symbol *symbol)
 {
-    const struct elf_file *file = &reader->elf.file;
-    size_t entry_size = file->is_64_bit ? sizeof(Elf64_Sym) : sizeof(Elf32_Sym);
-    if (file->symbols.size - reader->elf.position < entry_size)
-        return SYMBOLS_ENDED;
-    struct cursor cursor = file_window_at(&reader->elf.entries, reader->elf.fd,
-                                          file->symbols.offset + reader->elf.position, entry_size);
-    Elf64_Sym entry = read_entry(&cursor, file->is_64_bit);
-    reader->elf.position += entry_size;
-    if (cursor.failed)
-        return SYMBOLS_FAILED;
-
-    unsigned type = ELF64_ST_TYPE(entry.st_info);
-    uint64_t thumb_bit = file->machine == EM_ARM;
-    uint64_t address = entry.st_value & ~thumb_bit;
-    if ((type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE) || entry.st_shndx == SHN_UNDEF ||
-        !entry.st_size || entry.st_name >= file->strings.size ||
-        !to_file_offset(file, address, &symbol->offset))
+    struct elf_symbol found;
+    enum symbol_result result = elf_symbols_next(&reader->elf.symbols, &found);
+    if (result != SYMBOL_FOUND)
+        return result;
+    if (!elf_file_code_at(&reader->elf.file, found.address))
         return SYMBOL_SKIPPED;
-    uint64_t name_offset = file->strings.offset + entry.st_name;
-    size_t size = file_window_text(&reader->elf.strings, reader->elf.fd, name_offset, reader->elf.name,
-                                   sizeof(reader->elf.name));
-    symbol->name = reader->elf.name;
-    symbol->size = (uint32_t)LESSER(entry.st_size, UINT32_MAX);
-    return size ? SYMBOL_FOUND : SYMBOL_SKIPPED;
+    struct elf_range code = {elf_file_range_at(&reader->elf.file, found.address).offset, found.size};
+    if (found.size_kind == SIZE_UNKNOWN)
+        code.size = code_extent_measure(&reader->elf.symbols, code, &reader->elf.instructions_decoded);
+    *symbol = (struct symbol){code.offset, (uint32_t)LESSER(code.size, UINT32_MAX), reader->elf.name,
+                              found.size_kind != SIZE_STATED};
+    return code.size ? SYMBOL_FOUND : SYMBOL_SKIPPED;
+}
+
+ssize_t symbol_reader_packed(struct symbol_reader *reader, uint8_t *bytes, size_t capacity)
+{
+    if (reader->source != WIRE_SOURCE(EMBEDDED))
+        return 0;
+    struct elf_range packed = reader->elf.file.packed_symbols;
+    size_t size = LESSER(packed.size - reader->elf.packed_position, capacity);
+    off_t offset = (off_t)(packed.offset + reader->elf.packed_position);
+    reader->elf.packed_position += size;
+    return !size || pread(reader->elf.fd, bytes, size, offset) == (ssize_t)size ? (ssize_t)size : -1;
+}
+
+size_t symbol_reader_code_offsets(const struct symbol_reader *reader, uint64_t offsets[ELF_SEGMENTS_MAX])
+{
+    const struct elf_file *file = &reader->elf.file;
+    for (size_t i = 0; i < file->code_count; i++)
+        offsets[i] = file->code[i].file.offset;
+    return file->code_count;
 }
 
 enum symbol_result symbol_reader_next(struct symbol_reader *reader, struct symbol *symbol)

@@ -3,7 +3,7 @@
 
 #include "agent/linux/files.h"
 #include "agent/linux/kernel_image.h"
-#include "common/elf/elf_file.h"
+#include "common/elf/symbols.h"
 
 enum {
     SYMBOL_NAME_MAX = 1023 /* a longer name is cut */
@@ -13,13 +13,7 @@ struct symbol {
     uint64_t offset;
     uint32_t size;
     const char *name; /* valid until the next read */
-};
-
-enum symbol_result {
-    SYMBOL_FOUND,
-    SYMBOL_SKIPPED, /* an entry that is no function of this module */
-    SYMBOLS_ENDED,
-    SYMBOLS_FAILED,
+    bool size_is_inferred;
 };
 
 struct symbol_reader {
@@ -28,9 +22,9 @@ struct symbol_reader {
         struct {
             int fd;
             struct elf_file file;
-            uint64_t position;
-            struct file_window entries;
-            struct file_window strings;
+            struct elf_symbols symbols;
+            uint32_t instructions_decoded;
+            uint64_t packed_position;
             char name[SYMBOL_NAME_MAX + 1];
         } elf;
         struct {
@@ -52,4 +46,12 @@ bool symbol_reader_open_elf(struct symbol_reader *reader, int fd, const struct b
 bool symbol_reader_open_kernel(struct symbol_reader *reader, const struct kernel_range *range);
 
 enum symbol_result symbol_reader_next(struct symbol_reader *reader, struct symbol *symbol);
+
+/* The next bytes of an ELF file's .gnu_debugdata, which the collector unpacks. Returns how many, 0 at their
+ * end or if there are none, or -1. */
+ssize_t symbol_reader_packed(struct symbol_reader *reader, uint8_t *bytes, size_t capacity);
+
+/* Where each executable segment starts in the ELF file. Returns how many there are. */
+size_t symbol_reader_code_offsets(const struct symbol_reader *reader, uint64_t offsets[ELF_SEGMENTS_MAX]);
+
 void symbol_reader_close(struct symbol_reader *reader);

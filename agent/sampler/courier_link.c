@@ -53,7 +53,8 @@ void courier_link_park(struct courier_link *link)
 
 bool courier_link_has_spooled(const struct courier_link *link, const struct build_id *id)
 {
-    static const unsigned sources[] = {WIRE_SOURCE(DYNSYM), WIRE_SOURCE(KALLSYMS), WIRE_SOURCE(SYMTAB)};
+    static const unsigned sources[] = {WIRE_SOURCE(DYNSYM), WIRE_SOURCE(EMBEDDED), WIRE_SOURCE(KALLSYMS),
+                                       WIRE_SOURCE(SYMTAB)};
     const struct spool_ledger *spool = &link->ledger->spool;
     uint32_t count = spool->table_count;
     for (size_t source = 0; source < COUNT_OF(sources); source++) {

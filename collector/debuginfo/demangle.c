@@ -4,6 +4,8 @@
 #include <setjmp.h>
 #include <stdio.h>
 
+#include "common/elf/symbols.h"
+
 struct output {
     char *text;
     size_t size;
@@ -28,8 +30,13 @@ bool demangle(const char *name, char plain[ANSWER_TEXT_MAX + 1])
     struct output output = {.text = plain};
     if (setjmp(output.full))
         return false;
-    if (rust_demangle_callback(unversioned, DMGL_NO_OPTS, append, &output))
-        return output.size;
-    output.size = 0;
-    return cplus_demangle_v3_callback(unversioned, DMGL_PARAMS | DMGL_ANSI, append, &output) && output.size;
+    if (!rust_demangle_callback(unversioned, DMGL_NO_OPTS, append, &output)) {
+        output.size = 0;
+        if (!cplus_demangle_v3_callback(unversioned, DMGL_PARAMS | DMGL_ANSI, append, &output))
+            return false;
+    }
+    const char *suffix = strrchr(name, '@');
+    if (output.size && suffix && strcmp(suffix, ELF_STUB_SUFFIX) == 0)
+        append(suffix, strlen(suffix), &output);
+    return output.size;
 }

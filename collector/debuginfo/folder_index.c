@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "collector/base/threads.h"
+#include "common/cursor.h"
 #include "common/log.h"
 #include "common/text.h"
 
@@ -20,6 +21,11 @@ struct entry {
     struct file_facts facts;
     size_t root_size;
     size_t path;
+};
+
+struct learnt {
+    struct file_facts facts;
+    size_t first_unit; /* in unit_ids */
 };
 
 struct build {
@@ -39,6 +45,9 @@ static void contents_free(struct folder_contents *contents)
     dictionary_free(&contents->others);
     dictionary_free(&contents->facts);
     dictionary_free(&contents->builds);
+    dictionary_free(&contents->units);
+    buffer_free(&contents->packages);
+    buffer_free(&contents->unit_ids);
     buffer_free(&contents->paths);
 }
 
@@ -58,32 +67,35 @@ static bool looks_like_elf(const char *path)
     return is_elf;
 }
 
-/* A file is opened once for each stamp. False if there is no telling for now. */
+/* A file is opened once for each stamp. False if there is no telling for now. A package's unit ids are
+ * appended to those that the scan has found. */
 static bool learn_facts(struct scan *scan, const char *path, uint64_t stamp, struct file_facts *facts)
 {
     const struct folder_contents *const known[] = {&scan->index->contents, &scan->found};
     for (size_t i = 0; i < COUNT_OF(known); i++) {
         if (dictionary_has(&known[i]->others, &stamp, sizeof(stamp)))
             return true;
-        const struct file_facts *learnt = dictionary_find(&known[i]->facts, &stamp, sizeof(stamp));
+        const struct learnt *learnt = dictionary_find(&known[i]->facts, &stamp, sizeof(stamp));
         if (learnt) {
-            *facts = *learnt;
+            *facts = learnt->facts;
+            for (size_t unit = 0; unit < facts->unit_count; unit++) {
+                uint64_t id = BUFFER_ITEMS(&known[i]->unit_ids, uint64_t)[learnt->first_unit + unit];
+                buffer_append(&scan->found.unit_ids, &id, sizeof(id));
+            }
             return true;
         }
     }
     if (!looks_like_elf(path))
         return true;
-    if (reader_link_ask(&scan->index->reader, &(struct question){.kind = ASK_FACTS, .stamp = stamp}, path, "",
-                        &scan->answer) == -EAGAIN)
+    if (reader_link_ask(&scan->index->reader, &(struct question){.kind = ASK_FACTS, .stamp = stamp},
+                        (struct question_paths){.file = path}, &scan->answer) == -EAGAIN)
         return false;
-    if (scan->answer.size == sizeof(*facts))
-        memcpy(facts, scan->answer.bytes, sizeof(*facts));
-    else
+    struct cursor answer = cursor_over(scan->answer.bytes, scan->answer.size);
+    cursor_read(&answer, facts, sizeof(*facts));
+    facts->unit_count = (uint32_t)(answer.left / sizeof(uint64_t));
+    buffer_append(&scan->found.unit_ids, answer.at, facts->unit_count * sizeof(uint64_t));
+    if (answer.failed)
         log_warning("%s gives no names: it is damaged, or still being written", path);
-    if (facts->dwarf_unreadable)
-        log_warning("%s gives no lines: libdw cannot read its compression; run objcopy "
-                    "--compress-debug-sections=zlib on it",
-                    path);
     return true;
 }
 
@@ -96,25 +108,48 @@ static bool outranks(const struct scan *scan, const struct entry *entry, const s
     return strcmp(paths + entry->path, paths + other->path) < 0;
 }
 
+static void add_build(struct scan *scan, const struct build_id *id, const struct entry *entry)
+{
+    if (!id->size)
+        return;
+    struct build *build = dictionary_entry(&scan->found.builds, id->bytes, id->size, NULL);
+    if (outranks(scan, entry, &build->richest))
+        build->richest = *entry;
+    if (entry->facts.has_code && outranks(scan, entry, &build->with_code))
+        build->with_code = *entry;
+}
+
+/* A unit's id is a hash of its content, so any package that has it will do. */
+static void add_package(struct folder_contents *found, const struct entry *entry, size_t first_unit)
+{
+    uint32_t number = (uint32_t)BUFFER_COUNT(&found->packages, struct entry);
+    *BUFFER_PUSH(&found->packages, struct entry) = *entry;
+    const uint64_t *ids = BUFFER_ITEMS(&found->unit_ids, uint64_t) + first_unit;
+    for (size_t i = 0; i < entry->facts.unit_count; i++)
+        *(uint32_t *)dictionary_entry(&found->units, &ids[i], sizeof(*ids), NULL) = number;
+}
+
 static void add_file(struct scan *scan, const char *path, const struct stat *status)
 {
     struct folder_contents *found = &scan->found;
     struct entry entry = {
         .stamp = file_stamp(status), .root_size = scan->root_size, .path = found->paths.size};
+    size_t first_unit = BUFFER_COUNT(&found->unit_ids, uint64_t);
     if (!S_ISREG(status->st_mode) || status->st_size < (off_t)sizeof(Elf32_Ehdr) ||
         !learn_facts(scan, path, entry.stamp, &entry.facts))
         return;
-    struct dictionary *kept = entry.facts.id.size ? &found->facts : &found->others;
-    uint32_t number = dictionary_add(kept, &entry.stamp, sizeof(entry.stamp), NULL);
-    if (!entry.facts.id.size)
+    if (!entry.facts.id.size && !entry.facts.unit_count) {
+        dictionary_add(&found->others, &entry.stamp, sizeof(entry.stamp), NULL);
         return;
-    *(struct file_facts *)dictionary_value(kept, number) = entry.facts;
+    }
+    *(struct learnt *)dictionary_entry(&found->facts, &entry.stamp, sizeof(entry.stamp), NULL) =
+        (struct learnt){entry.facts, first_unit};
     buffer_append(&found->paths, path, strlen(path) + 1);
-    struct build *build = dictionary_entry(&found->builds, entry.facts.id.bytes, entry.facts.id.size, NULL);
-    if (outranks(scan, &entry, &build->richest))
-        build->richest = entry;
-    if (entry.facts.has_code && outranks(scan, &entry, &build->with_code))
-        build->with_code = entry;
+    add_build(scan, &entry.facts.id, &entry);
+    for (size_t i = 0; i < OTHER_IDS_MAX; i++)
+        add_build(scan, &entry.facts.other_ids[i], &entry);
+    if (entry.facts.unit_count)
+        add_package(found, &entry, first_unit);
 }
 
 static void warn_once(struct scan *scan, const FTSENT *entry)
@@ -150,9 +185,10 @@ static void scan_folder(struct scan *scan, const char *folder)
 /* Called with the lock, which it gives up meanwhile. Only this thread changes the contents. */
 static void scan_folders(struct folder_index *index)
 {
-    struct scan scan = {
-        .index = index,
-        .found = {.facts.value_size = sizeof(struct file_facts), .builds.value_size = sizeof(struct build)}};
+    struct scan scan = {.index = index,
+                        .found = {.facts.value_size = sizeof(struct learnt),
+                                  .units.value_size = sizeof(uint32_t),
+                                  .builds.value_size = sizeof(struct build)}};
     index->scans_begun++;
     pthread_mutex_unlock(&index->lock);
     int64_t start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
@@ -243,5 +279,14 @@ void folder_index_find(struct folder_index *index, WireBytes id, struct debug_fi
         copy_entry(index, &build->richest, richest);
         copy_entry(index, &build->with_code, with_code);
     }
+    pthread_mutex_unlock(&index->lock);
+}
+
+void folder_index_find_package(struct folder_index *index, uint64_t unit_id, struct debug_file *package)
+{
+    pthread_mutex_lock(&index->lock);
+    const uint32_t *number = dictionary_find(&index->contents.units, &unit_id, sizeof(unit_id));
+    if (number)
+        copy_entry(index, &BUFFER_ITEMS(&index->contents.packages, struct entry)[*number], package);
     pthread_mutex_unlock(&index->lock);
 }

@@ -19,6 +19,9 @@ struct folder_contents {
     struct dictionary others; /* stamps of the files that are of no use */
     struct dictionary facts;  /* by stamp */
     struct dictionary builds; /* by build id */
+    struct dictionary units;  /* by id, the number of the package that has it */
+    struct buffer packages;
+    struct buffer unit_ids; /* of each package in turn */
     struct buffer paths;
 };
 
@@ -49,3 +52,6 @@ void folder_index_refresh(struct folder_index *index, int64_t deadline_ns);
 /* Sets the richest file with that id, and one that has its code. Either may be NULL. */
 void folder_index_find(struct folder_index *index, WireBytes id, struct debug_file *richest,
                        struct debug_file *with_code);
+
+/* Sets the DWARF package that has a unit, if there is one. */
+void folder_index_find_package(struct folder_index *index, uint64_t unit_id, struct debug_file *package);

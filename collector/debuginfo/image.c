@@ -1,10 +1,14 @@
 #include "collector/debuginfo/image.h"
 
 #include <elfutils/libdwelf.h>
-#include <elfutils/version.h>
 #include <unistd.h>
 
+#include "collector/debuginfo/file_symbols.h"
+#include "collector/debuginfo/other_ids.h"
+#include "collector/debuginfo/package_index.h"
+#include "collector/debuginfo/sections.h"
 #include "collector/debuginfo/segments.h"
+#include "collector/debuginfo/zstd_sections.h"
 #include "common/descriptor.h"
 #include "common/elf/elf_file.h"
 
@@ -15,7 +19,8 @@ enum {
 /* Section headers end a file, so a copy that is cut short has lost them. */
 bool image_open(struct image *image, int fd)
 {
-    *image = (struct image){.fd = fd, .shared_fd = -1, .elf = fd < 0 ? NULL : dwelf_elf_begin(fd)};
+    *image = (struct image){
+        .fd = fd, .expanded_fd = -1, .shared_fd = -1, .elf = fd < 0 ? NULL : dwelf_elf_begin(fd)};
     size_t size = 0;
     const GElf_Ehdr *header = gelf_getehdr(image->elf, &image->header);
     return header && elf_rawfile(image->elf, &size) && header->e_shoff <= size &&
@@ -35,7 +40,19 @@ void image_close(struct image *image)
     buffer_free(&image->name);
     elf_end(image->elf);
     file_close(&image->fd);
+    file_close(&image->expanded_fd);
     file_close(&image->shared_fd);
+}
+
+/* Nothing may have been taken from the file yet. */
+static void expand(struct image *image)
+{
+    image->expanded_fd = zstd_sections_expand(image->elf);
+    Elf *expanded = image->expanded_fd < 0 ? NULL : dwelf_elf_begin(image->expanded_fd);
+    if (expanded) {
+        elf_end(image->elf);
+        image->elf = expanded;
+    }
 }
 
 static void set_id(struct build_id *id, const void *bytes, size_t size)
@@ -64,39 +81,47 @@ static enum file_grade grade_of(const GElf_Shdr *header, const char *name)
                                            : GRADE_NONE;
 }
 
-static bool is_readable(Elf_Scn *section)
-{
-    GElf_Chdr compression;
-    return _ELFUTILS_PREREQ(0, 189) || !gelf_getchdr(section, &compression) ||
-           compression.ch_type == ELFCOMPRESS_ZLIB;
-}
-
-struct file_facts image_facts(const struct image *image)
+static struct file_facts survey_sections(const struct image *image)
 {
     struct file_facts facts = {.has_code = !image->header.e_shoff};
     GElf_Shdr header;
     for (Elf_Scn *section = NULL;
          (section = elf_nextscn(image->elf, section)) && gelf_getshdr(section, &header);) {
         const char *name = section_name(image->elf, &header);
-        enum file_grade grade = grade_of(&header, name);
-        if (grade == GRADE_DWARF && !is_readable(section))
-            facts.dwarf_unreadable = true;
-        else
-            facts.grade = GREATER(facts.grade, grade);
+        facts.grade = GREATER(facts.grade, grade_of(&header, name));
         facts.has_code |= header.sh_flags & SHF_EXECINSTR && header.sh_type == SHT_PROGBITS;
         if (strcmp(name, ".gnu_debugaltlink") == 0)
             read_shared_id(&facts.shared_id, section);
     }
-    /* The agent's own reading gives the id that it derives for a file without one. */
-    struct elf_file as_on_box;
-    bool runs = facts.has_code && elf_file_read(&as_on_box, image->fd);
+    return facts;
+}
+
+/* Reads it as a box does, and so knows it by the same id. False if it is no program or library. */
+static bool add_facts_of_program(struct file_facts *facts, int fd)
+{
+    struct elf_file file;
+    if (!facts->has_code || !elf_file_read(&file, fd))
+        return false;
+    facts->id = file.id;
+    facts->grade = GREATER(facts->grade, grade_of_source(file.source));
+    other_ids_derive(facts->other_ids, &file, fd);
+    elf_file_code_offsets(&file, facts->code_offsets);
+    return true;
+}
+
+struct file_facts image_facts(struct image *image, struct buffer *unit_ids)
+{
+    struct file_facts facts = survey_sections(image);
+    if (add_facts_of_program(&facts, image->fd))
+        return facts;
     const void *id;
-    ssize_t size = runs ? 0 : dwelf_elf_gnu_build_id(image->elf, &id);
-    if (size > 0)
+    ssize_t size = dwelf_elf_gnu_build_id(image->elf, &id);
+    if (size > 0) {
         set_id(&facts.id, id, (size_t)size);
-    if (runs) {
-        facts.id = as_on_box.id;
-        elf_file_code_offsets(&as_on_box, facts.code_offsets);
+    } else if (!facts.has_code) {
+        expand(image);
+        facts.unit_count =
+            (uint32_t)package_index_list(section_content(image->elf, PACKAGE_INDEX_SECTION), unit_ids);
     }
     return facts;
 }
@@ -113,7 +138,7 @@ static void relocate(struct image *image)
 {
     static const Dwfl_Callbacks callbacks = {.find_debuginfo = find_no_other_file,
                                              .section_address = dwfl_offline_section_address};
-    int fd = dup(image->fd);
+    int fd = dup(image->expanded_fd >= 0 ? image->expanded_fd : image->fd);
     image->relocator = dwfl_begin(&callbacks);
     Dwfl_Module *module = dwfl_report_elf(image->relocator, "module", "module", fd, MODULE_BASE, false);
     if (!module)
@@ -159,7 +184,8 @@ static bool address_of(const struct image *image, const GElf_Sym *symbol, uint64
     return false;
 }
 
-/* A symbol without a size is left out, as on a box. Returns the address of _stext, or 0. */
+/* For what no box reads as a file: a kernel, a module, or a big-endian program. Returns the address of
+ * _stext, or 0. */
 static uint64_t read_symbols(struct image *image)
 {
     uint64_t text_start = 0;
@@ -175,21 +201,28 @@ static uint64_t read_symbols(struct image *image)
         if (strcmp(name, "_stext") == 0)
             text_start = address;
         if (symbol.st_size && (type == STT_FUNC || type == STT_GNU_IFUNC || type == STT_NOTYPE))
-            symbol_table_put(&image->symbols, address, (uint32_t)LESSER(symbol.st_size, UINT32_MAX), name);
+            symbol_table_put(&image->symbols, address, (uint32_t)LESSER(symbol.st_size, UINT32_MAX), false,
+                             name);
     }
-    symbol_table_finish(&image->symbols);
     return text_start;
 }
 
 void image_load(struct image *image, int module_kind, int shared_fd)
 {
     image->shared_fd = shared_fd;
+    expand(image);
     if (module_kind == WIRE_MODULE(KERNEL_MODULE) && image->header.e_type == ET_REL) {
         segments_of_kernel_module(&image->segments, image->elf);
-        if (image_facts(image).grade == GRADE_DWARF)
+        if (survey_sections(image).grade == GRADE_DWARF)
             relocate(image);
     }
-    uint64_t text_start = read_symbols(image);
+    uint64_t text_start = 0;
+    struct elf_file program;
+    if (module_kind == WIRE_MODULE(USER) && elf_file_read_headers(&program, image->fd))
+        file_symbols_add(&image->symbols, &program, image->fd);
+    else
+        text_start = read_symbols(image);
+    symbol_table_finish(&image->symbols);
     if (module_kind == WIRE_MODULE(KERNEL))
         segments_of_kernel(&image->segments, image->elf, text_start);
     if (module_kind == WIRE_MODULE(USER))
@@ -205,8 +238,20 @@ static bool has_wrong_shared_file(const struct image *image)
     struct build_id found = {0};
     if (size > 0)
         set_id(&found, bytes, (size_t)size);
-    struct build_id wanted = shared ? image_facts(image).shared_id : found;
+    struct build_id wanted = shared ? survey_sections(image).shared_id : found;
     return !build_id_equal(&found, &wanted);
+}
+
+static Dwarf *begin_shared(struct image *image)
+{
+    Elf *elf = elf_begin(image->shared_fd, ELF_C_READ_MMAP, NULL);
+    int expanded_fd = zstd_sections_expand(elf);
+    elf_end(elf);
+    if (expanded_fd >= 0) {
+        file_close(&image->shared_fd);
+        image->shared_fd = expanded_fd;
+    }
+    return dwarf_begin(image->shared_fd, DWARF_C_READ);
 }
 
 static struct source_lines *lines_of(struct image *image)
@@ -215,8 +260,7 @@ static struct source_lines *lines_of(struct image *image)
         return &image->lines;
     if (!image->relocator)
         image->dwarf = dwarf_begin_elf(image->elf, DWARF_C_READ, NULL);
-    if (image->dwarf && image->shared_fd >= 0 &&
-        (image->shared = dwarf_begin(image->shared_fd, DWARF_C_READ)))
+    if (image->dwarf && image->shared_fd >= 0 && (image->shared = begin_shared(image)))
         dwarf_setalt(image->dwarf, image->shared);
     source_lines_init(&image->lines, has_wrong_shared_file(image) ? NULL : image->dwarf);
     image->has_lines = true;
@@ -248,22 +292,23 @@ static const char *choose_name(struct image *image, const char *symbol, const st
     return buffer_text(&image->name);
 }
 
-void image_place(struct image *image, const struct question *question, struct place_answer *answer,
-                 struct source_place *place)
+void image_place(struct image *image, const struct question *question, struct package package,
+                 struct place_answer *answer, struct source_place *place)
 {
     *answer = (struct place_answer){0};
-    place->count = 0;
+    place->count = place->missing_unit = 0;
     place->same_until = UINT64_MAX;
     struct segment segment = segments_find(&image->segments, question);
     if (!segment.size)
         return;
     uint64_t bias = segment.address - segment.offset;
     if (!question->without_dwarf)
-        source_lines_find(lines_of(image), question->offset + bias, place);
+        source_lines_find(lines_of(image), question->offset + bias, package, place);
     struct symbol_span symbol = symbol_table_find(&image->symbols, question->offset + bias);
-    if (symbol.name) {
+    bool is_described = place->count && *place->frames[0].name;
+    if (symbol.name && !(symbol.size_is_inferred && is_described)) {
         if (!place->count)
-            place->frames[place->count++] = (struct source_frame){"", "", "", 0};
+            place->frames[place->count++] = (struct source_frame){.name = "", .folder = "", .file = ""};
         place->frames[0].name = choose_name(image, symbol.name, place);
         place->start = symbol.offset;
         place->end = symbol.offset + symbol.size;
@@ -271,8 +316,10 @@ void image_place(struct image *image, const struct question *question, struct pl
     if (place->count && !*place->frames[0].name)
         place->count = 0;
     if (place->count)
-        *answer = (struct place_answer){place->start - bias, place->end - bias,
-                                        LESSER(place->same_until, place->end) - bias};
+        *answer = (struct place_answer){.start = place->start - bias,
+                                        .end = place->end - bias,
+                                        .same_until = LESSER(place->same_until, place->end) - bias};
+    answer->missing_unit = place->missing_unit;
 }
 
 void image_code(const struct image *image, const struct question *question, struct buffer *answer)

@@ -1,5 +1,5 @@
-/* One ELF file, open in the reader: a program, a library, vmlinux, a kernel module, or the debug file
- * of any. */
+/* One ELF file, open in the reader: a program, a library, vmlinux, a kernel module, the debug file
+ * of any, or a DWARF package. */
 #pragma once
 
 #include <elfutils/libdwfl.h>
@@ -9,6 +9,7 @@
 
 struct image {
     int fd;
+    int expanded_fd; /* of the copy that is read in its place, or -1 */
     int shared_fd;
     Elf *elf;
     GElf_Ehdr header;
@@ -27,9 +28,10 @@ bool image_open(struct image *image, int fd);
 void image_load(struct image *image, int module_kind, int shared_fd);
 void image_close(struct image *image);
 
-struct file_facts image_facts(const struct image *image);
+/* Appends the ids of a DWARF package's units. */
+struct file_facts image_facts(struct image *image, struct buffer *unit_ids);
 
 /* These need it loaded. A place without a name has no frames. */
-void image_place(struct image *image, const struct question *question, struct place_answer *answer,
-                 struct source_place *place);
+void image_place(struct image *image, const struct question *question, struct package package,
+                 struct place_answer *answer, struct source_place *place);
 void image_code(const struct image *image, const struct question *question, struct buffer *answer);

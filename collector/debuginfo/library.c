@@ -31,6 +31,7 @@ struct library {
     pthread_mutex_t remembering;
     struct dictionary questions; /* the value is a struct remembered, in `answers` */
     struct buffer answers;
+    struct dictionary unpackaged; /* stamps of the files whose lack of a package has been logged */
 };
 
 int library_add_folder(void *folders, const char *value, struct error *error)
@@ -72,6 +73,7 @@ void library_close(struct library *library)
     reader_link_close(&library->reader);
     dictionary_free(&library->questions);
     dictionary_free(&library->mishaps);
+    dictionary_free(&library->unpackaged);
     buffer_free(&library->answers);
     free(library);
 }
@@ -110,27 +112,31 @@ static void remember(struct library *library, WireBytes key, const struct buffer
     pthread_mutex_unlock(&library->remembering);
 }
 
-/* A file that ends a reader is read without its DWARF from then on, and after a second not at all. */
-static void ask_reader(struct library *library, struct question question, const char *path,
-                       const char *shared_path, struct buffer *answer)
+/* A file that ends a reader is read without its DWARF from then on, and after a second not at all. A package
+ * is asked about only where the file alone has done no harm, so it takes the blame, and is given up at once.
+ */
+static void ask_reader(struct library *library, struct question question, struct question_paths paths,
+                       struct buffer *answer)
 {
-    unsigned *mishaps = dictionary_entry(&library->mishaps, &question.stamp, sizeof(question.stamp), NULL);
+    uint64_t suspect = paths.package ? question.package_stamp : question.stamp;
+    unsigned *mishaps = dictionary_entry(&library->mishaps, &suspect, sizeof(suspect), NULL);
     while (*mishaps < 2) {
         question.without_dwarf = *mishaps;
-        if (reader_link_ask(&library->reader, &question, path, shared_path, answer) != -EBADMSG)
+        if (reader_link_ask(&library->reader, &question, paths, answer) != -EBADMSG)
             return;
-        log_warning("%s gives no %s until it is replaced: it is damaged, or too large to read", path,
-                    ++*mishaps == 1 ? "lines" : "names");
+        *mishaps += paths.package ? 2 : 1;
+        log_warning("%s gives no %s until it is replaced: it is damaged, or too large to read",
+                    paths.package ? paths.package : paths.file, *mishaps == 1 ? "lines" : "names");
     }
 }
 
-static struct cursor ask(struct library *library, const struct question *question, const char *path,
-                         const char *shared_path, struct buffer *answer)
+static struct cursor ask(struct library *library, const struct question *question,
+                         struct question_paths paths, struct buffer *answer)
 {
     WireBytes key = wire_bytes(question, sizeof(*question));
     if (!recall(library, key, answer)) {
         pthread_mutex_lock(&library->reading);
-        ask_reader(library, *question, path, shared_path, answer);
+        ask_reader(library, *question, paths, answer);
         pthread_mutex_unlock(&library->reading);
         remember(library, key, answer);
     }
@@ -148,8 +154,8 @@ static void download(struct library *library, enum download_kind kind, WireBytes
         return;
     sent.stamp = file_stamp(&status);
     struct buffer answer = {0};
-    struct cursor facts =
-        ask(library, &(struct question){.kind = ASK_FACTS, .stamp = sent.stamp}, sent.path, "", &answer);
+    struct cursor facts = ask(library, &(struct question){.kind = ASK_FACTS, .stamp = sent.stamp},
+                              (struct question_paths){.file = sent.path}, &answer);
     cursor_read(&facts, &sent.facts, sizeof(sent.facts));
     buffer_free(&answer);
     bool is_better = kind == DOWNLOAD_EXECUTABLE ? sent.facts.has_code
@@ -204,19 +210,79 @@ struct library_module *library_find(struct library *library, const WireModule *m
     return found;
 }
 
-void library_locate(struct library *library, const struct library_module *module, uint64_t offset,
-                    struct buffer *buffer, struct library_place *place)
+static void ask_place(struct library *library, const struct question *question, struct question_paths paths,
+                      struct buffer *buffer, struct library_place *place)
 {
-    struct question question = module->question;
-    question.offset = offset;
-    struct cursor answer = ask(library, &question, module->names.path, module->shared.path, buffer);
+    struct cursor answer = ask(library, question, paths, buffer);
     cursor_read(&answer, &place->extent, sizeof(place->extent));
     for (place->count = 0; answer.left && place->count < PLACE_FRAMES_MAX; place->count++) {
         struct library_frame *frame = &place->frames[place->count];
         frame->line = cursor_u32(&answer);
         frame->name = cursor_string(&answer);
         frame->file = cursor_string(&answer);
+        if (question->with_checksums)
+            cursor_read(&answer, &place->checksums[place->count], sizeof(*place->checksums));
     }
+}
+
+static void warn_of_package(struct library *library, const struct debug_file *file)
+{
+    bool added;
+    pthread_mutex_lock(&library->remembering);
+    dictionary_add(&library->unpackaged, &file->stamp, sizeof(file->stamp), &added);
+    pthread_mutex_unlock(&library->remembering);
+    if (added)
+        log_warning(
+            "%s lacks inlined functions: it was built with -gsplit-dwarf; put its .dwp in a --symbols folder",
+            file->path);
+}
+
+/* False if no package has the unit that the place lacks. */
+static bool ask_with_package(struct library *library, const struct library_module *module,
+                             struct question question, struct buffer *buffer, struct library_place *place)
+{
+    struct debug_file package = {0};
+    folder_index_find_package(&library->index, place->extent.missing_unit, &package);
+    if (!package.stamp)
+        return false;
+    question.package_stamp = package.stamp;
+    ask_place(library, &question,
+              (struct question_paths){module->names.path, module->shared.path, package.path}, buffer, place);
+    return buffer->size && !place->extent.missing_unit;
+}
+
+static void locate(struct library *library, const struct library_module *module, struct question question,
+                   struct buffer *buffer, struct library_place *place)
+{
+    struct question_paths paths = {.file = module->names.path, .shared = module->shared.path};
+    ask_place(library, &question, paths, buffer, place);
+    if (place->extent.missing_unit && !ask_with_package(library, module, question, buffer, place)) {
+        warn_of_package(library, &module->names);
+        ask_place(library, &question, paths, buffer, place);
+    }
+    /* A debug file has no code, and so no stubs. */
+    if (!place->count && module->code.stamp && module->code.stamp != module->names.stamp) {
+        question.stamp = module->code.stamp;
+        question.shared_stamp = 0;
+        ask_place(library, &question, (struct question_paths){.file = module->code.path}, buffer, place);
+    }
+}
+
+void library_locate(struct library *library, const struct library_module *module, uint64_t offset,
+                    struct buffer *buffer, struct library_place *place)
+{
+    struct question question = module->question;
+    question.offset = offset;
+    locate(library, module, question, buffer, place);
+}
+
+void library_locate_source(struct library *library, const struct library_module *module, uint64_t offset,
+                           struct buffer *buffer, struct library_place *place)
+{
+    struct question question = module->question;
+    question.offset = offset;
+    question.with_checksums = true;
+    locate(library, module, question, buffer, place);
 }
 
 struct cursor library_code(struct library *library, struct library_module *module, uint64_t offset,
@@ -232,7 +298,8 @@ struct cursor library_code(struct library *library, struct library_module *modul
     question.size = (uint16_t)LESSER(size, UINT16_MAX);
     question.offset = offset;
     struct cursor answer =
-        question.stamp ? ask(library, &question, module->code.path, "", buffer) : cursor_over("", 0);
+        question.stamp ? ask(library, &question, (struct question_paths){.file = module->code.path}, buffer)
+                       : cursor_over("", 0);
     *arch = cursor_string(&answer);
     return answer;
 }
@@ -251,8 +318,8 @@ const char *library_demangle(struct library *library, const char *name, struct b
         return name;
     if (!recall(library, wire_text(name), buffer)) {
         pthread_mutex_lock(&library->reading);
-        if (reader_link_ask(&library->reader, &(struct question){.kind = ASK_DEMANGLED}, name, "", buffer) ==
-            -EBADMSG)
+        if (reader_link_ask(&library->reader, &(struct question){.kind = ASK_DEMANGLED},
+                            (struct question_paths){.file = name}, buffer) == -EBADMSG)
             buffer_append(buffer, name, strlen(name) + 1);
         pthread_mutex_unlock(&library->reading);
         remember(library, wire_text(name), buffer);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "collector/debuginfo/folder_index.h"
+#include "collector/debuginfo/source_checksum.h"
 #include "common/cursor.h"
 #include "common/error.h"
 
@@ -39,10 +40,16 @@ struct library_place {
         const char *file;
         uint32_t line;
     } frames[PLACE_FRAMES_MAX];
+    struct source_checksum
+        checksums[PLACE_FRAMES_MAX]; /* of the frames' files; set only by library_locate_source */
 };
 
 void library_locate(struct library *library, const struct library_module *module, uint64_t offset,
                     struct buffer *buffer, struct library_place *place);
+
+/* The same, with checksums, which are slow to find. */
+void library_locate_source(struct library *library, const struct library_module *module, uint64_t offset,
+                           struct buffer *buffer, struct library_place *place);
 
 /* The code at the offset, or its first 64K, or none if no file has it. All of it lies in the buffer. */
 struct cursor library_code(struct library *library, struct library_module *module, uint64_t offset,

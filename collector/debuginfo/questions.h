@@ -8,26 +8,36 @@
 #include "common/hash.h"
 
 enum question_kind {
-    ASK_FACTS,     /* of a file; the answer is a struct file_facts, or empty if it is not sound ELF */
-    ASK_PLACE,     /* a struct place_answer, then for each frame from the outermost: u32 line, name, file */
-    ASK_CODE,      /* the architecture as `uname -m` prints it, then up to `size` bytes from the offset */
+    ASK_FACTS, /* of a file; a struct file_facts and a package's u64 unit ids; empty if it is not sound ELF */
+    ASK_PLACE, /* a struct place_answer, then for each frame from the outermost: u32 line, name, file, and a
+                  struct source_checksum if that was asked for */
+    ASK_CODE,  /* the architecture as `uname -m` prints it, then up to `size` bytes from the offset */
     ASK_DEMANGLED, /* of the text in place of a path */
 };
 
 enum {
     PLACE_FRAMES_MAX = 64,
+    OTHER_IDS_MAX = 2,
     ANSWER_TEXT_MAX = 4095, /* a longer name or path is cut */
 };
 
-/* Two texts follow it: the file's path, and that of the file which holds its shared DWARF, or "". */
+/* They follow a question, in this order. One that is not needed is NULL, and is sent as "". */
+struct question_paths {
+    const char *file;
+    const char *shared;  /* the file into which dwz has moved some of the DWARF */
+    const char *package; /* a .dwp */
+};
+
 struct question {
     uint64_t stamp; /* of each file; one that has changed gives an empty answer */
     uint64_t shared_stamp;
+    uint64_t package_stamp;
     uint64_t offset;                              /* a frame's */
     uint32_t code_offsets[WIRE_CODE_OFFSETS_MAX]; /* each plus 1, or 0 */
     uint16_t kind;
     uint16_t module_kind;
-    uint16_t without_dwarf;
+    bool without_dwarf;
+    bool with_checksums;
     uint16_t size;
 };
 
@@ -35,16 +45,28 @@ struct question {
 enum file_grade {
     GRADE_NONE,
     GRADE_DYNSYM,
+    GRADE_EMBEDDED, /* Go's own table, or .gnu_debugdata */
     GRADE_SYMTAB,
     GRADE_DWARF,
 };
 
+/* Of a WIRE_SOURCE. */
+static inline enum file_grade grade_of_source(int source)
+{
+    if (source >= WIRE_SOURCE(KALLSYMS))
+        return GRADE_SYMTAB;
+    if (source >= WIRE_SOURCE(EMBEDDED))
+        return GRADE_EMBEDDED;
+    return source ? GRADE_DYNSYM : GRADE_NONE;
+}
+
 struct file_facts {
     struct build_id id;
-    struct build_id shared_id; /* of the file into which dwz has moved some of the DWARF */
+    struct build_id other_ids[OTHER_IDS_MAX]; /* that boxes may derive for it */
+    struct build_id shared_id;                /* of the file into which dwz has moved some of the DWARF */
     uint8_t grade;
     bool has_code;
-    bool dwarf_unreadable;                        /* this libelf does not know its compression */
+    uint32_t unit_count;                          /* of a DWARF package */
     uint32_t code_offsets[WIRE_CODE_OFFSETS_MAX]; /* if it has code */
 };
 
@@ -52,7 +74,8 @@ struct file_facts {
 struct place_answer {
     uint64_t start; /* of the symbol, or of the piece of the function that the offset is in */
     uint64_t end;
-    uint64_t same_until; /* the frames are the same up to here */
+    uint64_t same_until;   /* the frames are the same up to here */
+    uint64_t missing_unit; /* the id of a unit that -gsplit-dwarf has left in another file, or 0 */
 };
 
 static inline uint64_t file_stamp(const struct stat *status)

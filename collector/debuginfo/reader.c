@@ -17,7 +17,7 @@
 #include "common/descriptor.h"
 
 enum {
-    OPEN_FILES_MAX = 192, /* each may take four descriptors */
+    OPEN_FILES_MAX = 192, /* each may take five descriptors */
     IDLE_MS = 600 * 1000,
     FILE_CPU_MS = 60 * 1000, /* for one question */
     NAME_CPU_MS = 200,
@@ -116,20 +116,36 @@ static void answer_facts(struct buffer *answer, int fd)
 {
     struct image image;
     if (image_open(&image, fd)) {
-        struct file_facts facts = image_facts(&image);
+        struct buffer unit_ids = {0};
+        struct file_facts facts = image_facts(&image, &unit_ids);
         buffer_append(answer, &facts, sizeof(facts));
+        buffer_append(answer, unit_ids.bytes, unit_ids.size);
+        buffer_free(&unit_ids);
     }
     image_close(&image);
 }
 
-static void answer_place(struct buffer *answer, struct image *image, const struct question *question)
+static struct package package_for(struct reader *reader, const struct question *question, const char *path)
+{
+    if (!question->package_stamp)
+        return (struct package){0};
+    const struct image *image =
+        image_for(reader, &(struct question){.stamp = question->package_stamp}, path, "");
+    return (struct package){image ? image->elf : NULL, question->package_stamp};
+}
+
+static void answer_place(struct buffer *answer, struct image *image, const struct question *question,
+                         struct package package)
 {
     struct source_place place;
     struct place_answer head;
-    image_place(image, question, &head, &place);
+    image_place(image, question, package, &head, &place);
     buffer_append(answer, &head, sizeof(head));
-    for (size_t i = 0; i < place.count; i++)
+    for (size_t i = 0; i < place.count; i++) {
         append_frame(answer, &place.frames[i]);
+        if (question->with_checksums)
+            *BUFFER_PUSH(answer, struct source_checksum) = source_lines_checksum(&place.frames[i]);
+    }
 }
 
 static void answer_question(struct reader *reader)
@@ -139,6 +155,7 @@ static void answer_question(struct reader *reader)
     cursor_read(&cursor, &question, sizeof(question));
     const char *path = cursor_string(&cursor);
     const char *shared_path = cursor_string(&cursor);
+    const char *package_path = cursor_string(&cursor);
     limit_cpu(FILE_CPU_MS);
     reader->questions++;
     reader_message_begin(&reader->answer);
@@ -148,7 +165,7 @@ static void answer_question(struct reader *reader)
     else if (question.kind == ASK_FACTS)
         answer_facts(&reader->answer, open_stamped(path, question.stamp));
     else if ((image = image_for(reader, &question, path, shared_path)) && question.kind == ASK_PLACE)
-        answer_place(&reader->answer, image, &question);
+        answer_place(&reader->answer, image, &question, package_for(reader, &question, package_path));
     else if (image)
         image_code(image, &question, &reader->answer);
     limit_cpu(0);

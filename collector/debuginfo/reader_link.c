@@ -91,13 +91,14 @@ static bool exchange(struct reader_link *link, struct buffer *answer)
     return false;
 }
 
-int reader_link_ask(struct reader_link *link, const struct question *question, const char *path,
-                    const char *shared_path, struct buffer *answer)
+int reader_link_ask(struct reader_link *link, const struct question *question, struct question_paths paths,
+                    struct buffer *answer)
 {
     reader_message_begin(&link->message);
     buffer_append(&link->message, question, sizeof(*question));
-    buffer_append(&link->message, path, strlen(path) + 1);
-    buffer_append(&link->message, shared_path, strlen(shared_path) + 1);
+    const char *const texts[] = {paths.file, paths.shared, paths.package};
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        buffer_print(&link->message, "%s%c", texts[i] ? texts[i] : "", 0);
     answer->size = 0;
     /* Something else may have ended a reader that was running, so only a fresh one's death counts. */
     if (link->pid && exchange(link, answer))

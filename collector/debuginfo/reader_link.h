@@ -18,8 +18,8 @@ struct reader_link {
 
 /* Replaces the answer. Fails with -EBADMSG if the question ended the reader, and with -EAGAIN if there can be
  * no reader for now. */
-int reader_link_ask(struct reader_link *link, const struct question *question, const char *path,
-                    const char *shared_path, struct buffer *answer);
+int reader_link_ask(struct reader_link *link, const struct question *question, struct question_paths paths,
+                    struct buffer *answer);
 void reader_link_close(struct reader_link *link);
 
 /* For both ends. A message's buffer starts with room for its size. */

@@ -1,5 +1,6 @@
 #include "collector/debuginfo/segments.h"
 
+#include "collector/debuginfo/sections.h"
 #include "common/text.h"
 
 /* objcopy empties the segments of a debug file and closes them up. Linkers put each segment at the first
@@ -36,13 +37,6 @@ void segments_of_kernel(struct buffer *segments, Elf *elf, uint64_t text_start)
         if (is_code(&header) && text_start)
             *BUFFER_PUSH(segments, struct segment) = (struct segment){
                 header.sh_addr - text_start, header.sh_addr, header.sh_size, header.sh_offset, 0};
-}
-
-const char *section_name(Elf *elf, const GElf_Shdr *header)
-{
-    size_t names;
-    const char *name = elf_getshdrstrndx(elf, &names) == 0 ? elf_strptr(elf, names, header->sh_name) : NULL;
-    return name ? name : "";
 }
 
 /* As the kernel's loader does: the code that stays, in the file's order. ARM64's loader gives .plt its size,

@@ -22,5 +22,3 @@ void segments_of_kernel_module(struct buffer *segments, Elf *elf);
 
 /* The one that holds the question's offset, placed as the box has it. Its size is 0 if there is none. */
 struct segment segments_find(const struct buffer *segments, const struct question *question);
-
-const char *section_name(Elf *elf, const GElf_Shdr *header);

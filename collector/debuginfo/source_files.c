@@ -1,5 +1,6 @@
 #include "collector/debuginfo/source_files.h"
 
+#include <gnutls/crypto.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -54,6 +55,8 @@ void source_text_load(struct source_text *source, const char *path)
             fread(buffer_extend(&source->text, (size_t)status.st_size), 1, (size_t)status.st_size, file);
     fclose(file);
     const char *text = buffer_text(&source->text);
+    source->checksum.is_known =
+        gnutls_hash_fast(GNUTLS_DIG_MD5, text, source->text.size, source->checksum.md5) == 0;
     for (size_t at = text_after(text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
          at < source->text.size;) {
         *BUFFER_PUSH(&source->starts, size_t) = at;

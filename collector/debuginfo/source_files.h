@@ -2,6 +2,7 @@
 #pragma once
 
 #include "collector/debuginfo/folder_index.h"
+#include "collector/debuginfo/source_checksum.h"
 
 /* The build may have been somewhere else, so the longest tail of the file's path is taken that exists beside
  * the debug file, in a folder above it, or in another of the folders. */
@@ -10,7 +11,8 @@ bool source_file_find(const struct folder_index *index, const struct debug_file 
 
 struct source_text {
     struct buffer text;
-    struct buffer starts; /* of size_t */
+    struct buffer starts;            /* of size_t */
+    struct source_checksum checksum; /* not known if the system forbids MD5 */
 };
 
 /* It stays empty if the file cannot be read, or is larger than 32M. */

@@ -5,6 +5,8 @@
 #include <dwarf.h>
 #include <stdlib.h>
 
+#include "collector/debuginfo/sections.h"
+
 enum {
     NESTING_MAX = 200
 };
@@ -13,6 +15,12 @@ struct range {
     uint64_t start;
     uint64_t end;
     Dwarf_Die die;
+};
+
+struct unit_functions {
+    struct buffer ranges;
+    bool is_split;
+    uint64_t missing_unit;
 };
 
 /* Linkers move the ranges of code that they have discarded to 0 or 1. */
@@ -69,7 +77,7 @@ static struct range *range_at(const struct buffer *ranges, uint64_t address, str
 
 void source_lines_init(struct source_lines *lines, Dwarf *dwarf)
 {
-    *lines = (struct source_lines){.functions.value_size = sizeof(struct buffer)};
+    *lines = (struct source_lines){.functions.value_size = sizeof(struct unit_functions)};
     Dwarf_Die die;
     for (Dwarf_CU *unit = NULL; dwarf && dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0;)
         if (die.addr)
@@ -80,9 +88,10 @@ void source_lines_init(struct source_lines *lines, Dwarf *dwarf)
 void source_lines_free(struct source_lines *lines)
 {
     for (uint32_t i = 0; i < dictionary_count(&lines->functions); i++)
-        buffer_free(dictionary_value(&lines->functions, i));
+        buffer_free(&((struct unit_functions *)dictionary_value(&lines->functions, i))->ranges);
     dictionary_free(&lines->functions);
     buffer_free(&lines->units);
+    split_units_free(&lines->split);
 }
 
 static void add_functions(struct buffer *ranges, Dwarf_Die *parent, int depth)
@@ -98,18 +107,26 @@ static void add_functions(struct buffer *ranges, Dwarf_Die *parent, int depth)
     }
 }
 
-/* With -gsplit-dwarf the unit is a skeleton, and the functions are in a .dwo file. */
-static const struct buffer *functions_of(struct source_lines *lines, Dwarf_Die *unit)
+/* With -gsplit-dwarf the unit is a skeleton, and the functions are in a .dwo file or in a package. */
+static const struct unit_functions *functions_of(struct source_lines *lines, Dwarf_Die *unit,
+                                                 struct package package)
 {
     bool added;
-    struct buffer *ranges = dictionary_entry(&lines->functions, &unit->addr, sizeof(unit->addr), &added);
-    if (added) {
-        Dwarf_Die split = {0};
-        dwarf_cu_info(unit->cu, NULL, NULL, NULL, &split, NULL, NULL, NULL);
-        add_functions(ranges, split.addr ? &split : unit, 0);
-        sort_ranges(ranges);
+    const uint64_t key[] = {(uintptr_t)unit->addr, package.stamp};
+    struct unit_functions *functions = dictionary_entry(&lines->functions, key, sizeof(key), &added);
+    if (!added)
+        return functions;
+    uint8_t type = 0;
+    uint64_t id = 0;
+    Dwarf_Die split = {0};
+    dwarf_cu_info(unit->cu, NULL, &type, NULL, &split, &id, NULL, NULL);
+    if (type == DW_UT_skeleton) {
+        functions->is_split = split.addr || split_units_load(&lines->split, unit, package, &split);
+        functions->missing_unit = functions->is_split ? 0 : id;
     }
-    return ranges;
+    add_functions(&functions->ranges, functions->is_split ? &split : unit, 0);
+    sort_ranges(&functions->ranges);
+    return functions;
 }
 
 static const char *text_of(Dwarf_Die *die, unsigned name)
@@ -166,13 +183,18 @@ static bool find_inlined(Dwarf_Die *scope, uint64_t address, struct source_place
     return false;
 }
 
-static void set_call_site(struct source_frame *caller, Dwarf_Die *inlined)
+/* A split unit's files are those of its skeleton. */
+static void set_call_site(struct source_frame *caller, Dwarf_Die *inlined, const Dwarf_Die *skeleton)
 {
-    Dwarf_Die unit;
+    if (skeleton)
+        caller->unit = *skeleton;
+    else
+        dwarf_diecu(inlined, &caller->unit, NULL, NULL);
+    caller->file_number = number_of(inlined, DW_AT_call_file, SIZE_MAX);
     Dwarf_Files *files;
     const char *file = NULL;
-    if (dwarf_diecu(inlined, &unit, NULL, NULL) && dwarf_getsrcfiles(&unit, &files, NULL) == 0)
-        file = dwarf_filesrc(files, number_of(inlined, DW_AT_call_file, SIZE_MAX), NULL, NULL);
+    if (caller->unit.addr && dwarf_getsrcfiles(&caller->unit, &files, NULL) == 0)
+        file = dwarf_filesrc(files, caller->file_number, NULL, NULL);
     caller->file = file ? file : "";
     caller->line = (uint32_t)number_of(inlined, DW_AT_call_line, 0);
 }
@@ -209,26 +231,31 @@ static void set_line(struct source_frame *frame, Dwarf_Die *unit, uint64_t addre
     const char *file = dwarf_linesrc(row, NULL, NULL);
     frame->file = file ? file : "";
     frame->line = (uint32_t)line;
+    frame->unit = *unit;
+    dwarf_line_file(row, &(Dwarf_Files *){NULL}, &frame->file_number);
 }
 
-void source_lines_find(struct source_lines *lines, uint64_t address, struct source_place *place)
+void source_lines_find(struct source_lines *lines, uint64_t address, struct package package,
+                       struct source_place *place)
 {
-    place->start = place->end = place->count = 0;
+    place->start = place->end = place->missing_unit = place->count = 0;
     place->same_until = UINT64_MAX;
     struct range *unit = range_at(&lines->units, address, place);
     if (!unit)
         return;
-    const struct source_frame blank = {"", text_of(&unit->die, DW_AT_comp_dir), "", 0};
+    const struct source_frame blank = {.name = "", .folder = text_of(&unit->die, DW_AT_comp_dir), .file = ""};
     struct source_frame *frame = &place->frames[place->count++];
     *frame = blank;
-    struct range *function = range_at(functions_of(lines, &unit->die), address, place);
+    const struct unit_functions *functions = functions_of(lines, &unit->die, package);
+    place->missing_unit = functions->missing_unit;
+    struct range *function = range_at(&functions->ranges, address, place);
     if (function) {
         place->start = function->start;
         place->end = function->end;
         dwarf_ranges(&function->die, 0, &(Dwarf_Addr){0}, &place->entry, &(Dwarf_Addr){0});
         frame->name = name_of(&function->die);
         for (Dwarf_Die scope = function->die; find_inlined(&scope, address, place, &scope, 0);) {
-            set_call_site(frame, &scope);
+            set_call_site(frame, &scope, functions->is_split ? &unit->die : NULL);
             if (place->count == PLACE_FRAMES_MAX || !*name_of(&scope))
                 return;
             frame = &place->frames[place->count++];
@@ -237,4 +264,13 @@ void source_lines_find(struct source_lines *lines, uint64_t address, struct sour
         }
     }
     set_line(frame, &unit->die, address, place);
+}
+
+struct source_checksum source_lines_checksum(struct source_frame *frame)
+{
+    if (!frame->unit.addr)
+        return (struct source_checksum){0};
+    struct cursor table = section_content(dwarf_getelf(dwarf_cu_getdwarf(frame->unit.cu)), ".debug_line");
+    cursor_take(&table, number_of(&frame->unit, DW_AT_stmt_list, SIZE_MAX));
+    return source_checksum_find(table, frame->file_number);
 }

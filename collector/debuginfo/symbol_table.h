@@ -10,9 +10,11 @@ struct symbol_table {
     struct buffer names;
 };
 
-/* Add every chunk, which must have been validated, or every symbol, and then finish. */
+/* Add every chunk, which must have been validated, or every symbol, and then finish. A symbol whose size
+ * is inferred ends where the next begins, and is dropped if one with a stated size covers its start. */
 void symbol_table_add(struct symbol_table *table, const WireSymbolChunk *chunk);
-void symbol_table_put(struct symbol_table *table, uint64_t offset, uint32_t size, const char *name);
+void symbol_table_put(struct symbol_table *table, uint64_t offset, uint32_t size, bool size_is_inferred,
+                      const char *name);
 void symbol_table_finish(struct symbol_table *table);
 void symbol_table_free(struct symbol_table *table);
 
@@ -20,6 +22,7 @@ struct symbol_span {
     const char *name; /* NULL for an offset that no symbol covers */
     uint64_t offset;
     uint32_t size;
+    bool size_is_inferred;
 };
 
 struct symbol_span symbol_table_find(const struct symbol_table *table, uint64_t offset);

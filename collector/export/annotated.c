@@ -4,6 +4,8 @@
 
 #include "collector/base/json_fields.h"
 
+#define DIFFERS_MARK "[source differs]"
+
 static void append_text(struct buffer *out, const char *text)
 {
     for (size_t size; *text; text += size + (text[size] == '\t')) {
@@ -39,6 +41,11 @@ static const char *explain_lack(const json_t *row)
                                             : "no line information";
 }
 
+static bool source_differs(const json_t *row)
+{
+    return json_is_true(json_object_get(row, "source_differs"));
+}
+
 static void write_row(struct buffer *out, const json_t *row, bool names_program)
 {
     const char *file = field_text(row, "file");
@@ -58,6 +65,8 @@ static void write_row(struct buffer *out, const json_t *row, bool names_program)
         buffer_print(out, "(%s)", explain_lack(row));
     else
         buffer_print(out, ":%lld  ", field_number(row, "line"));
+    if (source_differs(row))
+        buffer_print(out, "%s  ", DIFFERS_MARK);
     append_text(out, source + strspn(source, " \t"));
     buffer_append(out, "\n", 1);
     for (size_t i = 0; i < json_array_size(json_object_get(row, "spans")); i++)
@@ -81,6 +90,16 @@ void annotated_write(struct buffer *out, const json_t *rows, uint64_t limit)
                      !several                                               ? ""
                      : json_object_get(json_array_get(rows, 0), "build_id") ? "MODULE  BUILD  "
                                                                             : "TAG  TABLE  ");
-    for (size_t i = 0; i < (limit ? LESSER(limit, count) : count); i++)
+    size_t shown = limit ? LESSER(limit, count) : count;
+    bool any_differs = false;
+    for (size_t i = 0; i < shown; i++) {
         write_row(out, json_array_get(rows, i), several);
+        any_differs |= source_differs(json_array_get(rows, i));
+    }
+    if (any_differs)
+        buffer_print(
+            out,
+            "%s: the file's checksum is not that of the source that was compiled, so the text may be of "
+            "another line. Put that release's source beside its debug file.\n",
+            DIFFERS_MARK);
 }

@@ -36,6 +36,8 @@ static uint64_t digest_of(const WireSymbolChunk *chunk)
         offset += (uint64_t)chunk->offset_delta[i];
         digest += hash_bytes(hash_word(hash_word(0, offset), chunk->size[i]), name, strlen(name));
     }
+    if (chunk->packed_symbols.len)
+        digest += hash_bytes(0, chunk->packed_symbols.data, chunk->packed_symbols.len);
     return digest;
 }
 

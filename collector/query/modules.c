@@ -56,17 +56,15 @@ static int by_need(const void *left, const void *right, void *context)
 static enum file_grade grade_of(struct query *query, const struct named_module *module, WireBytes id,
                                 const char **name)
 {
-    static const char *const names[] = {"none", "dynsym", "symtab", "dwarf"};
+    static const char *const names[] = {"none", "dynsym", "embedded", "symtab", "dwarf"};
     int source = id.len ? store_table_source(query->querier->store, id) : WIRE_SOURCE(NO_SYMBOLS);
-    enum file_grade sent = source >= WIRE_SOURCE(KALLSYMS) ? GRADE_SYMTAB
-                           : source                        ? GRADE_DYNSYM
-                                                           : GRADE_NONE;
+    enum file_grade sent = grade_of_source(source);
     enum file_grade supplied = module->files ? module->files->names.facts.grade : GRADE_NONE;
     *name = sent > supplied && source == WIRE_SOURCE(KALLSYMS) ? "kallsyms" : names[GREATER(sent, supplied)];
     return GREATER(sent, supplied);
 }
 
-/* NULL if it is not to be listed. What a whole symbol table leaves unnamed, such as the PLT, no file will
+/* NULL if it is not to be listed. The little that a table of every function leaves unnamed, no file will
  * name. */
 static json_t *describe(struct query *query, const struct namer *namer, uint32_t number,
                         const struct module_sums *sum)
@@ -81,8 +79,7 @@ static json_t *describe(struct query *query, const struct namer *namer, uint32_t
     WireBytes id = namer_build_id(namer, number);
     const char *names;
     enum file_grade grade = grade_of(query, module, id, &names);
-    bool is_whole =
-        grade == GRADE_DWARF || (grade == GRADE_SYMTAB && sum->unnamed.samples <= sum->all.samples / 10);
+    bool is_whole = grade >= GRADE_EMBEDDED && sum->unnamed.samples <= sum->all.samples / 10;
     if (!query->request->all && (!id.len || !sum->unnamed.samples || is_whole))
         return NULL;
 

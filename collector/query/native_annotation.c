@@ -64,7 +64,7 @@ static int compare_hits(const void *left, const void *right)
     return a->module != b->module ? ORDER(a->module, b->module) : ORDER(a->hit.offset, b->hit.offset);
 }
 
-static json_t *source_of(struct annotator *annotator, const struct library_frame *frame)
+static const struct source_text *source_of(struct annotator *annotator, const struct library_frame *frame)
 {
     annotator->key.size = 0;
     buffer_print(&annotator->key, "%u/%s", annotator->module, frame->file);
@@ -77,11 +77,23 @@ static json_t *source_of(struct annotator *annotator, const struct library_frame
         source_text_load(source, path);
         annotator->bytes += source->text.capacity + source->starts.capacity;
     }
-    WireBytes line = source_text_line(source, frame->line);
-    return line.data ? box_text_json(line) : NULL;
+    return source;
 }
 
-static json_t *row_of(struct annotator *annotator, const struct library_frame *frame)
+static void add_source(json_t *row, const struct source_text *source, uint32_t number,
+                       const struct source_checksum *compiled)
+{
+    WireBytes line = source_text_line(source, number);
+    if (line.data)
+        json_object_set_new(row, "source", box_text_json(line));
+    if (source->text.size && source->checksum.is_known && compiled->is_known)
+        json_object_set_new(
+            row, "source_differs",
+            json_boolean(memcmp(source->checksum.md5, compiled->md5, sizeof(compiled->md5)) != 0));
+}
+
+static json_t *row_of(struct annotator *annotator, const struct library_frame *frame,
+                      const struct source_checksum *checksum)
 {
     annotator->key.size = 0;
     buffer_print(&annotator->key, "%u/%u/%s%c%s", annotator->module, frame->line, frame->name, 0,
@@ -95,16 +107,17 @@ static json_t *row_of(struct annotator *annotator, const struct library_frame *f
 
     bool has_line = frame->line;
     bool has_dwarf = annotator->files && annotator->files->names.facts.grade == GRADE_DWARF;
-    *row = json_pack("{ss ss so so? so? so? sI sI s[] ss*}", "program",
+    *row = json_pack("{ss ss so so? so? sn sn sI sI s[] ss*}", "program",
                      dictionary_key(&annotator->namer->texts, module->name), "build_id", box_id_text(id).text,
                      "function", box_text_json(wire_text(frame->name)), "file",
                      has_line ? box_text_json(wire_text(frame->file)) : NULL, "line",
-                     has_line ? json_integer(frame->line) : NULL, "source",
-                     has_line ? source_of(annotator, frame) : NULL, "samples", (json_int_t)0, "self_samples",
-                     (json_int_t)0, "spans", "lacks",
+                     has_line ? json_integer(frame->line) : NULL, "source", "source_differs", "samples",
+                     (json_int_t)0, "self_samples", (json_int_t)0, "spans", "lacks",
                      has_line    ? NULL
                      : has_dwarf ? "lines"
                                  : "debug_file");
+    if (has_line)
+        add_source(*row, source_of(annotator, frame), frame->line, checksum);
     json_array_append_new(annotator->rows, *row);
     annotator->bytes += (size_t)3 * ANNOTATION_OBJECT_BYTES + 3 * key_size +
                         json_string_length(json_object_get(*row, "source"));
@@ -147,10 +160,8 @@ static json_t *list_code(struct annotator *annotator, json_t *row, uint64_t at, 
     return list;
 }
 
-static void add_span(struct annotator *annotator, const struct library_frame *frame, uint64_t at,
-                     uint64_t end)
+static void add_span(struct annotator *annotator, json_t *row, uint64_t at, uint64_t end)
 {
-    json_t *row = row_of(annotator, frame);
     json_array_append_new(json_object_get(row, "spans"),
                           json_pack("{sI sI so*}", "offset", (json_int_t)at, "size", (json_int_t)(end - at),
                                     "code", list_code(annotator, row, at, end)));
@@ -163,14 +174,16 @@ static void add_symbol(struct annotator *annotator, struct place_answer symbol)
 {
     struct library_place place;
     for (uint64_t at = symbol.start; at < symbol.end && query_within(annotator->query, annotator->bytes);) {
-        library_locate(annotator->namer->cache->library, annotator->files, at, &annotator->answer, &place);
+        library_locate_source(annotator->namer->cache->library, annotator->files, at, &annotator->answer,
+                              &place);
         if (!place.count || place.extent.same_until <= at)
             return;
         size_t depth = place.count;
         while (depth && !function_name_matches(place.frames[depth - 1].name, annotator->namer->subject))
             depth--;
         if (depth)
-            add_span(annotator, &place.frames[depth - 1], at, place.extent.same_until);
+            add_span(annotator, row_of(annotator, &place.frames[depth - 1], &place.checksums[depth - 1]), at,
+                     place.extent.same_until);
         at = place.extent.same_until;
     }
 }
@@ -194,7 +207,7 @@ static void add_module(struct annotator *annotator)
         if (annotator->hit != hit)
             continue;
         struct library_frame lineless = {namer_describe(annotator->namer, hit->function).name, "", 0};
-        annotation_count(row_of(annotator, &lineless), &annotator->hit++->hit);
+        annotation_count(row_of(annotator, &lineless, NULL), &annotator->hit++->hit);
     }
     disassembler_close(&annotator->disassembler);
 }

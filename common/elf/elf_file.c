@@ -12,6 +12,7 @@
 enum {
     HEADERS_MAX = 4096, /* of either kind; a linked file has a few dozen */
     SECTION_NAME_BYTES = 32,
+    PACKED_BYTES_MAX = 16 << 20,
 };
 
 struct reading {
@@ -22,6 +23,7 @@ struct reading {
     uint16_t names_section;
     struct elf_range dynamic;
     size_t stub_count;
+    bool has_go_note;
 };
 
 uint64_t elf_file_word(const struct elf_file *file, struct cursor *cursor)
@@ -129,11 +131,13 @@ static bool read_file_header(struct reading *reading)
 
 static void read_notes(struct reading *reading, struct elf_range range, uint64_t alignment)
 {
-    if (reading->file->id.size)
-        return;
+    static const uint8_t go_note[] = {4, 0, 0, 0, 'G', 'o', 0, 0}; /* its type and its owner */
     size_t wanted = LESSER(range.size, FILE_WINDOW_BYTES);
     struct cursor notes = file_window_at(&reading->content, reading->fd, range.offset, wanted);
-    build_id_from_notes(&reading->file->id, notes.at, LESSER(notes.left, wanted), alignment == 8 ? 8 : 4);
+    size_t size = LESSER(notes.left, wanted);
+    reading->has_go_note |= memmem(notes.at, size, go_note, sizeof(go_note)) != NULL;
+    if (!reading->file->id.size)
+        build_id_from_notes(&reading->file->id, notes.at, size, alignment == 8 ? 8 : 4);
 }
 
 static void add_loaded(struct elf_file *file, struct elf_segment segment, uint32_t flags)
@@ -209,7 +213,9 @@ static void read_sections(struct reading *reading)
         file->section_headers.size = 0; /* they have been cut off, or wiped */
         return;
     }
-    memset(file->go_data, 0, sizeof(file->go_data));
+    /* llvm-strip garbles the names of the sections that Go's own linker has written. */
+    if (!reading->has_go_note)
+        memset(file->go_data, 0, sizeof(file->go_data));
     for (size_t i = 0; i < file->section_headers.size / section_header_bytes(file); i++) {
         Elf64_Shdr header = elf_file_section(file, reading->fd, &reading->headers, i);
         char name[SECTION_NAME_BYTES];
@@ -217,6 +223,19 @@ static void read_sections(struct reading *reading)
         if (header.sh_type != SHT_NOBITS)
             read_section(reading, &header, name);
     }
+}
+
+/* These bytes leave the box as they are, so they must at least start as xz does. */
+static void check_packed_symbols(struct reading *reading)
+{
+    static const uint8_t magic[] = {0xfd, '7', 'z', 'X', 'Z', 0};
+    struct elf_range *packed = &reading->file->packed_symbols;
+    if (!packed->size)
+        return;
+    struct cursor start = file_window_at(&reading->content, reading->fd, packed->offset, sizeof(magic));
+    if (packed->size > PACKED_BYTES_MAX || start.left < sizeof(magic) ||
+        memcmp(start.at, magic, sizeof(magic)) != 0)
+        packed->size = 0;
 }
 
 bool elf_file_read_headers(struct elf_file *file, int fd)
@@ -228,6 +247,7 @@ bool elf_file_read_headers(struct elf_file *file, int fd)
     read_segments(&reading);
     file->id_is_in_segment = file->id.size > 0;
     read_sections(&reading);
+    check_packed_symbols(&reading);
     elf_dynamic_read(file, fd, &reading.content, reading.dynamic);
     if (file->symbols.size) {
         file->source = WIRE_SOURCE(SYMTAB);
@@ -246,6 +266,10 @@ bool elf_file_read(struct elf_file *file, int fd)
     file->id_is_derived = !file->id.size;
     if (file->id_is_derived)
         file->id = code_id_derive(file, fd);
+    struct go_location go;
+    if (file->source != WIRE_SOURCE(SYMTAB) &&
+        (file->packed_symbols.size || go_table_locate_in(&go, file, fd)))
+        file->source = WIRE_SOURCE(EMBEDDED);
     return true;
 }
 

@@ -3,6 +3,7 @@
 import itertools
 import re
 import shutil
+import struct
 
 import wire
 from harness import ROOT, Source, run
@@ -29,6 +30,31 @@ def split(program, stripped, debug, tool="objcopy"):
         run(tool, "--only-keep-debug", "--compress-debug-sections=zlib", program, debug)
         run(tool, "--strip-all", program, stripped)
     return stripped
+
+
+def sstrip(program, shipped):
+    """Keeps only what the program headers describe, less the zeros at its end, as OpenWrt does."""
+    image = bytearray(program.read_bytes())
+    (start,), (count,) = struct.unpack_from("<Q", image, 32), struct.unpack_from("<H", image, 56)
+    extents = {header: struct.unpack_from("<Q16xQ", image, header + 8) for header in range(start, start + 56 * count, 56)}
+    image = image[: max(offset + size for offset, size in extents.values() if size)].rstrip(b"\0")
+    for header, (offset, size) in extents.items():
+        struct.pack_into("<Q", image, header + 32, max(0, min(size, len(image) - offset)))
+    image[40:48], image[58:64] = bytes(8), bytes(6)
+    shipped.write_bytes(image)
+    shipped.chmod(0o755)
+    return shipped
+
+
+def with_packed_symbols(program, shipped, tools=""):
+    """A stripped copy that has its functions' symbols in .gnu_debugdata, as Fedora's and Android's files do."""
+    small, listed = shipped.with_suffix(".small"), shipped.with_suffix(".list")
+    listed.write_text("".join(f"{name}\n" for name in functions(program)))
+    run(f"{tools}objcopy", "--only-keep-debug", program, small)
+    run(f"{tools}objcopy", "--strip-all", f"--keep-symbols={listed}", small)
+    run("xz", "-1", small)
+    run(f"{tools}objcopy", "--strip-all", f"--add-section=.gnu_debugdata={small}.xz", program, shipped)
+    return shipped
 
 
 def build_id(path):

@@ -13,7 +13,7 @@ import pytest
 import wire
 from debug_files import (SOURCES, addr2line, address_of, build, build_id, chains, code_segments, functions, line_with, offset_of,
                          samples_at, split)
-from harness import COLLECTOR, SANITIZED, WORKLOADS, Source, eventually, run, samples, through
+from harness import COLLECTOR, ROOT, SANITIZED, WORKLOADS, Source, eventually, run, samples, through
 
 # The compiler, its flags, and what takes the debug file out.
 BUILDS = {
@@ -166,11 +166,54 @@ def test_dwarf_that_dwz_has_shared_is_found_by_its_id(lab, symbols):
     assert {(*row["stack"],) for row in made.profile("--symbols", symbols)} == {(name,) for name in functions(program) if re.match("main$|digest", name)}
 
 
-def test_dwarf_that_is_compressed_with_zstd_is_read_or_reported(firmware, symbols):
-    run("objcopy", "--compress-debug-sections=zstd", firmware.built / "pie", symbols / "pie")
-    result = run(COLLECTOR, "query", "profile", *firmware.bare.flags, "--symbols", symbols, "--comm", "pie", "--format", "folded")
-    assert ";digest" in result.stdout
-    assert (";stir;mix" in result.stdout) != ("--compress-debug-sections=zlib" in result.stderr)
+def every_chain(lab, program, *flags):
+    """What the collector makes of each byte of the program's own functions, and what it logs."""
+    segments = code_segments(program)
+    made = samples_at(lab.folder / "made", build_id(program), [offset_of(segments, address) for address in own_addresses(program)])
+    found = chains(made.profile("--lines", *flags), "made")
+    log = run(COLLECTOR, "query", "profile", *made.flags, *flags).stderr
+    return {address_of(segments, offset): chain for offset, chain in found.items()}, log
+
+
+@pytest.mark.parametrize("shared", [False, True], ids=["alone", "dwz"])
+def test_dwarf_that_is_compressed_with_zstd_is_read(lab, symbols, shared):
+    program = build(lab.folder / "program")
+    expected = addr2line(program, own_addresses(program))
+    if shared:
+        run("dwz", "-m", lab.folder / "shared", program, build(lab.folder / "other", "-DDIGEST=other"))
+        run("objcopy", "--compress-debug-sections=zstd", lab.folder / "shared", symbols / "shared")
+        (lab.folder / "shared").unlink()
+    run("objcopy", "--only-keep-debug", "--compress-debug-sections=zstd", program, symbols / "debug")
+    assert "ZSTD" in run("readelf", "-tW", symbols / "debug").stdout
+    assert every_chain(lab, program, "--symbols", symbols) == (expected, "")
+
+
+@pytest.mark.parametrize("compiler, version, packer, compression", [
+    ("gcc", 4, "dwp", "none"), ("clang", 4, "llvm-dwp", "zlib"), ("clang", 5, "llvm-dwp", "zstd"),
+])
+def test_inlined_functions_come_from_a_dwp_wherever_it_lies(lab, symbols, compiler, version, packer, compression):
+    """The unit is the second of its package, and another release's package is there too. Neither packer can take gcc's DWARF 5."""
+    def release(name, *flags):
+        folder = lab.folder / name
+        folder.mkdir()
+        for source in "driver.c", "inlined.c":
+            run(compiler, "-O2", "-g", f"-gdwarf-{version}", f"-I{ROOT}", *flags, "-c", SOURCES / source, cwd=folder)
+        run(compiler, "-Wl,--build-id=uuid", "driver.o", "inlined.o", "-o", "program", cwd=folder)
+        if "-gsplit-dwarf" in flags:
+            run(packer, "driver.dwo", "inlined.dwo", "-o", "program.dwp", cwd=folder)
+            for unit in folder.glob("*.dwo"):
+                unit.unlink()
+        return folder / "program"
+
+    whole = release("whole")
+    expected = addr2line(whole, own_addresses(whole), tool="addr2line" if compiler == "gcc" else "llvm-addr2line")
+    program = shutil.copy(release("split", "-gsplit-dwarf"), symbols / "program")
+    shutil.copy(release("other", "-gsplit-dwarf", "-Dstir=of_another_build").with_suffix(".dwp"), symbols)
+    found, log = every_chain(lab, program, "--symbols", symbols)
+    assert {len(chain) for chain in found.values()} == {1}
+    assert log.count("put its .dwp in a --symbols folder") == 1
+    run("objcopy", f"--compress-debug-sections={compression}", lab.folder / "split/program.dwp", symbols / "any name")
+    assert every_chain(lab, program, "--symbols", symbols) == (expected, "")
 
 
 def test_vmlinux_is_read_from_stext(lab, symbols):
@@ -184,10 +227,10 @@ def test_vmlinux_is_read_from_stext(lab, symbols):
     assert {start + offset: chain for offset, chain in found.items()} == addr2line(kernel, addresses)
 
 
-@pytest.mark.parametrize("form", ["whole", "debug", "xz"])
+@pytest.mark.parametrize("form", ["whole", "debug", "xz", "zstd"])
 def test_a_kernel_modules_dwarf_is_relocated(lab, symbols, form):
     module = build(lab.folder / "driver.ko", "-r", "-nostdlib", "-fno-toplevel-reorder", source="driver.c")
-    run("objcopy", *["--only-keep-debug"] * (form == "debug"), module, symbols / "driver.ko")
+    run("objcopy", *["--only-keep-debug"] * (form == "debug"), *["--compress-debug-sections=zstd"] * (form == "zstd"), module, symbols / "driver.ko")
     if form == "xz":
         run("xz", symbols / "driver.ko")
     expected = {}
@@ -256,6 +299,28 @@ def test_annotate_lays_a_functions_samples_over_its_lines_and_its_code(lab, firm
     segments = code_segments(firmware.box / "pie")
     listing = dict(re.findall(r"(?m)^ *(\w+):\t(\w+)", run("objdump", "-dMintel", "--no-show-raw-insn", firmware.box / "pie").stdout))
     assert all(listing[f"{address_of(segments, item['offset']):x}"] == item["text"].split()[0] for item in code if "nop" not in item["text"])
+
+
+@pytest.mark.parametrize("compiler, same, changed", [("clang", False, True), ("gcc", None, None)])
+def test_annotate_says_when_a_source_is_not_the_one_that_was_compiled(lab, symbols, compiler, same, changed):
+    """gcc records no checksums."""
+    program = build(symbols / "program", "-gdwarf-5", compiler=compiler)
+    segments = code_segments(program)
+    made = samples_at(lab.folder / "made", build_id(program), [offset_of(segments, address) for address in own_addresses(program)])
+    query = Source(*made.flags, "--symbols", symbols)
+
+    def verdicts():
+        return [{row["source_differs"] for row in query.rows("annotate", "--function", name) if row["line"] and row["file"].endswith(file)}
+                for name, file in (("digest", "inlined.c"), ("mix", "mix.h"))]
+
+    assert verdicts() == [{None}, {None}]
+    for name in "inlined.c", "mix.h":
+        shutil.copy(SOURCES / name, symbols)
+    assert verdicts() == [{same}, {same}]
+    (symbols / "mix.h").write_text("/* a new first line */\n" + (SOURCES / "mix.h").read_text())
+    assert verdicts() == [{same}, {changed}]
+    assert "[source differs]" not in query.text("annotate", "--function", "digest")
+    assert ("[source differs]" in query.text("annotate", "--function", "mix")) == bool(changed)
 
 
 def test_annotate_opens_no_source_outside_the_folders(firmware, symbols):
