@@ -53,7 +53,8 @@ $(foreach flavour,$(ARCHS) sanitize,build/$(flavour)/obj/agent/counters/cgroup_c
 # What a sample passes through is compiled for speed, and everything else for size.
 HOT_SOURCES := agent/decode/% agent/attribute/% agent/aggregate/% agent/encode/%_columns.c agent/replay/order.c agent/replay/event_list.c agent/replay/feed.c agent/replay/input.c \
 	agent/encode/column_writer.c agent/encode/sealer.c \
-	agent/linux/ring% agent/unwind/unwinder.c agent/unwind/row_cache.c agent/unwind/table_reader.c agent/sampler/pipeline.c common/intern.c common/lru.c
+	agent/linux/ring% agent/unwind/unwinder.c agent/unwind/row_cache.c agent/unwind/table_reader.c \
+	agent/unwind/code_reader.c agent/unwind/code_search.c agent/unwind/frame_state.c agent/arch/aarch64.c agent/sampler/pipeline.c common/intern.c common/lru.c
 AGENT_FLAGS := -fstack-protector-strong -ffunction-sections -fdata-sections -fno-omit-frame-pointer \
 	-fno-asynchronous-unwind-tables -fno-unwind-tables
 # The build id covers the debug information, so that must not say where the sysroot was. gcc takes the last map that fits.

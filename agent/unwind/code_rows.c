@@ -7,6 +7,7 @@ enum {
     /* A function may have several prologues, and after these the search is in its neighbours. */
     PROLOGUES_MAX = 3,
     ODD_PROLOGUES_MAX = 2,
+    LONG_SEARCH_INSTRUCTIONS = 1000,
     SPAN_INSTRUCTIONS_MAX = 64,
 };
 
@@ -24,8 +25,9 @@ struct look_back {
     struct unwind_row *row; /* the best so far */
     bool found;
     bool has_exit; /* so no guess can better it */
-    bool passed_own_run;
-    bool passed_own_block;
+    bool needs_own_run;
+    bool may_be_frameless;
+    unsigned runs;
     unsigned prologues[PROLOGUE_SURE + 1];
 };
 
@@ -47,7 +49,7 @@ static bool find_by_return(struct code_search *search, struct code_reader *code,
         !frame_state_row(&search->at_goal.state, code->reader->machine, &search->exit, &found))
         return false;
     *row = found;
-    row->basis = BASIS_RETURN;
+    row->basis = search->exit_basis;
     return true;
 }
 
@@ -123,12 +125,13 @@ static void try_own_block(struct look_back *look, uint64_t start)
 /* Returns whether the search is over. */
 static bool try_run(struct look_back *look, uint64_t start, bool follows_call)
 {
-    if (!look->passed_own_run && try_own_run(look, start, follows_call))
+    if (look->needs_own_run && try_own_run(look, start, follows_call))
         return look->found = true;
-    if (!look->passed_own_run || (!look->passed_own_block && !follows_call))
+    if (look->may_be_frameless && (look->runs == 0 || !follows_call))
         try_own_block(look, start);
-    look->passed_own_run = true;
-    look->passed_own_block |= !follows_call;
+    look->runs++;
+    look->needs_own_run = false;
+    look->may_be_frameless &= follows_call;
     enum prologue prologue = prologue_at(look->code, start);
     if (prologue == PROLOGUE_NONE ||
         (look->prologues[prologue]++ >= ODD_PROLOGUES_MAX && prologue == PROLOGUE_ODD))
@@ -137,15 +140,17 @@ static bool try_run(struct look_back *look, uint64_t start, bool follows_call)
     return find_by_entry(look, prologue == PROLOGUE_SURE) || look->prologues[PROLOGUE_SURE] == PROLOGUES_MAX;
 }
 
-bool code_rows_find(struct code_search *search, struct code_reader *code, struct code_place place,
-                    struct unwind_row *row)
+static bool find(struct code_search *search, struct code_reader *code, struct code_place place,
+                 struct unwind_row *row)
 {
     struct look_back look = {.search = search, .code = code, .place = place, .row = row};
     /* A way into the next function can pass for one with an unaligned call, so a prologue outranks that. */
-    look.found = look.passed_own_run = look.passed_own_block = look.has_exit =
-        find_by_return(search, code, place, place, ANY_COST, row);
+    look.found = look.has_exit = find_by_return(search, code, place, place, ANY_COST, row);
     if (look.found && !search->is_unaligned)
         return true;
+    bool lost_link = code->reader->machine->has_link_register && search->passed_calls;
+    look.needs_own_run = !look.found && search->met_indirect_jump;
+    look.may_be_frameless = !look.found && !search->has_frame && !lost_link;
     struct run_start starts[RUN_WINDOW_BYTES];
     uint64_t end = place.call ? place.address : place.address + 1;
     for (size_t passed = 0; passed < FUNCTION_BYTES_MAX && code->allowance; passed += RUN_WINDOW_BYTES) {
@@ -156,6 +161,21 @@ bool code_rows_find(struct code_search *search, struct code_reader *code, struct
         end = window.start;
     }
     return look.has_exit || (look.found && code->allowance);
+}
+
+bool code_rows_find(struct code_search *search, struct code_reader *code, struct code_place place,
+                    struct unwind_row *row)
+{
+    uint32_t allowance = code->allowance;
+    if (!find(search, code, place, row))
+        return false;
+    if (place.call && row->basis != BASIS_GUESS && allowance - code->allowance > LONG_SEARCH_INSTRUCTIONS) {
+        struct waypoints *waypoints = search->waypoints;
+        size_t at = waypoints->next++ % COUNT_OF(waypoints->addresses);
+        waypoints->addresses[at] = place.address;
+        waypoints->rows[at] = *row;
+    }
+    return true;
 }
 
 bool code_rows_find_ahead(struct code_search *search, struct code_reader *code, uint64_t address,

@@ -133,16 +133,33 @@ bool code_search_agrees(struct code_search *search, const struct way *way, struc
     return true;
 }
 
+static bool note_exit(struct code_search *search, const struct way *way, const struct frame_exit *exit,
+                      enum row_basis basis)
+{
+    if (!code_search_agrees(search, way, exit->cfa, true))
+        return false;
+    if (!search->found_exit) {
+        search->exit = *exit;
+        search->exit_basis = basis;
+    }
+    return search->found_exit = true;
+}
+
 static bool leave(struct code_search *search, const struct way *way, unsigned through)
 {
     struct frame_exit exit;
-    if (!frame_state_exit(&way->state, machine_of(search), through, &exit) ||
-        !code_search_agrees(search, way, exit.cfa, true))
-        return false;
-    if (!search->found_exit)
-        search->exit = exit;
-    search->found_exit = true;
-    return true;
+    return frame_state_exit(&way->state, machine_of(search), through, &exit) &&
+           note_exit(search, way, &exit, BASIS_RETURN);
+}
+
+static void look_for_waypoint(struct code_search *search, const struct way *way)
+{
+    const struct waypoints *known = search->waypoints;
+    struct frame_exit exit;
+    for (size_t i = 0; i < COUNT_OF(known->addresses); i++)
+        if (known->addresses[i] == way->address &&
+            frame_state_exit_by(&way->state, machine_of(search), &known->rows[i], &exit))
+            note_exit(search, way, &exit, known->rows[i].basis);
 }
 
 static void note_goal(struct code_search *search, const struct way *way, bool from_call)
@@ -159,6 +176,7 @@ static void pass_call(struct code_search *search, struct way *way, uint64_t targ
     search->passed_calls = true;
     if (note_call(search, way, target)) {
         note_goal(search, way, true);
+        look_for_waypoint(search, way);
         put_off(search, way, cost);
     }
 }
@@ -169,6 +187,8 @@ static void jump_indirectly(struct code_search *search, struct way *way, unsigne
     const struct machine *machine = machine_of(search);
     struct frame_state *state = &way->state;
     struct value target = state->registers[through];
+    bool is_import = target.kind == VALUE_LOADED && target.base == REGISTER_NONE;
+    search->met_indirect_jump |= !is_import;
     if (target.kind == VALUE_ENTRY)
         state->table = (struct jump_table){target.offset, 0, (int8_t)target.addend, 0};
     if ((target.kind == VALUE_ENTRY || target.kind == VALUE_TARGET) && target.offset &&
@@ -180,7 +200,6 @@ static void jump_indirectly(struct code_search *search, struct way *way, unsigne
         if (target.kind == VALUE_TARGET)
             return;
     }
-    bool is_import = target.kind == VALUE_LOADED && target.base == REGISTER_NONE;
     bool may_be_tail_call = is_import || (state->is_leaving && target.kind != VALUE_TARGET);
     if (may_be_tail_call && leave(search, way, REGISTER_NONE))
         return;
@@ -281,7 +300,7 @@ static void begin(struct code_search *search, struct code_reader *code, struct s
     search->code = code;
     search->request = request;
     search->found_goal = search->found_exit = search->has_frame = search->passed_calls = false;
-    search->is_unaligned = search->is_partial = false;
+    search->met_indirect_jump = search->is_unaligned = search->is_partial = false;
     search->waiting_count = search->call_count = search->seen_count = 0;
     if (!++search->number) {
         memset(search->seen, 0, sizeof(search->seen));

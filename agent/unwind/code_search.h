@@ -27,6 +27,14 @@ struct passed_call {
     uint8_t fate;
 };
 
+/* Return addresses in one file whose rows took long to find. A way that comes by one needs go no further,
+ * which makes the rest of an event loop or an interpreter quick. */
+struct waypoints {
+    uint64_t addresses[4];
+    struct unwind_row rows[4];
+    uint8_t next;
+};
+
 struct search_request {
     uint64_t origin;
     const struct instruction *call; /* that has just returned to the origin, or NULL */
@@ -38,16 +46,19 @@ struct search_request {
 
 /* The room for one search, and its results. */
 struct code_search {
+    struct waypoints *waypoints; /* the caller sets this */
     struct code_reader *code;
     struct search_request request;
     bool found_goal;
     bool found_exit;
     bool has_frame; /* on some way, before any call */
     bool passed_calls;
+    bool met_indirect_jump;
     bool is_partial;   /* it gave up on some ways */
     bool is_unaligned; /* the exit rests on a call for which the stack was not aligned */
     struct way at_goal;
     struct frame_exit exit;
+    uint8_t exit_basis;
 
     struct way waiting[64];
     uint16_t costs[64];

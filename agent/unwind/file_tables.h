@@ -11,6 +11,7 @@ struct file_tables {
     struct eh_frame eh_frame;
     struct eh_frame debug_frame;
     struct go_table go;
+    struct waypoints waypoints;
 };
 
 /* What finding a row needs, whatever the file. */

@@ -206,21 +206,10 @@ static struct value word_at(unsigned base, int64_t offset)
     return value;
 }
 
-bool frame_state_exit(const struct frame_state *state, const struct machine *machine, unsigned through,
-                      struct frame_exit *exit)
+static bool is_plausible(const struct machine *machine, struct frame_exit *exit)
 {
     unsigned frame = machine->followed[FOLLOWED_FRAME];
-    struct value *back = &exit->followed[FOLLOWED_RETURN];
-    exit->cfa = state->registers[machine->sp];
-    for (size_t i = 0; i < FOLLOWED; i++)
-        exit->followed[i] = state->registers[machine->followed[i]];
-    if (through != REGISTER_NONE) {
-        *back = state->registers[through];
-    } else if (!machine->has_link_register) {
-        *back = load(state, exit->cfa);
-        exit->cfa = plus(exit->cfa, machine->word_bytes);
-    }
-
+    const struct value *back = &exit->followed[FOLLOWED_RETURN];
     struct value cfa = exit->cfa;
     if (cfa.kind == VALUE_LOADED) /* a realigned frame keeps its caller's stack pointer */
         return is_on_own_stack(machine, cfa) && !machine->has_link_register;
@@ -237,6 +226,37 @@ bool frame_state_exit(const struct frame_state *state, const struct machine *mac
         return back->base < REGISTER_NONE && back->base != machine->sp && !back->offset;
     return back->kind == VALUE_LOADED && !back->addend &&
            (is_on_own_stack(machine, *back) || (back->base == cfa.base && cfa.base != machine->sp));
+}
+
+bool frame_state_exit(const struct frame_state *state, const struct machine *machine, unsigned through,
+                      struct frame_exit *exit)
+{
+    struct value *back = &exit->followed[FOLLOWED_RETURN];
+    exit->cfa = state->registers[machine->sp];
+    for (size_t i = 0; i < FOLLOWED; i++)
+        exit->followed[i] = state->registers[machine->followed[i]];
+    if (through != REGISTER_NONE) {
+        *back = state->registers[through];
+    } else if (!machine->has_link_register) {
+        *back = load(state, exit->cfa);
+        exit->cfa = plus(exit->cfa, machine->word_bytes);
+    }
+    return is_plausible(machine, exit);
+}
+
+bool frame_state_exit_by(const struct frame_state *state, const struct machine *machine,
+                         const struct unwind_row *row, struct frame_exit *exit)
+{
+    if (row->cfa.kind != RULE_VALUE || row->cfa.base >= REGISTER_NONE)
+        return false;
+    exit->cfa = plus(state->registers[row->cfa.base], row->cfa.offset);
+    for (size_t i = 0; i < FOLLOWED; i++) {
+        struct rule rule = row->followed[i];
+        exit->followed[i] = rule.kind == RULE_SAME ? state->registers[machine->followed[i]] : unknown;
+        if (rule.kind == RULE_SAVED && rule.base == REGISTER_CFA)
+            exit->followed[i] = load(state, plus(exit->cfa, rule.offset));
+    }
+    return is_plausible(machine, exit);
 }
 
 /* Of the registers that lie a known distance from a value, it takes one that every frame has a value for. */

@@ -65,6 +65,10 @@ void frame_state_apply(struct frame_state *state, const struct machine *machine,
 bool frame_state_exit(const struct frame_state *state, const struct machine *machine, unsigned through,
                       struct frame_exit *exit);
 
+/* The same, for a state at a place whose row is known. */
+bool frame_state_exit_by(const struct frame_state *state, const struct machine *machine,
+                         const struct unwind_row *row, struct frame_exit *exit);
+
 /* The rules that lead from a state to an exit of the same origin. False if the caller cannot be found so. */
 bool frame_state_row(const struct frame_state *state, const struct machine *machine,
                      const struct frame_exit *exit, struct unwind_row *row);

@@ -161,6 +161,7 @@ struct unwind_row row_sources_find(struct file_tables *tables, struct row_worksp
     struct question question = {
         tables, &workspace->search, {&workspace->reader, &tables->segments, INSTRUCTIONS_MAX}, .use = use};
     struct answer answer = {0};
+    workspace->search.waypoints = &tables->waypoints;
     bool is_code = segments_place_code(&tables->segments, offset, &question.pc);
     for (size_t i = is_code ? 0 : COUNT_OF(sources) - 1; !sources[i](&question, &answer);)
         i++;
