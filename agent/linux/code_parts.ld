@@ -4,8 +4,7 @@ SECTIONS
 {
     .text.parts : {
         unwinding_text_start = .;
-        *agent/arch/aarch64.o(.text .text.*)
-        *agent/arch/x86_64.o(.text .text.*)
+        /* Not agent/arch: names need its decoders too. */
         EXCLUDE_FILE(*unwinder.o *row_cache.o) *agent/unwind/*.o(.text .text.*)
         command_text_start = .;
         *agent/replay/*.o(.text .text.*)
@@ -43,7 +42,6 @@ SECTIONS
 {
     .rodata.parts : {
         unwinding_data_start = .;
-        *agent/arch/*.o(.rodata .rodata.*)
         command_data_start = .;
         *agent/replay/*.o(.rodata .rodata.*)
         *agent/cli/replay.o(.rodata .rodata.*)
