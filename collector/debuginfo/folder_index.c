@@ -67,6 +67,16 @@ static bool looks_like_elf(const char *path)
     return is_elf;
 }
 
+/* The two may be the same, so the room is made first. */
+static void copy_unit_ids(struct folder_contents *found, const struct folder_contents *known,
+                          const struct learnt *learnt)
+{
+    size_t size = learnt->facts.unit_count * sizeof(uint64_t);
+    void *copy = buffer_extend(&found->unit_ids, size);
+    if (known->unit_ids.bytes)
+        memcpy(copy, BUFFER_ITEMS(&known->unit_ids, uint64_t) + learnt->first_unit, size);
+}
+
 /* A file is opened once for each stamp. False if there is no telling for now. A package's unit ids are
  * appended to those that the scan has found. */
 static bool learn_facts(struct scan *scan, const char *path, uint64_t stamp, struct file_facts *facts)
@@ -78,10 +88,7 @@ static bool learn_facts(struct scan *scan, const char *path, uint64_t stamp, str
         const struct learnt *learnt = dictionary_find(&known[i]->facts, &stamp, sizeof(stamp));
         if (learnt) {
             *facts = learnt->facts;
-            for (size_t unit = 0; unit < facts->unit_count; unit++) {
-                uint64_t id = BUFFER_ITEMS(&known[i]->unit_ids, uint64_t)[learnt->first_unit + unit];
-                buffer_append(&scan->found.unit_ids, &id, sizeof(id));
-            }
+            copy_unit_ids(&scan->found, known[i], learnt);
             return true;
         }
     }

@@ -145,10 +145,9 @@ static enum symbol_result next_in_go(struct elf_symbols *symbols, struct elf_sym
 
 enum symbol_result elf_symbols_next(struct elf_symbols *symbols, struct elf_symbol *symbol)
 {
-    if (symbols->stage == STAGE_END)
+    /* A table that is too large is cut short. One that failed would be asked for again and again. */
+    if (symbols->stage == STAGE_END || symbols->steps++ >= STEPS_MAX || symbols->name_bytes > NAME_BYTES_MAX)
         return SYMBOLS_ENDED;
-    if (symbols->steps++ >= STEPS_MAX || symbols->name_bytes > NAME_BYTES_MAX)
-        return SYMBOLS_FAILED;
     enum symbol_result result;
     if (symbols->stage == STAGE_TABLE)
         result = next_in_table(symbols, symbol);

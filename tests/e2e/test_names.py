@@ -188,11 +188,13 @@ def go_build(path, version, *flags, linking="", with_c=False, **variables):
     return path
 
 
-@pytest.mark.parametrize("version", GO)
-@pytest.mark.parametrize("flags, linker", [("", ""), ("", "bfd"), ("-buildmode=pie", "lld")], ids=["go", "cgo", "cgo-pie-lld"])
-def test_go_functions_are_named_from_gos_own_table(lab, version, flags, linker):
+@pytest.mark.parametrize("version, arch, flags, linker", [
+    ("debian", "arm64", "", ""), ("debian", "", "", "bfd"), ("debian", "", "-buildmode=pie", "lld"),
+    ("current", "", "", ""), ("current", "", "-buildmode=pie", "bfd"),
+])
+def test_go_functions_are_named_from_gos_own_table(lab, version, arch, flags, linker):
     linking = f"-w -B 0x{os.urandom(20).hex()}" + f" -extldflags=-fuse-ld={linker}" * bool(linker)
-    program = go_build(lab.folder / "program", version, *flags.split(), linking=linking, with_c=bool(linker))
+    program = go_build(lab.folder / "program", version, *flags.split(), linking=linking, with_c=bool(linker), GOARCH=arch)
     spans = {name: span for name, span in functions(program).items() if span and re.fullmatch(r"(main|runtime)\.[\w(*).]+(?<!\.abi0)", name)}
     expected = {address: name for name, span in spans.items() for address in (span[0], span[-1])}
     assert len(spans) > 500 and "main.(*tally).add" in spans
@@ -283,4 +285,6 @@ def test_a_file_that_claims_endless_tables_costs_only_its_own_names(lab):
         run(program, 0.1)
     agent.stop()
     assert samples(agent.profile("--comm", "sound"), through("digest.constprop.0")) > 20
+    (row,) = (row for row in agent.rows("modules") if row["module"] == "hostile")
+    assert row["names"] == "symtab", "its table has ended, and is not asked for again"
     assert samples(agent.profile("--comm", "hostile", "--symbols", lab.folder)) > 20

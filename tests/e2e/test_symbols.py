@@ -213,7 +213,15 @@ def test_inlined_functions_come_from_a_dwp_wherever_it_lies(lab, symbols, compil
     assert {len(chain) for chain in found.values()} == {1}
     assert log.count("put its .dwp in a --symbols folder") == 1
     run("objcopy", f"--compress-debug-sections={compression}", lab.folder / "split/program.dwp", symbols / "any name")
+    (symbols / "link").symlink_to("any name")
     assert every_chain(lab, program, "--symbols", symbols) == (expected, "")
+
+    whole, chance = (symbols / "any name").read_bytes(), random.Random(1)
+    for _ in range(4):
+        (symbols / "any name").write_bytes(bytes(chance.randrange(256) if chance.random() < 0.003 else byte for byte in whole))
+        result = run(SANITIZED / "perfmote-collector", "query", "profile", "--file", lab.folder / "made", "--symbols", symbols, "--format", "folded")
+        assert "app;main" in result.stdout and "made+" not in result.stdout, "a damaged package costs only inlined functions"
+        assert "AddressSanitizer" not in result.stderr and "runtime error" not in result.stderr
 
 
 def test_vmlinux_is_read_from_stext(lab, symbols):
