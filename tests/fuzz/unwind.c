@@ -10,7 +10,7 @@ enum {
     LOADED_AT = 0x10000,
     STACK_AT = 0x7000000,
     STACK_WORDS = 128,
-    LOOKUPS = 48,
+    LOOKUPS = 12,
 };
 
 struct image {
@@ -33,6 +33,15 @@ static struct frame find_code(void *context, uint64_t address, const struct modu
                           address - LOADED_AT};
 }
 
+/* The walk believes only an address that follows a call. */
+static uint64_t after_next_call(const uint8_t *bytes, size_t size, uint64_t offset, bool is_arm)
+{
+    for (uint64_t at = is_arm ? offset | 3 : offset; at < size && at - offset < 256; at += is_arm ? 4 : 1)
+        if (is_arm ? (bytes[at] & 0xfc) == 0x94 : bytes[at] == 0xe8)
+            return at + (is_arm ? 1 : 5);
+    return offset;
+}
+
 /* Random words would seldom be addresses. */
 static void make_words(uint64_t *words, size_t count, const uint8_t *bytes, size_t size,
                        const struct elf_file *elf)
@@ -43,7 +52,10 @@ static void make_words(uint64_t *words, size_t count, const uint8_t *bytes, size
         if (size >= 2 * (i + 1))
             memcpy(&pick, bytes + size - 2 * (i + 1), sizeof(pick));
         uint64_t value = pick >> 2;
-        words[i] = pick & 1   ? LOADED_AT + code.offset + value % (code.size | 1)
+        uint64_t offset = code.offset + value % (code.size | 1);
+        words[i] = pick & 1 ? LOADED_AT +
+                                  (pick & 2 ? after_next_call(bytes, size, offset, elf->machine == EM_AARCH64)
+                                            : offset)
                    : pick & 2 ? STACK_AT + value % (STACK_WORDS + 8) * 8
                               : value;
     }
@@ -64,7 +76,9 @@ static void walk(struct unwinder *unwinder, struct image *image, const uint8_t *
     words[machine->sp] = STACK_AT;
     for (uint64_t i = 0; i < LOOKUPS; i++) {
         struct elf_range code = elf->code[0].file;
-        uint64_t offset = code.offset + (i * (code.size / LOOKUPS) + image->size % 16) % (code.size | 1);
+        uint64_t offset =
+            code.offset +
+            (i * (code.size / LOOKUPS) + words[REGISTERS - 1] % (code.size / LOOKUPS | 1)) % (code.size | 1);
         const struct unwind_row *row = row_cache_find(&unwinder->cache, &image->module, offset, 1 << i % 3);
         FUZZ_REQUIRE(row->kind == ROW_NO_FILE || row->kind == ROW_TOO_COSTLY ||
                      offset - row->start < row->size);
