@@ -8,6 +8,10 @@
 /* A deleted file that is held keeps its disk space, so an outage must not keep it for ever. */
 #define HOLD_MAX_NS (600 * NS_PER_S)
 #define OFFLINE_ROUND_NS (2 * NS_PER_S)
+#define ALLOWANCES_OF(attributor)                                                                            \
+    {                                                                                                        \
+        &(attributor)->tasks.lines, &(attributor)->modules.hashed, &(attributor)->jit.bytes                  \
+    }
 
 static const struct code unknown = {.name = "[unknown]", .kind = WIRE_MODULE(PLACEHOLDER)};
 static const struct code truncated = {.name = "[truncated]", .kind = WIRE_MODULE(PLACEHOLDER)};
@@ -61,8 +65,9 @@ void attributor_start_offline(struct attributor *attributor, struct module_watch
 void attributor_next_round(struct attributor *attributor, int64_t now_ns)
 {
     modules_next_round(&attributor->modules);
-    allowance_refill(&attributor->tasks.lines, now_ns, attributor->rate_divisor);
-    allowance_refill(&attributor->jit.bytes, now_ns, attributor->rate_divisor);
+    struct allowance *allowances[] = ALLOWANCES_OF(attributor);
+    for (size_t i = 0; i < COUNT_OF(allowances); i++)
+        allowance_refill(allowances[i], now_ns, attributor->rate_divisor);
     cgroups_next_round(&attributor->cgroups, now_ns);
 }
 
@@ -73,8 +78,12 @@ bool attributor_settled(const struct attributor *attributor)
 
 uint64_t attributor_take_allowed_ns(struct attributor *attributor)
 {
-    uint64_t spent_ns = attributor->tasks.lines.spent_ns + attributor->jit.bytes.spent_ns;
-    attributor->tasks.lines.spent_ns = attributor->jit.bytes.spent_ns = 0;
+    struct allowance *allowances[] = ALLOWANCES_OF(attributor);
+    uint64_t spent_ns = 0;
+    for (size_t i = 0; i < COUNT_OF(allowances); i++) {
+        spent_ns += allowances[i]->spent_ns;
+        allowances[i]->spent_ns = 0;
+    }
     return spent_ns;
 }
 

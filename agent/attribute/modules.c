@@ -16,12 +16,19 @@
          (module) = lru_newer(&(modules)->table, module))
 
 enum {
-    MEAN_PATH_BYTES = 64
+    MEAN_PATH_BYTES = 64,
+    /* A megabyte takes about a millisecond to read and hash. Small files come with samples, so a lower rate
+     * spares them. */
+    HASHED_BURST = 512 << 20,
+    HASHED_PER_SECOND = 1 << 20,
+    SMALL_FILE_BYTES = 1 << 20,
+    HUGE_FILE_BYTES = 32 << 20,
 };
 
 void modules_init(struct modules *modules, struct arena *arena, uint32_t capacity)
 {
     *modules = (struct modules){.round = 1, .novel_round = 1, .sample = 1};
+    modules->hashed = allowance_full(HASHED_BURST, HASHED_PER_SECOND);
     lru_init(&modules->table, arena, capacity, sizeof(struct module));
     heap_init(&modules->paths, arena, capacity * MEAN_PATH_BYTES + PATH_MAX);
 }
@@ -168,6 +175,14 @@ static bool open_file(const struct module *module, struct mapped_file *file, int
     return file->fd >= 0;
 }
 
+static bool must_wait(const struct modules *modules, const struct mapped_file *file)
+{
+    struct elf_file elf;
+    int64_t size = file->version.size;
+    return size > SMALL_FILE_BYTES && !allowance_permits(&modules->hashed, size > HUGE_FILE_BYTES) &&
+           elf_file_read_headers(&elf, file->fd) && !elf.id.size;
+}
+
 void modules_sampled(struct modules *modules, struct module *module, const struct file_user *user,
                      int64_t time_ns)
 {
@@ -190,13 +205,21 @@ void modules_sampled(struct modules *modules, struct module *module, const struc
     struct mapped_file file;
     if (!open_file(module, &file, clock_ns(CLOCK_REALTIME) - (monotonic_ns() - time_ns)))
         return;
+    if (must_wait(modules, &file)) {
+        close(file.fd);
+        return;
+    }
     struct elf_file elf;
+    int64_t began_ns = file.version.size > SMALL_FILE_BYTES ? allowance_begin() : 0;
     module->version = file.version;
     module->state = elf_file_read(&elf, file.fd) ? MODULE_IDENTIFIED : MODULE_NOT_ELF;
     if (module->state == MODULE_IDENTIFIED) {
         module->code.id = elf.id;
         module->code.offer = elf.source;
         elf_file_code_offsets(&elf, module->code.code_offsets);
+        if (elf.id_is_derived && began_ns)
+            allowance_spend(&modules->hashed, (size_t)LESSER(file.version.size, 2 * HUGE_FILE_BYTES),
+                            began_ns);
     }
     hold_or_close(modules, &file, &module->code);
 }

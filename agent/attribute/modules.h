@@ -1,6 +1,7 @@
 /* The files that processes have mapped. One is opened and identified only when a sample first lands in it. */
 #pragma once
 
+#include "agent/attribute/allowance.h"
 #include "agent/attribute/attributed.h"
 #include "agent/linux/mapped_file.h"
 #include "common/heap.h"
@@ -49,6 +50,7 @@ struct modules {
     struct module_watcher offline; /* if it is set, no file is opened here */
     struct lru table;
     struct heap paths;
+    struct allowance hashed; /* bytes of large files that have no build id */
     uint32_t round;
     uint32_t novel_round; /* the last that had to open a file, or to read a task from /proc */
     uint16_t sample;      /* counts them, and is never 0 */

@@ -187,7 +187,8 @@ static bool may_ship(struct capture *capture)
     if (lost != capture->symbol_batches_lost)
         shipper_abandon(&capture->shipper);
     capture->symbol_batches_lost = lost;
-    return shipper_busy(&capture->shipper) && !waiting && courier_link_has_room(capture->link);
+    bool affordable = capture->drained || governor_allows_tables(&capture->governor);
+    return shipper_busy(&capture->shipper) && !waiting && affordable && courier_link_has_room(capture->link);
 }
 
 bool capture_ship(struct capture *capture)
@@ -349,6 +350,7 @@ uint64_t capture_kernel_bytes(const struct capture *capture)
 
 int64_t capture_drain(struct capture *capture)
 {
+    capture->drained = true;
     stop_samples(capture);
     program_counting_finish(&capture->counters.programs);
     cpu_rings_enable(&capture->rings, true, false);

@@ -27,6 +27,7 @@ struct capture {
     struct shipper shipper;
     struct written_tables written;
     struct utsname names;
+    bool drained; /* the run is ending, and the CPU limit with it */
     int64_t read_ns;
     int64_t sealed_ns;
     int64_t tend_ns;

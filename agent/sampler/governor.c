@@ -2,7 +2,7 @@
 
 #define WINDOW_NS (1900 * NS_PER_MS)
 #define NO_READING UINT64_MAX
-#define TABLES_CREDIT_NS (5 * NS_PER_S) /* a small box's kernel and libraries take less */
+#define TABLES_CREDIT_NS (15 * NS_PER_S) /* a small box's kernel and libraries take less */
 
 enum {
     RECORDS_PER_SAMPLE = 16, /* that cost about the same as one that is unwound */
@@ -123,6 +123,11 @@ bool governor_judge(struct governor *governor, int64_t now_ns, uint64_t cpu_ns)
     governor->window_ns = now_ns;
     governor->window_cpu_ns = cpu_ns;
     return changed;
+}
+
+bool governor_allows_tables(const struct governor *governor)
+{
+    return !governor->limit_ppm || (int64_t)governor->work.tables_ns < governor->tables_credit_ns;
 }
 
 uint32_t governor_ring_ration(const struct governor *governor, int64_t span_ns, unsigned rings)

@@ -38,5 +38,8 @@ bool governor_due(const struct governor *governor, int64_t now_ns);
 /* Takes the agent's CPU time so far. Returns whether the divisor or the ration has changed. */
 bool governor_judge(struct governor *governor, int64_t now_ns, uint64_t cpu_ns);
 
+/* Whether there is credit left for sending tables. */
+bool governor_allows_tables(const struct governor *governor);
+
 /* How many records each of so many rings may hand on, for that stretch of time; 0 for all. */
 uint32_t governor_ring_ration(const struct governor *governor, int64_t span_ns, unsigned rings);

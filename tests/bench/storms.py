@@ -1,17 +1,25 @@
 """What the agent costs, with its default --cpu-limit, beside a process that makes all the work for it that it can."""
 
+import shutil
 import time
 from pathlib import Path
 
 from figures import show
-from harness import AGENT, WORKLOADS, Lab, cpu_seconds, end_group, samples, through
+from harness import AGENT, ROOT, WORKLOADS, Lab, cpu_seconds, end_group, run, samples, through
 from meter import cpu_ns
 from timing import SCALE
 
 LIMIT_MS = 10
-SETTLING_S = 13  # past the first batch, and the tables that follow it
+SETTLING_S = 25  # past the first batches, the tables that follow them, and the bursts that the limit excuses
 SPAN_S = max(20 * SCALE, 4)
 BUDGETS = {"2M": ("--memory", "2M", "--unwind", "fp"), "8M": ()}
+
+
+def large_library(folder: Path) -> Path:
+    """With 48M of code and no build id, so that the agent has to read it to know it."""
+    (folder / "bulk.s").write_text('.text\n.fill 48 << 20, 1, 1\n.section .note.GNU-stack, ""\n')
+    run("gcc", "-shared", "-fPIC", "-Wl,--build-id=none", f"-I{ROOT}", ROOT / "tests/workloads/split.c", folder / "bulk.s", "-o", folder / "large.so")
+    return folder / "large.so"
 
 
 def acts(folder: Path) -> dict[str, tuple]:
@@ -23,12 +31,13 @@ def acts(folder: Path) -> dict[str, tuple]:
         "A storm of renames": ("rename",),
         "A storm of forks": ("fork",),
         "A storm of execs": ("exec",),
+        "A large library that keeps changing": ("load", large_library(folder)),
     }
 
 
 def measure(lab: Lab, title: str, act: tuple, flags: tuple, program: Path = AGENT) -> None:
     """The bystander's weight is set against the CPU time that the kernel says it has had."""
-    bystander = lab.start(WORKLOADS / "split", 3600)
+    bystander = lab.start(shutil.copy(WORKLOADS / "split", lab.folder / "bystander"), 3600)
     agent = lab.agent("--cpu-limit", f"{LIMIT_MS / 10}%", "--sample-event", "cpu-clock", *flags, program=program)
     pids, worked_s = agent.pids(), cpu_seconds(bystander.pid)
     storm = lab.start(WORKLOADS / "storms", *act)
@@ -41,7 +50,7 @@ def measure(lab: Lab, title: str, act: tuple, flags: tuple, program: Path = AGEN
     end_group(bystander)
     agent.stop()
     end_group(storm)
-    health, rows = agent.health(), agent.profile("--comm", "split")
+    health, rows = agent.health(), agent.profile("--comm", "bystander")
     named_s = sum(row["weight"] for row in rows if through("main", "run_round")(row)) / 1e9
     show(title, f"{cost_ms:.1f} ms/s",
          f"{health['samples_dropped']:,} of {health['samples_seen']:,} samples lost; rate divided by {health['rate_divisor']}; "
@@ -54,3 +63,4 @@ def limit(lab: Lab) -> None:
     for title, act in acts(lab.folder / "files").items():
         for budget, flags in BUDGETS.items():
             measure(lab, f"{title}, {budget}", act, flags)
+    measure(lab, "Deep stacks, unwound at 997 Hz", ("deep",), ("--frequency", "997", "--unwind", "auto", "--memory", "32M"))

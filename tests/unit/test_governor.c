@@ -61,7 +61,11 @@ TEST(tables_that_never_end_are_not_excused)
         box.governor.work.tables_ns = 200 * NS_PER_MS / box.governor.divisor;
         pass(&box, 1, 100000);
     }
-    assert_in_range(box.cpu_ns, 1, 106 * NS_PER_S);
+    assert_in_range(box.cpu_ns, 1, 116 * NS_PER_S);
+    box.governor.work.tables_ns = NS_PER_S;
+    assert_false(governor_allows_tables(&box.governor));
+    pass(&box, 1000, 0);
+    assert_true(governor_allows_tables(&box.governor));
 }
 
 /* One window with so many records a second, of 500 ns each, beside samples that cost 0.1%. */

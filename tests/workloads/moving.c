@@ -1,10 +1,12 @@
 /* Usage: moving ACT SECONDS [ARGUMENT]
  *
- * Runs code in anonymous memory. Before each run and at the end it prints its id and the address, and waits
- * for a line. remap, copy        moves its own code there, by mremap or by mapping over it, and works in
- * `hot` library PATH       the same for a library's code, and runs its main successor PATH     unloads the
- * library, and runs a loop of its own making where that one's main was jit [NAME...]      runs a loop at one
- * address under each name in turn, which it adds to its perf-PID.map; or once, and writes no map */
+ * Runs code in anonymous memory. Before each run and at the end, it prints its id and the address, and waits
+ * for a line.
+ *   remap, copy      moves its own code there, by mremap or by mapping over it, and works in `hot`
+ *   library PATH     the same for a library's code, and runs its main
+ *   successor PATH   unloads the library, and runs a loop of its own making where that one's main was
+ *   jit [NAME...]    runs a loop at one address, under each name in turn in its perf-PID.map, or under none
+ */
 #include <dlfcn.h>
 #include <link.h>
 #include <stdint.h>

@@ -1,10 +1,12 @@
 /* Usage: storms ACT [ARGUMENT...]
  *
- * Acts that make work for a profiler. Each prints a line once it is under way, and goes on until it is
- * killed. hoard COUNT FOLDER|-  holds so many executable mappings, each of a file of its own or anonymous,
- * and adds 50 a second while it works in `hoarding` among COUNT LIBRARY   loads the library in the middle of
- * so many mappings, and runs its main map, protect, rename, fork, exec   does that as fast as it can swap
- * FILE FILE        maps the two in turn at one address, and runs only the first */
+ * Acts that make work for a profiler. Each prints a line once it is under way, and never ends.
+ *   hoard COUNT FOLDER|-  holds so many executable mappings, of files or anonymous, and adds 50 a second
+ *   among COUNT LIBRARY   loads the library in the middle of so many mappings, and runs its main
+ *   load LIBRARY          loads it, runs its main, unloads it and marks it as changed, over and over
+ *   swap FILE FILE        maps the two in turn at one address, and runs only the first
+ *   deep                  works at the bottom of a deep stack
+ *   map, protect, rename, fork, exec   does that as fast as it can */
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -12,6 +14,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -82,6 +85,28 @@ static void among(int count, const char *path)
         entry(2, (const char *[]){path, "600"});
 }
 
+static void load(const char *path)
+{
+    for (announce();;) {
+        void *library = dlopen(path, RTLD_NOW);
+        int (*entry)(int, const char **) = library ? dlsym(library, "main") : NULL;
+        if (!entry)
+            exit(1);
+        entry(2, (const char *[]){path, "0.02"});
+        dlclose(library);
+        utimensat(AT_FDCWD, path, (struct timespec[]){{0}, {.tv_sec = 1, .tv_nsec = clock() % 1000000000}},
+                  0);
+    }
+}
+
+static WORK void descend(int depth) /* NOLINT(misc-no-recursion) */
+{
+    if (depth)
+        descend(depth - 1);
+    else
+        SPIN(100000);
+}
+
 static void swap(const char *run_path, const char *decoy_path)
 {
     int run = open(run_path, O_RDONLY);
@@ -103,6 +128,8 @@ static WORK void storming(const char *act, char *code, unsigned turn)
         mprotect(code, page, turn % 2 ? CODE : PROT_READ);
     } else if (strcmp(act, "rename") == 0) {
         prctl(PR_SET_NAME, "storms");
+    } else if (strcmp(act, "deep") == 0) {
+        descend(60 + (int)(turn % 60));
     } else if (fork()) {
         wait(NULL);
     } else {
@@ -121,6 +148,8 @@ int main(int count, char **arguments)
         among((int)strtol(arguments[2], NULL, 10), arguments[3]);
     if (count == 4 && strcmp(arguments[1], "swap") == 0)
         swap(arguments[2], arguments[3]);
+    if (count == 3 && strcmp(arguments[1], "load") == 0)
+        load(arguments[2]);
     if (count != 2)
         return 2;
     char *code = map(NULL, 8192 * page, PROT_NONE, -1);
