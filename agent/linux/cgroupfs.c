@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "agent/linux/files.h"
+#include "agent/linux/mounts.h"
 #include "agent/linux/procfs.h"
 #include "common/text.h"
 
@@ -25,36 +26,15 @@ const char *cgroupfs_sampled_controller(void)
     return procfs_cgroup(self, self, "perf_event", path, sizeof(path)) ? "perf_event" : "";
 }
 
-/* mountinfo writes a space, a tab, a newline and a backslash in octal. */
-static char *unescape(char *text)
+static bool take_mount(const struct mount *candidate, struct cgroup_mount *mount)
 {
-    char *out = text;
-    for (const char *in = text; *in; in++) {
-        bool octal = *in == '\\' && strspn(in + 1, "01234567") >= 3;
-        *out++ = (char)(octal ? (in[1] - '0') << 6 | (in[2] - '0') << 3 | (in[3] - '0') : *in);
-        in += octal ? 3 : 0;
-    }
-    *out = '\0';
-    return text;
-}
-
-/* ID PARENT DEVICE BASE POINT OPTIONS... - TYPE SOURCE OPTIONS */
-static bool parse_mount(char *line, struct cgroup_mount *mount)
-{
-    char *rest = strstr(line, " - ");
-    if (!rest)
+    bool v1 = *mount->controller;
+    if (strcmp(candidate->type, v1 ? "cgroup" : "cgroup2") != 0 ||
+        (v1 && !text_list_has(candidate->options, ',', mount->controller)))
         return false;
-    rest += 3;
-    const char *type = lines_word(&rest);
-    lines_word(&rest);
-    if (*mount->controller ? strcmp(type, "cgroup") != 0 || !text_list_has(rest, ',', mount->controller)
-                           : strcmp(type, "cgroup2") != 0)
-        return false;
-    for (int i = 0; i < 3; i++)
-        lines_word(&line);
-    const char *base = unescape(lines_word(&line));
-    return text_copy(mount->base, sizeof(mount->base), base[1] ? base : "") &&
-           text_copy(mount->point, sizeof(mount->point), unescape(lines_word(&line)));
+    const char *base = strcmp(candidate->base, "/") == 0 ? "" : candidate->base;
+    return text_copy(mount->base, sizeof(mount->base), base) &&
+           text_copy(mount->point, sizeof(mount->point), candidate->point);
 }
 
 void cgroupfs_find(struct cgroup_mount *mount, const char *controller)
@@ -62,9 +42,9 @@ void cgroupfs_find(struct cgroup_mount *mount, const char *controller)
     struct cgroup_mount found = *mount = (struct cgroup_mount){.controller = controller};
     struct lines lines;
     struct stat status;
-    lines_open(&lines, "/proc/self/mountinfo");
-    for (char *line; !mount->whole && (line = lines_next(&lines));) {
-        if (!parse_mount(line, &found) || stat(found.point, &status) < 0)
+    mounts_open(&lines);
+    for (struct mount candidate; !mount->whole && mounts_next(&lines, &candidate);) {
+        if (!take_mount(&candidate, &found) || stat(found.point, &status) < 0)
             continue;
         found.whole = status.st_ino == CGROUP_ROOT_ID;
         *mount = found;

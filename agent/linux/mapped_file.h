@@ -25,7 +25,7 @@ struct file_version {
 struct mapped_file {
     int fd;
     struct file_version version;
-    bool by_path;    /* the agent can reach it at its path */
+    bool by_path;    /* the agent can reach it at its path, or in a layer of the root */
     bool on_root_fs; /* so holding it open cannot block an unmount */
 };
 

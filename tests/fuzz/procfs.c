@@ -6,6 +6,7 @@
 #include "agent/counters/sysfs_events.h"
 #include "agent/linux/cgroupfs.h"
 #include "agent/linux/cpus.h"
+#include "agent/linux/mounts.h"
 #include "agent/names/symbol_reader.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -65,6 +66,17 @@ static void read_kernel(void)
     kernel_modules_list(read_symbols, &modules);
 }
 
+static void read_mounts(void)
+{
+    struct lines lines;
+    mounts_open(&lines);
+    for (struct mount mount; mounts_next(&lines, &mount);) {
+        const char *upper = mount_take_option(&mount, "upperdir=");
+        FUZZ_REQUIRE(!upper || strlen(upper) < sizeof(lines.buffer));
+    }
+    lines_close(&lines);
+}
+
 static void read_machine(void)
 {
     struct cgroup_mount mount;
@@ -86,6 +98,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     input_path = fuzz_file(bytes, size);
     read_process(size);
     read_kernel();
+    read_mounts();
     read_machine();
     input_path = NULL;
     return 0;
