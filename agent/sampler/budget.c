@@ -51,7 +51,10 @@ static size_t ring_bytes(size_t wanted, size_t least, size_t most)
 static size_t scratch_bytes(const struct settings *settings)
 {
     size_t beyond = settings->memory_bytes - LESSER(3 * MIB - 128 * KIB, settings->memory_bytes);
-    return round_up(LESSER(48 * KIB + beyond * 2 / 5, 32 * MIB), (size_t)getpagesize());
+    /* A router's 4M is better spent on unwinding. */
+    size_t spared = beyond - LESSER(MIB, beyond);
+    size_t share = LESSER(beyond * 2 / 5, spared / 2);
+    return round_up(LESSER(48 * KIB + share, 32 * MIB), (size_t)getpagesize());
 }
 
 /* But for copies of the stack, they stay within the 516K a CPU that the kernel lets an unprivileged user
@@ -74,10 +77,12 @@ static struct ring_sizes plan_rings(const struct settings *settings, const struc
     /* The kernel wakes the agent whenever it has written so much, whether or not that has been read. Plain
      * samples at a low rate leave a second's room, so that an idle box is woken seldom. */
     size_t room = GREATER(settings->frequency * USUAL_SAMPLE_BYTES, sizes.samples_bytes / 4);
-    sizes.samples_wake_bytes = copies->hurried ? sizes.samples_bytes / 4
-                               : dense || copies->bytes || reads
-                                   ? sizes.samples_bytes / 2
-                                   : sizes.samples_bytes - LESSER(room, sizes.samples_bytes / 2);
+    if (copies->wakes_early)
+        sizes.samples_wake_bytes = sizes.samples_bytes / 4;
+    else if (dense || copies->bytes || reads)
+        sizes.samples_wake_bytes = sizes.samples_bytes / 2;
+    else
+        sizes.samples_wake_bytes = sizes.samples_bytes - LESSER(room, sizes.samples_bytes / 2);
     return sizes;
 }
 

@@ -7,7 +7,7 @@
 struct stack_copies {
     uint32_t bytes; /* 0 for none */
     size_t ring_bytes;
-    bool hurried; /* the ring fills so fast that it should wake the agent early */
+    bool wakes_early; /* when the ring is a quarter full, not half */
 };
 
 /* With rings of at most that size. */
