@@ -7,9 +7,10 @@ UNWIND_BENCH_NEEDS = unwind-$(HOST_ARCH) $(NGINX) build/compiled board-aarch64 $
 RUN_BENCH := scripts/as-root.sh env CACHE=$(CACHE) BENCH_SCALE=$(BENCH_SCALE) /usr/bin/python3 -B
 
 bench: ## Measure the agent beside perf and bpftrace, and the collector; ONLY=WORD picks a part, and ONLY=agent the footprint
-	scripts/deps.sh build test bench $(call bench_needs,agent board unwind tables_hidden_arm64,boards)
+	scripts/deps.sh build test bench $(call bench_needs,agent board router unwind tables_hidden_arm64,boards)
 	$(MAKE) all workloads build/bench/floor $(call bench_needs,store,build/bench/fleet) \
 		$(call bench_needs,agent board,board-aarch64 $(BOARDS)/aarch64-6.1/vmlinuz) \
+		$(call bench_needs,router,router) \
 		$(call bench_needs,unwind chain tables_hidden tables_hidden_arm64 every_instruction,$(UNWIND_BENCH_NEEDS))
 	$(RUN_BENCH) tests/bench/bench.py $(ONLY)
 

@@ -8,9 +8,9 @@ suite_of_6.12 := trixie
 debian_aarch64 := arm64
 debian_x86_64 := amd64
 
-demo-board: ## Boot an ARM64 board in QEMU, profile it on cycles through a real collector, and show the result
+demo-board: ## Boot a router in QEMU, and show the stacks of its BusyBox and dnsmasq through a real collector
 	scripts/deps.sh build boards
-	$(MAKE) build/perfmote-collector board-aarch64 $(BOARDS)/aarch64-6.1/vmlinuz
+	$(MAKE) build/perfmote-collector router
 	CACHE=$(CACHE) /usr/bin/python3 -B scripts/demo-board.py
 
 $(KERNELS:%=$(BOARDS)/%/vmlinuz): $(BOARDS)/%/vmlinuz:

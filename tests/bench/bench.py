@@ -17,6 +17,7 @@ from itself import itself
 from page_bench import page
 from programs_bench import bpf
 from replay import replay
+from router_bench import router
 from slowdown import slowdown
 from store import store
 from storms import limit
@@ -25,7 +26,7 @@ from symbols_bench import symbols
 from uplink_bench import tls
 
 FOOTPRINT = by_name(size, start, idle, compile_, itself, fast, quick, storm, xdp, growth, limit, board, slowdown)
-OTHERS = by_name(accuracy, switches, bpf, replay, symbols, tls, store, page)
+OTHERS = by_name(accuracy, switches, bpf, replay, symbols, tls, router, store, page)
 
 if __name__ == "__main__":
     run_parts(FOOTPRINT | OTHERS | unwind.PARTS, {"agent": list(FOOTPRINT), "unwind": list(unwind.PARTS)}, sys.argv[1:])

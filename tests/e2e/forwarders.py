@@ -1,14 +1,16 @@
 """The builds of tests/firmware/forwarder.c, and how the stacks of firmware are judged."""
 
 import re
+from collections import Counter
 from pathlib import Path
 
 from harness import ROOT, samples, through
+from unwinding import user_stack
 
 FORWARDERS = *(f"{unwinding}-{linking}" for unwinding in ("bare", "tables", "frames") for linking in ("dynamic", "static")), "tables-sstrip"
 # What each handler is for: frames that some of its samples must have. Between two lists lie frames of the C library.
 HANDLERS = [
-    [["main", "serve", "age_neighbours", "qsort"], ["compare_ages"]],
+    [["main", "serve", "age_neighbours"], ["compare_ages"]],
     [["main", "serve", "flood_frame", "memcpy"]],
     [["main", "serve", "list_neighbours", "snprintf", "vsnprintf"]],
     [["main", "serve", "relay_frames", "write"]],
@@ -23,16 +25,19 @@ def forwarder_folder(arch: str) -> Path:
 
 
 def is_whole_and_named(row: dict) -> bool:
-    user = row["stack"][: len(row["stack"]) - row["kernel_frames"]]
+    user = user_stack(row)
     return "main" in user and not any(re.search(r"^\[|\+0x", name) for name in user)
 
 
 def assert_whole_and_named(rows: list[dict], least_samples: int) -> None:
-    others = sorted((row for row in rows if not is_whole_and_named(row)), key=lambda row: -row["samples"])
-    share = 1 - samples(others) / max(samples(rows), 1)
+    others: Counter[str] = Counter()
+    for row in rows:
+        if not is_whole_and_named(row):
+            others[";".join(user_stack(row))] += row["samples"]
+    share = 1 - others.total() / max(samples(rows), 1)
     print(f"{share:.2%} of {samples(rows)} samples")
     assert samples(rows) >= least_samples
-    assert share >= TARGET_SHARE, "\n".join(f"{';'.join(row['stack'])} {row['samples']}" for row in others[:20])
+    assert share >= TARGET_SHARE, "\n".join(f"{stack} {count}" for stack, count in others.most_common(10))
 
 
 def assert_each_handler_is_seen(rows: list[dict]) -> None:

@@ -13,9 +13,13 @@ FIRMWARE = ROOT / "build/firmware/aarch64"
 ROUTER_KERNEL = "aarch64-5.10"
 ROUTER_KERNELS = ROUTER_KERNEL, OLD_KERNEL
 KINDS = "bare", "tables"
+APPLETS = "syslogd", "ash", "awk", "sed", "gzip"  # of BusyBox, that router.sh keeps busy
 BUDGET_BYTES = 4 << 20
 # 62 million instructions a second. The config's 49 Hz then gives many samples for the time that emulation takes.
 SLOW_CPU = {"icount": True, "instruction_ns": 16}
+# With icount the CPUs take turns, and QEMU 7.2 can let a busy one starve the other. The agent's priority makes up for
+# the idle CPU that it would have had.
+ON_ONE_CPU = "taskset -p 1 $$ >/dev/null; AGENT_PREFIX='nice -n -20'"
 COLLECTOR_NAME = "collector.example"  # as in router.conf
 # Debian's kernel leaves 28 of the 64 MB, far less than a router's own does. The files of tracefs would take 6 more.
 WITHOUT_TRACEFS = "initcall_blacklist=tracer_init_tracefs"
@@ -85,6 +89,5 @@ class Routers(Rack):
         """As Rack.boot, and the script may also call what router.sh has. The old kernel has neither squashfs nor
         overlayfs, so there the same files are in RAM."""
         options = {"memory_mb": 64, "squashfs": kernel != OLD_KERNEL, "cmdline": WITHOUT_TRACEFS, **options}
-        # With icount the CPUs take turns, and QEMU 7.2 can let a busy one starve the other, and the agent with it.
-        pinning = "taskset -p 1 $$ >/dev/null" if options.get("icount") else ""
+        pinning = ON_ONE_CPU if options.get("icount") else ""
         return super().boot(f"{pinning}\n. /router.sh\n{script}", kernel=kernel, files=self.firmware(kind) | (files or {}), **options)
