@@ -18,7 +18,7 @@ from harness import AGENT, CACHE, COLLECTOR, ROOT, Source, run, samples, through
 
 ARM = "aarch64-linux-gnu-"
 MAPPED_AT = 0x7F0000000000
-GO = {"debian": "go", "current": CACHE / "go-current/bin/go"}
+GO = {"debian": "go", "current": CACHE / "go-1.26/bin/go"}
 
 
 def replayed(lab, path, offsets):
