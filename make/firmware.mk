@@ -42,7 +42,7 @@ define forwarder_rules
 $(FORWARDERS:%=build/$1/forwarder/symbols/%): build/$1/forwarder/symbols/%: tests/firmware/forwarder.c tests/workloads/spin.h \
 		$(FIRMWARE)/$1/bare/.built
 	mkdir -p $$(@D)
-	$(FIRMWARE)/$1/bare/cc $$(BASE_FLAGS) -fno-ipa-cp -fno-ipa-sra $$(foreach word,$$(subst -, ,$$*),$$(forwarder_$$(word))) \
+	$(FIRMWARE)/$1/bare/cc $$(BASE_FLAGS) -fno-ipa-cp -fno-ipa-sra -fno-builtin-memcpy $$(foreach word,$$(subst -, ,$$*),$$(forwarder_$$(word))) \
 		$(forwarder_loader_$1) $$< -o $$@
 
 build/$1/forwarder/root/%: build/$1/forwarder/symbols/%
@@ -59,6 +59,6 @@ $(ROUTER_TOOLS): build/aarch64/router/%: tests/firmware/%.c $(FIRMWARE)/aarch64/
 	$(FIRMWARE)/aarch64/bare/cc $(BASE_FLAGS) -s $< -o $@
 
 router: board-aarch64 firmware-aarch64 forwarders-aarch64 $(ROUTER_TOOLS) $(BOARDS)/aarch64-5.10/vmlinuz
-test-programs: router forwarders-x86_64
+test-programs: router firmware-x86_64 forwarders-x86_64
 
 .PHONY: router $(ARCHS:%=forwarders-%)

@@ -75,6 +75,14 @@ static bool find_by_entry(struct look_back *look, bool is_prologue)
     return is_sure;
 }
 
+/* A constant, or a word from memory: an argument or a marker, but nothing that a prologue saves. */
+static bool pushes_data(const struct instruction *instruction, const struct machine *machine)
+{
+    const struct effect *first = instruction->effects;
+    return instruction->effect_count > 1 && first->operation == EFFECT_STORE && first->to == machine->sp &&
+           first->from == REGISTER_NONE && !machine->has_link_register;
+}
+
 static enum prologue prologue_at(struct code_reader *code, uint64_t address)
 {
     const struct machine *machine = code->reader->machine;
@@ -86,7 +94,8 @@ static enum prologue prologue_at(struct code_reader *code, uint64_t address)
     for (int i = 0; i < PROLOGUE_INSTRUCTIONS_MAX && instruction.flow < FLOW_CALL; i++) {
         code_read(code, address += instruction.size, &instruction);
         frame_state_apply(&state, machine, &instruction);
-        if (sp->base == machine->sp && sp->offset > 0 && !is_lowered)
+        bool rises = sp->offset > 0;
+        if (!is_lowered && sp->base == machine->sp && (rises || pushes_data(&instruction, machine)))
             return PROLOGUE_NONE;
         is_lowered |= sp->base == machine->sp && sp->offset < 0;
     }

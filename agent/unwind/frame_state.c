@@ -213,13 +213,16 @@ static bool is_plausible(const struct machine *machine, struct frame_exit *exit)
     struct value cfa = exit->cfa;
     if (cfa.kind == VALUE_LOADED) /* a realigned frame keeps its caller's stack pointer */
         return is_on_own_stack(machine, cfa) && !machine->has_link_register;
-    if (cfa.kind != VALUE_SUM || cfa.base >= REGISTER_NONE) {
-        /* An interpreter's frame may end by dropping a varying number of arguments. Its record still holds.
-         */
+    /* An interpreter's frame may end by dropping a varying number of arguments. Its record still holds. */
+    bool is_known = cfa.kind == VALUE_SUM && cfa.base < REGISTER_NONE;
+    bool ends_at_record = equal(exit->followed[FOLLOWED_FRAME], word_at(frame, 0)) &&
+                          equal(*back, word_at(frame, machine->word_bytes)) && !machine->has_link_register;
+    if (ends_at_record && (!is_known || (cfa.base != machine->sp && cfa.base != frame))) {
         exit->cfa = sum(frame, 2 * machine->word_bytes);
-        return equal(exit->followed[FOLLOWED_FRAME], word_at(frame, 0)) &&
-               equal(*back, word_at(frame, machine->word_bytes)) && !machine->has_link_register;
+        return true;
     }
+    if (!is_known)
+        return false;
     if (cfa.base == machine->sp && cfa.offset < 0)
         return false;
     if (back->kind == VALUE_SUM)

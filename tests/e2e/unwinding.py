@@ -31,6 +31,7 @@ SCENES = {
     "jumps": [["main", "scene_jumps"]],
     "cold": [["main"], ["seldom", "work"]],
     "fiber": [["in_context", "work"]],
+    "script": [["main", "scene_script", "enter", "script", "stub", "work"]],
     "launched": [["in_fiber", "work"]],
 }
 # The builds of the scenes that have no tables: musl has none either, and glibc keeps its own.

@@ -159,13 +159,16 @@ static WORK void scene_wide(void)
     STAY();
 }
 
-/* Three functions in assembly, without tables. Each calls `callee`.
+/* Functions in assembly, without tables. Each calls `callee`.
  * bare:   while the frame pointer's register leads to a decoy
  * opaque: the same, in a frame whose size only the data tells; with .debug_frame, that describes it
- * launch: on another stack, as the first function of a fiber that has 0 to return to */
+ * launch: on another stack, as the first function of a fiber that has 0 to return to
+ * enter:  through `script` and `stub`, as V8 does. On x86-64 it pushes markers after a jump and
+ *         leaves the stack unaligned, and `stub` realigns it and drops a varying number of arguments */
 void bare(void (*callee)(void), void *decoy);
 void opaque(void (*callee)(void), void *decoy, long bytes);
 _Noreturn void launch(void (*callee)(void), void *stack_top);
+void enter(void (*callee)(void), long arguments);
 #define FUNCTION(name, code)                                                                                 \
     __asm__(".text; .type " #name ",@function; " #name ": " code "; .size " #name ",.-" #name)
 #ifdef WITH_DEBUG_FRAME
@@ -180,12 +183,21 @@ FUNCTION(opaque, CFI(".cfi_startproc") "push %rbp; mov %rsi,%rbp; sub %rdx,%rsp;
          CFI(".cfi_def_cfa_offset 48; .cfi_offset rbp,-16") "call *%rdi; add (%rsp),%rsp; pop %rbp; ret;"
          CFI(".cfi_endproc"));
 FUNCTION(launch, "mov %rsi,%rsp; xor %ebp,%ebp; push $0; jmp *%rdi");
+FUNCTION(enter, "push %rbp; mov %rsp,%rbp; push %r15; push %rbx; jmp 1f; 1: push $0; push $2; push $0;"
+         "call script; add $24,%rsp; pop %rbx; pop %r15; pop %rbp; ret");
+FUNCTION(script, "push %rbp; mov %rsp,%rbp; push $0; call stub; leave; ret");
+FUNCTION(stub, "push %rbp; mov %rsp,%rbp; and $-16,%rsp; lea 8(%rbp,%rsi,8),%r15; call *%rdi;"
+         "leave; pop %rcx; lea 8(%r15),%rsp; push %rcx; ret");
 #else
 FUNCTION(bare, "stp x29,x30,[sp,#-16]!; mov x29,x1; blr x0; ldp x29,x30,[sp],#16; ret");
 FUNCTION(opaque, CFI(".cfi_startproc") "stp x29,x30,[sp,#-16]!; mov x29,x1; sub sp,sp,x2; str x2,[sp];"
          CFI(".cfi_def_cfa_offset 48; .cfi_offset x29,-16; .cfi_offset x30,-8")
          "blr x0; ldr x2,[sp]; add sp,sp,x2; ldp x29,x30,[sp],#16; ret;" CFI(".cfi_endproc"));
 FUNCTION(launch, "mov sp,x1; mov x29,#0; mov x30,#0; br x0");
+FUNCTION(enter, "stp x29,x30,[sp,#-16]!; mov x29,sp; b 1f; 1: stp xzr,xzr,[sp,#-16]!; bl script;"
+         "add sp,sp,#16; ldp x29,x30,[sp],#16; ret");
+FUNCTION(script, "stp x29,x30,[sp,#-16]!; mov x29,sp; bl stub; ldp x29,x30,[sp],#16; ret");
+FUNCTION(stub, "stp x29,x30,[sp,#-16]!; mov x29,sp; blr x0; ldp x29,x30,[sp],#16; ret");
 #endif
 /* clang-format on */
 
@@ -206,6 +218,12 @@ static WORK void scene_opaque(void)
 {
     const void *decoy[] = DECOY;
     opaque(work, decoy, 32);
+    STAY();
+}
+
+static WORK void scene_script(void)
+{
+    enter(work, 1);
     STAY();
 }
 
@@ -333,7 +351,8 @@ int main(int argc, char **argv)
         void (*play)(void);
     } scenes[] = {SCENE(edges), SCENE(plt), SCENE(vdso), SCENE(signal), SCENE(altstack), SCENE(thread),
                   SCENE(realigned), SCENE(linked), SCENE(deep), SCENE(wide), SCENE(decoy), SCENE(opaque),
-                  SCENE(launched), SCENE(fiber), SCENE(endless), SCENE(jumps), SCENE(cold), SCENE(forked)};
+                  SCENE(launched), SCENE(fiber), SCENE(endless), SCENE(jumps), SCENE(cold), SCENE(forked),
+                  SCENE(script)};
     /* clang-format on */
     for (size_t i = 0; argc == 4 && i < sizeof(scenes) / sizeof(*scenes); i++) {
         if (strcmp(argv[1], scenes[i].name) != 0)
