@@ -10,19 +10,17 @@ from itertools import pairwise
 
 from figures import MIB, say, show
 from forwarders import TARGET_SHARE, is_whole_and_named
-from harness import Lab, samples
+from harness import Lab, samples, through
 from router import APPLETS, BUDGET_BYTES, SLOW_CPU, Routers
 from timing import SCALE, duration_flag
 
 RATIO_MAX = 1.25
 MINUTES = 3
 JUDGED = "dnsmasq", *APPLETS, "+forwarder"
-# The first agent sends the kernel's symbols, as the first box of a fleet does.
 SCRIPT = f"""
     start_services
     prepare_scripts
-    name_run primer; start_agent; dns_load 1; stop_agent
-    name_run measured; start_agent --interval {duration_flag(60 * SCALE)}
+    start_agent --interval {duration_flag(60 * SCALE)}
     agent_pids=$(pidof perfmote)
     spent() {{ echo spent $(for pid in $agent_pids; do cut -d ' ' -f 1 /proc/$pid/schedstat; done); }}
     spent
@@ -46,17 +44,24 @@ class Outcome:
     lost: int
 
 
+def send_kernel_symbols(routers: Routers) -> None:
+    """As the first box of a fleet does. It costs more than the three minutes, and would fall to whichever kind ran first."""
+    boot = routers.boot("start_agent --interval 1s; sleep 20; stop_agent", **SLOW_CPU)
+    assert samples(boot.profile(), through("do_idle")), "the collector does not have the kernel's symbols"
+
+
 def measure(routers: Routers, kind: str) -> Outcome:
     boot = routers.boot(f"KIND={kind}\n{SCRIPT}", kind=kind, timeout_s=3000, **SLOW_CPU)
     spent_ns = [sum(map(int, line.split())) for line in re.findall(r"spent (.*)\n", boot.output)]
-    rows = [row for row in boot["measured"].profile() if row["comm"] in JUDGED]
+    rows = [row for row in boot.profile() if row["comm"] in JUDGED]
     return Outcome(millions=[(after - before) / SLOW_CPU["instruction_ns"] / 1e6 for before, after in pairwise(spent_ns)],
                    whole_share=samples(rows, is_whole_and_named) / samples(rows), judged=samples(rows),
-                   memory_bytes=int(re.search(r"memory (\d+)", boot.output)[1]), lost=boot["measured"].health()["samples_dropped"])
+                   memory_bytes=int(re.search(r"memory (\d+)", boot.output)[1]), lost=boot.health()["samples_dropped"])
 
 
 def router(lab: Lab) -> None:
     routers = Routers(lab)
+    send_kernel_symbols(routers)
     bare, tables = measure(routers, "bare"), measure(routers, "tables")
     met = {
         "cpu in all": sum(bare.millions) <= RATIO_MAX * sum(tables.millions),
