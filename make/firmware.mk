@@ -31,11 +31,13 @@ $(foreach arch,$(ARCHS),$(eval $(call firmware_rules,$(arch))))
 
 # The forwarder in each build, UNWINDING-LINKING, on the C library without tables. The box gets it stripped. On x86-64
 # it runs on this machine, so the loader stays in the cache.
-FORWARDERS := $(foreach unwinding,bare tables frames,$(unwinding)-dynamic $(unwinding)-static) tables-sstrip
+FORWARDERS := $(foreach unwinding,bare tables frames,$(unwinding)-dynamic $(unwinding)-static) tables-sstrip bare-fast
 forwarder_tables := -fasynchronous-unwind-tables
 forwarder_frames := -fno-omit-frame-pointer
 forwarder_static := -static
 forwarder_sstrip := -static
+# Here main ends with a call that never returns, right before _start.
+forwarder_fast := -static -O2
 forwarder_loader_x86_64 := -Wl,--dynamic-linker=$(abspath $(FIRMWARE))/x86_64/bare/root/lib/libc.so
 
 define forwarder_rules

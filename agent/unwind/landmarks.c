@@ -42,7 +42,9 @@ static bool is_at_entry(struct code_reader *code, struct code_place place, uint6
     const struct machine *machine = code->reader->machine;
     struct frame_state state;
     struct instruction instruction = {0};
-    if (place.address - entry >= ENTRY_BYTES_MAX)
+    /* A call that never returns, as at the end of main, may stand right before the entry. */
+    uint64_t within = place.call ? place.address - 1 : place.address;
+    if (within - entry >= ENTRY_BYTES_MAX)
         return false;
     frame_state_start(&state);
     bool clears = false;

@@ -78,7 +78,7 @@ def tables_hidden_arm64(lab: Lab) -> None:
              "Debian's nginx": ("/usr/sbin/nginx", "-e", "stderr", "-c", "/nginx.conf"),
              **{title: command if "SQLite" in title else (command[0], 0.8, command[2])
                 for title, command in compiled_loads(lab, Path("/compiled"), 0.1).items()}}
-    ask_nginx = "(sleep 2; for i in $(seq 400); do wget -qO /dev/null --header 'Accept-Encoding: gzip' http://127.0.0.1/nginx.conf; done; killall nginx) &"
+    ask_nginx = "(sleep 2; for i in $(seq 1200); do wget -qO /dev/null --header 'Accept-Encoding: gzip' http://127.0.0.1/nginx.conf; done; killall nginx) &"
     script = "\n".join(f"{ask_nginx if 'nginx' in title else ''} {shlex.join(map(str, recording(1999)))} sh -c 'exec \"$@\" >/dev/null' sh "
                        f"{shlex.join(map(str, command))} >/tmp/capture || true; dd if=/tmp/capture of=/dev/vda bs=1M seek={number * CAPTURE_MIB} conv=fsync"
                        for number, (title, command) in enumerate(loads.items()))

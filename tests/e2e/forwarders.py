@@ -7,7 +7,7 @@ from pathlib import Path
 from harness import ROOT, samples, through
 from unwinding import user_stack
 
-FORWARDERS = *(f"{unwinding}-{linking}" for unwinding in ("bare", "tables", "frames") for linking in ("dynamic", "static")), "tables-sstrip"
+FORWARDERS = *(f"{unwinding}-{linking}" for unwinding in ("bare", "tables", "frames") for linking in ("dynamic", "static")), "tables-sstrip", "bare-fast"
 # What each handler is for: frames that some of its samples must have. Between two lists lie frames of the C library.
 HANDLERS = [
     [["main", "serve", "age_neighbours"], ["compare_ages"]],
@@ -26,7 +26,7 @@ def forwarder_folder(arch: str) -> Path:
 
 def is_whole_and_named(row: dict) -> bool:
     user = user_stack(row)
-    return "main" in user and not any(re.search(r"^\[|\+0x", name) for name in user)
+    return "main" in user[1:] and not any(re.search(r"^\[|\+0x", name) for name in user)
 
 
 def assert_whole_and_named(rows: list[dict], least_samples: int) -> None:

@@ -1,4 +1,5 @@
-/* A certificate from a server, as the authority whose name constraints are read, and as what they judge. */
+/* A certificate from a server, as the authority whose name constraints are read, and as what they judge.
+ * Fuzz for 10 minutes. */
 #include "agent/courier/certificate.h"
 
 #include "agent/courier/name_constraints.h"
