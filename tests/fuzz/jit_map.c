@@ -1,5 +1,5 @@
-/* A perf-PID.map, indexed in two steps and with few blocks, and then asked about the addresses that it names. The
- * answers must be those of an index whose filters rule nothing out. Fuzz for 10 minutes. */
+/* A perf-PID.map, indexed in two steps and with few blocks, and then asked about the addresses that it names.
+ * The answers must be those of an index whose filters rule nothing out. Fuzz for 10 minutes. */
 #include "agent/names/jit_map.h"
 
 #include <fcntl.h>
@@ -20,7 +20,8 @@ static void note_range(void *context, uint64_t start, uint64_t size)
         addresses->at[addresses->count++ % COUNT_OF(addresses->at)] = edges[i];
 }
 
-static void check_address(const struct jit_map *map, const struct jit_map *unfiltered, int fd, uint64_t address)
+static void check_address(const struct jit_map *map, const struct jit_map *unfiltered, int fd,
+                          uint64_t address)
 {
     struct jit_answer answer;
     struct jit_answer expected;

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "agent/attribute/attributor.h"
+#include "agent/linux/files.h"
 #include "common/text.h"
 #include "tests/unit/unit.h"
 
@@ -144,6 +145,11 @@ TEST(after_a_gap_proc_is_believed_only_once_two_readings_agree)
     uint32_t self = (uint32_t)getpid();
     uint64_t address = (uintptr_t)start;
     struct record record = {.pid = self, .tid = self, .sample.user = {(const uint8_t *)&address, 1}};
+    char comm[COMM_BYTES + 1];
+    if (file_read(comm, sizeof(comm), "/proc/%u/comm", self) > 0 && text_after(comm, "qemu-")) {
+        print_message("under an emulator, /proc has the emulator's mappings\n");
+        skip();
+    }
     start();
     fates = TASK_UNSEEN;
     for (int i = 0; i < 2; i++)
