@@ -1,15 +1,11 @@
-/* Opens a store in a folder, holds its schema, and backs it up. */
+/* Opens a store in a folder, and holds its schema. */
 #include <errno.h>
-#include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "collector/base/buffer.h"
 #include "collector/sqlite/database.h"
-
-#define FILE_NAME "perfmote.db"
+#include "collector/sqlite/folder.h"
 
 enum {
     APPLICATION_ID = 0x50464d54, /* "PFMT" */
@@ -113,17 +109,6 @@ static int migrate(struct database *store, const char *path, struct error *error
     return result;
 }
 
-static void make_folders(const char *folder)
-{
-    struct buffer path = {0};
-    for (const char *at = folder; *at; at++) {
-        buffer_append(&path, at, 1);
-        if (at[1] == '/' || !at[1])
-            mkdir(buffer_text(&path), 0750);
-    }
-    buffer_free(&path);
-}
-
 static int connect_to(struct database *store, const char *path, enum store_mode mode, struct error *error)
 {
     bool makes = mode == STORE_WRITE || mode == STORE_TEMPORARY;
@@ -147,13 +132,6 @@ static int connect_to(struct database *store, const char *path, enum store_mode 
                 : execute(store, "PRAGMA page_size = 8192; PRAGMA auto_vacuum = INCREMENTAL", path, error);
     result = result < 0 ? result : execute(store, settings[mode], path, error);
     return result < 0 || version == COUNT_OF(migrations) ? result : migrate(store, path, error);
-}
-
-/* SQLite would read a name that starts with "file:" as a URI. */
-static const char *path_in(struct buffer *path, const char *folder, const char *name)
-{
-    buffer_print(path, "%s%s/%s", strncmp(folder, "file:", 5) == 0 ? "./" : "", folder, name);
-    return buffer_text(path);
 }
 
 static void close_database(struct store *base)
@@ -197,9 +175,9 @@ int database_open(struct store **opened, const struct store_place *place, enum s
     struct database *store = must_allocate(1, sizeof(*store));
     store->base.backend = &backend;
     if (mode == STORE_WRITE)
-        make_folders(place->folder);
+        folder_make(place->folder);
     if (mode != STORE_TEMPORARY) {
-        path_in(&path, place->folder, FILE_NAME);
+        folder_path(&path, place->folder, DATABASE_FILE);
         store->turn = place->turn;
     }
     int result = connect_to(store, buffer_text(&path), mode, error);
@@ -207,44 +185,5 @@ int database_open(struct store **opened, const struct store_place *place, enum s
     if (result < 0)
         close_database(&store->base);
     *opened = result < 0 ? NULL : &store->base;
-    return result;
-}
-
-static int flush(const char *path)
-{
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    int result = fd < 0 ? fd : fsync(fd);
-    if (fd >= 0)
-        close(fd);
-    return result;
-}
-
-/* The copy has its name only once it is whole and on the disk. */
-static int write_backup(struct database *store, const char *folder, const char *path, const char *draft,
-                        struct error *error)
-{
-    if (access(path, F_OK) == 0)
-        return error_set(error, EEXIST, "%s already holds a store; give a new folder", folder);
-    make_folders(folder);
-    unlink(draft);
-    DATABASE_RUN(store, "VACUUM INTO ?", "t", draft);
-    int result = store_result(&store->base, error);
-    if (result == 0 && (flush(draft) < 0 || rename(draft, path) < 0 || flush(folder) < 0))
-        result = error_set(error, errno, "%m");
-    if (result < 0) {
-        error_prefix(error, "cannot write %s: ", path);
-        unlink(draft);
-    }
-    return result;
-}
-
-int store_backup(struct store *store, const char *folder, struct error *error)
-{
-    struct buffer path = {0};
-    struct buffer draft = {0};
-    int result = write_backup(database_of(store), folder, path_in(&path, folder, FILE_NAME),
-                              path_in(&draft, folder, FILE_NAME ".unfinished"), error);
-    buffer_free(&path);
-    buffer_free(&draft);
     return result;
 }
