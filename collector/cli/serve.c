@@ -125,15 +125,12 @@ static int serve(const struct serve_options *options, struct access *access, str
         return fd == -EPERM ? EXIT_USAGE : EXIT_FAILURE;
     struct server server;
     struct library *library;
-    pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
-    struct store_place place = options->place;
-    place.turn = &turn;
     int result = library_open(&library, &options->symbols, false, error);
     if (result == 0)
-        result = server_start(&server, fd, &place, library, access, &options->limits, error);
+        result = server_start(&server, fd, &options->place, library, access, &options->limits, error);
     if (result == 0) {
         struct keeper keeper;
-        result = keeper_start(&keeper, &place, &options->policy, error);
+        result = keeper_start(&keeper, &options->place, &options->policy, error);
         if (result == 0) {
             announce(fd, options);
             run_until_stopped(&server, signal_fd);

@@ -40,7 +40,7 @@ int store_backup(struct store *store, const char *folder, struct error *error)
     struct buffer path = {0};
     struct buffer draft = {0};
     int result = write_backup(database_of(store), folder, folder_path(&path, folder, DATABASE_FILE),
-                              folder_path(&draft, folder, DATABASE_FILE ".unfinished"), error);
+                              folder_path(&draft, folder, DATABASE_FILE DATABASE_DRAFT_ENDING), error);
     buffer_free(&path);
     buffer_free(&draft);
     return result;

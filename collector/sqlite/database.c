@@ -5,9 +5,13 @@
 static void fail(struct database *store)
 {
     int code = sqlite3_errcode(store->db);
-    store_fail(&store->base, "the database failed: %s%s", sqlite3_errmsg(store->db),
-               code == SQLITE_FULL || code == SQLITE_IOERR ? "; see that the disk has room and can be written"
-                                                           : "");
+    const char *remedy = "";
+    if (code == SQLITE_FULL)
+        remedy = DATABASE_FULL_REMEDY;
+    if (code == SQLITE_IOERR) /* which is also what a quota gives */
+        remedy = "; see that the disk has room and can be written";
+    store->found_full |= code == SQLITE_FULL || code == SQLITE_IOERR;
+    store_fail(&store->base, "the database failed: %s%s", sqlite3_errmsg(store->db), remedy);
 }
 
 static sqlite3_stmt *prepare(struct database *store, const char *sql)

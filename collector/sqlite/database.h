@@ -6,6 +6,13 @@
 #include "collector/rollup/rollup.h"
 #include "collector/store/backend.h"
 
+#define DATABASE_FULL_REMEDY                                                                                 \
+    "; free some of it, or give `serve` or `compact` a --max-size below the store's size"
+
+enum {
+    DATABASE_BUSY_MS = 10000
+};
+
 struct database {
     struct store base;
     sqlite3 *db;
@@ -14,8 +21,10 @@ struct database {
         sqlite3_stmt *statement;
     } prepared[96];
     size_t prepared_count;
-    pthread_mutex_t *turn;
+    int folder_fd; /* -1 for a temporary store */
     bool has_turn;
+    bool found_full;              /* the disk had no room for its last write */
+    int64_t grown_from_bytes;     /* the file's size before this write made room in it, or 0 */
     struct dictionary noted_uses; /* in this write */
     struct unpacker unpacker;
     struct rollup *rollup; /* made when it is first needed */

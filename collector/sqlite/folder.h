@@ -4,6 +4,7 @@
 #include "collector/base/buffer.h"
 
 #define DATABASE_FILE "perfmote.db"
+#define DATABASE_DRAFT_ENDING ".unfinished" /* of its name until it is whole */
 
 /* Makes it and those above it. A failure shows when a file is opened there. */
 void folder_make(const char *folder);

@@ -1,5 +1,6 @@
 /* Keeps a store within its retention and its cap, in writes that are short enough for ingest to wait for. */
 #include "collector/sqlite/nodes.h"
+#include "collector/sqlite/turns.h"
 
 #define SWEEP_EVERY_NS (60 * NS_PER_S)
 /* A BPF program's table may come this long before the event that refers to it. */
@@ -31,7 +32,7 @@ static bool work_at(const struct tidying *tidying, chore *work, int64_t before_n
 {
     int64_t rows = 0;
     int64_t done = 0;
-    database_begin_write(&tidying->store->base);
+    database_begin_deleting(tidying->store);
     for (int64_t cost = 1; cost && rows < ROWS_AT_ONCE && (before_ns != INT64_MAX || is_over(tidying, 0));
          rows += cost)
         cost = work(tidying, before_ns, &done);
@@ -237,7 +238,7 @@ static bool shrink(const struct tidying *tidying)
                       " FROM pragma_page_count, pragma_freelist_count, pragma_page_size, pragma_auto_vacuum",
                       "i", (int64_t)tidying->policy->max_bytes))
         return false;
-    database_begin_write(&store->base);
+    database_begin_deleting(store);
     DATABASE_CHANGE(store, "PRAGMA incremental_vacuum(512)", "");
     database_end_write(&store->base, true);
     return true;

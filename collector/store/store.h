@@ -20,7 +20,6 @@ struct store;
 struct store_place {
     const char *folder;
     const char *clickhouse; /* URLs, with commas between them */
-    pthread_mutex_t *turn;  /* at which one process's writers queue; may be NULL */
 };
 
 enum store_mode {

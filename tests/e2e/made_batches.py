@@ -1,5 +1,7 @@
 """Small batches that are built by hand."""
 
+import os
+
 import wire
 
 NOON = 1772366400 * 10**9  # 2026-03-01T12:00:00Z
@@ -21,3 +23,8 @@ def measurements(sequence=0, wall_ns=NOON, offer="DYNSYM", firmware="1", task=0,
 def chunk(name, offset, source="DYNSYM", index=0, flags=wire.TABLE_END, **header):
     text = f'symbols {{ build_id: "id" source: {source} index: {index} offset_delta: {offset} size: 16 names: "{name}\\0" }}'
     return wire.compose(CLOCK.format(NOON) + text, kind=wire.SYMBOLS, flags=flags, sequence=index, items=1, items_total=index + 1, **header)
+
+
+def padded(batch, kibibytes):
+    """With an unknown field that does not compress. The size is a multiple of 16K, below 2M."""
+    return batch.holding(batch.inflate() + b"\xfa\x7f\x80\x80" + bytes([kibibytes // 16]) + os.urandom(kibibytes << 10))

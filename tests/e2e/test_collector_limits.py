@@ -16,7 +16,7 @@ import pytest
 import wire
 from certificates import Authority
 from harness import SANITIZED, cpu_seconds, eventually, run, samples
-from made_batches import measurements
+from made_batches import measurements, padded
 
 HEAD = b"POST /v1/batches HTTP/1.1\r\nHost: collector\r\nContent-Length: %d\r\n\r\n"
 
@@ -24,11 +24,6 @@ HEAD = b"POST /v1/batches HTTP/1.1\r\nHost: collector\r\nContent-Length: %d\r\n\
 @pytest.fixture(scope="module")
 def small():
     return measurements()
-
-
-def padded(batch, kibibytes):
-    """With an unknown field that does not compress. The size is a multiple of 16K, below 2M."""
-    return batch.holding(batch.inflate() + b"\xfa\x7f\x80\x80" + bytes([kibibytes // 16]) + os.urandom(kibibytes << 10))
 
 
 def another(batch, number, **header):

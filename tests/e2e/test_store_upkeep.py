@@ -1,16 +1,21 @@
 """Roll-ups, the cap and backups, of a store in a folder."""
 
 import contextlib
+import fcntl
 import json
+import os
 import random
 import re
 import sqlite3
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import wire
 from harness import COLLECTOR, SANITIZED, Source, eventually, run, samples
-from made_batches import NOON, chunk
+from made_batches import NOON, chunk, padded
 from stored import DAY, FLEET, NOW, SECOND, Store, answers, clock, load_event, rich, stamp, table
 
 START = NOON // SECOND
@@ -151,6 +156,29 @@ def test_a_query_under_way_does_not_hold_ingest_up(lab, store):
         assert wire.post(collector, rich(0))[0] == 200
         assert reader.execute("SELECT count(*) FROM nodes").fetchall() == [(0,)]
     assert samples(Source(*store.flags).profile()) == 5
+
+
+def test_writers_and_checkpoints_take_turns_across_processes(lab, store):
+    """SQLite before 3.51.3 may lose a write that starts its log anew while another connection starts a checkpoint."""
+    collector = lab.collector()  # which stays open, so that no other checkpoints as it closes
+    (lab.folder / "in").write_bytes(b"".join(bytes(replace(rich(0), run=b"%16d" % number)) for number in range(3)))
+    large = padded(rich(0), 1008)  # 36 of them take the log to a checkpoint
+    (lab.folder / "large").write_bytes(b"".join(bytes(replace(large, run=b"%16d" % -number)) for number in range(1, 37)))
+    folder = os.open(collector.data, os.O_RDONLY)
+    fcntl.flock(folder, fcntl.LOCK_EX)
+    with ThreadPoolExecutor() as pool:
+        writers = [pool.submit(wire.post, collector, rich(0)), pool.submit(store.compact),
+                   pool.submit(run, COLLECTOR, "import", *store.flags, lab.folder / "in")]
+        waiting = re.compile(rf"OFDLCK .*:{os.fstat(folder).st_ino} ")
+        eventually(lambda: len(waiting.findall(Path("/proc/locks").read_text())) >= 3)
+        assert store.profile() == [] and not any(writer.done() for writer in writers)
+        os.close(folder)
+        assert [writer.result() for writer in writers][0][0] == 200
+    for command, checkpoints in (("import", lab.folder / "large"), True), (("compact", "--max-size", "1M"), False):
+        trace = run("strace", "-y", "-s0", "-e", "trace=flock,pwrite64,ftruncate", COLLECTOR, *command, *store.flags).stderr
+        in_turn = re.compile(r"LOCK_EX\|LOCK_NB\) += 0$.*?LOCK_UN", re.S | re.M)
+        assert "perfmote.db-wal>" in trace and (not checkpoints or "perfmote.db>" in trace)
+        assert not re.search(r"perfmote\.db(-wal)?>", in_turn.sub("", trace))
 
 
 @pytest.mark.parametrize("arguments, text", [
