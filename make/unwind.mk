@@ -66,7 +66,7 @@ build/$(HOST_ARCH)/unwind/split-rust: tests/unwind/split.rs
 
 build/unwind-oracle: $(patsubst %.c,build/host/obj/%.o,tests/unwind/oracle.c $(call sources,agent/arch) \
 		$(filter-out %/unwinder.c %/row_cache.c,$(call sources,agent/unwind)) $(COMMON_SOURCES))
-	gcc $^ $(COLLECTOR_LIBRARIES) -o $@
+	gcc $^ $(filter-out $(COLLECTOR_WRAPS),$(COLLECTOR_LIBRARIES)) -o $@
 
 unwind-$(HOST_ARCH): build/$(HOST_ARCH)/unwind/split-rust build/unwind-oracle
 unwind-aarch64: build/aarch64/unwind/scenes-gcc-signed build/aarch64/unwind/scenes-bare-signed

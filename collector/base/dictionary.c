@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "collector/base/account.h"
+
 static void grow(struct dictionary *dictionary, size_t key_size)
 {
     const struct intern *old = &dictionary->keys;
@@ -22,6 +24,9 @@ static void grow(struct dictionary *dictionary, size_t key_size)
 
 uint32_t dictionary_add(struct dictionary *dictionary, const void *key, size_t size, bool *added)
 {
+    account_step();
+    /* First, so that no key lacks its value if the account stops the work. */
+    buffer_reserve(&dictionary->values, dictionary->value_size);
     uint32_t count = dictionary->keys.count;
     uint32_t number = count ? intern_add(&dictionary->keys, key, size) : INTERN_FULL;
     if (number == INTERN_FULL) {

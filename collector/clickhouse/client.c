@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "collector/base/account.h"
+
 #define ANSWER_BYTES_MAX (512 * MIB)
 #define NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 /* An insert must be on its shards, and a failure must show in the status, before the answer begins. */
@@ -65,8 +67,15 @@ static size_t receive(char *bytes, size_t size, size_t count, void *answer)
 {
     if (((struct buffer *)answer)->size > ANSWER_BYTES_MAX)
         return 0;
-    buffer_append(answer, bytes, size * count);
-    return size * count;
+    return buffer_try_append(answer, bytes, size * count) ? size * count : 0;
+}
+
+/* curl asks about once a second, even while the server is silent. */
+static int has_to_stop(void *unused, curl_off_t down_total, curl_off_t down, curl_off_t up_total,
+                       curl_off_t up)
+{
+    (void)unused, (void)down_total, (void)down, (void)up_total, (void)up;
+    return !account_allows(0);
 }
 
 int clickhouse_connect(struct clickhouse *store, const char *urls, struct error *error)
@@ -94,6 +103,8 @@ int clickhouse_connect(struct clickhouse *store, const char *urls, struct error 
     curl_easy_setopt(store->curl, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_TIMEOUT_S);
     curl_easy_setopt(store->curl, CURLOPT_TIMEOUT, (long)TIMEOUT_S);
     curl_easy_setopt(store->curl, CURLOPT_WRITEFUNCTION, receive);
+    curl_easy_setopt(store->curl, CURLOPT_XFERINFOFUNCTION, has_to_stop);
+    curl_easy_setopt(store->curl, CURLOPT_NOPROGRESS, 0L);
     return 0;
 }
 
@@ -163,7 +174,10 @@ static CURLcode post_to(struct clickhouse *store, const char *query, const struc
     curl_easy_setopt(store->curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)body->size);
     curl_easy_setopt(store->curl, CURLOPT_WRITEDATA, answer);
     buffer_free(&url);
-    return curl_easy_perform(store->curl);
+    account_hold();
+    CURLcode code = curl_easy_perform(store->curl);
+    account_resume();
+    return code;
 }
 
 /* Every statement may be run twice, so one that got no answer goes to the next server. */

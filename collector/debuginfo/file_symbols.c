@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "collector/base/account.h"
 #include "collector/debuginfo/questions.h"
 #include "common/descriptor.h"
 #include "common/elf/symbols.h"
@@ -26,9 +27,10 @@ static bool to_offset(const struct elf_file *file, const uint64_t *code_offsets,
 }
 
 /* As for addr2line, a symbol without a size reaches to the next; but only in a table that has every function.
- * Otherwise it is left to the box, which follows the code. Without offsets, symbols go by address. */
+ * Otherwise it is left to the box, which follows the code. Without offsets, symbols go by address.
+ * `unpacked_bytes` is the size of a file that lies in memory, or 0. */
 static bool add_symbols(struct symbol_table *table, const struct elf_file *file, int fd,
-                        const uint64_t *code_offsets)
+                        const uint64_t *code_offsets, size_t unpacked_bytes)
 {
     char name[4 * ANSWER_TEXT_MAX]; /* a mangled one may be longer than its plain form */
     struct elf_symbols symbols;
@@ -36,6 +38,10 @@ static bool add_symbols(struct symbol_table *table, const struct elf_file *file,
     enum symbol_result result;
     elf_symbols_begin(&symbols, file, fd, name, sizeof(name));
     while ((result = elf_symbols_next(&symbols, &symbol)) < SYMBOLS_ENDED) {
+        /* Any number of symbols may share one long name, so a small file can make a huge table. */
+        if (unpacked_bytes &&
+            (symbol_table_bytes(table) > UNPACKED_BYTES_MAX || !account_allows(unpacked_bytes)))
+            return false;
         if (result == SYMBOL_SKIPPED || (symbol.size_kind == SIZE_UNKNOWN && !symbols.has_local_functions))
             continue;
         if (!code_offsets || to_offset(file, code_offsets, &symbol.address))
@@ -59,7 +65,8 @@ static int unpack_xz(const struct buffer *packed)
         stream.next_out = block;
         stream.avail_out = sizeof(block);
         status = lzma_code(&stream, LZMA_FINISH);
-        if (stream.total_out > allowed || file_write_all(fd, block, sizeof(block) - stream.avail_out) < 0)
+        bool fits = stream.total_out <= allowed && account_allows(stream.total_out + lzma_memusage(&stream));
+        if (!fits || file_write_all(fd, block, sizeof(block) - stream.avail_out) < 0)
             file_close(&fd);
     }
     lzma_end(&stream);
@@ -72,16 +79,18 @@ bool file_symbols_add_packed(struct symbol_table *table, const struct buffer *pa
                              const uint64_t code_offsets[ELF_SEGMENTS_MAX])
 {
     struct elf_file file;
+    account_hold();
     int fd = unpack_xz(packed);
-    bool is_whole =
-        fd >= 0 && elf_file_read_headers(&file, fd) && add_symbols(table, &file, fd, code_offsets);
+    bool is_whole = fd >= 0 && elf_file_read_headers(&file, fd) &&
+                    add_symbols(table, &file, fd, code_offsets, (size_t)lseek(fd, 0, SEEK_END));
     file_close(&fd);
+    account_resume();
     return is_whole;
 }
 
 void file_symbols_add(struct symbol_table *table, const struct elf_file *file, int fd)
 {
-    add_symbols(table, file, fd, NULL);
+    add_symbols(table, file, fd, NULL, 0);
     struct elf_range range = file->packed_symbols;
     if (!range.size || file->source == WIRE_SOURCE(SYMTAB))
         return;

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "collector/base/account.h"
 #include "common/text.h"
 
 #define SOURCE_BYTES_MAX (32 * MIB)
@@ -50,10 +51,12 @@ void source_text_load(struct source_text *source, const char *path)
     FILE *file = fopen(path, "re");
     if (!file)
         return;
+    account_hold();
     if (fstat(fileno(file), &status) == 0 && (size_t)status.st_size <= SOURCE_BYTES_MAX)
         source->text.size =
             fread(buffer_extend(&source->text, (size_t)status.st_size), 1, (size_t)status.st_size, file);
     fclose(file);
+    account_resume();
     const char *text = buffer_text(&source->text);
     source->checksum.is_known =
         gnutls_hash_fast(GNUTLS_DIG_MD5, text, source->text.size, source->checksum.md5) == 0;

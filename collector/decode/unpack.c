@@ -5,20 +5,31 @@
 #include <zstd.h>
 #include <zstd_errors.h>
 
+#include "collector/base/account.h"
 #include "collector/decode/validate.h"
 
 /* Decoding draws from a block that is never freed piecemeal, so its size also bounds the time that a hostile
- * body can cost. Untouched pages cost nothing. */
+ * body can cost. A body that does not fit is tried again in a larger block, which is not kept past the next
+ * batch if it is very large. */
+#define DECODED_BYTES_KEPT (8 * MIB)
 #define DECODED_BYTES_MAX (128 * MIB)
 
-static void *take(void *arena, size_t size)
+struct decoding {
+    struct arena *arena;
+    bool lacked_room;
+};
+
+static void *take(void *context, size_t size)
 {
-    return arena_take(arena, size);
+    struct decoding *decoding = context;
+    void *memory = arena_take(decoding->arena, size);
+    decoding->lacked_room |= !memory;
+    return memory;
 }
 
-static void keep(void *arena, void *memory)
+static void keep(void *context, void *memory)
 {
-    (void)arena;
+    (void)context;
     (void)memory;
 }
 
@@ -43,22 +54,40 @@ static int inflate_body(struct unpacker *unpacker, const struct batch_header *he
     return 0;
 }
 
+static void replace_block(struct arena *arena, size_t size)
+{
+    free(arena->block);
+    *arena = (struct arena){0};
+    *arena = (struct arena){.block = account_allocate(size, false), .size = size};
+}
+
+static const WireBatch *decode(struct unpacker *unpacker)
+{
+    struct arena *arena = &unpacker->arena;
+    if (!arena->size || arena->size > DECODED_BYTES_KEPT)
+        replace_block(arena, UNPACKER_BYTES_LEAST);
+    for (;; replace_block(arena, 4 * arena->size)) {
+        struct decoding decoding = {.arena = arena};
+        arena->used = 0;
+        const WireBatch *body = perfmote__v1__batch__unpack(
+            &(ProtobufCAllocator){take, keep, &decoding}, unpacker->inflated.size, unpacker->inflated.bytes);
+        if (body || !decoding.lacked_room || arena->size >= DECODED_BYTES_MAX)
+            return body;
+    }
+}
+
 int unpack(struct unpacker *unpacker, const uint8_t *bytes, size_t size, struct unpacked *batch,
            struct error *error)
 {
-    if (!unpacker->inflater) {
+    account_check();
+    if (!unpacker->inflater)
         unpacker->inflater = ZSTD_createDCtx();
-        unpacker->arena =
-            (struct arena){.block = must_allocate(DECODED_BYTES_MAX, 1), .size = DECODED_BYTES_MAX};
-    }
     int result = batch_check(&batch->header, bytes, size, error);
     if (result == 0)
         result = inflate_body(unpacker, &batch->header, bytes + batch_header_bytes(&batch->header), error);
     if (result < 0)
         return result;
-    unpacker->arena.used = 0;
-    ProtobufCAllocator allocator = {take, keep, &unpacker->arena};
-    batch->body = perfmote__v1__batch__unpack(&allocator, unpacker->inflated.size, unpacker->inflated.bytes);
+    batch->body = decode(unpacker);
     const char *fault = batch->body ? validate_batch(&batch->header, batch->body)
                                     : "its body is not a perfmote.v1.Batch, or decodes to more than 128M";
     return fault ? error_set(error, EBADMSG, "the batch is malformed: %s", fault) : 0;

@@ -7,6 +7,9 @@
 #include "common/batch.h"
 #include "common/wire.h"
 
+/* The size of the block into which an ordinary batch is decoded. */
+#define UNPACKER_BYTES_LEAST (2 * MIB)
+
 /* Zero-initialised, it is ready. One thread uses it at a time. */
 struct unpacker {
     struct ZSTD_DCtx_s *inflater;

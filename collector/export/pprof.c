@@ -175,12 +175,14 @@ static void write_sample(struct writer *writer, const struct named_sample *named
 static void gzip(struct buffer *out, const struct buffer *plain)
 {
     enum {
-        GZIP_WINDOW = 15 + 16
+        GZIP_WINDOW = 15 + 16,
+        GZIP_FRAME_BYTES = 18,
     };
     z_stream stream = {.next_in = plain->bytes, .avail_in = (unsigned)plain->size};
-    deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW, 8, Z_DEFAULT_STRATEGY);
-    stream.avail_out = (unsigned)deflateBound(&stream, plain->size);
+    /* The room comes first, since a query that is stopped there could not end the stream. */
+    stream.avail_out = (unsigned)deflateBound(NULL, plain->size) + GZIP_FRAME_BYTES;
     stream.next_out = buffer_extend(out, stream.avail_out);
+    deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW, 8, Z_DEFAULT_STRATEGY);
     deflate(&stream, Z_FINISH);
     out->size -= stream.avail_out;
     deflateEnd(&stream);

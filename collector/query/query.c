@@ -2,8 +2,6 @@
 
 #include <errno.h>
 
-#define QUERY_BYTES_MAX (512 * MIB)
-
 #define STACKS (1 << FORMAT_FOLDED | 1 << FORMAT_FLAME)
 
 static const struct query_kind kinds[] = {
@@ -61,26 +59,6 @@ const struct query_kind *query_find(const char *name, const struct request *requ
         return NULL;
     }
     return request && request->format == FORMAT_FLAME && kind->answer == query_profile ? &flame : kind;
-}
-
-int query_run(struct querier *querier, const struct query_kind *kind, const struct request *request,
-              struct buffer *out, struct error *error)
-{
-    struct query query = {.querier = querier, .request = request, .out = out, .error = error};
-    store_begin_read(querier->store);
-    kind->answer(&query);
-    int result = store_end_read(querier->store, error);
-    if (result < 0) /* a table may have been loaded in part */
-        symbol_cache_free(&querier->symbols);
-    symbol_cache_trim(&querier->symbols);
-    return result < 0 ? result : query.result;
-}
-
-void querier_free(struct querier *querier)
-{
-    store_close(querier->store);
-    unpacker_free(&querier->unpacker);
-    symbol_cache_free(&querier->symbols);
 }
 
 const WireBatch *query_unpack(struct query *query, const struct stored_batch *stored)

@@ -5,11 +5,17 @@
 #include "collector/query/request.h"
 #include "collector/symbolise/symbol_cache.h"
 
+#define QUERY_BYTES_MAX (512 * MIB)
+
 /* What one thread needs to answer queries. Zero-initialised but for the store, it is ready. */
 struct querier {
     struct store *store;
     struct unpacker unpacker;
     struct symbol_cache symbols;
+    size_t kept_bytes; /* that earlier queries have left in these, at most, apart from loaded tables */
+    /* Asked a few times a second while a query runs. May be NULL. */
+    bool (*is_unwanted)(void *context);
+    void *unwanted_context;
 };
 
 /* One query under way. The first failure stops it. */
@@ -30,11 +36,15 @@ struct query_kind {
 /* NULL, with an error, for an unknown kind or a request that does not suit it. The request may be NULL. */
 const struct query_kind *query_find(const char *name, const struct request *request, struct error *error);
 
-/* Fails with -E2BIG if the answer would need too much memory, and otherwise as the store does. */
+/* Fails with -E2BIG if the answer would need too much memory, and with -ECANCELED once it is unwanted. Both
+ * free the querier and the output. Otherwise it fails as the store does. */
 int query_run(struct querier *querier, const struct query_kind *kind, const struct request *request,
               struct buffer *out, struct error *error);
 
-/* Closes the store too. */
+/* Whether it keeps so much from earlier queries that it is better freed. */
+bool querier_is_bloated(const struct querier *querier);
+
+/* Closes the store too. Given another, it is ready again. */
 void querier_free(struct querier *querier);
 
 /* For the kinds. */

@@ -2,6 +2,12 @@
 
 #include <stdarg.h>
 
+#include "collector/base/account.h"
+
+enum {
+    INSTRUCTIONS_A_CHECK = 10000
+};
+
 static void fail(struct database *store)
 {
     int code = sqlite3_errcode(store->db);
@@ -14,11 +20,20 @@ static void fail(struct database *store)
     store_fail(&store->base, "the database failed: %s%s", sqlite3_errmsg(store->db), remedy);
 }
 
+static int has_to_stop(void *unused)
+{
+    (void)unused;
+    return !account_allows(0);
+}
+
 static sqlite3_stmt *prepare(struct database *store, const char *sql)
 {
     for (size_t i = 0; i < store->prepared_count; i++)
         if (store->prepared[i].sql == sql)
             return store->prepared[i].statement;
+    /* One statement may search for long, and a query that has to stop should not wait for it. */
+    if (!store->prepared_count)
+        sqlite3_progress_handler(store->db, INSTRUCTIONS_A_CHECK, has_to_stop, NULL);
     sqlite3_stmt *statement = NULL;
     if (store->prepared_count == COUNT_OF(store->prepared) ||
         sqlite3_prepare_v3(store->db, sql, -1, SQLITE_PREPARE_PERSISTENT, &statement, NULL) != SQLITE_OK) {
@@ -51,7 +66,9 @@ sqlite3_stmt *database_query(struct database *store, const char *sql, const char
 
 bool database_row(struct database *store, sqlite3_stmt *statement)
 {
+    account_hold();
     int result = statement && !store->base.failed ? sqlite3_step(statement) : SQLITE_DONE;
+    account_resume();
     if (result == SQLITE_ROW)
         return true;
     if (result != SQLITE_DONE)

@@ -53,6 +53,8 @@ void namer_init(struct namer *namer, struct store *store, struct symbol_cache *c
         .functions.value_size = sizeof(struct function_value),
     };
     dictionary_add_text(&namer->texts, "");
+    /* The library fills it under a lock, where a first allocation would not be the query's to free. */
+    buffer_reserve(&namer->answer, 0);
 }
 
 void namer_free(struct namer *namer)
@@ -68,6 +70,7 @@ void namer_free(struct namer *namer)
     dictionary_free(&namer->places);
     dictionary_free(&namer->functions);
     dictionary_free(&namer->texts);
+    buffer_free(&namer->code_offsets);
     buffer_free(&namer->chains);
     buffer_free(&namer->text);
     buffer_free(&namer->answer);
@@ -109,12 +112,9 @@ uint32_t namer_module(struct namer *namer, const WireModule *wire)
     struct named_module *module = dictionary_value(&namer->modules, number);
     module->kind = wire->kind;
     module->name = dictionary_add_text(&namer->texts, (const char *)key->bytes + 1);
-    if (names_itself(module->kind))
-        return number;
-    module->symbols = symbol_cache_get(namer->cache, namer->store, wire->build_id);
-    if (namer->cache->library)
-        module->files = library_find(namer->cache->library, wire, namer->deadline_ns);
-    namer->module_bytes += module->files ? sizeof(*module->files) : 0;
+    module->first_code_offset = (uint32_t)BUFFER_COUNT(&namer->code_offsets, uint32_t);
+    module->code_offset_count = (uint8_t)LESSER(wire->n_code_offsets, WIRE_CODE_OFFSETS_MAX);
+    buffer_append(&namer->code_offsets, wire->code_offsets, module->code_offset_count * sizeof(uint32_t));
     return number;
 }
 
@@ -143,6 +143,24 @@ static void set_program_line(struct namer *namer, uint32_t number, uint64_t offs
     }
 }
 
+/* Only once a frame needs them: a batch may list very many modules that none refers to. */
+static void seek_names(struct namer *namer, uint32_t number)
+{
+    struct named_module *module = dictionary_value(&namer->modules, number);
+    if (module->names_sought || names_itself(module->kind))
+        return;
+    module->names_sought = true;
+    WireModule wire = WIRE_INIT(MODULE);
+    wire.kind = module->kind;
+    wire.build_id = namer_build_id(namer, number);
+    wire.code_offsets = BUFFER_ITEMS(&namer->code_offsets, uint32_t) + module->first_code_offset;
+    wire.n_code_offsets = module->code_offset_count;
+    module->symbols = symbol_cache_find(namer->cache, namer->store, wire.build_id);
+    if (namer->cache->library)
+        module->files = library_find(namer->cache->library, &wire, namer->deadline_ns);
+    namer->module_bytes += module->files ? sizeof(*module->files) : 0;
+}
+
 /* Finds at least one frame. Returns whether they have names; their text is never in the namer's `texts`. */
 static bool locate(struct namer *namer, const struct place *place, struct library_place *found)
 {
@@ -150,12 +168,16 @@ static bool locate(struct namer *namer, const struct place *place, struct librar
     struct library *library = namer->cache->library;
     uint64_t offset = place->offset - place->is_return_address;
     found->count = 0;
+    seek_names(namer, place->module);
     if (module->files)
         library_locate(library, module->files, offset, &namer->answer, found);
     if (found->count)
         return true;
     struct library_frame *frame = &found->frames[found->count++];
-    *frame = (struct library_frame){symbol_table_find(&module->symbols, offset).name, "", 0};
+    *frame = (struct library_frame){NULL, "", 0};
+    if (module->symbols)
+        frame->name = symbol_cache_name(namer->cache, module->symbols, namer->store,
+                                        namer_build_id(namer, place->module), offset);
     if (frame->name) {
         frame->name = library_demangle(library, frame->name, &namer->answer);
         return true;

@@ -36,9 +36,12 @@ struct function {
 };
 
 struct named_module {
-    int kind;                     /* a WIRE_MODULE */
-    uint32_t name;                /* in the namer's texts */
-    struct symbol_table symbols;  /* from a box */
+    int kind;                   /* a WIRE_MODULE */
+    uint32_t name;              /* in the namer's texts */
+    uint32_t first_code_offset; /* in the namer's */
+    uint8_t code_offset_count;
+    bool names_sought;            /* the next two are NULL until a frame is in it */
+    struct cached_table *symbols; /* from a box, or NULL */
     struct library_module *files; /* or NULL */
     struct program_table *lines;  /* of a BPF program, once they are needed */
 };
@@ -53,6 +56,7 @@ struct namer {
     struct symbol_cache *cache;
     int64_t deadline_ns; /* for downloads */
     struct dictionary modules;
+    struct buffer code_offsets; /* of uint32_t */
     struct dictionary places;
     struct buffer chains;
     struct dictionary functions;

@@ -59,6 +59,8 @@ enum MHD_Result exchange_send(struct exchange *exchange)
 
 void exchange_free(struct exchange *exchange)
 {
+    if (exchange->room)
+        answer_room_give_back(exchange->room, exchange->room_bytes);
     submission_free(&exchange->submission);
     request_free(&exchange->request);
     buffer_free(&exchange->body);

@@ -7,6 +7,7 @@
 #include "collector/access/credential.h"
 #include "collector/ingest/submission.h"
 #include "collector/query/query.h"
+#include "collector/web/answer_room.h"
 #include "collector/web/traffic.h"
 
 struct exchange {
@@ -23,6 +24,9 @@ struct exchange {
 
     const struct query_kind *kind;
     struct request request;
+    int socket;               /* for the worker to watch */
+    struct answer_room *room; /* in which the answer has a place until it is read, or NULL */
+    size_t room_bytes;
 
     unsigned status; /* 0 until there is an answer */
     const char *content_type;

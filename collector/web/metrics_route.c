@@ -47,6 +47,11 @@ static void write_own(struct server *server, struct buffer *out)
         {{"collector_waiting_posts", "Requests with batches that wait for the writer."},
          waiting(&server->batches.queue)},
         {{"collector_waiting_queries", "Queries that wait for a worker."}, waiting(&server->queries.queue)},
+        {{"collector_running_queries", "Queries that a worker is on."}, server->queries.running},
+        {{"collector_abandoned_queries_total", "Queries that were stopped since their clients had gone."},
+         (double)server->queries.abandoned},
+        {{"collector_waiting_answer_bytes", "Answers to queries that their readers have yet to take."},
+         (double)answer_room_bytes(&server->queries.answers)},
         {{"collector_held_bytes", "Bodies of requests that are held in memory."},
          (double)batches->held_bytes},
         {{"collector_batches_stored_total", "New batches that were stored."}, (double)batches->stored},
@@ -83,5 +88,5 @@ bool metrics_route_submit(struct server *server, struct exchange *exchange)
     exchange->kind = &scrape;
     exchange->content_type = "text/plain; version=0.0.4; charset=utf-8";
     write_own(server, &exchange->answer);
-    return work_queue_offer(&server->queries.queue, exchange);
+    return query_route_offer(&server->scrapes, exchange);
 }

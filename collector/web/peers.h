@@ -11,8 +11,9 @@ struct peer {
     struct peer **link; /* what points at this one */
     int fd;
     int64_t deadline_ns;
-    int64_t last_deadline_ns; /* until which a body that keeps coming moves the deadline */
-    uint64_t received_bytes;  /* when the deadline was set */
+    int64_t last_deadline_ns; /* until which a body or an answer that keeps moving moves the deadline */
+    bool reads_answer;
+    uint64_t moved_bytes; /* when the deadline was set */
     struct access_memo memo;
     struct handshake handshake;
 };

@@ -1,26 +1,79 @@
 #include "collector/web/query_route.h"
 
 #include <errno.h>
+#include <poll.h>
 
 #include "collector/base/threads.h"
 #include "common/log.h"
 
+/* A client that has only closed its sending side, as netcat does, looks like one that has gone. It still gets
+ * an answer that takes less than this. */
+#define GRACE_NS NS_PER_S
+
 enum {
-    WAITING_MAX = 64
+    WAITING_MAX = 64,
+    STATUS_CLIENT_CLOSED = 499, /* as nginx logs it */
 };
 
-static void answer(struct querier *querier, struct exchange *exchange)
+/* The connection is suspended, so nothing else reads or closes its socket. */
+static bool client_has_gone(void *context)
 {
+    const struct exchange *exchange = context;
+    struct pollfd client = {.fd = exchange->socket, .events = POLLRDHUP};
+    return monotonic_ns() - exchange->begun_ns > GRACE_NS && poll(&client, 1, 0) > 0;
+}
+
+static int run(struct query_worker *worker, struct exchange *exchange, struct error *error)
+{
+    struct querier *querier = &worker->querier;
+    if (client_has_gone(exchange))
+        return -ECANCELED;
+    if (!querier->store && store_open(&querier->store, worker->route->place, STORE_READ, error) < 0)
+        return -EIO;
+    querier->is_unwanted = client_has_gone;
+    querier->unwanted_context = exchange;
+    worker->route->running++;
+    int result = query_run(querier, exchange->kind, &exchange->request, &exchange->answer, error);
+    worker->route->running--;
+    if (querier_is_bloated(querier))
+        querier_free(querier);
+    return result;
+}
+
+/* What the answer holds so far may be large, and the refusal must not keep that. */
+static void refuse(struct exchange *exchange, unsigned status, const char *text)
+{
+    buffer_free(&exchange->answer);
+    exchange_refuse(exchange, status, text);
+}
+
+static void answer(struct query_worker *worker, struct exchange *exchange)
+{
+    struct query_route *route = worker->route;
     struct error error;
-    int result = query_run(querier, exchange->kind, &exchange->request, &exchange->answer, &error);
-    if (result < 0) {
-        log_error("a query failed: %s", error.text);
-        exchange_refuse(exchange,
-                        result == -E2BIG || result == -EINVAL ? MHD_HTTP_UNPROCESSABLE_CONTENT
-                                                              : MHD_HTTP_INTERNAL_SERVER_ERROR,
-                        error.text);
+    int result = run(worker, exchange, &error);
+    if (result == -ECANCELED) {
+        route->abandoned++;
+        refuse(exchange, STATUS_CLIENT_CLOSED,
+               "the query was stopped, since the client closed the connection; keep both of its sides open");
         return;
     }
+    if (result < 0) {
+        log_error("a query failed: %s", error.text);
+        refuse(exchange,
+               result == -E2BIG || result == -EINVAL ? MHD_HTTP_UNPROCESSABLE_CONTENT
+                                                     : MHD_HTTP_INTERNAL_SERVER_ERROR,
+               error.text);
+        return;
+    }
+    buffer_shrink(&exchange->answer);
+    if (!answer_room_take(&route->answers, exchange->answer.size)) {
+        refuse(exchange, MHD_HTTP_TOO_MANY_REQUESTS,
+               "too many answers are waiting for slow readers; try again shortly, or ask for less");
+        return;
+    }
+    exchange->room = &route->answers;
+    exchange->room_bytes = exchange->answer.size;
     exchange->status = MHD_HTTP_OK;
     if (exchange->content_type)
         return;
@@ -35,21 +88,25 @@ static void answer(struct querier *querier, struct exchange *exchange)
 static void *answer_queries(void *context)
 {
     struct query_worker *worker = context;
-    for (struct exchange *exchange; (exchange = work_queue_take(worker->queue, false));) {
-        answer(&worker->querier, exchange);
+    for (struct exchange *exchange; (exchange = work_queue_take(&worker->route->queue, false));) {
+        answer(worker, exchange);
         work_queue_finish(exchange);
     }
     return NULL;
 }
 
-int query_route_start(struct query_route *route, const struct store_place *place, struct library *library,
-                      struct error *error)
+void query_route_init(struct query_route *route, const struct store_place *place, struct library *library)
 {
+    *route = (struct query_route){.place = place, .library = library};
     work_queue_init(&route->queue, WAITING_MAX);
-    for (route->worker_count = 0; route->worker_count < COUNT_OF(route->workers); route->worker_count++) {
+}
+
+int query_route_start(struct query_route *route, size_t workers, struct error *error)
+{
+    for (; route->worker_count < workers; route->worker_count++) {
         struct query_worker *worker = &route->workers[route->worker_count];
-        *worker = (struct query_worker){.queue = &route->queue, .querier.symbols.library = library};
-        int result = store_open(&worker->querier.store, place, STORE_READ, error);
+        *worker = (struct query_worker){.route = route, .querier.symbols.library = route->library};
+        int result = store_open(&worker->querier.store, route->place, STORE_READ, error);
         if (result < 0)
             return result;
         result = thread_start(&worker->thread, answer_queries, worker, error);
@@ -98,6 +155,13 @@ bool query_route_read_parameters(struct exchange *exchange)
     return !exchange->status;
 }
 
+bool query_route_offer(struct query_route *route, struct exchange *exchange)
+{
+    exchange->socket =
+        MHD_get_connection_info(exchange->connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    return work_queue_offer(&route->queue, exchange);
+}
+
 bool query_route_submit(struct query_route *route, struct exchange *exchange, const char *kind)
 {
     struct error error;
@@ -111,5 +175,5 @@ bool query_route_submit(struct query_route *route, struct exchange *exchange, co
     exchange->kind = query_find(kind, &exchange->request, &error);
     if (!exchange->kind)
         exchange_refuse(exchange, MHD_HTTP_BAD_REQUEST, error.text);
-    return exchange->kind && work_queue_offer(&route->queue, exchange);
+    return exchange->kind && query_route_offer(route, exchange);
 }

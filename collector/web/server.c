@@ -24,6 +24,7 @@ enum {
     SPARE_DESCRIPTORS = 64,
     CONNECTION_BYTES = 16 * 1024,
     THREADS_MAX = 4,
+    SCRAPE_WORKERS = 1,
 };
 
 static struct peer *peer_of(struct MHD_Connection *connection)
@@ -275,7 +276,11 @@ int server_start(struct server *server, int socket, const struct store_place *pl
         result = batches_route_start(&server->batches, place, limits, error);
     if (result < 0)
         return result;
-    result = query_route_start(&server->queries, place, library, error);
+    query_route_init(&server->queries, place, library);
+    query_route_init(&server->scrapes, place, library);
+    result = query_route_start(&server->queries, QUERY_WORKERS_MAX, error);
+    if (result == 0)
+        result = query_route_start(&server->scrapes, SCRAPE_WORKERS, error);
     if (result == 0)
         server->daemon = start_daemon(server, socket);
     if (result == 0 && !server->daemon)
@@ -307,6 +312,7 @@ void server_stop(struct server *server)
         handshakes_resume(&server->handshakes);
     }
     query_route_stop(&server->queries);
+    query_route_stop(&server->scrapes);
     batches_route_stop(&server->batches);
     if (server->daemon)
         MHD_stop_daemon(server->daemon);

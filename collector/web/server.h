@@ -16,6 +16,7 @@ struct server {
     struct traffic traffic;
     struct batches_route batches;
     struct query_route queries;
+    struct query_route scrapes; /* apart, so that no query holds up /metrics */
 };
 
 /* Takes over a socket that is listening. */

@@ -24,10 +24,10 @@ static const char *const filters[][2] = {{"idle", "yes"},  {"per-cpu", "yes"}, {
 void *__real_arena_take(struct arena *arena, size_t size);
 void *__wrap_arena_take(struct arena *arena, size_t size);
 
-/* A batch is decoded into one huge block. Gaps between its parts let ASan see an index that runs over. */
+/* A batch is decoded into one block. Gaps between its parts let ASan see an index that runs over. */
 void *__wrap_arena_take(struct arena *arena, size_t size)
 {
-    size_t gap = arena->size >= 128 * MIB ? 64 : 0;
+    size_t gap = arena->size == UNPACKER_BYTES_LEAST ? 64 : 0;
     uint8_t *taken = __real_arena_take(arena, size + gap);
     if (taken && gap) {
         ASAN_UNPOISON_MEMORY_REGION(taken, size);
@@ -136,8 +136,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     for (size_t i = 0; querier.store && i < COUNT_OF(kinds) * COUNT_OF(formats); i++)
         ask(&querier, kinds[i / COUNT_OF(formats)], formats[i % COUNT_OF(formats)],
             filters[bytes[BATCH_MAGIC_BYTES] % COUNT_OF(filters)]);
-    symbol_cache_free(&querier.symbols);
-    store_close(querier.store);
-    querier.store = NULL;
+    querier_free(&querier);
     return 0;
 }
