@@ -20,6 +20,7 @@ paths:
       security: []
       responses:
         "200": { description: The page., content: { text/html: {} } }
+        "403": { $ref: "#/components/responses/Forbidden" }
   /healthz:
     get:
       operationId: liveness
@@ -454,11 +455,11 @@ components:
   responses:
     Wrong: { description: The request is malformed., content: { text/plain: {} } }
     Unknown: { description: "The credential is missing, unknown, expired or revoked.", content: { text/plain: {} } }
-    Forbidden: { description: The credential has another role or device., content: { text/plain: {} } }
+    Forbidden: { description: "The credential has another role or device, or a read names a `Host` that the collector was not given.", content: { text/plain: {} } }
     Unanswerable: { description: "The answer needs more than 512M, or the data does not allow it.", content: { text/plain: {} } }
     Failed: { description: The store could not be read., content: { text/plain: {} } }
     Busy:
-      description: Overloaded, stopping, or unable to write.
+      description: Overloaded, stopping, unable to write, or holding too many answers for slow readers.
       headers: { Retry-After: { schema: { type: integer } } }
       content: { text/plain: {} }
 

@@ -46,8 +46,16 @@ static int bind_to(const struct addrinfo *found, const struct address *address, 
     return -EIO;
 }
 
+/* Loopback is all that guards a collector without credentials, and a browser reaches it for any page. */
+static void guard_host_names(struct serve_options *options, bool on_loopback)
+{
+    struct host_names *hosts = &options->limits.hosts;
+    hosts->are_checked |= on_loopback && access_is_open(&options->files);
+    *BUFFER_PUSH(&hosts->given, const char *) = options->listen.host;
+}
+
 /* Fails with -EPERM for an address that the flags do not allow. */
-static int listen_on(const struct serve_options *options, struct error *error)
+static int listen_on(struct serve_options *options, struct error *error)
 {
     const struct address *address = &options->listen;
     struct addrinfo *found;
@@ -55,6 +63,7 @@ static int listen_on(const struct serve_options *options, struct error *error)
                              &(struct addrinfo){.ai_socktype = SOCK_STREAM, .ai_flags = AI_PASSIVE}, &found);
     if (result != 0)
         return error_set(error, EINVAL, "cannot resolve %s: %s", address->host, gai_strerror(result));
+    guard_host_names(options, is_loopback(found));
     if (!is_loopback(found))
         result = check_exposure(options, error);
     if (result == 0)
@@ -113,7 +122,7 @@ static int catch_signals(struct error *error)
 }
 
 /* Returns the exit status. */
-static int serve(const struct serve_options *options, struct access *access, struct error *error)
+static int serve(struct serve_options *options, struct access *access, struct error *error)
 {
     int signal_fd = catch_signals(error);
     if (signal_fd < 0)
@@ -147,7 +156,7 @@ int command_serve(int argc, char **argv)
     struct serve_options options;
     int status;
     if (!serve_options_read(&options, argc, argv, &status)) {
-        buffer_free(&options.symbols);
+        serve_options_free(&options);
         return status;
     }
     struct access access;
@@ -157,6 +166,6 @@ int command_serve(int argc, char **argv)
     if (status != EXIT_SUCCESS)
         log_error("%s", error.text);
     access_free(&access);
-    buffer_free(&options.symbols);
+    serve_options_free(&options);
     return status;
 }

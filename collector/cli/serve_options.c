@@ -70,6 +70,8 @@ static const struct flag flags[] = {
      flag_set_text, FIELD(files.box_authority)},
     {"reader-ca", "FILE", "Authority of readers' certificates", flag_set_text, FIELD(files.reader_authority)},
     {"no-auth", NULL, "Let anyone send and read, even beyond loopback", flag_set_switch, FIELD(no_auth)},
+    {"allow-host", "NAME", "A name for readers to use, beside localhost and addresses; repeatable",
+     host_names_add, offsetof(struct serve_options, limits.hosts), true},
     {"device-rate", "SIZE", "Bytes a second from each device, after a burst of 30 s of it, or off (1M)",
      set_rate, FIELD(limits.device_rate_bytes)},
     {"max-connections", "N", "Open connections; more wait their turn (16384)", set_count,
@@ -96,6 +98,12 @@ static const char *conflict_of(const struct serve_options *options)
     if (options->no_auth && !access_is_open(files))
         return "--no-auth contradicts --token-file, --client-ca and --reader-ca; leave one side out";
     return NULL;
+}
+
+void serve_options_free(struct serve_options *options)
+{
+    buffer_free(&options->symbols);
+    buffer_free(&options->limits.hosts.given);
 }
 
 bool serve_options_read(struct serve_options *options, int argc, char **argv, int *status)

@@ -14,11 +14,12 @@ struct serve_options {
     struct address listen;
     struct store_place place;
     struct store_policy policy;
-    struct buffer symbols; /* of const char *; the caller frees it */
+    struct buffer symbols; /* of const char * */
     struct access_files files;
     bool no_auth;
     struct server_limits limits;
 };
 
-/* Fills in the defaults, and returns as flags_parse does. */
+/* Fills in the defaults, and returns as flags_parse does. Free them whatever the result. */
 bool serve_options_read(struct serve_options *options, int argc, char **argv, int *status);
+void serve_options_free(struct serve_options *options);

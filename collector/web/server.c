@@ -106,9 +106,17 @@ static enum route route_of(const char *path)
     return page_route_has(path) ? ROUTE_PAGE : ROUTE_UNKNOWN;
 }
 
+/* Boxes and health checks come through proxies under any name, and learn nothing from their answers. */
+static bool host_suits(const struct server *server, const struct exchange *exchange, struct error *error)
+{
+    return exchange->route == ROUTE_BATCHES || exchange->route == ROUTE_HEALTH ||
+           host_names_allow(&server->limits.hosts, exchange_header(exchange, MHD_HTTP_HEADER_HOST), error);
+}
+
 /* Whatever can be refused from the request's head is refused before its body is kept. */
 static void begin(struct server *server, struct exchange *exchange, const char *path, const char *method)
 {
+    struct error error;
     exchange->route = route_of(path);
     exchange->begun_ns = monotonic_ns();
     bool takes_post = exchange->route == ROUTE_BATCHES;
@@ -121,6 +129,8 @@ static void begin(struct server *server, struct exchange *exchange, const char *
                              exchange_header(exchange, MHD_HTTP_HEADER_TRANSFER_ENCODING)))
         exchange_refuse(exchange, MHD_HTTP_BAD_REQUEST,
                         "this route takes no body; put parameters in the URL");
+    else if (!host_suits(server, exchange, &error))
+        exchange_refuse(exchange, MHD_HTTP_FORBIDDEN, error.text);
     else if (!is_public && authorise(server, exchange, takes_post ? RIGHT_SEND : RIGHT_READ) && takes_post)
         batches_route_begin(exchange);
 }

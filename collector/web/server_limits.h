@@ -1,7 +1,7 @@
 /* The limits of `serve` that flags can change. */
 #pragma once
 
-#include "common/base.h"
+#include "collector/web/host_names.h"
 
 struct server_limits {
     uint64_t device_rate_bytes; /* a second; 0 for no limit */
@@ -10,4 +10,5 @@ struct server_limits {
     unsigned waiting; /* requests that the writer has yet to take */
     int64_t request_ns;
     int64_t idle_ns;
+    struct host_names hosts;
 };

@@ -144,3 +144,30 @@ def test_a_client_that_closes_only_its_sending_side_gets_an_answer_or_is_told_wh
         client.shutdown(socket.SHUT_WR)
         answer = client.makefile("rb").read()
     assert answer.startswith(b"HTTP/1.1 200") or b"keep both of its sides open" in answer
+
+
+@pytest.mark.parametrize("path", ["/", "/api/v1/devices", "/metrics"])
+def test_an_open_collector_on_loopback_is_read_only_under_its_own_names(lab, path):
+    collector = lab.collector(flags=("--allow-host", "Perf.example"))
+    for host in "localhost", "LOCALHOST.:80", f"127.0.0.1:{collector.port}", "[::1]:7650", "10.0.2.2", "perf.example:443":
+        assert wire.request(collector, "GET", path, headers={"Host": host})[0] == 200, host
+    for host in "rebound.example", "localhost.example", "127.0.0.1.example", "a.perf.example", "localhost@a", "[::1", "a" * 300:
+        assert wire.request(collector, "GET", path, headers={"Host": host})[0] == 403, host
+
+
+def test_a_strange_name_is_told_the_remedy_and_does_not_stop_boxes_or_health_checks(lab):
+    collector = lab.collector()
+    proxied = {"Host": "proxy.example:8443"}
+    status, answer = wire.request(collector, "GET", "/api/v1/devices", headers=proxied)
+    assert status == 403 and b"--allow-host proxy.example" in answer
+    assert wire.post(collector, made.Run("box").measurements(b""), headers=proxied)[0] == 200
+    assert wire.request(collector, "GET", "/healthz", headers=proxied)[0] == 200
+    said = run(COLLECTOR, "serve", "--data", lab.folder / "other", "--allow-host", "https://perf.example/", status=2).stderr
+    assert "is not a host name" in said
+
+
+def test_a_collector_with_credentials_answers_under_any_name(lab):
+    (lab.folder / "tokens").write_text(f"{'r' * 24} reader\n")
+    collector = lab.collector(flags=("--token-file", lab.folder / "tokens"))
+    headers = {"Host": "any.example", "Authorization": f"Bearer {'r' * 24}"}
+    assert wire.request(collector, "GET", "/api/v1/devices", headers=headers)[0] == 200
