@@ -4,7 +4,8 @@
 bench_needs = $(if $(ONLY),$(if $(filter $1,$(ONLY)),$2),$2)
 UNWIND_BENCH_NEEDS = unwind-$(HOST_ARCH) $(NGINX) build/compiled board-aarch64 $(BOARDS)/aarch64-6.1/vmlinuz \
 	$(BOARDS)/servers-aarch64/usr $(BOARDS)/perf-aarch64/perf
-RUN_BENCH := scripts/as-root.sh env CACHE=$(CACHE) BENCH_SCALE=$(BENCH_SCALE) /usr/bin/python3 -B
+RUN_BENCH := scripts/as-root.sh env CACHE=$(CACHE) \
+	$(foreach name,BENCH_SCALE STORE_BENCH_DEVICES STORE_BENCH_BUSY STORE_BENCH_CLICKHOUSE,$(name)=$($(name))) /usr/bin/python3 -B
 
 bench: ## Measure the agent beside perf and bpftrace, and the collector; ONLY=WORD picks a part, and ONLY=agent the footprint
 	scripts/deps.sh build test bench $(call bench_needs,agent board router unwind tables_hidden_arm64,boards)

@@ -2,6 +2,7 @@
 
 Measures the agent beside other profilers, in the same run and under the same load, and then the collector. The word
 `agent` stands for the parts about the agent's footprint, and `unwind` for those of unwind.py. Without a PART, all run.
+It exits with 1 if a part fails or a target is missed.
 """
 
 import sys
@@ -18,6 +19,7 @@ from page_bench import page
 from programs_bench import bpf
 from replay import replay
 from router_bench import router
+from scaling import scaling
 from slowdown import slowdown
 from store import store
 from storms import limit
@@ -26,7 +28,7 @@ from symbols_bench import symbols
 from uplink_bench import tls
 
 FOOTPRINT = by_name(size, start, idle, compile_, itself, fast, quick, storm, xdp, growth, limit, board, slowdown)
-OTHERS = by_name(accuracy, switches, bpf, replay, symbols, tls, router, store, page)
+OTHERS = by_name(accuracy, switches, bpf, replay, symbols, tls, router, store, scaling, page)
 
 if __name__ == "__main__":
     run_parts(FOOTPRINT | OTHERS | unwind.PARTS, {"agent": list(FOOTPRINT), "unwind": list(unwind.PARTS)}, sys.argv[1:])

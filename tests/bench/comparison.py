@@ -32,13 +32,20 @@ def compare(box: Toolbox, title: str, load: Load, intervals: int, quiet: bool = 
     return trial
 
 
-def show_fraction(what: str, trial: Trial, measure: str, digits: int, ours: Tool, theirs: Tool, most: int) -> None:
-    """The target is one part in `most` of the other tool's median."""
+def other_budget(agent: Perfmote) -> str:
+    """On a machine with many CPUs the agent needs more than a target allows it. show_budget counts that as a miss."""
+    budget, wanted = agent.setup.budget_bytes, agent.setup.wanted_bytes
+    return f"it ran in {size_flag(budget)}, not {size_flag(wanted)}" if wanted and budget != wanted else ""
+
+
+def show_fraction(what: str, trial: Trial, measure: str, digits: int, ours: Perfmote, theirs: Tool, most: int) -> None:
+    """The target is one part in `most` of the other tool's median. A larger budget can miss it, but cannot meet it."""
     own, other = (getattr(trial.costs[tool], measure) for tool in (ours, theirs))
     ratio = median(other) / median(own)
     found = f"1/{ratio:.2f} of it" if ratio >= 1 else f"{1 / ratio:.2f} times it"
+    met = ratio >= most
     show(what, spread(own, digits), f"{theirs.name}: {spread(other, digits)}",
-         f"{f'1/{most}' if most > 1 else 'no more'}; is {found}", ratio >= most)
+         f"{f'1/{most}' if most > 1 else 'no more'}; is {found}", met, other_budget(ours) if met else "")
 
 
 def show_budget(what: str, trial: Trial, agent: Perfmote, working: bool = True) -> None:

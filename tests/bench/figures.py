@@ -16,6 +16,9 @@ class Sheet:
     def __init__(self) -> None:
         self.in_rows = False
         self.verdicts: list[Sequence[str]] = []
+        self.misses: list[str] = []
+        self.open_targets = 0  # neither met nor missed
+        self.unjudged = ""  # why no target of this run is judged
 
     def say(self, text: str) -> None:
         self.in_rows = False
@@ -25,15 +28,31 @@ class Sheet:
         widths = [max(map(len, column)) for column in zip(header, *rows)]
         self.say("\n".join([line(header, widths), "|---" * len(header) + "|", *(line(row, widths) for row in rows)]))
 
-    def show(self, what: str, ours: str, peer: str = "", target: str = "", met: bool = True) -> None:
-        """One row, printed at once. Those with a target are also kept for the summary."""
+    def show(self, what: str, ours: str, peer: str = "", target: str = "", met: bool | None = None, unjudged: str = "") -> None:
+        """One row, printed at once. Those with a target are also kept for the summary. A target holds under stated
+        conditions, and `unjudged` says how this measurement departed from them."""
         if not self.in_rows:
             self.say(f"{line(HEADER, WIDTHS)}\n{'|---' * len(HEADER)}|")
         self.in_rows = True
-        row = what, ours, peer, f"{target} ({'met' if met else 'MISSED'})" if target else ""
+        row = what, ours, peer, f"{target} ({self.judge(what, met, unjudged)})" if target else ""
         print(line(row, WIDTHS), flush=True)
         if target:
             self.verdicts.append(row)
+
+    def judge(self, what: str, met: bool | None, unjudged: str) -> str:
+        assert met is not None, f"'{what}' has a target and no verdict"
+        if reason := self.unjudged or unjudged:
+            self.open_targets += 1
+            return f"not judged: {reason}"
+        if not met:
+            self.misses.append(what.strip())
+        return "met" if met else "MISSED"
+
+    def skip(self, what: str, reason: str) -> None:
+        """The summary lists it too, so that its absence does not pass for success."""
+        self.say(f"{what}: not measured, since {reason}")
+        self.open_targets += 1
+        self.verdicts.append((what, "", "", f"not measured: {reason}"))
 
     def summarise(self) -> None:
         if self.verdicts:
@@ -42,7 +61,7 @@ class Sheet:
 
 
 SHEET = Sheet()
-say, table, show = SHEET.say, SHEET.table, SHEET.show
+say, table, show, skip = SHEET.say, SHEET.table, SHEET.show, SHEET.skip
 
 
 def spread(values: Sequence[float], digits: int) -> str:

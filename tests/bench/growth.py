@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from figures import say, spread, table
+from figures import say, skip, spread, table
 from harness import Cgroups, Lab
 from loads import herding
 from setups import SETUPS
@@ -44,7 +44,7 @@ def cells(agent: Perfmote, cost: Cost) -> tuple[str, ...]:
 def growth(lab: Lab) -> None:
     hierarchy = Cgroups.find("cgroup2", "rw")
     if not hierarchy:
-        say("Growth is not measured: there is no writable cgroup2 hierarchy")
+        skip("Growth", "there is no writable cgroup2 hierarchy")
         return
     uplink = Uplink(lab)
     agents = [Perfmote(uplink, setup) for setup in SETUPS]

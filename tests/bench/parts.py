@@ -37,14 +37,16 @@ def completes(part: Part) -> bool:
 
 
 def run_parts(parts: dict[str, Part], groups: dict[str, Sequence[str]], words: Sequence[str]) -> None:
-    """Each word is a part or a group of parts. Without any, all of them run."""
+    """Each word is a part or a group of parts. Without any, all of them run. It exits with 1 if a part fails or a
+    target is missed."""
     chosen = [name for word in words or parts for name in groups.get(word, [word])]
     if unknown := [name for name in chosen if name not in parts]:
         sys.exit(f"There is no part '{unknown[0]}'. There are: {', '.join([*groups, *parts])}")
     print(f"{len(CPUS)} CPUs, Linux {os.uname().release}, {run('perf', '--version').stdout.strip()}. "
           "At 99 Hz unless stated; medians, with their range.")
     if SCALE != 1:
-        say(f"BENCH_SCALE is {SCALE:g}, so these numbers are not figures.")
+        say(f"BENCH_SCALE is {SCALE:g}, so these numbers are not figures, and no target is judged.")
+        SHEET.unjudged = f"BENCH_SCALE is {SCALE:g}"
     failed = []
     for name in chosen:
         say(f"## {name}")
@@ -54,5 +56,8 @@ def run_parts(parts: dict[str, Part], groups: dict[str, Sequence[str]], words: S
         say(f"({name} took {time.monotonic() - began:.0f} s)")
     if len(chosen) > 1:
         SHEET.summarise()
-    if failed:
-        sys.exit(f"These parts failed: {', '.join(failed)}")
+    if SHEET.open_targets:
+        say(f"Targets that this run did not judge: {SHEET.open_targets}")
+    faults = [f"This part failed: {name}" for name in failed] + [f"This target was missed: {what}" for what in SHEET.misses]
+    if faults:
+        sys.exit("\n".join(faults))

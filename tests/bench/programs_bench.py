@@ -1,6 +1,7 @@
 """BPF programs: how many brief ones get their details, a storm of loads, and the cost of counting."""
 
 import re
+import select
 import signal
 import time
 
@@ -33,11 +34,14 @@ def load_storm(lab: Lab) -> None:
     agent = lab.agent("--collector", collector.url, "--cpu-limit", "1")
     loader = Loader(lab)
     print("storm many 10000 2500", file=loader.process.stdin, flush=True)
-    (peak,) = watch_memory([agent.pids()], 30)
-    loader.process.stdout.readline()
+    began, pids, peak = time.monotonic(), agent.pids(), 0
+    while not select.select([loader.process.stdout], [], [], 0)[0]:
+        peak = max(peak, *watch_memory([pids], 0.5))
+    seconds = time.monotonic() - began
+    peak = max(peak, *watch_memory([pids], 3))  # while it reads the last of them
     agent.stop()
     stored = sum((row.get("name") or "").startswith("many_") for row in collector.rows("events"))
-    show("10,000 loads in half a minute", f"{peak / MIB:.2f} MiB", f"{stored} of 20000 events", "8 MiB, all", peak <= 8 * MIB and stored == 20000)
+    show(f"10,000 loads in {seconds:.0f} s", f"{peak / MIB:.2f} MiB", f"{stored} of 20000 events", "8 MiB, all", peak <= 8 * MIB and stored == 20000)
 
 
 def split(lab: Lab) -> None:

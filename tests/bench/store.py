@@ -1,7 +1,7 @@
 """The collector's figures, with SQLite. The fleet is played from a recording of a machine that is 25% busy.
 
 STORE_BENCH_BUSY=100 sets that percentage, STORE_BENCH_DEVICES=10 makes the fleet small, and STORE_BENCH_CLICKHOUSE=1
-also measures Debian's ClickHouse.
+also measures Debian's ClickHouse. The targets are for the default fleet, and are judged on no other.
 """
 
 import json
@@ -21,8 +21,9 @@ from loads import QUICK_BUILD, compiling
 from meter import cpu_ns
 from stored import DAY, FLEET, NOW, Store, stamp
 
-DEVICES = int(os.environ.get("STORE_BENCH_DEVICES", 100))
-BUSY_SHARE = int(os.environ.get("STORE_BENCH_BUSY", 25)) / 100
+DEVICES = int(os.environ.get("STORE_BENCH_DEVICES") or 100)
+BUSY_SHARE = int(os.environ.get("STORE_BENCH_BUSY") or 25) / 100
+OTHER_FLEET = "" if (DEVICES, BUSY_SHARE) == (100, 0.25) else "it is for 100 devices that are 25% busy"
 BATCHES_A_DAY = DAY // 10
 # Neither end of a range is on the edge of a roll-up.
 END = NOW // DAY * DAY - DAY + 14 * 3600 + 27 * 60 + 23
@@ -50,8 +51,8 @@ def ingest(lab: Lab, recording: Path) -> None:
     rate = count / sent["seconds"]
     peak = int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{collector.process.pid}/status").read_text())[1]) << 10
     show("A batch of the played fleet", f"{sent['bytes'] // count} bytes", f"{sent['samples'] // count} samples in {sent['rows'] // count} rows")
-    show(f"Durable ingest, {200 * DEVICES:,} devices", f"{rate:.0f} batches/s", f"{cpu_ns([collector.process.pid]) / count / 1000:.0f} us of CPU each", "2,000", rate >= 2000)
-    show("The collector's peak RSS", f"{peak / MIB:.0f} MiB", "", "256", peak < 256 * MIB)
+    show(f"Durable ingest, {min(200 * DEVICES, count):,} devices", f"{rate:.0f} batches/s", f"{cpu_ns([collector.process.pid]) / count / 1000:.0f} us of CPU each", "2,000", rate >= 2000, OTHER_FLEET)
+    show("The collector's peak RSS", f"{peak / MIB:.0f} MiB", "", "256", peak < 256 * MIB, OTHER_FLEET)
     collector.stop()
 
 
@@ -104,11 +105,11 @@ def queries(lab: Lab, recording: Path) -> None:
     whole = milliseconds(collector, day, 5)
     collector.stop()
     show("Rolling up, all levels", f"{(rolling + rolling_more) / DEVICES / BATCHES_A_DAY * 1e6:.0f} us of CPU a batch")
-    show("Flame graph, a device's hour (ms)", spread(large[0], 1), "", "100", statistics.median(large[0]) < 100)
-    show(f"Flame graph, {DEVICES} devices' day (ms)", spread(whole, 0), "", "2,000", statistics.median(whole) < 2000)
+    show("Folded stacks, a device's hour (ms)", spread(large[0], 1), "", "100", statistics.median(large[0]) < 100, OTHER_FLEET)
+    show(f"Folded stacks, {DEVICES} devices' day (ms)", spread(whole, 0), "", "2,000", statistics.median(whole) < 2000, OTHER_FLEET)
     for name, before, after in zip(("hour", "day"), small, large):
         ratio = statistics.median(after) / statistics.median(before)
-        show(f"Ten times the data, a device's {name}", f"{ratio:.2f} times as long", f"{spread(before, 1)} ms before", "1.5", ratio <= 1.5)
+        show(f"{DEVICES / few:.3g} times the data, a device's {name}", f"{ratio:.2f} times as long", f"{spread(before, 1)} ms before", "1.5", ratio <= 1.5, OTHER_FLEET)
     show("Disk, a device-day with its detail", f"{(size() - empty) / DEVICES / MIB:.1f} MiB", f"as sent: {(sent + more) / DEVICES / MIB:.1f} MiB")
     assert lab.start(COLLECTOR, "compact", *store.flags, "--keep-detail", "0").wait() == 0  # it takes over 5 minutes
     with sqlite3.connect(lab.folder / "fleet/perfmote.db") as database:

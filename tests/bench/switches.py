@@ -2,7 +2,7 @@
 
 import statistics
 
-from figures import say, show, spread
+from figures import show, skip, spread
 from harness import CPUS, WORKLOADS, Cgroups, Lab, run
 
 
@@ -11,7 +11,7 @@ def switches(lab: Lab) -> None:
     events = "cpu-clock,context-switches,page-faults"
     cgroups = Cgroups.find("cgroup2", "rw")
     if not cgroups:
-        say("Context switches are not measured: there is no writable cgroup2 hierarchy")
+        skip("Context switches", "there is no writable cgroup2 hierarchy")
         return
     paths = [cgroups.make(f"job-{i}") for i in range(50)]
     pairs = {"between cgroups": paths[:2], "within a cgroup": paths[:1] * 2}

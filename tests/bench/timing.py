@@ -1,6 +1,6 @@
 """The lengths that the parts about the agent's cost share.
 
-BENCH_SCALE=0.1 makes them a tenth as long, the batch interval included. That tries the benchmark, and measures nothing.
+BENCH_SCALE=0.1 makes them a tenth as long, the batch interval included. That tries the benchmark, and judges no target.
 """
 
 import os
