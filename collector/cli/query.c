@@ -11,23 +11,10 @@
 #include "collector/ingest/import.h"
 #include "common/log.h"
 
-static const char usage[] =
+static const char usage_head[] =
     "Usage: perfmote-collector query KIND (--file FILE | --data DIR | --clickhouse URL | --url URL) "
     "[FLAGS]\n\n"
-    "Kinds:\n"
-    "  devices  The boxes, with their labels and what they lack\n"
-    "  labels   Every label that a run has had\n"
-    "  fleet    Each box's load and losses\n"
-    "  profile  Where the CPU time went\n"
-    "  diff     What grew between two firmwares, boxes or ranges, for the same device time\n"
-    "  timeline The load over time\n"
-    "  counters Counted events and metrics, for the box, its CPUs, cgroups and BPF programs\n"
-    "  annotate The samples of a BPF program or a function, by line of its source\n"
-    "  modules  The builds that have samples and no names\n"
-    "  branches Hot and badly predicted branches, and profiles for AutoFDO and BOLT\n"
-    "  events   Cgroups and BPF programs that came and went\n"
-    "  losses   What all the selected boxes have dropped, in one line\n"
-    "  health   Samples seen, stored and dropped, and what the agent cost";
+    "Kinds, each with the flags that it takes beside --device, --label, --from and --to:";
 
 struct source {
     struct buffer files; /* of const char * */
@@ -147,8 +134,11 @@ int command_query(int argc, char **argv)
          .observe = note_parameter,
          .observer = &source.parameters},
     };
+    struct buffer usage = {0};
+    buffer_print(&usage, "%s", usage_head);
+    query_kinds_describe(&usage);
     struct command_line line = {
-        .usage = usage, .sets = sets, .set_count = COUNT_OF(sets), .takes_operands = true};
+        .usage = buffer_text(&usage), .sets = sets, .set_count = COUNT_OF(sets), .takes_operands = true};
     struct buffer out = {0};
     struct error error;
     int status;
@@ -160,6 +150,7 @@ int command_query(int argc, char **argv)
         else if (out.size)
             fwrite(out.bytes, 1, out.size, stdout);
     }
+    buffer_free(&usage);
     buffer_free(&out);
     buffer_free(&source.files);
     buffer_free(&source.symbols);

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "collector/export/listing.h"
 #include "collector/export/tree_formats.h"
@@ -93,8 +94,8 @@ static void write_side(struct buffer *out, const struct call_tree *tree, enum si
     const struct call_side *side = &tree->sides[number];
     json_t *load = load_text(tree, call_tree_load(tree, number, side->weight), false);
     buffer_print(out, "%-10s %s, from %" PRIu64 " samples in %.1fs of %u device%s.", title,
-                 json_string_value(load), side->samples, (double)side->time.device_ns / NS_PER_S,
-                 side->time.devices, side->time.devices == 1 ? "" : "s");
+                 json_string_value(load), side->samples, (double)side->device_ns / NS_PER_S, side->devices,
+                 side->devices == 1 ? "" : "s");
     if (side->samples_dropped)
         buffer_print(out, " %" PRId64 " more were dropped; `query health` says why.", side->samples_dropped);
     buffer_print(out, "\n");
@@ -164,7 +165,8 @@ static void write_path(struct buffer *out, const struct call_tree *tree, uint32_
     }
 }
 
-void tree_write_folded(struct query *query, const struct call_tree *tree)
+void tree_write_folded(struct buffer *out, const struct call_tree *tree, bool (*has_room)(void *context),
+                       void *context)
 {
     uint32_t count = dictionary_count(&tree->nodes);
     uint64_t(*own)[SIDES] = must_allocate(count, sizeof(*own));
@@ -174,15 +176,13 @@ void tree_write_folded(struct query *query, const struct call_tree *tree)
         for (size_t side = 0; side < SIDES && parent != CALL_ROOT; side++)
             own[parent][side] -= own[i][side];
     }
-    double scale =
-        (double)tree->sides[SIDE_SELECTION].time.device_ns / (double)tree->sides[SIDE_BASE].time.device_ns;
+    double scale = (double)tree->sides[SIDE_SELECTION].device_ns / (double)tree->sides[SIDE_BASE].device_ns;
     struct buffer path = {0};
-    for (uint32_t i = 0; i < count && query_within(query, query->out->size); i++) {
+    for (uint32_t i = 0; i < count && has_room(context); i++) {
         if (!own[i][SIDE_BASE] && !own[i][SIDE_SELECTION])
             continue;
-        write_path(query->out, tree, i, &path);
-        buffer_print(query->out, " %.0f %" PRIu64 "\n", (double)own[i][SIDE_BASE] * scale,
-                     own[i][SIDE_SELECTION]);
+        write_path(out, tree, i, &path);
+        buffer_print(out, " %.0f %" PRIu64 "\n", (double)own[i][SIDE_BASE] * scale, own[i][SIDE_SELECTION]);
     }
     buffer_free(&path);
     free(own);

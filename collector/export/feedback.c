@@ -81,9 +81,8 @@ static void write_bolt(struct buffer *out, const struct feedback *feedback)
     }
 }
 
-static int check_one_build(const struct branch_sums *sums, struct error *error)
+static int check_one_build(const struct branch_sums *sums, const char *wanted, struct error *error)
 {
-    const char *wanted = sums->query->request->module;
     const struct branch_module *first = NULL;
     for (uint32_t i = 0; i < dictionary_count(&sums->modules); i++) {
         const struct branch_module *module = dictionary_value(&sums->modules, i);
@@ -104,12 +103,12 @@ static int check_one_build(const struct branch_sums *sums, struct error *error)
     return 0;
 }
 
-int feedback_write(struct buffer *out, const struct branch_sums *sums, struct error *error)
+int feedback_write(struct buffer *out, const struct branch_sums *sums, const struct feedback_target *target,
+                   struct error *error)
 {
-    const struct request *request = sums->query->request;
-    struct feedback feedback = {.sums = sums, .layout = &request->layout};
-    int result = check_one_build(sums, error);
-    if (result == 0 && request->format == FORMAT_AUTOFDO)
+    struct feedback feedback = {.sums = sums, .layout = target->layout};
+    int result = check_one_build(sums, target->module, error);
+    if (result == 0 && !target->for_bolt)
         write_autofdo(out, &feedback);
     else if (result == 0)
         write_bolt(out, &feedback);

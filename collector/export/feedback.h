@@ -2,7 +2,15 @@
  * profile. */
 #pragma once
 
-#include "collector/query/branch_sums.h"
+#include "collector/export/binary_layout.h"
+#include "collector/model/branches.h"
 
-/* In the request's format. Fails with -EINVAL unless the sums are of exactly one build. */
-int feedback_write(struct buffer *out, const struct branch_sums *sums, struct error *error);
+struct feedback_target {
+    const char *module; /* as the user named it */
+    const struct binary_layout *layout;
+    bool for_bolt;
+};
+
+/* Fails with -EINVAL unless the sums are of exactly one build. */
+int feedback_write(struct buffer *out, const struct branch_sums *sums, const struct feedback_target *target,
+                   struct error *error);

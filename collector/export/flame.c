@@ -1,5 +1,6 @@
 /* A call tree as the web page draws it. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "collector/export/listing.h"
 #include "collector/export/tree_formats.h"
@@ -123,8 +124,8 @@ void tree_write_flame(struct buffer *out, const struct call_tree *tree)
     json_t *sides = json_array();
     for (size_t i = 0; i < tree->side_count; i++) {
         const struct call_side *side = &tree->sides[i];
-        json_array_append_new(sides, json_pack("{sI sI sI sI sf}", "devices", (json_int_t)side->time.devices,
-                                               "device_ns", (json_int_t)side->time.device_ns, "samples",
+        json_array_append_new(sides, json_pack("{sI sI sI sI sf}", "devices", (json_int_t)side->devices,
+                                               "device_ns", (json_int_t)side->device_ns, "samples",
                                                (json_int_t)side->samples, "weight", (json_int_t)side->weight,
                                                "rate", call_tree_load(tree, i, side->weight)));
     }

@@ -7,7 +7,7 @@
 #include "collector/base/box_text.h"
 #include "collector/export/pprof.pb-c.h"
 #include "collector/export/profile_formats.h"
-#include "collector/query/sampled_time.h"
+#include "collector/model/load.h"
 
 #define MAPPING_BYTES (UINT64_C(1) << 36)
 

@@ -1,7 +1,7 @@
 /* The forms in which a profile leaves the collector. */
 #pragma once
 
-#include "collector/query/named_profile.h"
+#include "collector/symbolise/named_profile.h"
 
 /* Functions by their own samples, most first. A limit of 0 shows all. */
 void profile_write_top(struct buffer *out, const struct named_profile *profile, uint64_t limit);

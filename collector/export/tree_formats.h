@@ -1,7 +1,7 @@
 /* The forms in which a call tree leaves the collector. */
 #pragma once
 
-#include "collector/query/call_tree.h"
+#include "collector/model/call_tree.h"
 
 /* One JSON object for drawing a flame graph, of a bounded size: the narrowest frames are left out. */
 void tree_write_flame(struct buffer *out, const struct call_tree *tree);
@@ -12,5 +12,7 @@ void tree_write_flame(struct buffer *out, const struct call_tree *tree);
 void tree_write_top(struct buffer *out, const struct call_tree *tree, uint64_t limit);
 void tree_write_json(struct buffer *out, const struct call_tree *tree);
 
-/* `comm;root;...;leaf BASE SELECTION` in weights, with the base's scaled to the selection's device time. */
-void tree_write_folded(struct query *query, const struct call_tree *tree);
+/* `comm;root;...;leaf BASE SELECTION` in weights, with the base's scaled to the selection's device time. It
+ * can be far larger than the tree, so it asks before each line whether to go on. */
+void tree_write_folded(struct buffer *out, const struct call_tree *tree, bool (*has_room)(void *context),
+                       void *context);

@@ -8,8 +8,8 @@
 #include "collector/export/annotated.h"
 #include "collector/export/listing.h"
 #include "collector/query/annotation.h"
-#include "collector/query/named_profile.h"
 #include "collector/query/native_annotation.h"
+#include "collector/symbolise/named_profile.h"
 #include "collector/symbolise/program_name.h"
 #include "common/text.h"
 

@@ -1,7 +1,7 @@
 /* Adds up one device's counter readings into the lines that a query asks for. */
 #pragma once
 
-#include "collector/query/metric_rule.h"
+#include "collector/model/metric_rule.h"
 #include "collector/query/request.h"
 
 /* The key of a line. It has no padding. */

@@ -2,6 +2,7 @@
 #include <errno.h>
 
 #include "collector/export/tree_formats.h"
+#include "collector/query/tree_reader.h"
 
 void query_flame(struct query *query)
 {
@@ -12,13 +13,19 @@ void query_flame(struct query *query)
     call_tree_free(&tree);
 }
 
+static bool has_room(void *context)
+{
+    struct query *query = context;
+    return query_within(query, query->out->size);
+}
+
 /* A side that was not measured is not a side that was idle, so there is no difference to give. */
 static void write_difference(struct query *query, const struct call_tree *tree)
 {
     const struct request *request = query->request;
-    const char *silent = !tree->sides[SIDE_BASE].time.device_ns        ? "base"
-                         : !tree->sides[SIDE_SELECTION].time.device_ns ? "selection"
-                                                                       : NULL;
+    const char *silent = !tree->sides[SIDE_BASE].device_ns        ? "base"
+                         : !tree->sides[SIDE_SELECTION].device_ns ? "selection"
+                                                                  : NULL;
     const char *event = call_tree_event(tree);
     if (request->format == FORMAT_FLAME)
         tree_write_flame(query->out, tree);
@@ -30,7 +37,7 @@ static void write_difference(struct query *query, const struct call_tree *tree)
     else if (request->format == FORMAT_JSON)
         tree_write_json(query->out, tree);
     else if (request->format == FORMAT_FOLDED)
-        tree_write_folded(query, tree);
+        tree_write_folded(query->out, tree, has_room, query);
     else
         tree_write_top(query->out, tree, request->limit);
 }

@@ -1,9 +1,9 @@
 /* `query fleet`: each device's load and losses. */
 #include "collector/base/json_fields.h"
 #include "collector/query/losses.h"
-#include "collector/query/named_profile.h"
 #include "collector/query/query.h"
 #include "collector/query/sampled_time.h"
+#include "collector/symbolise/named_profile.h"
 #include "common/clock.h"
 
 /* Loads are taken from the end of the range, as far back as this much device time reaches. */

@@ -3,8 +3,8 @@
 
 #include "collector/base/box_text.h"
 #include "collector/export/listing.h"
-#include "collector/query/named_profile.h"
 #include "collector/query/query.h"
+#include "collector/symbolise/named_profile.h"
 
 /* Samples with any frame in the module; a stack counts once. */
 struct tally {

@@ -1,8 +1,8 @@
 /* The samples of a function of a program, a library or the kernel: a row for each source line. */
 #pragma once
 
-#include "collector/query/named_profile.h"
 #include "collector/query/query.h"
+#include "collector/symbolise/named_profile.h"
 
 /* Adds the rows to an array. The profile has the places of the namer's subject. */
 void native_annotation_add_rows(struct query *query, json_t *rows, struct named_profile *profile);

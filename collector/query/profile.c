@@ -245,6 +245,10 @@ void query_merge_profile(struct query *query, struct named_profile *profile)
 
 void query_profile(struct query *query)
 {
+    if (query->request->format == FORMAT_FLAME) {
+        query_flame(query);
+        return;
+    }
     struct named_profile profile;
     named_profile_init(&profile, query->querier->store, &query->querier->symbols);
     profile.namer.shows_lines = query->request->lines;

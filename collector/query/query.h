@@ -2,6 +2,7 @@
 #pragma once
 
 #include "collector/export/listing.h"
+#include "collector/query/kinds.h"
 #include "collector/query/request.h"
 #include "collector/symbolise/symbol_cache.h"
 
@@ -26,15 +27,6 @@ struct query {
     int result;
     struct error *error;
 };
-
-struct query_kind {
-    const char *name;
-    void (*answer)(struct query *query);
-    unsigned formats; /* a bit for each that it has beside top and json */
-};
-
-/* NULL, with an error, for an unknown kind or a request that does not suit it. The request may be NULL. */
-const struct query_kind *query_find(const char *name, const struct request *request, struct error *error);
 
 /* Fails with -E2BIG if the answer would need too much memory, and with -ECANCELED once it is unwanted. Both
  * free the querier and the output. Otherwise it fails as the store does. */
@@ -79,9 +71,6 @@ void query_scrape(struct query *query);
 /* The lines of those two kinds, as arrays that the caller releases. */
 json_t *query_health_rows(struct query *query);
 json_t *query_counter_rows(struct query *query);
-
-/* What is wrong with the parts of a request that concern branches, or NULL. */
-const char *query_branches_fault(const struct request *request, bool of_branches);
 
 /* Adds the samples that pass the request's filters. */
 struct named_profile;

@@ -62,10 +62,11 @@ static int set_scope(void *field, const char *value, struct error *error)
     return LESSER(*(int *)field, 0);
 }
 
+const char *const format_names[] = {"top", "json", "folded", "pprof", "flame", "autofdo", "bolt"};
+
 static int set_format(void *field, const char *value, struct error *error)
 {
-    static const char *const names[] = {"top", "json", "folded", "pprof", "flame", "autofdo", "bolt"};
-    int position = flag_choose(value, names, COUNT_OF(names), error);
+    int position = flag_choose(value, format_names, FORMATS, error);
     *(enum format *)field = GREATER(position, 0);
     return LESSER(position, 0);
 }

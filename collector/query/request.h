@@ -13,6 +13,7 @@ enum format {
     FORMAT_FLAME,
     FORMAT_AUTOFDO,
     FORMAT_BOLT,
+    FORMATS,
 };
 
 enum branch_order {
@@ -35,6 +36,7 @@ struct request {
     bool idle;
     bool per_cpu;
     bool weight;
+    bool samples;
     bool lines;
     bool all;
     enum format format;
@@ -52,6 +54,7 @@ struct request {
 };
 
 extern const struct flag request_flags[];
+extern const char *const format_names[FORMATS];
 extern const char *const scope_names[3];
 
 void request_init(struct request *request);

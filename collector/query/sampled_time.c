@@ -30,11 +30,6 @@ struct event_time sampled_time_of(const struct sampled_time *time, const char *e
     return found ? *found : (struct event_time){0};
 }
 
-bool event_is_clock(const char *event)
-{
-    return strstr(event, "-clock");
-}
-
 /* Events of one capture are sampled equally long, and then the one that stands for time comes first. */
 static int compare_events(const struct sampled_time *time, const struct sampled_time *other, const char *a,
                           const char *b)
@@ -59,16 +54,6 @@ const char *sampled_time_main_event(const struct sampled_time *time, const struc
         if (!i || compare_events(time, other, dictionary_key(&time->events, i), best) > 0)
             best = dictionary_key(&time->events, i);
     return best;
-}
-
-double event_load(const char *event, uint64_t weight, int64_t device_ns)
-{
-    return device_ns > 0 ? (double)weight / (double)device_ns * (event_is_clock(event) ? 1 : NS_PER_S) : 0;
-}
-
-const char *event_unit(const char *event)
-{
-    return event_is_clock(event) ? "cores" : "per_second";
 }
 
 static bool add_run(void *context, const struct store_run *run)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "collector/base/dictionary.h"
+#include "collector/model/load.h"
 #include "collector/query/request.h"
 
 struct event_time {
@@ -25,13 +26,6 @@ struct event_time sampled_time_of(const struct sampled_time *time, const char *e
 /* The event that was sampled longest, or "" if none was. With a second selection, one that both have is
  * preferred. */
 const char *sampled_time_main_event(const struct sampled_time *time, const struct sampled_time *other);
-
-bool event_is_clock(const char *event);
-/* For one device: cores kept busy if the event is a clock, and otherwise events a second. */
-double event_load(const char *event, uint64_t weight, int64_t device_ns);
-
-/* "cores" or "per_second". */
-const char *event_unit(const char *event);
 
 /* From the start of the first selected run to the end of the last, within the selection's range. */
 struct extent {

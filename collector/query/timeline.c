@@ -3,9 +3,9 @@
 #include <stdlib.h>
 
 #include "collector/base/timestamp.h"
-#include "collector/query/named_profile.h"
 #include "collector/query/query.h"
 #include "collector/query/sampled_time.h"
+#include "collector/symbolise/named_profile.h"
 
 enum {
     STEPS_WANTED = 400,

@@ -79,13 +79,12 @@ static void write_own(struct server *server, struct buffer *out)
 
 bool metrics_route_submit(struct server *server, struct exchange *exchange)
 {
-    static const struct query_kind scrape = {.name = "metrics", .answer = query_scrape};
     request_init(&exchange->request);
     exchange->request.limit = DEVICES_SHOWN;
     exchange->request.selection.from_ns = clock_ns(CLOCK_REALTIME) - REMEMBERED_NS;
     if (!query_route_read_parameters(exchange))
         return false;
-    exchange->kind = &scrape;
+    exchange->kind = &query_kind_scrape;
     exchange->content_type = "text/plain; version=0.0.4; charset=utf-8";
     write_own(server, &exchange->answer);
     return query_route_offer(&server->scrapes, exchange);

@@ -1,8 +1,7 @@
 /* Edges and straight runs from any number of batches, merged by their modules and offsets. */
 #pragma once
 
-#include "collector/query/query.h"
-#include "collector/symbolise/namer.h"
+#include "collector/base/dictionary.h"
 
 struct code_place {
     uint64_t offset;
@@ -39,18 +38,14 @@ struct branch_module {
 };
 
 struct branch_sums {
-    struct query *query;
-    struct namer namer;
     struct dictionary texts;
     struct dictionary modules;  /* of struct branch_module */
     struct dictionary items;    /* struct branch_ends to struct branch_sum */
     struct dictionary counters; /* of struct logged_sum */
     struct dictionary leaves;   /* a struct code_place to its samples; only for AutoFDO */
-    struct buffer text;
 };
 
-/* Reads the batches that the query selects. Free the sums even if the query has failed. */
-void branch_sums_read(struct branch_sums *sums, struct query *query);
+void branch_sums_init(struct branch_sums *sums);
 void branch_sums_free(struct branch_sums *sums);
 
 static inline const struct branch_module *branch_sums_module(const struct branch_sums *sums,

@@ -1,4 +1,4 @@
-#include "collector/query/metric_rule.h"
+#include "collector/model/metric_rule.h"
 
 #include <math.h>
 

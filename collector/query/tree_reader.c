@@ -1,9 +1,10 @@
-#include "collector/query/call_tree.h"
+#include "collector/query/tree_reader.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "collector/query/named_profile.h"
+#include "collector/query/sampled_time.h"
+#include "collector/symbolise/named_profile.h"
 #include "collector/symbolise/program_name.h"
 
 struct grower {
@@ -119,7 +120,9 @@ static void choose_event(struct call_tree *tree, struct query *query,
         event = sampled_time_main_event(&times[SIDE_SELECTION], &times[SIDE_BASE]);
     buffer_append(&tree->event, event, strlen(event) + 1);
     for (size_t side = 0; side < tree->side_count; side++) {
-        tree->sides[side].time = sampled_time_of(&times[side], call_tree_event(tree));
+        struct event_time time = sampled_time_of(&times[side], call_tree_event(tree));
+        tree->sides[side].device_ns = time.device_ns;
+        tree->sides[side].devices = time.devices;
         for (uint32_t i = 0; i < dictionary_count(&times[side].events); i++) {
             const char *name = dictionary_key(&times[side].events, i);
             add_choice(&tree->events, name, (uint64_t)sampled_time_of(&times[side], name).device_ns);
@@ -130,16 +133,7 @@ static void choose_event(struct call_tree *tree, struct query *query,
 
 void call_tree_read(struct call_tree *tree, struct query *query, bool with_base)
 {
-    const struct dictionary choices = {.value_size = sizeof(uint64_t)};
-    *tree = (struct call_tree){
-        .side_count = with_base ? SIDES : 1,
-        .frames.value_size = sizeof(struct call_sums),
-        .nodes.value_size = SIDES * sizeof(uint64_t),
-        .comms = choices,
-        .cgroups = choices,
-        .cpus = choices,
-        .events = choices,
-    };
+    call_tree_init(tree, with_base ? SIDES : 1);
     const struct store_selection selections[SIDES] = {query->request->selection,
                                                       request_base(query->request)};
     choose_event(tree, query, selections);
@@ -156,32 +150,4 @@ void call_tree_read(struct call_tree *tree, struct query *query, bool with_base)
     query->result = part.result;
     json_decref(selections[SIDE_BASE].labels);
     buffer_free(&grower.key);
-}
-
-void call_tree_free(struct call_tree *tree)
-{
-    struct dictionary *parts[] = {&tree->frames,  &tree->modules, &tree->nodes, &tree->comms,
-                                  &tree->cgroups, &tree->cpus,    &tree->events};
-    for (size_t i = 0; i < COUNT_OF(parts); i++)
-        dictionary_free(parts[i]);
-    buffer_free(&tree->event);
-}
-
-struct call_frame call_tree_frame(const struct call_tree *tree, uint32_t frame)
-{
-    const char *kind = dictionary_key(&tree->frames, frame);
-    const struct call_sums *sums = dictionary_value(&tree->frames, frame);
-    return (struct call_frame){kind, kind + strlen(kind) + 1, dictionary_key(&tree->modules, sums->module),
-                               sums->program ? dictionary_key(&tree->modules, sums->program - 1) : NULL,
-                               sums};
-}
-
-const char *call_tree_event(const struct call_tree *tree)
-{
-    return (const char *)tree->event.bytes;
-}
-
-double call_tree_load(const struct call_tree *tree, enum side side, uint64_t weight)
-{
-    return event_load(call_tree_event(tree), weight, tree->sides[side].time.device_ns);
 }

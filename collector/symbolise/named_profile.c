@@ -1,4 +1,4 @@
-#include "collector/query/named_profile.h"
+#include "collector/symbolise/named_profile.h"
 
 #include <math.h>
 

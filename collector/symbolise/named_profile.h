@@ -1,7 +1,7 @@
 /* Samples from any number of batches, merged by the names of their frames. */
 #pragma once
 
-#include "collector/query/metric_rule.h"
+#include "collector/model/metric_rule.h"
 #include "collector/symbolise/context.h"
 #include "collector/symbolise/namer.h"
 

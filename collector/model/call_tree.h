@@ -2,8 +2,8 @@
  * base to compare with. Frames are the same if their names are, so two builds of a program line up. */
 #pragma once
 
-#include "collector/query/query.h"
-#include "collector/query/sampled_time.h"
+#include "collector/base/dictionary.h"
+#include "collector/model/load.h"
 
 enum side {
     SIDE_SELECTION,
@@ -38,7 +38,8 @@ struct call_node {
 };
 
 struct call_side {
-    struct event_time time;
+    int64_t device_ns;
+    uint32_t devices;
     uint64_t samples;
     uint64_t weight;
     int64_t samples_dropped; /* only the table shows it */
@@ -58,8 +59,7 @@ struct call_tree {
     struct dictionary events;
 };
 
-/* Of the request's event, or else of the main one. Free it whether or not the query fails. */
-void call_tree_read(struct call_tree *tree, struct query *query, bool with_base);
+void call_tree_init(struct call_tree *tree, size_t side_count);
 void call_tree_free(struct call_tree *tree);
 
 struct call_frame call_tree_frame(const struct call_tree *tree, uint32_t frame);

@@ -1,0 +1,164 @@
+#include "collector/query/kinds.h"
+
+#include <errno.h>
+
+#include "collector/query/query.h"
+
+#define SAMPLE_FILTERS (PART_TASKS | PART_PROGRAM | PART_EVENT_AND_CPU | PART_STACKS)
+#define TREE_FORMATS (1 << FORMAT_FOLDED | 1 << FORMAT_FLAME)
+#define COMPILER_FORMATS (1 << FORMAT_AUTOFDO | 1 << FORMAT_BOLT)
+
+static const char *check_annotate(const struct request *request)
+{
+    if (!request->program && !request->function)
+        return "annotate needs --program NAME or --function NAME; `query events` lists the programs, and "
+               "`query profile` the functions";
+    return NULL;
+}
+
+static const char *check_diff(const struct request *request)
+{
+    if (!request_has_base(request))
+        return "diff needs a base, as in --label firmware=4.2 --base-label firmware=4.1; or give "
+               "--base-device, or --base-from and --base-to";
+    if (request->base.from_ns > request->base.to_ns)
+        return "the base's range ends before it starts; swap base-from and base-to";
+    return NULL;
+}
+
+static const char *check_branches(const struct request *request)
+{
+    if (request->context >= 0)
+        return "a branch stack may span several contexts, so branches cannot be chosen by one; leave "
+               "--context out";
+    if (COMPILER_FORMATS >> request->format & 1 && (!request->module || !request->layout.count))
+        return "an export is for one program or library: give --binary FILE, or --module and --segments";
+    return NULL;
+}
+
+const struct query_kind query_kinds[] = {
+    {"devices", "The boxes, with their labels and what they lack", .answer = query_devices},
+    {"labels", "Every label that a box has had", .answer = query_labels},
+    {"fleet", "Each box's load and losses", query_fleet, .parts = SAMPLE_FILTERS},
+    {"profile", "Where the CPU time went", query_profile, .parts = SAMPLE_FILTERS | PART_AMOUNT,
+     .formats = TREE_FORMATS | 1 << FORMAT_PPROF},
+    {"diff", "What grew between two firmwares, boxes or ranges, for the same device time", query_diff,
+     .parts = SAMPLE_FILTERS | PART_AMOUNT | PART_BASE, .formats = TREE_FORMATS, .check = check_diff},
+    {"timeline", "The load over time", query_timeline, .parts = SAMPLE_FILTERS | PART_STEP},
+    {"counters", "Counted events and metrics, for the box, its CPUs, cgroups and BPF programs",
+     query_counters, .parts = PART_TASKS | PART_PROGRAM | PART_EVENT_AND_CPU | PART_SCOPE | PART_STEP},
+    {"events", "Cgroups and BPF programs that came and went", query_events,
+     .parts = PART_TASKS | PART_PROGRAM},
+    {"annotate", "The samples of a BPF program or a function, by line of its source", query_annotate,
+     .parts = SAMPLE_FILTERS | PART_AMOUNT, .check = check_annotate},
+    {"health", "Samples seen, stored and dropped, and what the agent cost", .answer = query_health},
+    {"losses", "What all the selected boxes have dropped, in one line", .answer = query_losses},
+    {"branches", "Hot and badly predicted branches, and profiles for AutoFDO and BOLT", query_branches,
+     .parts = PART_TASKS | PART_PROGRAM | PART_EVENT_AND_CPU | PART_BRANCHES, .formats = COMPILER_FORMATS,
+     .check = check_branches},
+    {"modules", "The builds that have samples and no names", query_modules,
+     .parts = SAMPLE_FILTERS | PART_AMOUNT},
+    {0},
+};
+
+const struct query_kind query_kind_scrape = {.name = "metrics", .answer = query_scrape};
+
+static bool has_step(const struct request *request)
+{
+    return request->step_ns;
+}
+
+static bool has_branch_flags(const struct request *request)
+{
+    return request->module || request->runs || request->order || request->layout.count;
+}
+
+static const struct {
+    enum request_part part;
+    const char *flags;
+    bool (*is_given)(const struct request *request); /* for a part that other kinds refuse */
+} parts[] = {
+    {PART_TASKS, "--comm --cgroup", NULL},
+    {PART_PROGRAM, "--program", NULL},
+    {PART_EVENT_AND_CPU, "--event --cpu", NULL},
+    {PART_STACKS, "--function --context", NULL},
+    {PART_AMOUNT, "--samples --weight", NULL},
+    {PART_SCOPE, "--scope --per-cpu", NULL},
+    {PART_STEP, "--step", has_step},
+    {PART_BASE, "--base-device --base-label --base-from --base-to", request_has_base},
+    {PART_BRANCHES, "--binary --module --segments --runs --sort", has_branch_flags},
+};
+
+/* Fails, and names the kinds that have one of these parts or formats. */
+static int refuse(const char *what, unsigned wanted_parts, unsigned wanted_formats, struct error *error)
+{
+    struct buffer names = {0};
+    for (const struct query_kind *kind = query_kinds; kind->name; kind++)
+        if (kind->parts & wanted_parts || kind->formats & wanted_formats)
+            buffer_print(&names, "%s%s", names.size ? " and " : "", kind->name);
+    const char *remedy = wanted_formats ? "use top or json" : "leave it out";
+    int result = error_set(error, EINVAL, "%s: for %s only; %s", what, buffer_text(&names), remedy);
+    buffer_free(&names);
+    return result;
+}
+
+static int check_request(const struct query_kind *kind, const struct request *request, struct error *error)
+{
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        if (!(kind->parts & parts[i].part) && parts[i].is_given && parts[i].is_given(request))
+            return refuse(parts[i].flags, parts[i].part, 0, error);
+    if (request->format > FORMAT_JSON && !(kind->formats >> request->format & 1))
+        return refuse(format_names[request->format], 0, 1U << request->format, error);
+    if (request->selection.from_ns > request->selection.to_ns)
+        return error_set(error, EINVAL, "the range ends before it starts; swap from and to");
+    if (request->samples && request->weight)
+        return error_set(error, EINVAL, "--samples and --weight say opposite things; give one");
+    const char *fault = kind->check ? kind->check(request) : NULL;
+    return fault ? error_set(error, EINVAL, "%s", fault) : 0;
+}
+
+const struct query_kind *query_find(const char *name, const struct request *request, struct error *error)
+{
+    const char *names[COUNT_OF(query_kinds) - 1];
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        names[i] = query_kinds[i].name;
+    int position = flag_choose(name, names, COUNT_OF(names), error);
+    if (position < 0) {
+        error_prefix(error, "unknown kind of query: ");
+        return NULL;
+    }
+    const struct query_kind *kind = &query_kinds[position];
+    return request && check_request(kind, request, error) < 0 ? NULL : kind;
+}
+
+/* Lists of flags go below their kind, on as many lines as they need. */
+static void describe_flags(struct buffer *out, size_t *column, const char *flags)
+{
+    const size_t indent = 12;
+    const size_t width = 100;
+    if (*column + strlen(flags) >= width) {
+        buffer_print(out, "\n%*s", (int)indent, "");
+        *column = indent;
+    }
+    buffer_print(out, " %s", flags);
+    *column += strlen(flags) + 1;
+}
+
+void query_kinds_describe(struct buffer *out)
+{
+    for (const struct query_kind *kind = query_kinds; kind->name; kind++) {
+        size_t column = KIB; /* so that the first flags start a line */
+        buffer_print(out, "\n  %-8s %s", kind->name, kind->help);
+        for (size_t i = 0; i < COUNT_OF(parts); i++)
+            if (kind->parts & parts[i].part)
+                describe_flags(out, &column, parts[i].flags);
+        struct buffer formats = {0};
+        for (size_t format = 0; format < FORMATS; format++)
+            if (kind->formats >> format & 1)
+                buffer_print(&formats, "%s%s", formats.size ? "|" : "--format top|json|",
+                             format_names[format]);
+        if (formats.size)
+            describe_flags(out, &column, buffer_text(&formats));
+        buffer_free(&formats);
+    }
+}
