@@ -1,7 +1,6 @@
 #include "collector/query/query.h"
 
 #include <errno.h>
-}
 
 const WireBatch *query_unpack(struct query *query, const struct stored_batch *stored)
 {
