@@ -73,7 +73,7 @@ static void learn(struct clickhouse *store, struct cursor rows)
         WireBytes run = row_bytes(&rows);
         identity.class = cursor_u8(&rows);
         identity.sequence = row_number(&rows);
-        const int64_t ends[] = {row_number(&rows), identity.sequence};
+        const int64_t ends[] = {stretch_first(&(struct stretch){.first = row_number(&rows)}), identity.sequence};
         int64_t checksum = row_number(&rows);
         if (rows.failed)
             continue;

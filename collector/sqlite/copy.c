@@ -1,6 +1,6 @@
 /* Copies a folder's store to ClickHouse: the finest nodes that it has, its marks, and its tables. Rows keep
  * their identities, so a copy that was cut short can be run again. */
-#include "collector/sqlite/nodes.h"
+#include "collector/sqlite/marks.h"
 
 struct copying {
     struct database *store;
@@ -20,10 +20,8 @@ static void copy_forest(struct copying *copying, const struct forest *forest, co
 {
     struct buffer nodes = {0};
     struct reach reach = REACH_ALL;
-    struct node mark;
     reach.grain_ns = 0;
-    if (forest_root_from(forest, 0, &mark) && mark.stretch.first < 0)
-        copy_node(copying, sender, &mark);
+    forest_marks(forest, &nodes);
     forest_cover(forest, &reach, &nodes);
     for (size_t i = 0; i < BUFFER_COUNT(&nodes, struct node) && !copying->target->failed; i++)
         copy_node(copying, sender, &BUFFER_ITEMS(&nodes, struct node)[i]);

@@ -29,6 +29,8 @@ struct database {
     struct unpacker unpacker;
     struct rollup *rollup; /* made when it is first needed */
     int64_t swept_ns;      /* when tables and runs that nothing needs were last looked for */
+    int64_t cleared_ns;    /* the hour before which the cap has left nothing behind */
+    int64_t least_bytes;   /* the smallest that the cap has seen the store, or 0 */
 };
 
 static inline struct database *database_of(struct store *store)
@@ -54,11 +56,8 @@ int64_t database_change(struct database *store, sqlite3_stmt *statement);
 #define DATABASE_RUN(store, ...) database_number(store, database_query(store, __VA_ARGS__), 0)
 #define DATABASE_CHANGE(store, ...) database_change(store, database_query(store, __VA_ARGS__))
 
-/* Uses of tables are dated to this, so that they are seldom written. A roll-up is at most a day long. */
-static inline int64_t use_unit_ns(enum batch_class class)
-{
-    return class == BATCH_MEASUREMENTS ? STORE_DAY_NS : 60 * NS_PER_S;
-}
+/* Uses of tables are dated to this, so that they are seldom written. */
+#define USE_UNIT_NS (60 * NS_PER_S)
 
 /* Makes a few of the roll-ups that are due, and returns whether there may be more. */
 bool database_roll(struct database *store, const struct store_policy *policy, int64_t now_ns,

@@ -46,7 +46,7 @@ static void note_uses(struct database *store, const struct store_batch *batch, i
 {
     for (size_t i = 0; i < BUFFER_COUNT(&batch->uses, int64_t); i++) {
         const int64_t use[] = {BUFFER_ITEMS(&batch->uses, int64_t)[i], batch->header.class,
-                               time_floor(dated_ns, use_unit_ns(batch->header.class))};
+                               time_floor(dated_ns, USE_UNIT_NS)};
         bool added;
         dictionary_add(&store->noted_uses, use, sizeof(use), &added);
         if (added)
@@ -89,7 +89,7 @@ static int put_one(struct database *store, const struct store_batch *batch)
     struct node node = {.stretch = stretch_of(batch)};
     struct node known;
     int64_t sequence = node.stretch.sequence;
-    if (forest_root_from(&forest, sequence, &known) && known.stretch.first <= sequence)
+    if (forest_root_from(&forest, sequence, &known) && stretch_first(&known.stretch) <= sequence)
         return forest_node_at(&forest, sequence, &known) && known.stretch.checksum != header->checksum
                    ? -EEXIST
                    : 0;

@@ -17,7 +17,7 @@ struct store {
 
 /* A batch, or a stretch of consecutive batches that has been rolled up or has expired. */
 struct stretch {
-    int64_t first; /* -1 for a mark, which stands for all up to `sequence`: they have expired */
+    int64_t first; /* negative for a mark, whose batches have expired: see stretch_first */
     int64_t sequence;
     int64_t checksum; /* of the last */
     int64_t start_ns;
@@ -29,6 +29,11 @@ struct stretch {
     int64_t items_total;
     int64_t bytes; /* as they were sent */
 };
+
+static inline int64_t stretch_first(const struct stretch *stretch)
+{
+    return stretch->first < 0 ? -1 - stretch->first : stretch->first;
+}
 
 /* The richest whole table for a build id; its source is 0 if there is none. */
 struct table_summary {

@@ -28,6 +28,17 @@ static bool rest(struct keeper *keeper, int64_t length_ns)
     return !stopping;
 }
 
+static int tidy(struct keeper *keeper, struct store_tidied *tidied, struct error *error)
+{
+    int64_t now_ns = clock_ns(CLOCK_REALTIME);
+    int64_t leap_ns = clock_watch_read(&keeper->watch, now_ns, clock_ns(CLOCK_BOOTTIME));
+    if (leap_ns > 0)
+        log_warning("this machine's clock has leapt %lld hours ahead; nothing is taken to be older for that",
+                    (long long)(leap_ns / NS_PER_S / 3600));
+    struct store_policy policy = clock_watch_policy(&keeper->watch, keeper->policy);
+    return store_tidy(keeper->store, &policy, now_ns, tidied, error);
+}
+
 static void *keep(void *context)
 {
     struct keeper *keeper = context;
@@ -36,7 +47,7 @@ static void *keep(void *context)
     int64_t pause_ns = LESSER(keeper->policy.settle_ns, NS_PER_S);
     for (int result = 0; rest(keeper, result > 0 ? 0 : pause_ns);) {
         struct error error;
-        result = store_tidy(keeper->store, &keeper->policy, clock_ns(CLOCK_REALTIME), &tidied, &error);
+        result = tidy(keeper, &tidied, &error);
         if (monotonic_ns() < quiet_until_ns || (result >= 0 && !tidied.evicted && !tidied.audit_evicted))
             continue;
         if (result < 0)

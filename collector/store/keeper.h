@@ -1,11 +1,12 @@
 /* The thread that rolls a server's store up, and keeps it within its retention and its cap. */
 #pragma once
 
-#include "collector/store/store.h"
+#include "collector/store/retention.h"
 
 struct keeper {
     struct store *store;
     struct store_policy policy;
+    struct clock_watch watch;
     pthread_t thread;
     pthread_mutex_t lock;
     pthread_cond_t woken;
