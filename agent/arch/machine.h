@@ -31,7 +31,9 @@ struct machine {
     struct {
         uint8_t number; /* registers */
         uint8_t result;
-        uint8_t exit; /* numbers */
+        uint8_t resumes; /* that in which the instruction leaves the next one's address, or REGISTER_NONE */
+        uint8_t bytes;   /* of the instruction */
+        uint8_t exit;    /* numbers */
         uint8_t exit_group;
         uint8_t signal_return;
     } system_call;

@@ -47,6 +47,19 @@ bool code_read_call_before(struct code_reader *code, uint64_t address, struct in
     return false;
 }
 
+/* A linker fills the room between two sections with zeros, and an odd number of them would hide the
+ * instruction that follows. No compiler starts a run with two. */
+static uint64_t skip_zeros(struct code_reader *code, uint64_t address, uint64_t end)
+{
+    uint64_t bytes;
+    if (code->reader->machine->instruction_alignment > 1 ||
+        !code_read_number(code, address, 2, false, &bytes) || bytes)
+        return address;
+    while (address < end && code_read_number(code, address, 1, false, &bytes) && !bytes)
+        address++;
+    return address;
+}
+
 size_t code_list_runs(struct code_reader *code, struct row_span window,
                       struct run_start starts[RUN_WINDOW_BYTES])
 {
@@ -59,6 +72,8 @@ size_t code_list_runs(struct code_reader *code, struct row_span window,
     size_t count = 0;
     for (struct instruction instruction; address < window.end && code->allowance;
          address += instruction.size) {
+        if (last_flow > FLOW_CALL && (address = skip_zeros(code, address, window.end)) >= window.end)
+            break;
         code_read(code, address, &instruction);
         if (instruction.flow == FLOW_PADDING)
             continue;

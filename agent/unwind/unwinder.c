@@ -441,6 +441,22 @@ static int step(struct walk *walk, struct row_cache *cache)
     }
 }
 
+/* A signal's trampoline ends with its system call, so a thread that is in that call seems to be at the start
+ * of whatever comes next. */
+static void step_back_into_trampoline(struct walk *walk, struct row_cache *cache)
+{
+    const struct machine *machine = walk->machine;
+    struct frame *leaf = walk->frames->at;
+    unsigned resumes = machine->system_call.resumes;
+    bool may_be_in_call = resumes == REGISTER_NONE ? walk->values[machine->system_call.number] ==
+                                                         machine->system_call.signal_return
+                                                   : walk->values[resumes] == walk->values[machine->pc];
+    uint64_t call = leaf->offset - machine->system_call.bytes;
+    if (may_be_in_call && walk->sample->kernel.count && call < leaf->offset &&
+        find_row(walk, cache, call)->kind == ROW_SIGNAL)
+        leaf->offset = call;
+}
+
 static void take_registers(struct walk *walk)
 {
     const struct machine *machine = walk->machine;
@@ -480,6 +496,8 @@ bool unwinder_walk(struct unwinder *unwinder, const struct record *record, struc
     int outcome = push(&walk, walk.values[machine->pc], false) ? GOES_ON : TRUNCATED_BAD_ADDRESS;
     if (!frames->count)
         frames->at[frames->count++] = (struct frame){&unknown, 0};
+    if (outcome == GOES_ON)
+        step_back_into_trampoline(&walk, &unwinder->cache);
     while (outcome == GOES_ON)
         outcome = step(&walk, &unwinder->cache);
     if (outcome == WHOLE)

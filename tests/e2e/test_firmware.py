@@ -4,7 +4,7 @@ import platform
 
 import pytest
 from forwarders import FORWARDERS, assert_each_handler_is_seen, assert_whole_and_named, forwarder_folder
-from harness import ROOT, Source, run
+from harness import ROOT, Source, run, samples, through
 
 FOLDER = forwarder_folder("x86_64")
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="these builds are for x86-64")
@@ -26,3 +26,15 @@ def test_each_build_of_a_daemon_is_whole_and_named(served, build):
 
 def test_those_stacks_pass_through_callbacks_assembly_and_system_calls(served):
     assert_each_handler_is_seen([row for row in served.profile() if row["comm"].startswith("+")])
+
+
+def test_the_return_from_a_signal_and_the_first_function_of_a_section_are_whole(lab):
+    (lab.folder / "symbols").mkdir()
+    run(ROOT / "build/firmware/x86_64/bare/cc", "-static", ROOT / "tests/firmware/edges.c", "-o", lab.folder / "symbols/edges")
+    run("llvm-objcopy", "--strip-sections", lab.folder / "symbols/edges", lab.folder / "edges")
+    agent = lab.agent("--frequency", "499", "--unwind", "auto", "--memory", "64M")
+    run(lab.folder / "edges")
+    agent.stop()
+    rows = agent.profile("--comm", "edges", "--symbols", lab.folder / "symbols")
+    assert samples(rows, through("main", "raise", "__restore_sigs", "__restore_rt")) and samples(rows, through("libc_start_main_stage2", "exit", "at_exit"))
+    assert samples(rows, through("[truncated]")) <= 0.02 * samples(rows)
