@@ -5,5 +5,6 @@ int command_serve(int argc, char **argv);
 int command_import(int argc, char **argv);
 int command_query(int argc, char **argv);
 int command_backup(int argc, char **argv);
+int command_salvage(int argc, char **argv);
 int command_compact(int argc, char **argv);
 int command_copy(int argc, char **argv);

@@ -11,6 +11,7 @@ int main(int argc, char **argv)
         {"import", "Take in batch files or spools", command_import},
         {"query", "Show devices, profiles, differences, counters, events, health and more", command_query},
         {"backup", "Copy a store, even while it is served", command_backup},
+        {"salvage", "Keep all that can still be read of a damaged store", command_salvage},
         {"compact", "Roll a store up, and apply a retention or a cap, now", command_compact},
         {"copy", "Copy a store from a folder to ClickHouse", command_copy},
         {0},

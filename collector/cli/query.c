@@ -70,6 +70,8 @@ static int query_locally(const struct source *source, const struct query_kind *k
         result = import_path(querier.store, BUFFER_ITEMS(&source->files, const char *)[i], &totals, error);
     if (result == 0)
         result = query_run(&querier, kind, request, out, error);
+    if (result == 0 && *querier.notes)
+        log_info("%s", querier.notes);
     library_close(querier.symbols.library);
     querier_free(&querier);
     return result < 0 ? -EIO : 0;

@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #include "collector/base/whole_file.h"
+#include "common/log.h"
 #include "common/token_file.h"
 
 void remote_add_parameter(struct buffer *parameters, const char *name, const char *value)
@@ -94,6 +95,9 @@ static int fetch(CURL *curl, const char *url, struct buffer *out, struct error *
     if (code != CURLE_OK)
         return error_set(error, EIO, "cannot query %s: %s. %s", url,
                          *cause ? cause : curl_easy_strerror(code), remedy_for(code));
+    struct curl_header *note;
+    if (status == 200 && curl_easy_header(curl, "Perfmote-Note", 0, CURLH_HEADER, -1, &note) == CURLHE_OK)
+        log_info("%s", note->value);
     if (status == 200)
         return 0;
     const char *text = buffer_text(out);

@@ -1,9 +1,10 @@
-/* `backup`, `compact` and `copy`. */
+/* `backup`, `salvage`, `compact` and `copy`. */
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "collector/cli/commands.h"
 #include "collector/cli/store_flags.h"
+#include "collector/salvage/salvage.h"
 #include "collector/store/keeper.h"
 #include "common/clock.h"
 #include "common/log.h"
@@ -21,30 +22,62 @@ static int finish(int result, const struct error *error)
     return result < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-int command_backup(int argc, char **argv)
+/* For a command that takes a store and a new folder. If it returns NULL, the command ends with the status. */
+static const char *read_folders(const char *usage, int argc, char **argv, struct store_place *place,
+                                int *status)
 {
-    struct store_place place = {0};
     struct command_line line = {
-        .usage =
-            "Usage: perfmote-collector backup --data DIR NEW_DIR\n\n"
-            "Copies a store as it is at one moment, even while it is served. NEW_DIR is then a store too.",
-        .sets = &(struct flag_set){.flags = place_flags, .target = &place},
+        .usage = usage,
+        .sets = &(struct flag_set){.flags = place_flags, .target = place},
         .set_count = 1,
         .takes_operands = true,
     };
-    int status;
     line.sets->withheld = flags_bit(line.sets, "clickhouse");
-    if (!flags_parse(&line, argc, argv, &status))
+    if (!flags_parse(&line, argc, argv, status))
+        return NULL;
+    if (place->folder && line.operand_count == 1 && *line.operands[0])
+        return line.operands[0];
+    *status = refuse("give a store and a folder for its copy: --data DIR NEW_DIR");
+    return NULL;
+}
+
+int command_backup(int argc, char **argv)
+{
+    struct store_place place = {0};
+    int status;
+    const char *copy = read_folders("Usage: perfmote-collector backup --data DIR NEW_DIR\n\n"
+                                    "Checks a store, and copies it as it is at one moment, even while it is "
+                                    "served. NEW_DIR is then a store too.",
+                                    argc, argv, &place, &status);
+    if (!copy)
         return status;
-    if (!place.folder || line.operand_count != 1 || !*line.operands[0])
-        return refuse("give a store and a folder for its copy: backup --data DIR NEW_DIR");
     struct store *store;
     struct error error;
     int result = store_open(&store, &place, STORE_READ, &error);
-    result = result < 0 ? result : store_backup(store, line.operands[0], &error);
+    result = result < 0 ? result : store_backup(store, copy, &error);
     store_close(store);
     if (result == 0)
-        printf("%s is now a copy of %s\n", line.operands[0], place.folder);
+        printf("%s is now a copy of %s\n", copy, place.folder);
+    return finish(result, &error);
+}
+
+int command_salvage(int argc, char **argv)
+{
+    struct store_place place = {0};
+    int status;
+    const char *copy = read_folders(
+        "Usage: perfmote-collector salvage --data DIR NEW_DIR\n\n"
+        "Makes a store in NEW_DIR of all that can still be read of a damaged one. Stop `serve` first.",
+        argc, argv, &place, &status);
+    if (!copy)
+        return status;
+    struct salvaged salvaged;
+    struct error error;
+    int result = salvage(place.folder, copy, &salvaged, &error);
+    if (result == 0)
+        printf("%lld batches are in %s; %lld damaged pages or rows were passed over. `query health` shows "
+               "what is missing\n",
+               (long long)salvaged.batches, copy, (long long)salvaged.damaged);
     return finish(result, &error);
 }
 

@@ -14,6 +14,9 @@ enum {
     CLICKHOUSE_DAY_MAX = 49000,
 };
 
+/* Of a row of `batches`. */
+#define CLICKHOUSE_SPELL_KEY "if(description = '', toUInt64(0), bitOr(sipHash64(description), 1))"
+
 struct clickhouse_server {
     char *url;  /* up to its parameters */
     char *name; /* without the password */
@@ -39,7 +42,7 @@ struct clickhouse {
     bool pinned; /* to the current server; otherwise the next is tried if it cannot be reached */
     char database[65];
     bool clustered;
-    struct unpacker unpacker;
+
     struct clickhouse_write write;
     struct dictionary sent_words; /* the day and the id */
     int64_t words_since_ns;
@@ -86,28 +89,43 @@ void row_put_length(struct buffer *rows, uint64_t length);
 void row_put_bytes(struct buffer *rows, WireBytes bytes);
 #define ROW_PUT(rows, type, value) buffer_append(rows, &(type){(type)(value)}, sizeof(type))
 
-/* Appends the conditions that a selection's range puts on `batches`. */
-void clickhouse_print_range(const struct clickhouse *store, struct buffer *sql,
-                            const struct store_selection *selection);
+/* Appends the conditions that a range puts on `batches`. */
+void clickhouse_print_range(const struct clickhouse *store, struct buffer *sql, int64_t from_ns,
+                            int64_t to_ns);
 
-/* A label as `batches` holds it. */
-void clickhouse_label(struct buffer *label, const char *key, const json_t *value);
+/* Some runs, as SQL: a condition on `batches`, and a row's position among them, from 1. Zero-initialised, it
+ * is empty. */
+struct run_list {
+    struct buffer keys;
+    struct buffer names;
+    struct buffer positions;
+    size_t count;
+    struct buffer condition;
+    struct buffer position;
+};
+
+void run_list_add(const struct clickhouse *store, struct run_list *list, const struct run *run);
+const char *run_list_condition(struct run_list *list);
+const char *run_list_position(struct run_list *list);
+void run_list_free(struct run_list *list);
+
+/* Appends a number to what will stand between an array's brackets. */
+void clickhouse_print_item(struct buffer *items, int64_t number);
 
 /* Appends the sample columns of a row of `batches`, and to the write the words that they refer to. */
-void clickhouse_put_samples(struct clickhouse *store, WireBytes body, int64_t day);
+void clickhouse_put_samples(struct clickhouse *store, const struct sender *sender,
+                            const struct stretch *stretch, WireBytes body, int64_t day);
 
 /* The members of struct backend. */
 #define CLICKHOUSE_PROVIDES(name) __typeof__(*((struct backend *)0)->name) clickhouse_##name
 CLICKHOUSE_PROVIDES(end_write);
 CLICKHOUSE_PROVIDES(expect);
 CLICKHOUSE_PROVIDES(put);
-CLICKHOUSE_PROVIDES(runs);
-CLICKHOUSE_PROVIDES(batches);
-CLICKHOUSE_PROVIDES(batch);
-CLICKHOUSE_PROVIDES(profiles);
-CLICKHOUSE_PROVIDES(spans);
-CLICKHOUSE_PROVIDES(tally);
-CLICKHOUSE_PROVIDES(items_between);
+CLICKHOUSE_PROVIDES(boxes);
+CLICKHOUSE_PROVIDES(spells);
+CLICKHOUSE_PROVIDES(rows);
+CLICKHOUSE_PROVIDES(bodies);
+CLICKHOUSE_PROVIDES(sums);
 CLICKHOUSE_PROVIDES(table);
 CLICKHOUSE_PROVIDES(table_chunks);
 CLICKHOUSE_PROVIDES(tidy);

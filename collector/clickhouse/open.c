@@ -4,9 +4,10 @@
 #include <stdlib.h>
 
 #include "collector/clickhouse/client.h"
+#include "common/log.h"
 
 enum {
-    FORMAT_VERSION = 1
+    FORMAT_VERSION = 2
 };
 
 /* Each has a table NAME_local on every server, and in a cluster a table NAME over them all. The same row
@@ -17,18 +18,19 @@ static const struct {
     const char *shard;
 } tables[] = {
     /* A batch and its samples are one row, so they are stored, and counted, together. `odd` is set where
-     * `day` does not tell the row's time. Of two copies, the one with the higher `version` came first. */
+     * `day` does not tell the row's time. Of two copies, the one with the higher `version` came first. Only
+     * rows of format 1 have `events`, and only later ones `coverage`. */
     {"batches",
      "(audit UInt8, odd UInt8, day Date, device String, run String, class UInt8, sequence Int64, first Int64,"
      " checksum Int64, start_ns Int64, opens_ns Int64, end_ns Int64, received_ns Int64, uncertain UInt8,"
      " closed UInt8, items Int64, items_total Int64, bytes Int64, version UInt64, description String,"
-     " labels Array(String), body String, events Array(String), kind Array(UInt64), task Array(UInt64),"
+     " body String, events Array(String), kind Array(UInt64), task Array(UInt64),"
      " user_stack Array(UInt64), kernel_stack Array(UInt64), cpu Array(UInt32), samples Array(UInt64),"
-     " weight Array(UInt64), reads Array(Array(UInt64)))"
+     " weight Array(UInt64), reads Array(Array(UInt64)), hardware String, coverage String)"
      " ENGINE = ReplacingMergeTree(version) PARTITION BY (audit, odd, day)"
      " ORDER BY (device, run, class, sequence) SETTINGS index_granularity = 128",
-     "cityHash64(device)"},
-    /* What the samples' numbers stand for: stacks, modules, tasks and events. See samples.c. */
+     "cityHash64(concat(device, hardware))"},
+    /* What the samples' numbers stand for: stacks, modules, tasks and events. See words.h. */
     {"words",
      "(day Date, id UInt64, bytes String) ENGINE = ReplacingMergeTree PARTITION BY day ORDER BY id"
      " SETTINGS index_granularity = 256",
@@ -38,16 +40,29 @@ static const struct {
      " digest UInt64, symbols Int64, expected Int64, body String) ENGINE = ReplacingMergeTree"
      " ORDER BY (build_id, device, run, class, first, position) SETTINGS index_granularity = 16",
      "cityHash64(build_id)"},
-    /* Nothing here is a sum, so a batch that is inserted twice changes nothing. */
-    {"runs",
-     "(month Date, device String, run String, began AggregateFunction(min, Int64),"
-     " ended AggregateFunction(max, Int64), longest AggregateFunction(max, Int64),"
+    /* See roster.h. Nothing here is a sum, so a batch that is inserted twice changes nothing. */
+    {"spells",
+     "(month Date, device String, run String, hardware String, spell UInt64, uncertain UInt8,"
+     " began AggregateFunction(min, Int64), ended AggregateFunction(max, Int64), longest "
+     "AggregateFunction(max, Int64),"
+     " first_sequence AggregateFunction(min, Int64), last_sequence AggregateFunction(max, Int64),"
      " received AggregateFunction(max, Int64), was_closed AggregateFunction(max, UInt8),"
-     " was_uncertain AggregateFunction(max, UInt8), described AggregateFunction(argMax, String, Int64))"
-     " ENGINE = AggregatingMergeTree PARTITION BY month ORDER BY (device, run)"
+     " described AggregateFunction(max, String))"
+     " ENGINE = AggregatingMergeTree PARTITION BY month ORDER BY (device, run, hardware, spell, uncertain)"
      " SETTINGS index_granularity = 1024",
      "cityHash64(device)"},
 };
+
+#define SPELLS_OF_BATCHES(condition)                                                                         \
+    "SELECT toStartOfMonth(day) AS month, device, run, hardware, " CLICKHOUSE_SPELL_KEY                      \
+    " AS spell, uncertain,"                                                                                  \
+    " minState(start_ns) AS began, maxState(end_ns) AS ended,"                                               \
+    " maxState(if(first = sequence, end_ns - start_ns, opens_ns - start_ns)) AS longest,"                    \
+    " minState(if(class = 0, first, toInt64(9223372036854775807))) AS first_sequence,"                       \
+    " maxState(if(class = 0, sequence, toInt64(-1))) AS last_sequence, maxState(received_ns) AS received,"   \
+    " maxState(closed) AS was_closed, maxState(description) AS described"                                    \
+    " FROM #.batches_local WHERE first >= 0" condition                                                       \
+    " GROUP BY month, device, run, hardware, spell, uncertain"
 
 static int64_t count_of(struct clickhouse *store, const char *sql)
 {
@@ -73,7 +88,51 @@ static int64_t check_version(struct clickhouse *store)
     return version;
 }
 
-static void create_tables(struct clickhouse *store)
+static bool has_column(struct clickhouse *store, const char *name)
+{
+    struct buffer answer = {0};
+    bool has =
+        clickhouse_query(
+            store, &answer,
+            "SELECT 1 FROM system.columns WHERE database = '#' AND table = 'batches_local' AND name = ?t",
+            name)
+            .left;
+    buffer_free(&answer);
+    return has;
+}
+
+/* These two take a server from format 1. They may be run again, so a migration that is cut short is finished
+ * by the next. */
+static void migrate_batches(struct clickhouse *store)
+{
+    log_info("bringing the store at %s from format 1 to %d", store->servers[store->current].name,
+             FORMAT_VERSION);
+    clickhouse_query(store, NULL, "DROP TABLE IF EXISTS #.runs_of_batches");
+    clickhouse_query(store, NULL, "DROP TABLE IF EXISTS #.batches");
+    if (has_column(store, "labels"))
+        clickhouse_query(store, NULL, "ALTER TABLE #.batches_local DROP COLUMN labels");
+    if (!has_column(store, "coverage"))
+        clickhouse_query(
+            store, NULL,
+            "ALTER TABLE #.batches_local ADD COLUMN hardware String, ADD COLUMN coverage String");
+}
+
+static void migrate_runs(struct clickhouse *store)
+{
+    struct buffer answer = {0};
+    struct cursor months =
+        clickhouse_query(store, &answer, "SELECT DISTINCT toStartOfMonth(day) FROM #.batches_local");
+    while (clickhouse_more(store, &months))
+        clickhouse_query(
+            store, NULL,
+            "INSERT INTO #.spells_local " SPELLS_OF_BATCHES(" AND toStartOfMonth(day) = toDate(?i)"),
+            (int64_t)cursor_u16(&months));
+    buffer_free(&answer);
+    clickhouse_query(store, NULL, "DROP TABLE IF EXISTS #.runs");
+    clickhouse_query(store, NULL, "DROP TABLE IF EXISTS #.runs_local");
+}
+
+static void create_tables(struct clickhouse *store, int64_t version)
 {
     bool can_flush =
         count_of(store, "SELECT count() FROM system.merge_tree_settings WHERE name = 'fsync_after_insert'");
@@ -82,14 +141,14 @@ static void create_tables(struct clickhouse *store)
         clickhouse_query(store, NULL, "CREATE TABLE IF NOT EXISTS #.?s_local ?s?s", tables[i].name,
                          tables[i].definition,
                          can_flush ? ", fsync_after_insert = 1, fsync_part_directory = 1" : "");
-    clickhouse_query(store, NULL,
-                     "CREATE MATERIALIZED VIEW IF NOT EXISTS #.runs_of_batches TO #.runs_local AS"
-                     " SELECT toStartOfMonth(day) AS month, device, run, minState(start_ns) AS began,"
-                     " maxState(end_ns) AS ended, maxState(end_ns - start_ns) AS longest,"
-                     " maxState(received_ns) AS received, maxState(closed) AS was_closed,"
-                     " maxState(uncertain) AS was_uncertain,"
-                     " argMaxState(description, if(description = '', toInt64(-1), end_ns)) AS described"
-                     " FROM #.batches_local WHERE first >= 0 GROUP BY month, device, run");
+    if (version)
+        migrate_batches(store);
+    clickhouse_query(
+        store, NULL,
+        "CREATE MATERIALIZED VIEW IF NOT EXISTS #.spells_of_batches TO #.spells_local AS " SPELLS_OF_BATCHES(
+            ""));
+    if (version)
+        migrate_runs(store);
     clickhouse_query(
         store, NULL,
         "CREATE TABLE IF NOT EXISTS #.format (version Int64) ENGINE = MergeTree ORDER BY version");
@@ -98,8 +157,9 @@ static void create_tables(struct clickhouse *store)
 
 static void set_up_server(struct clickhouse *store)
 {
-    if (!check_version(store))
-        create_tables(store);
+    int64_t version = check_version(store);
+    if (version < FORMAT_VERSION)
+        create_tables(store, version);
     for (size_t i = 0; store->clustered && i < COUNT_OF(tables); i++)
         clickhouse_query(store, NULL,
                          "CREATE TABLE IF NOT EXISTS #.?s AS #.?s_local"
@@ -116,19 +176,21 @@ static void set_up(struct clickhouse *store, enum store_mode mode)
         store_fail(&store->base,
                    "the servers have no cluster called perfmote, so each would hold a store of its "
                    "own; add one to their remote_servers, or give one URL");
-    if (mode != STORE_READ && members > (int64_t)store->server_count)
+    int64_t version = check_version(store);
+    if (mode != STORE_WRITE && !version)
+        store_fail(&store->base, "%s has no store in the database %s; `serve`, `import` and `copy` make one",
+                   store->servers[reached].name, store->database);
+    bool changes_tables = mode == STORE_WRITE || version < FORMAT_VERSION;
+    if ((mode != STORE_READ || changes_tables) && members > (int64_t)store->server_count)
         store_fail(&store->base,
                    "the cluster has %lld servers, and each needs its tables made and its old data "
                    "deleted; give --clickhouse the URL of every one, with commas between them",
                    (long long)members);
     store->pinned = true;
-    for (store->current = 0; mode == STORE_WRITE && store->current < store->server_count; store->current++)
+    for (store->current = 0; changes_tables && store->current < store->server_count; store->current++)
         set_up_server(store);
     store->pinned = false;
     store->current = reached;
-    if (mode != STORE_WRITE && !check_version(store))
-        store_fail(&store->base, "%s has no store in the database %s; `serve`, `import` and `copy` make one",
-                   store->servers[reached].name, store->database);
 }
 
 static void close_clickhouse(struct store *base)
@@ -136,7 +198,7 @@ static void close_clickhouse(struct store *base)
     struct clickhouse *store = clickhouse_of(base);
     clickhouse_end_write(base, false);
     clickhouse_disconnect(store);
-    unpacker_free(&store->unpacker);
+
     dictionary_free(&store->sent_words);
     free(store);
 }
@@ -160,13 +222,11 @@ static const struct backend backend = {
     .put = clickhouse_put,
     .begin_read = do_nothing,
     .end_read = do_nothing,
-    .runs = clickhouse_runs,
-    .batches = clickhouse_batches,
-    .batch = clickhouse_batch,
-    .profiles = clickhouse_profiles,
-    .spans = clickhouse_spans,
-    .tally = clickhouse_tally,
-    .items_between = clickhouse_items_between,
+    .boxes = clickhouse_boxes,
+    .spells = clickhouse_spells,
+    .rows = clickhouse_rows,
+    .bodies = clickhouse_bodies,
+    .sums = clickhouse_sums,
     .table = clickhouse_table,
     .table_chunks = clickhouse_table_chunks,
     .bytes = no_bytes,
@@ -177,6 +237,8 @@ int clickhouse_open(struct store **opened, const char *urls, enum store_mode mod
 {
     struct clickhouse *store = must_allocate(1, sizeof(*store));
     store->base.backend = &backend;
+    store->base.damage_remedy = "Retention may just have taken it, so try again; otherwise restore the "
+                                "server's data, or choose a range without it";
     int result = clickhouse_connect(store, urls, error);
     if (result == 0) {
         set_up(store, mode);

@@ -1,216 +1,259 @@
-/* The reading half of store.h, but for profiles. */
+/* Finds rows in ClickHouse. */
+#include <stdlib.h>
+
 #include "collector/clickhouse/client.h"
 
 enum {
-    BATCHES_AT_ONCE = 2000
+    ROWS_AT_ONCE = 100000,
+    RUNS_AT_ONCE = 1000,
 };
 
-void clickhouse_print_range(const struct clickhouse *store, struct buffer *sql,
-                            const struct store_selection *selection)
+static const char *host_filter(const struct clickhouse *store, struct buffer *sql, const char *host)
 {
-    clickhouse_print(store, sql,
-                     " first >= 0 AND end_ns >= ?i AND opens_ns < ?i"
-                     " AND (odd = 1 OR (day >= toDate(?i) AND day <= toDate(?i)))",
-                     GREATER(selection->from_ns, -INT64_MAX), GREATER(selection->to_ns, -INT64_MAX),
-                     clickhouse_day(selection->from_ns), clickhouse_day(selection->to_ns) + 1);
+    if (host)
+        clickhouse_print(store, sql, "WHERE device = ?t", host);
+    return buffer_text(sql);
 }
 
-static bool has_labels(const char *description, json_t *wanted)
-{
-    json_t *parsed = wanted ? json_loads(description, 0, NULL) : NULL;
-    bool has = true;
-    const char *key;
-    json_t *value;
-    json_object_foreach (wanted, key, value)
-        has &= json_equal(json_object_get(json_object_get(parsed, "labels"), key), value);
-    json_decref(parsed);
-    return has;
-}
-
-static struct store_run read_run(struct cursor *rows, struct buffer *device, struct buffer *description)
-{
-    struct store_run run = {.device = row_text(rows, device)};
-    struct cursor uid = cursor_over(NULL, row_length(rows));
-    uid.at = cursor_take(rows, uid.left);
-    cursor_read(&uid, run.uid, sizeof(run.uid));
-    run.first_ns = row_number(rows);
-    run.last_ns = row_number(rows);
-    run.longest_span_ns = row_number(rows);
-    run.received_ns = row_number(rows);
-    run.closed = cursor_u8(rows);
-    run.time_uncertain = cursor_u8(rows);
-    run.description = row_text(rows, description);
-    return run;
-}
-
-/* When the latest began of the runs of the device that the rows start with. */
-static int64_t latest_start_ns(struct cursor rows, size_t *count)
-{
-    struct buffer first = {0};
-    struct buffer device = {0};
-    struct buffer description = {0};
-    int64_t latest_ns = read_run(&rows, &first, &description).first_ns;
-    for (*count = 1; rows.left; ++*count) {
-        struct store_run run = read_run(&rows, &device, &description);
-        if (strcmp(run.device, buffer_text(&first)) != 0)
-            break;
-        latest_ns = GREATER(latest_ns, run.first_ns);
-    }
-    buffer_free(&first);
-    buffer_free(&device);
-    buffer_free(&description);
-    return latest_ns;
-}
-
-void clickhouse_runs(struct store *base, const struct store_selection *selection, store_run_visitor *visit,
-                     void *context)
+void clickhouse_boxes(struct store *base, const char *host, box_visitor *visit, void *context)
 {
     struct clickhouse *store = clickhouse_of(base);
     struct buffer filter = {0};
     struct buffer answer = {0};
-    struct buffer device = {0};
-    struct buffer description = {0};
-    if (selection->device)
-        clickhouse_print(store, &filter, "WHERE device = ?t", selection->device);
-    struct cursor rows = clickhouse_query(
-        store, &answer,
-        "SELECT device, run, minMerge(began), maxMerge(ended) AS last_ns, maxMerge(longest),"
-        " maxMerge(received), maxMerge(was_closed), maxMerge(was_uncertain), argMaxMerge(described)"
-        " FROM #.runs@ ?s GROUP BY device, run HAVING last_ns >= ?i ORDER BY device, last_ns",
-        buffer_text(&filter), GREATER(selection->from_ns, -INT64_MAX));
-    int64_t latest_ns = 0;
-    for (size_t left = 0, number = 1; clickhouse_more(store, &rows); left--, number++) {
-        latest_ns = left ? latest_ns : latest_start_ns(rows, &left);
-        struct store_run run = read_run(&rows, &device, &description);
-        run.id = (int64_t)number;
-        run.superseded = latest_ns > run.last_ns;
-        if (*run.description && run.first_ns < selection->to_ns &&
-            has_labels(run.description, selection->labels) && !visit(context, &run))
-            break;
+    struct buffer texts[2] = {0};
+    struct cursor rows =
+        clickhouse_query(store, &answer, "SELECT DISTINCT device, hardware FROM #.spells@ ?s",
+                         host_filter(store, &filter, host));
+    while (clickhouse_more(store, &rows)) {
+        const char *name = row_text(&rows, &texts[0]);
+        visit(context, name, row_text(&rows, &texts[1]));
     }
     buffer_free(&filter);
     buffer_free(&answer);
-    buffer_free(&device);
-    buffer_free(&description);
+    buffer_free(&texts[0]);
+    buffer_free(&texts[1]);
 }
 
-/* The end of a query of one sequence's rows, to which conditions can be added. The caller frees it. */
-static struct buffer from_sequence(const struct clickhouse *store, const struct store_run *run,
-                                   enum batch_class class, const struct store_selection *range)
+static struct spell read_spell(struct cursor *rows)
 {
-    struct buffer sql = {0};
-    clickhouse_print(store, &sql, "FROM #.batches@ FINAL WHERE device = ?t AND run = ?b AND class = ?i",
-                     run->device, wire_bytes(run->uid, sizeof(run->uid)), (int64_t) class);
-    if (range) {
-        buffer_print(&sql, " AND");
-        clickhouse_print_range(store, &sql, range);
-    }
-    return sql;
+    struct spell spell = {.key = cursor_u64(rows)};
+    spell.time_uncertain = cursor_u8(rows);
+    spell.extent.is_set = true;
+    spell.extent.start_ns = row_number(rows);
+    spell.extent.end_ns = row_number(rows);
+    spell.longest_span_ns = row_number(rows);
+    spell.first_sequence = row_number(rows);
+    spell.last_sequence = row_number(rows);
+    return spell;
 }
 
-/* Returns whether more may follow, after the number in `first`. */
-static bool visit_page(struct clickhouse *store, const char *from, int64_t *first, int64_t last,
-                       store_batch_visitor *visit, void *context)
-{
-    struct buffer answer = {0};
-    struct cursor rows = clickhouse_query(store, &answer,
-                                          "SELECT sequence, end_ns, uncertain, body ?s AND sequence >= ?i"
-                                          " AND sequence <= ?i ORDER BY sequence LIMIT ?i",
-                                          from, *first, last, (int64_t)BATCHES_AT_ONCE);
-    bool more = true;
-    size_t count = 0;
-    for (; more && clickhouse_more(store, &rows); count++) {
-        *first = row_number(&rows) + 1;
-        int64_t end_ns = row_number(&rows);
-        bool uncertain = cursor_u8(&rows);
-        more = visit_parts(row_bytes(&rows), end_ns, uncertain, visit, context);
-    }
-    buffer_free(&answer);
-    return more && count == BATCHES_AT_ONCE;
-}
-
-void clickhouse_batches(struct store *base, const struct store_run *run, enum batch_class class,
-                        const struct store_selection *selection, store_batch_visitor *visit, void *context)
-{
-    struct buffer from = from_sequence(clickhouse_of(base), run, class, selection);
-    for (int64_t first = 0;
-         visit_page(clickhouse_of(base), buffer_text(&from), &first, INT64_MAX, visit, context);)
-        continue;
-    buffer_free(&from);
-}
-
-void clickhouse_batch(struct store *base, const struct store_run *run, enum batch_class class,
-                      int64_t sequence, store_batch_visitor *visit, void *context)
-{
-    struct buffer from = from_sequence(clickhouse_of(base), run, class, NULL);
-    visit_page(clickhouse_of(base), buffer_text(&from), &(int64_t){sequence}, sequence, visit, context);
-    buffer_free(&from);
-}
-
-/* `previous` is for now the number before the first. It frees the SQL. */
-static struct store_tally tally_rows(struct clickhouse *store, struct buffer from)
-{
-    struct buffer answer = {0};
-    struct store_tally tally = {0};
-    struct cursor rows = clickhouse_query(
-        store, &answer,
-        "SELECT sum(sequence - first + 1), sum(items), sum(bytes), max(sequence), min(first) - 1 ?s",
-        buffer_text(&from));
-    tally.batches = row_number(&rows);
-    tally.items = row_number(&rows);
-    tally.bytes = row_number(&rows);
-    tally.last = row_number(&rows);
-    tally.previous = row_number(&rows);
-    clickhouse_more(store, &rows);
-    buffer_free(&answer);
-    buffer_free(&from);
-    return tally;
-}
-
-/* One number about the rows of a sequence that meet a condition. */
-static int64_t number_of(struct clickhouse *store, const struct store_run *run, enum batch_class class,
-                         const char *value, const char *condition, int64_t low, int64_t high)
-{
-    struct buffer answer = {0};
-    struct buffer from = from_sequence(store, run, class, NULL);
-    clickhouse_print(store, &from, condition, low, high);
-    struct cursor rows = clickhouse_query(store, &answer, "SELECT ?s ?s", value, buffer_text(&from));
-    int64_t number = row_number(&rows);
-    clickhouse_more(store, &rows);
-    buffer_free(&answer);
-    buffer_free(&from);
-    return number;
-}
-
-struct store_tally clickhouse_tally(struct store *base, const struct store_run *run, enum batch_class class,
-                                    const struct store_selection *selection)
+void clickhouse_spells(struct store *base, const char *host, int64_t from_ns, spell_visitor *visit,
+                       void *context)
 {
     struct clickhouse *store = clickhouse_of(base);
-    const char *last = "if(count() = 0, toInt64(-1), max(sequence))";
-    struct store_tally tally = tally_rows(store, from_sequence(store, run, class, selection));
-    if (!tally.batches)
-        return (struct store_tally){
-            .last = number_of(store, run, class, last, " AND odd = 1 AND first < 0", 0, 0)};
-    /* What looks like a gap may be batches that a step of the clock has put outside the range. */
-    if (tally.batches < tally.last - tally.previous) {
-        struct buffer from = from_sequence(store, run, class, NULL);
-        clickhouse_print(store, &from, " AND first >= 0 AND sequence > ?i AND sequence <= ?i", tally.previous,
-                         tally.last);
-        tally = tally_rows(store, from);
+    struct buffer filter = {0};
+    struct buffer answer = {0};
+    struct buffer texts[3] = {0};
+    struct cursor rows = clickhouse_query(
+        store, &answer,
+        "SELECT device, run, max(box), max(received_ns), max(closed),"
+        " groupArray((spell, uncertain, first_ns, last_ns, span_ns, lowest, highest, description)) FROM ("
+        "  SELECT device, run, spell, uncertain, max(hardware) AS box, minMerge(began) AS first_ns, "
+        "maxMerge(ended) AS last_ns,"
+        "  maxMerge(longest) AS span_ns, minMerge(first_sequence) AS lowest, maxMerge(last_sequence) AS "
+        "highest,"
+        "  maxMerge(received) AS received_ns, maxMerge(was_closed) AS closed, maxMerge(described) AS "
+        "description"
+        "  FROM #.spells@ ?s GROUP BY device, run, spell, uncertain)"
+        " GROUP BY device, run HAVING max(last_ns) >= ?i",
+        host_filter(store, &filter, host), GREATER(from_ns, -INT64_MAX));
+    for (struct found_spell found = {0}; clickhouse_more(store, &rows); found.run_id++) {
+        found.sender.host = row_text(&rows, &texts[0]);
+        found.sender.run = row_bytes(&rows);
+        found.sender.hardware = row_text(&rows, &texts[1]);
+        found.sender.received_ns = row_number(&rows);
+        found.sender.closed = cursor_u8(&rows);
+        for (size_t count = row_length(&rows); count && !rows.failed; count--) {
+            found.spell = read_spell(&rows);
+            found.sender.description = row_text(&rows, &texts[2]);
+            visit(context, &found);
+        }
     }
-    /* Most often it is there, and that takes no search of the whole run. */
-    const char *between = " AND sequence >= ?i AND sequence <= ?i";
-    if (tally.previous >= 0 &&
-        number_of(store, run, class, last, between, tally.previous, tally.previous) < 0)
-        tally.previous = number_of(store, run, class, last, between, 0, tally.previous);
-    return tally;
+    buffer_free(&filter);
+    buffer_free(&answer);
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        buffer_free(&texts[i]);
 }
 
-int64_t clickhouse_items_between(struct store *base, const struct store_run *run, enum batch_class class,
-                                 int64_t after, int64_t last)
+/* Format 1 kept no coverage, but the events that a batch sampled. A capture's batch names only those that it
+ * has samples of. */
+static void cover_as_format_1(const struct stretch *stretch, bool is_live, struct cursor *rows,
+                              struct buffer *out)
 {
-    return number_of(clickhouse_of(base), run, class, "sum(items)",
-                     " AND items_total > ?i AND items_total <= ?i", after, last);
+    const struct interval interval = {stretch->end_ns - stretch->start_ns, stretch->end_ns, stretch->end_ns};
+    struct coverage coverage = {0};
+    struct buffer event = {0};
+    for (size_t count = row_length(rows); count; count--)
+        coverage_add_interval(&coverage, (struct stream){STREAM_SAMPLES, row_text(rows, &event)},
+                              is_live ? interval : (struct interval){0});
+    coverage_add_interval(&coverage, (struct stream){STREAM_COUNTERS, ""},
+                          is_live ? interval : (struct interval){0});
+    if (!is_live)
+        coverage_add_interval(&coverage, (struct stream){STREAM_EVERY, ""}, interval);
+    out->size = 0;
+    coverage_encode(&coverage, out);
+    coverage_free(&coverage);
+    buffer_free(&event);
+}
+
+/* Roll-ups are there only if they were copied in, and are then at most an hour long. */
+static WireBytes read_row(struct cursor *rows, struct row *row, struct buffer *scratch)
+{
+    struct stretch *stretch = &row->stretch;
+    int64_t *const numbers[] = {&stretch->first,       &stretch->sequence, &stretch->start_ns,
+                                &stretch->opens_ns,    &stretch->end_ns,   &stretch->items,
+                                &stretch->items_total, &stretch->bytes,    &row->place};
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        *numbers[i] = row_number(rows);
+    row->spell_key = cursor_u64(rows);
+    row->grain_ns = stretch->first >= 0 && stretch->first < stretch->sequence ? 3600 * NS_PER_S : 0;
+    stretch->time_uncertain = cursor_u8(rows);
+    bool is_live = cursor_u8(rows);
+    WireBytes coverage = row_bytes(rows);
+    if (coverage.len) {
+        row_length(rows); /* of an empty array */
+        return coverage;
+    }
+    cover_as_format_1(stretch, is_live, rows, scratch);
+    return wire_bytes(scratch->bytes, scratch->size);
+}
+
+/* Where a page of rows starts. */
+struct page {
+    const struct window *window;
+    int64_t sequence;
+};
+
+static int64_t rows_expected(const struct window *window)
+{
+    const struct run *run = window->run;
+    int64_t span_ns = LESSER(run->extent.end_ns, window->to_ns) -
+                      GREATER(run->extent.start_ns, LESSER(window->from_ns, run->extent.end_ns));
+    return LESSER(GREATER(span_ns, 0) / GREATER(run->longest_span_ns, 1), run->last_sequence) + 1;
+}
+
+static struct cursor query_page(struct clickhouse *store, struct buffer *answer, struct page page,
+                                const struct window *end, const struct reach *reach, size_t *count)
+{
+    struct run_list runs = {0};
+    struct buffer range = {0};
+    int64_t from_ns = INT64_MAX;
+    int64_t to_ns = INT64_MIN;
+    int64_t expected = 0;
+    for (const struct window *window = page.window; window < end && runs.count < RUNS_AT_ONCE; window++) {
+        expected += rows_expected(window);
+        if (runs.count && (page.sequence || expected > ROWS_AT_ONCE))
+            break;
+        run_list_add(store, &runs, window->run);
+        from_ns = LESSER(from_ns, window->from_ns);
+        to_ns = GREATER(to_ns, window->to_ns);
+    }
+    clickhouse_print_range(store, &range, from_ns, to_ns);
+    struct cursor rows = clickhouse_query(
+        store, answer,
+        "SELECT ?s AS position, first, sequence, start_ns, opens_ns, end_ns, items, items_total, bytes, "
+        "version,"
+        " " CLICKHOUSE_SPELL_KEY ", uncertain, received_ns > 0, coverage, events FROM #.batches@ FINAL"
+        " WHERE ?s AND audit = ?i AND class = ?i AND sequence >= ?i AND ?s ?s ORDER BY position, sequence "
+        "LIMIT ?i",
+        run_list_position(&runs), run_list_condition(&runs), (int64_t)(reach->class != BATCH_MEASUREMENTS),
+        (int64_t)reach->class, page.sequence, buffer_text(&range), reach->with_marks ? "" : "AND first >= 0",
+        (int64_t)ROWS_AT_ONCE);
+    *count = runs.count;
+    run_list_free(&runs);
+    buffer_free(&range);
+    return rows;
+}
+
+void clickhouse_rows(struct store *base, const struct window *windows, size_t count,
+                     const struct reach *reach, row_visitor *visit, void *context)
+{
+    struct clickhouse *store = clickhouse_of(base);
+    struct buffer answer = {0};
+    struct buffer scratch = {0};
+    for (struct page page = {windows, 0}; count && page.window < windows + count && !base->failed;) {
+        size_t asked;
+        size_t given = 0;
+        struct page next = page;
+        for (struct cursor rows = query_page(store, &answer, page, windows + count, reach, &asked);
+             clickhouse_more(store, &rows); given++) {
+            uint64_t position = cursor_u64(&rows) - 1;
+            const struct window *window = page.window + LESSER(position, asked - 1);
+            struct row row = {.run = window->run};
+            WireBytes coverage = read_row(&rows, &row, &scratch);
+            next = (struct page){window, row.stretch.sequence + 1};
+            if (!rows.failed && row.stretch.end_ns >= window->from_ns && row.stretch.start_ns < window->to_ns)
+                visit(context, &row, coverage);
+        }
+        page = given == ROWS_AT_ONCE ? next : (struct page){page.window + asked, 0};
+    }
+    buffer_free(&answer);
+    buffer_free(&scratch);
+}
+
+struct body_key {
+    int64_t position;
+    int64_t sequence;
+};
+
+static struct cursor query_bodies(struct clickhouse *store, struct buffer *answer, enum batch_class class,
+                                  const struct row *rows, size_t count)
+{
+    struct run_list runs = {0};
+    struct buffer keys = {0};
+    struct buffer range = {0};
+    struct extent ends = {0};
+    for (size_t i = 0; i < count; i++) {
+        const struct run *run = rows[i].run;
+        if (!i || run != rows[i - 1].run)
+            run_list_add(store, &runs, run);
+        clickhouse_print(store, &keys, "?s(?t, ?b, ?i, ?i)", i ? ", " : "", run->host,
+                         wire_bytes(run->uid, sizeof(run->uid)), (int64_t) class, rows[i].stretch.sequence);
+        extent_add(&ends, extent_between(rows[i].stretch.end_ns, rows[i].stretch.end_ns));
+    }
+    clickhouse_print_range(store, &range, ends.start_ns, ends.end_ns + 1);
+    struct cursor found = clickhouse_query(
+        store, answer,
+        "SELECT ?s, sequence, body FROM #.batches@ FINAL WHERE (device, run, class, sequence) IN (?s) AND ?s",
+        run_list_position(&runs), buffer_text(&keys), buffer_text(&range));
+    run_list_free(&runs);
+    buffer_free(&keys);
+    buffer_free(&range);
+    return found;
+}
+
+void clickhouse_bodies(struct store *base, enum batch_class class, const struct row *rows, size_t count,
+                       body_visitor *visit, void *context)
+{
+    struct clickhouse *store = clickhouse_of(base);
+    struct buffer answer = {0};
+    struct dictionary bodies = {.value_size = sizeof(WireBytes)};
+    struct body_key key = {0};
+    for (struct cursor found = query_bodies(store, &answer, class, rows, count);
+         clickhouse_more(store, &found);) {
+        cursor_read(&found, &key, sizeof(key));
+        WireBytes body = row_bytes(&found);
+        *(WireBytes *)dictionary_entry(&bodies, &key, sizeof(key), NULL) = body;
+    }
+    key.position = 0;
+    for (size_t i = 0; i < count && !base->failed; i++) {
+        key = (struct body_key){key.position + (!i || rows[i].run != rows[i - 1].run),
+                                rows[i].stretch.sequence};
+        const WireBytes *body = dictionary_find(&bodies, &key, sizeof(key));
+        visit(context, &rows[i], body ? *body : (WireBytes){0});
+    }
+    dictionary_free(&bodies);
+    buffer_free(&answer);
 }
 
 /* The source and the digest, and then who sent it. */
@@ -234,7 +277,7 @@ struct table_summary clickhouse_table(struct store *base, WireBytes build_id)
     return table;
 }
 
-void clickhouse_table_chunks(struct store *base, WireBytes build_id, store_batch_visitor *visit,
+void clickhouse_table_chunks(struct store *base, WireBytes build_id, store_chunk_visitor *visit,
                              void *context)
 {
     struct clickhouse *store = clickhouse_of(base);
@@ -250,7 +293,7 @@ void clickhouse_table_chunks(struct store *base, WireBytes build_id, store_batch
             "SELECT body FROM #.chunks@ FINAL WHERE build_id = ?b AND device = ?b AND run = ?b"
             " AND class = ?i AND first = ?i ORDER BY position",
             build_id, device, run, class, row_number(&rows));
-        while (clickhouse_more(store, &rows) && visit_parts(row_bytes(&rows), 0, false, visit, context))
+        while (clickhouse_more(store, &rows) && visit(context, row_bytes(&rows)))
             continue;
     }
     buffer_free(&table);

@@ -103,12 +103,13 @@ static void print_stretches(struct clickhouse *store, struct buffer *sql, const 
         "SELECT device, run, class, max(entry.1) AS sequence, min(entry.3) AS lowest,"
         " min(entry.4) AS items_before, min(entry.5) AS earliest_ns FROM ("
         "  SELECT device, run, class, arraySort(groupArray((sequence, toUInt8(first >= 0 AND NOT (?s)),"
-        "   if(first < 0, -1 - first, first), if(first IN (-1, 0), toInt64(0), items_total - items), start_ns)))"
+        "   if(first < 0, -1 - first, first), if(first IN (-1, 0), toInt64(0), items_total - items), "
+        "start_ns)))"
         "   AS entries, arrayCumSum(arrayMap(each -> each.2, entries)) AS staying"
         "  FROM (SELECT audit, odd, day, device, run, class, sequence, first, items, items_total, start_ns"
         "   FROM #.batches_local WHERE ?s) ALL INNER JOIN ("
         "   SELECT device, run, class, max(sequence) AS highest FROM #.batches_local WHERE ?s AND ?s"
-        "   AND (device, run) IN (SELECT device, run FROM #.runs_local) GROUP BY device, run, class)"
+        "   AND (device, run) IN (SELECT device, run FROM #.spells_local) GROUP BY device, run, class)"
         "  USING (device, run, class) WHERE sequence <= highest GROUP BY device, run, class)"
         " ARRAY JOIN entries AS entry, staying AS stayed WHERE entry.2 = 0"
         " GROUP BY device, run, class, stayed",
@@ -124,11 +125,11 @@ static void leave_marks(const struct expiry *expiry, const char *goes, int64_t a
     clickhouse_query(
         expiry->store, NULL,
         "INSERT INTO #.batches_local (audit, odd, day, device, run, class, sequence, first, checksum,"
-        " start_ns, end_ns, items, items_total, version, body)"
+        " start_ns, end_ns, uncertain, items, items_total, version, body)"
         " SELECT toUInt8(?i), toUInt8(1), toDate(?i), device, run, class, sequence, toInt64(-1 - lowest),"
-        " checksum, earliest_ns, end_ns, toInt64(items_total - items_before), items_total,"
+        " checksum, earliest_ns, end_ns, uncertain, toInt64(items_total - items_before), items_total,"
         " bitNot(toUInt64(lowest)), if(class = 0, body, '')"
-        " FROM (SELECT device, run, class, sequence, checksum, end_ns, items_total, body"
+        " FROM (SELECT device, run, class, sequence, checksum, end_ns, uncertain, items_total, body"
         "  FROM #.batches_local WHERE ((?s) OR (odd = 1 AND first < 0)) AND ?s)"
         " ALL INNER JOIN (?s) USING (device, run, class, sequence) LIMIT 1 BY device, run, class, sequence",
         audit, expiry->today, goes, slice, buffer_text(&stretches));
@@ -142,11 +143,13 @@ static void leave_all_marks(const struct expiry *expiry, const char *goes, int64
     struct buffer answer = {0};
     struct buffer slice = {0};
     struct cursor rows = clickhouse_query(
-        store, &answer, "SELECT device, count() FROM #.batches_local WHERE ?s GROUP BY device ORDER BY device", goes);
+        store, &answer,
+        "SELECT device, count() FROM #.batches_local WHERE ?s GROUP BY device ORDER BY device", goes);
     while (clickhouse_more(store, &rows)) {
         WireBytes first = row_bytes(&rows);
         WireBytes last = first;
-        for (int64_t count = row_number(&rows); count < ROWS_IN_A_SLICE && rows.left; count += row_number(&rows))
+        for (int64_t count = row_number(&rows); count < ROWS_IN_A_SLICE && rows.left;
+             count += row_number(&rows))
             last = row_bytes(&rows);
         slice.size = 0;
         clickhouse_print(store, &slice, "audit = ?i AND device >= ?b AND device <= ?b", audit, first, last);
@@ -231,7 +234,7 @@ bool clickhouse_tidy(struct store *base, const struct store_policy *policy, int6
         all_gone &= expire_batches(&expiry, day, audit_day, tidied);
     for (store->current = 0; all_gone && store->current < store->server_count; store->current++) {
         drop_before(&expiry, "words", "day", day);
-        drop_before(&expiry, "runs", "month", GREATER(audit_day - 31, 0));
+        drop_before(&expiry, "spells", "month", GREATER(audit_day - 31, 0));
     }
     store->current = 0;
     if (expiry.failed)

@@ -73,7 +73,8 @@ static void learn(struct clickhouse *store, struct cursor rows)
         WireBytes run = row_bytes(&rows);
         identity.class = cursor_u8(&rows);
         identity.sequence = row_number(&rows);
-        const int64_t ends[] = {stretch_first(&(struct stretch){.first = row_number(&rows)}), identity.sequence};
+        const int64_t ends[] = {stretch_first(&(struct stretch){.first = row_number(&rows)}),
+                                identity.sequence};
         int64_t checksum = row_number(&rows);
         if (rows.failed)
             continue;
@@ -134,38 +135,29 @@ static void flush_if_full(struct clickhouse *store)
         flush(store);
 }
 
-void clickhouse_label(struct buffer *label, const char *key, const json_t *value)
-{
-    label->size = 0;
-    buffer_print(label, "%s%c%s", key, 0, json_is_string(value) ? json_string_value(value) : "");
-}
-
-static void put_description(struct buffer *rows, const json_t *description)
-{
-    char *text = description ? json_dumps(description, JSON_COMPACT) : NULL;
-    json_t *labels = json_object_get(description, "labels");
-    struct buffer label = {0};
-    const char *key;
-    json_t *value;
-    row_put_bytes(rows, wire_text(text ? text : ""));
-    row_put_length(rows, json_object_size(labels));
-    json_object_foreach (labels, key, value) {
-        clickhouse_label(&label, key, value);
-        row_put_bytes(rows, wire_bytes(label.bytes, label.size));
-    }
-    buffer_free(&label);
-    free(text);
-}
-
 static void put_sender(struct buffer *rows, const struct sender *sender)
 {
-    row_put_bytes(rows, wire_text(sender->device));
+    row_put_bytes(rows, wire_text(sender->host));
     row_put_bytes(rows, sender->run);
     ROW_PUT(rows, uint8_t, sender->class);
 }
 
+/* An empty one would be taken for a row of format 1. */
+static void put_coverage(struct buffer *rows, WireBytes encoded)
+{
+    struct coverage nothing = {0};
+    struct buffer bytes = {0};
+    if (!encoded.len) {
+        coverage_add_interval(&nothing, (struct stream){STREAM_EVERY, ""}, (struct interval){0});
+        coverage_encode(&nothing, &bytes);
+    }
+    row_put_bytes(rows, encoded.len ? encoded : wire_bytes(bytes.bytes, bytes.size));
+    coverage_free(&nothing);
+    buffer_free(&bytes);
+}
+
 void clickhouse_add(struct store *base, const struct sender *sender, const struct stretch *stretch,
-                    WireBytes body)
+                    WireBytes coverage, WireBytes body)
 {
     struct clickhouse *store = clickhouse_of(base);
     struct buffer *rows = &store->write.batches;
@@ -189,9 +181,14 @@ void clickhouse_add(struct store *base, const struct sender *sender, const struc
     const int64_t counts[] = {stretch->items, stretch->items_total, stretch->bytes,
                               INT64_MAX - clock_ns(CLOCK_REALTIME)};
     buffer_append(rows, counts, sizeof(counts));
-    put_description(rows, sender->description);
+    row_put_bytes(rows, wire_text(sender->description ? sender->description : ""));
     row_put_bytes(rows, body);
-    clickhouse_put_samples(store, sender->class == BATCH_MEASUREMENTS ? body : (WireBytes){0}, day);
+    row_put_length(rows, 0); /* `events` */
+    clickhouse_put_samples(store, sender, stretch,
+                           sender->class == BATCH_MEASUREMENTS && stretch->first >= 0 ? body : (WireBytes){0},
+                           day);
+    row_put_bytes(rows, wire_text(sender->hardware));
+    put_coverage(rows, coverage);
     flush_if_full(store);
 }
 
@@ -211,9 +208,7 @@ static void add_batch(struct store *base, const struct store_batch *batch, const
 {
     const struct batch_header *header = &batch->header;
     const struct store_chunk *chunk = &batch->chunk;
-    const struct sender sender = {identity->device,   wire_bytes(header->run, sizeof(header->run)),
-                                  header->class,      batch->description,
-                                  batch->received_ns, header->flags & BATCH_CLOSING};
+    const struct sender sender = sender_of(batch, identity->device);
     const struct stretch stretch = stretch_of(batch);
     WireBytes body = wire_bytes(batch->bytes, batch_bytes(header));
     if (batch_is_table(header))
@@ -228,7 +223,8 @@ static void add_batch(struct store *base, const struct store_batch *batch, const
                                  .expected = header->flags & BATCH_TABLE_END ? chunk->index + INT64_C(1) : 0,
                                  .body = body,
                              });
-    clickhouse_add(base, &sender, &stretch, batch_is_table(header) ? (WireBytes){0} : body);
+    clickhouse_add(base, &sender, &stretch, wire_bytes(batch->coverage.bytes, batch->coverage.size),
+                   batch_is_table(header) ? (WireBytes){0} : body);
 }
 
 /* 1 if it is new, and it is then known; 0 if it is there or has expired; or -EEXIST. */

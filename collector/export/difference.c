@@ -61,7 +61,7 @@ void tree_write_json(struct buffer *out, const struct call_tree *tree)
         const struct call_sums *sums = frame.sums;
         json_t *row = json_pack(
             "{ss ss ss ss ss sf sf sf sf sf sf sI sI}", "function", frame.name, "module", frame.module,
-            "kind", frame.kind, "event", event, "unit", event_unit(event), "self_change",
+            "kind", frame.kind, "event", event, "unit", event_unit(call_tree_measure(tree)), "self_change",
             growth(tree, sums->self), "self",
             call_tree_load(tree, SIDE_SELECTION, sums->self[SIDE_SELECTION]), "base_self",
             call_tree_load(tree, SIDE_BASE, sums->self[SIDE_BASE]), "total_change", growth(tree, sums->total),
@@ -76,7 +76,7 @@ void tree_write_json(struct buffer *out, const struct call_tree *tree)
 
 static bool counts_cores(const struct call_tree *tree)
 {
-    return event_is_clock(call_tree_event(tree));
+    return event_is_clock(call_tree_measure(tree));
 }
 
 /* Of one width, so that a column lines up. */
@@ -108,11 +108,10 @@ static void write_summary(struct buffer *out, const struct call_tree *tree, size
     buffer_print(out, "\n");
     write_side(out, tree, SIDE_BASE, "Base:");
     write_side(out, tree, SIDE_SELECTION, "Selection:");
-    buffer_print(out, "Figures are ");
+    buffer_print(out, "Figures are %s", tree->by_samples ? "samples of " : "");
     buffer_escape(out, event, strlen(event), "");
     buffer_print(out, " %s, for one device.\n", counts_cores(tree) ? "as a share of one core" : "a second");
-    if (dictionary_count(&tree->events) > 1)
-        buffer_print(out, "Other events were sampled too; --event NAME compares one of those.\n");
+
     if (unshown)
         buffer_print(out, "%zu functions that changed less are not shown; --limit 0 shows all.\n", unshown);
 }
@@ -165,8 +164,7 @@ static void write_path(struct buffer *out, const struct call_tree *tree, uint32_
     }
 }
 
-void tree_write_folded(struct buffer *out, const struct call_tree *tree, bool (*has_room)(void *context),
-                       void *context)
+void tree_write_folded(struct buffer *out, const struct call_tree *tree)
 {
     uint32_t count = dictionary_count(&tree->nodes);
     uint64_t(*own)[SIDES] = must_allocate(count, sizeof(*own));
@@ -178,7 +176,7 @@ void tree_write_folded(struct buffer *out, const struct call_tree *tree, bool (*
     }
     double scale = (double)tree->sides[SIDE_SELECTION].device_ns / (double)tree->sides[SIDE_BASE].device_ns;
     struct buffer path = {0};
-    for (uint32_t i = 0; i < count && has_room(context); i++) {
+    for (uint32_t i = 0; i < count; i++) {
         if (!own[i][SIDE_BASE] && !own[i][SIDE_SELECTION])
             continue;
         write_path(out, tree, i, &path);

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "collector/base/timestamp.h"
 #include "collector/export/listing.h"
 #include "collector/export/tree_formats.h"
 
@@ -124,16 +125,21 @@ void tree_write_flame(struct buffer *out, const struct call_tree *tree)
     json_t *sides = json_array();
     for (size_t i = 0; i < tree->side_count; i++) {
         const struct call_side *side = &tree->sides[i];
-        json_array_append_new(sides, json_pack("{sI sI sI sI sf}", "devices", (json_int_t)side->devices,
-                                               "device_ns", (json_int_t)side->device_ns, "samples",
-                                               (json_int_t)side->samples, "weight", (json_int_t)side->weight,
-                                               "rate", call_tree_load(tree, i, side->weight)));
+        json_t *fields = json_pack("{sI sI sI sI sI sf}", "devices", (json_int_t)side->devices, "device_ns",
+                                   (json_int_t)side->device_ns, "lost_ns", (json_int_t)side->lost_ns,
+                                   "samples", (json_int_t)side->samples, "weight", (json_int_t)side->weight,
+                                   "rate", call_tree_load(tree, i, side->weight));
+        if (side->widened.is_set)
+            json_object_update_new(
+                fields, json_pack("{ss ss}", "covers_from", timestamp_format(side->widened.start_ns).text,
+                                  "covers_to", timestamp_format(side->widened.end_ns).text));
+        json_array_append_new(sides, fields);
     }
     const char *event = call_tree_event(tree);
-    json_t *flame =
-        json_pack("{ss ss so s{so so so so}}", "event", event, "unit", event_unit(event), "sides", sides,
-                  "choices", "comm", list_choices(&tree->comms), "cgroup", list_choices(&tree->cgroups),
-                  "cpu", list_choices(&tree->cpus), "event", list_choices(&tree->events));
+    json_t *flame = json_pack("{ss ss so s{so so so so}}", "event", event, "unit",
+                              event_unit(call_tree_measure(tree)), "sides", sides, "choices", "comm",
+                              list_choices(&tree->comms), "cgroup", list_choices(&tree->cgroups), "cpu",
+                              list_choices(&tree->cpus), "event", list_choices(&tree->events));
     json_object_update_new(flame, describe_graph(tree));
     listing_write_json(out, flame);
     json_decref(flame);

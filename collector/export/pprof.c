@@ -56,7 +56,8 @@ static void write_sample_type(struct writer *writer, const char *type, const cha
     PACK_ONE(writer, sample_types, &value);
 }
 
-/* Samples come first; the default is what the table shows. Each event's weight has a column of its own. */
+/* The samples of the chosen event come first; the default is what the table shows. Each event's weight has a
+ * column of its own. */
 static void write_head(struct writer *writer)
 {
     const struct named_profile *profile = writer->profile;
@@ -70,11 +71,10 @@ static void write_head(struct writer *writer)
             write_sample_type(writer, event, event_is_clock(event) ? "nanoseconds" : "count");
     }
     Pprof__Profile part = PPROF__PROFILE__INIT;
-    part.default_sample_type = string_of(writer, profile->by_weight && dictionary_count(&writer->events)
-                                                     ? dictionary_key(&writer->events, 0)
-                                                     : "samples");
-    part.time_ns = profile->end_ns ? profile->start_ns : 0;
-    part.duration_ns = profile->end_ns - part.time_ns;
+    part.default_sample_type =
+        string_of(writer, profile->by_weight && profile->total.samples ? profile->event : "samples");
+    part.time_ns = profile->extent.start_ns;
+    part.duration_ns = profile->extent.end_ns - part.time_ns;
     pack(writer, &part);
 }
 
@@ -166,7 +166,7 @@ static void write_sample(struct writer *writer, const struct named_sample *named
     }
     sample.n_values = 1 + dictionary_count(&writer->events);
     sample.values = must_allocate(sample.n_values, sizeof(*sample.values));
-    sample.values[0] = (int64_t)named->counts.samples;
+    sample.values[0] = strcmp(named->event, writer->profile->event) == 0 ? (int64_t)named->counts.samples : 0;
     sample.values[1 + dictionary_add_text(&writer->events, named->event)] = (int64_t)named->counts.weight;
     PACK_ONE(writer, samples, &sample);
     free(sample.values);

@@ -9,7 +9,7 @@ void profile_write_top(struct buffer *out, const struct named_profile *profile, 
 /* A line for each row, most samples first. */
 void profile_write_json(struct buffer *out, const struct named_profile *profile);
 
-/* `comm;root;...;leaf SAMPLES`, sorted, as flame graph tools read it. */
+/* `comm;root;...;leaf AMOUNT`, sorted, as flame graph tools read it. */
 void profile_write_folded(struct buffer *out, const struct named_profile *profile);
 
 /* Gzipped, as `go tool pprof` reads it. */

@@ -9,8 +9,8 @@ static int by_samples(const void *left, const void *right, void *rows)
 {
     uint32_t a = *(const uint32_t *)left;
     uint32_t b = *(const uint32_t *)right;
-    uint64_t a_samples = ((const struct named_counts *)dictionary_value(rows, a))->samples;
-    uint64_t b_samples = ((const struct named_counts *)dictionary_value(rows, b))->samples;
+    uint64_t a_samples = ((const struct sample_counts *)dictionary_value(rows, a))->samples;
+    uint64_t b_samples = ((const struct sample_counts *)dictionary_value(rows, b))->samples;
     return a_samples != b_samples ? ORDER(b_samples, a_samples) : ORDER(a, b);
 }
 

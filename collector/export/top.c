@@ -4,11 +4,12 @@
 
 #include "collector/export/listing.h"
 #include "collector/export/profile_formats.h"
+#include "collector/model/load.h"
 
 struct line {
     const char *name;
     const char *module; /* NULL if it is in several */
-    struct named_counts own;
+    struct sample_counts own;
     uint64_t self;
     uint64_t total;
     uint32_t counted_row; /* plus 1; a recursive function counts once in a stack */
@@ -38,7 +39,7 @@ static void count_lines(const struct named_profile *profile, struct dictionary *
                                : NULL;
             line->name = function.label;
             if (i + 1 == sample.depth)
-                named_counts_add(&line->own, &sample.counts);
+                sample_counts_add(&line->own, &sample.counts);
             line->self = named_profile_amount(profile, &line->own);
             line->total += line->counted_row == row + 1 ? 0 : named_profile_amount(profile, &sample.counts);
             line->counted_row = row + 1;
@@ -61,8 +62,9 @@ static void write_summary(struct buffer *out, const struct named_profile *profil
     if (profile->total.samples)
         buffer_print(out, "\n%" PRIu64 " samples.\n", profile->total.samples);
     if (profile->by_weight)
-        buffer_print(out, "The table counts the %" PRIu64 " events that they stand for.\n",
-                     profile->total.weight);
+        buffer_print(out,
+                     "The table counts the %" PRIu64 " %s that they stand for; --samples counts samples.\n",
+                     profile->total.weight, event_is_clock(profile->event) ? "nanoseconds" : "events");
     if (unshown)
         buffer_print(out, "%zu more functions are not shown; --limit 0 shows all.\n", unshown);
     if (profile->samples_idle)

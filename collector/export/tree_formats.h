@@ -12,7 +12,5 @@ void tree_write_flame(struct buffer *out, const struct call_tree *tree);
 void tree_write_top(struct buffer *out, const struct call_tree *tree, uint64_t limit);
 void tree_write_json(struct buffer *out, const struct call_tree *tree);
 
-/* `comm;root;...;leaf BASE SELECTION` in weights, with the base's scaled to the selection's device time. It
- * can be far larger than the tree, so it asks before each line whether to go on. */
-void tree_write_folded(struct buffer *out, const struct call_tree *tree, bool (*has_room)(void *context),
-                       void *context);
+/* `comm;root;...;leaf BASE SELECTION` in weights, with the base's scaled to the selection's device time. */
+void tree_write_folded(struct buffer *out, const struct call_tree *tree);

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "collector/store/store.h"
 #include "common/text.h"
 
 /* A box this close to the collector knows the time better than a request's delay can tell. */
@@ -9,7 +10,6 @@
 #define YEAR_2010_NS (1262304000 * NS_PER_S)
 #define YEAR_2024_NS (1704067200 * NS_PER_S)
 #define YEAR_2150_NS (5680281600 * NS_PER_S)
-#define FUTURE_NS (86400 * NS_PER_S)
 
 static int64_t clamp_wall(int64_t wall_ns)
 {
@@ -31,7 +31,7 @@ struct clock_reading clock_reading_parse(const char *header, int64_t arrival_ns)
 
 static bool is_believable(int64_t wall_ns, const struct clock_reading *reading)
 {
-    return wall_ns >= YEAR_2024_NS && wall_ns <= reading->arrival_ns + FUTURE_NS;
+    return wall_ns >= YEAR_2024_NS && wall_ns <= reading->arrival_ns + STORE_FUTURE_NS;
 }
 
 /* A box with no battery often starts from the time at which it last shut down. That looks believable, so a
@@ -49,7 +49,7 @@ static struct placement place_without_age(const WireClock *clock, const struct c
 /* A capture may be of any age. One without a time of day is taken to have ended as it arrived. */
 static struct placement place_replayed(const WireClock *clock, const struct clock_reading *reading)
 {
-    if (clock->wall_ns < YEAR_2010_NS || clock->wall_ns > reading->arrival_ns + FUTURE_NS)
+    if (clock->wall_ns < YEAR_2010_NS || clock->wall_ns > reading->arrival_ns + STORE_FUTURE_NS)
         return (struct placement){GREATER(reading->arrival_ns - (int64_t)clock->remaining_ns, 0), true};
     return (struct placement){clock->wall_ns, false};
 }

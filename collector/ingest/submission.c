@@ -1,30 +1,15 @@
 #include "collector/ingest/submission.h"
 
 #include <errno.h>
+#include <stdlib.h>
 
-#include "collector/base/box_text.h"
+#include "collector/model/coverage.h"
 #include "common/hash.h"
 
 enum {
     USES_MAX = 8192,  /* in one batch */
     OFFERS_MAX = 8192 /* each may cost the writer a lookup; a box offers again with its next batch */
 };
-
-static json_t *describe(const WireDevice *device)
-{
-    struct buffer key = {0};
-    json_t *labels = json_object();
-    json_t *limitations = json_array();
-    for (size_t i = 0; i < device->n_labels; i++)
-        json_object_set_new(labels, box_text(&key, device->labels[i]->key),
-                            box_text_json(device->labels[i]->value));
-    for (size_t i = 0; i < device->n_limitations; i++)
-        json_array_append_new(limitations, box_text_json(device->limitations[i]));
-    buffer_free(&key);
-    return json_pack("{so so so so so}", "labels", labels, "arch", box_text_json(device->arch), "kernel",
-                     box_text_json(device->kernel), "agent_version", box_text_json(device->agent_version),
-                     "limitations", limitations);
-}
 
 /* A sum over the symbols, so that it depends neither on their order nor on where chunks were cut. */
 static uint64_t digest_of(const WireSymbolChunk *chunk)
@@ -71,10 +56,17 @@ static void note_use(struct store_batch *summary, WireBytes build_id)
         *BUFFER_PUSH(&summary->uses, uint64_t) = store_use_key(build_id);
 }
 
+static void summarise_time(struct store_batch *summary, const WireBatch *body)
+{
+    struct coverage coverage = {0};
+    coverage_add_batch(&coverage, body);
+    coverage_encode(&coverage, &summary->coverage);
+    coverage_free(&coverage);
+}
+
 static void summarise_profile(struct store_batch *summary, const WireProfile *profile)
 {
-    box_text(&summary->event, profile->event);
-    buffer_extend(&summary->event, 1);
+
     for (size_t i = 0; i < profile->n_modules; i++)
         note_use(summary, profile->modules[i]->build_id);
 }
@@ -94,7 +86,9 @@ static void add(struct submission *submission, const struct unpacked *batch, con
     if (batch_is_table(&batch->header))
         summarise_chunk(&summary->chunk, body->symbols);
     else
-        summary->description = describe(body->device);
+        summary->box = box_account_read(body->device);
+    if (batch->header.class == BATCH_MEASUREMENTS)
+        summarise_time(summary, body);
     if (batch->header.class == BATCH_MEASUREMENTS && body->profile) {
         summarise_profile(summary, body->profile);
         note_offers(submission, body->profile);
@@ -149,8 +143,8 @@ void submission_free(struct submission *submission)
 {
     for (size_t i = 0; i < BUFFER_COUNT(&submission->batches, struct store_batch); i++) {
         struct store_batch *batch = &BUFFER_ITEMS(&submission->batches, struct store_batch)[i];
-        json_decref(batch->description);
-        buffer_free(&batch->event);
+        free(batch->box.description);
+        buffer_free(&batch->coverage);
         buffer_free(&batch->uses);
     }
     buffer_free(&submission->batches);

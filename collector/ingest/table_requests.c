@@ -43,14 +43,21 @@ static uint64_t run_of(const struct batch_header *header)
     return hash_bytes(0, header->run, sizeof(header->run));
 }
 
-static bool should_ask(struct table_requests *requests, struct store *store, const struct offer *offer,
-                       const struct batch_header *header, int64_t now_ns)
+static uint64_t box_of(const struct store_batch *batch)
 {
+    uint64_t name = hash_bytes(0, batch->header.device, strlen(batch->header.device));
+    return hash_bytes(name, batch->box.hardware, strlen(batch->box.hardware));
+}
+
+static bool should_ask(struct table_requests *requests, struct store *store, const struct offer *offer,
+                       const struct store_batch *batch, int64_t now_ns)
+{
+    const struct batch_header *header = &batch->header;
     struct request *request = request_for(requests, offer->build_id, offer->build_id_size);
     if (request->stored_source >= offer->source && now_ns < request->recheck_ns)
         return false;
     /* The same batch again means that the answer was lost; a new run, that the old one cannot answer. */
-    uint64_t device = hash_bytes(0, header->device, strlen(header->device));
+    uint64_t device = box_of(batch);
     bool again = request->device == device &&
                  (request->run != run_of(header) || request->sequence == header->sequence);
     if (now_ns < request->expires_ns && request->asked_source >= offer->source && !again &&
@@ -91,7 +98,7 @@ void table_requests_acknowledge(struct table_requests *requests, struct store *s
     for (size_t i = 0;
          i < BUFFER_COUNT(&submission->offers, struct offer) && answer.n_wanted < WIRE_WANTED_MAX; i++) {
         const struct offer *offer = &BUFFER_ITEMS(&submission->offers, struct offer)[i];
-        if (should_ask(requests, store, offer, &batches[offer->batch].header, now_ns))
+        if (should_ask(requests, store, offer, &batches[offer->batch], now_ns))
             wanted[answer.n_wanted++] = wire_bytes(offer->build_id, offer->build_id_size);
     }
     answer.n_checksums = BUFFER_COUNT(&submission->batches, struct store_batch);

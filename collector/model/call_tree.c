@@ -39,7 +39,12 @@ const char *call_tree_event(const struct call_tree *tree)
     return (const char *)tree->event.bytes;
 }
 
+const char *call_tree_measure(const struct call_tree *tree)
+{
+    return tree->by_samples ? "samples" : call_tree_event(tree);
+}
+
 double call_tree_load(const struct call_tree *tree, enum side side, uint64_t weight)
 {
-    return event_load(call_tree_event(tree), weight, tree->sides[side].device_ns);
+    return event_load(call_tree_measure(tree), weight, tree->sides[side].device_ns);
 }

@@ -2,7 +2,7 @@
  * base to compare with. Frames are the same if their names are, so two builds of a program line up. */
 #pragma once
 
-#include "collector/base/dictionary.h"
+#include "collector/model/coverage.h"
 #include "collector/model/load.h"
 
 enum side {
@@ -39,6 +39,8 @@ struct call_node {
 
 struct call_side {
     int64_t device_ns;
+    int64_t lost_ns;
+    struct extent widened; /* what was read, if that reaches outside the range */
     uint32_t devices;
     uint64_t samples;
     uint64_t weight;
@@ -47,6 +49,7 @@ struct call_side {
 
 struct call_tree {
     struct buffer event;
+    bool by_samples; /* each counts 1, in place of its weight */
     size_t side_count;
     struct call_side sides[SIDES];
     struct dictionary frames;
@@ -64,4 +67,6 @@ void call_tree_free(struct call_tree *tree);
 
 struct call_frame call_tree_frame(const struct call_tree *tree, uint32_t frame);
 const char *call_tree_event(const struct call_tree *tree);
+/* As in load.h. A load of samples is of the event "samples". */
+const char *call_tree_measure(const struct call_tree *tree);
 double call_tree_load(const struct call_tree *tree, enum side side, uint64_t weight);

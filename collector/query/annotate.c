@@ -9,7 +9,7 @@
 #include "collector/export/listing.h"
 #include "collector/query/annotation.h"
 #include "collector/query/native_annotation.h"
-#include "collector/symbolise/named_profile.h"
+#include "collector/query/profile_reader.h"
 #include "collector/symbolise/program_name.h"
 #include "common/text.h"
 
@@ -25,7 +25,7 @@ struct annotate {
     struct buffer text;
     json_t *rows;
     json_t *lineless; /* rows of functions without a table, by a key */
-    size_t bytes;
+    struct series times;
 };
 
 static struct subject *table_subject(struct annotate *annotate, WireBytes id)
@@ -40,9 +40,9 @@ static void add_lineless(struct annotate *annotate, const struct function *funct
     buffer_print(&annotate->text, "%s/%s/%d", function->program, function->name, function->build_id.len > 0);
     json_t *row = json_object_get(annotate->lineless, buffer_text(&annotate->text));
     if (!row) {
-        row = json_pack("{ss ss ss sn sn sn sI sI s[] ss so}", "program", program.name, "tag", program.tag,
+        row = json_pack("{ss ss ss sn sn sn sI sI sI s[] ss so}", "program", program.name, "tag", program.tag,
                         "function", hit.function, "file", "line", "source", "samples", (json_int_t)0,
-                        "self_samples", (json_int_t)0, "spans", "lacks",
+                        "self_samples", (json_int_t)0, "weight", (json_int_t)0, "spans", "lacks",
                         function->build_id.len ? "table" : "lines", "table", box_id_json(function->build_id));
         json_object_set_new(annotate->lineless, buffer_text(&annotate->text), row);
         json_array_append(annotate->rows, row);
@@ -61,7 +61,7 @@ static void add_sample(struct annotate *annotate, const struct named_sample *sam
         if (!function_in_program(&function, annotate->query->request->program))
             continue;
         struct hit hit = {function.offset, sample->counts.samples,
-                          i + 1 == sample->depth ? sample->counts.samples : 0,
+                          i + 1 == sample->depth ? sample->counts.samples : 0, sample->counts.weight,
                           program_name_of(function.name).name};
         bool is_stored = function.build_id.len &&
                          (dictionary_has(&annotate->tables, function.build_id.data, function.build_id.len) ||
@@ -74,11 +74,11 @@ static void add_sample(struct annotate *annotate, const struct named_sample *sam
     }
 }
 
-static bool add_loads(void *context, const struct stored_batch *stored)
+static void add_loads(void *context, const struct scanned_batch *batch)
 {
     struct annotate *annotate = context;
-    const WireBatch *body = query_unpack(annotate->query, stored);
-    for (size_t i = 0; body && i < body->n_events; i++) {
+    const WireBatch *body = batch->body;
+    for (size_t i = 0; i < body->n_events; i++) {
         const WireBpfEvent *event = body->events[i]->bpf;
         if (!event || !event->table.len)
             continue;
@@ -87,15 +87,6 @@ static bool add_loads(void *context, const struct stored_batch *stored)
         if (program_name_matches(program, annotate->query->request->program))
             table_subject(annotate, event->table);
     }
-    return body;
-}
-
-static bool add_run(void *context, const struct store_run *run)
-{
-    struct annotate *annotate = context;
-    struct query *query = annotate->query;
-    store_batches(query->querier->store, run, BATCH_EVENTS, &query->request->selection, add_loads, annotate);
-    return query->result == 0;
 }
 
 static int compare_hits(const void *left, const void *right)
@@ -114,10 +105,8 @@ static void add_table(struct annotate *annotate, uint32_t number)
     struct program_table table = {0};
     if (count)
         qsort(hits->bytes, count, sizeof(struct hit), compare_hits);
-    if (query_within(query, annotate->bytes) &&
-        program_table_load(&table, query->querier->store, &query->querier->unpacker, id))
-        annotate->bytes +=
-            annotation_add_rows(query, annotate->rows, &table, BUFFER_ITEMS(hits, struct hit), count);
+    if (program_table_load(&table, query->querier->store, &query->querier->unpacker, id))
+        annotation_add_rows(annotate->rows, &table, BUFFER_ITEMS(hits, struct hit), count);
     else if (count && query->result == 0)
         query->result = error_set(query->error, EIO,
                                   "the program's stored table is damaged, or larger than 256M; `query "
@@ -128,67 +117,79 @@ static void add_table(struct annotate *annotate, uint32_t number)
     buffer_free(hits);
 }
 
-static json_int_t samples_of(const json_t *rows, size_t row)
+struct ranking {
+    const json_t *rows;
+    const char *key;
+};
+
+static json_int_t amount_of(const struct ranking *ranking, size_t row)
 {
-    return field_number(json_array_get(rows, row), "samples");
+    return field_number(json_array_get(ranking->rows, row), ranking->key);
 }
 
-static int compare_rows(const void *left, const void *right, void *rows)
+static int compare_rows(const void *left, const void *right, void *ranking)
 {
     size_t a = *(const size_t *)left;
     size_t b = *(const size_t *)right;
-    int order = ORDER(samples_of(rows, b), samples_of(rows, a));
+    int order = ORDER(amount_of(ranking, b), amount_of(ranking, a));
     return order ? order : ORDER(a, b);
 }
 
-static json_t *ranked(json_t *rows)
+static json_t *ranked(json_t *rows, const char *key)
 {
+    struct ranking ranking = {rows, key};
     size_t count = json_array_size(rows);
     size_t *order = must_allocate(count, sizeof(*order));
     double total = 0;
     for (size_t i = 0; i < count; i++) {
         order[i] = i;
-        total += (double)samples_of(rows, i);
+        total += (double)amount_of(&ranking, i);
     }
-    qsort_r(order, count, sizeof(*order), compare_rows, rows);
+    qsort_r(order, count, sizeof(*order), compare_rows, &ranking);
     json_t *sorted = json_array();
     for (size_t i = 0; i < count; i++) {
         json_t *row = json_array_get(rows, order[i]);
-        json_object_set_new(row, "share", json_real((double)samples_of(rows, order[i]) / GREATER(total, 1)));
+        json_object_set_new(row, "share",
+                            json_real((double)amount_of(&ranking, order[i]) / GREATER(total, 1)));
         json_array_append(sorted, row);
     }
     free(order);
     return sorted;
 }
 
-static void merge_places(struct query *query, struct named_profile *profile, const char *subject)
+static void merge_places(struct query *query, struct named_profile *profile, struct series *times,
+                         const char *subject)
 {
     named_profile_init(profile, query->querier->store, &query->querier->symbols);
     profile->namer.detail = DETAIL_PLACES;
     profile->namer.subject = subject;
-    query_merge_profile(query, profile);
+    query->notes->size = 0; /* of a search that found nothing */
+    query_read_profile(query, profile, times);
+    query_choose_event(query, profile, times, true);
+    query_note_covered(query, "The answer", profile->extent);
 }
 
 static void add_program(struct query *query, json_t *rows)
 {
     struct annotate annotate = {
         .query = query, .tables.value_size = sizeof(struct subject), .rows = rows, .lineless = json_object()};
-    merge_places(query, &annotate.profile, query->request->program);
+    merge_places(query, &annotate.profile, &annotate.times, query->request->program);
     struct named_sample *sample = must_allocate(1, sizeof(*sample));
-    for (uint32_t row = 0; query->result == 0 && row < dictionary_count(&annotate.profile.rows); row++) {
+    for (uint32_t row = 0; row < dictionary_count(&annotate.profile.rows); row++) {
         named_profile_sample(&annotate.profile, row, sample);
         add_sample(&annotate, sample);
     }
     free(sample);
-    if (query->result == 0 &&
-        !dictionary_count(&annotate.profile.rows)) /* a program without samples still has lines */
-        store_runs(query->querier->store, &query->request->selection, add_run, &annotate);
+    if (!dictionary_count(&annotate.profile.rows)) /* a program without samples still has lines */
+        scan_roster(query->roster,
+                    &(struct scan){.class = BATCH_EVENTS, .batch = add_loads, .context = &annotate});
     for (uint32_t i = 0; i < dictionary_count(&annotate.tables); i++)
         add_table(&annotate, i);
     json_decref(annotate.lineless);
     dictionary_free(&annotate.tables);
     buffer_free(&annotate.text);
     named_profile_free(&annotate.profile);
+    series_free(&annotate.times);
 }
 
 /* --program falls back to this, and then selects nothing else. */
@@ -202,11 +203,11 @@ static void add_function(struct query *query, json_t *rows)
     struct query native = *query;
     native.request = &request;
     struct named_profile profile;
-    merge_places(&native, &profile, request.function);
-    if (native.result == 0)
-        native_annotation_add_rows(&native, rows, &profile);
+    struct series times = {0};
+    merge_places(&native, &profile, &times, request.function);
+    native_annotation_add_rows(rows, &profile);
     named_profile_free(&profile);
-    query->result = native.result;
+    series_free(&times);
 }
 
 void query_annotate(struct query *query)
@@ -216,7 +217,7 @@ void query_annotate(struct query *query)
         add_program(query, found);
     if (query->result == 0 && !json_array_size(found))
         add_function(query, found);
-    json_t *rows = ranked(found);
+    json_t *rows = ranked(found, query->request->samples ? "samples" : "weight");
     if (query->result == 0 && query->request->format == FORMAT_JSON)
         listing_write(query->out, rows, NULL, NULL);
     else if (query->result == 0)

@@ -10,13 +10,13 @@ struct annotator {
     const struct hit *end;
     struct disassembler disassembler;
     struct buffer text;
-    size_t objects;
 };
 
 uint64_t annotation_count(json_t *row, const struct hit *hit)
 {
     field_add(row, "samples", (json_int_t)hit->samples);
     field_add(row, "self_samples", (json_int_t)hit->self_samples);
+    field_add(row, "weight", (json_int_t)LESSER(hit->weight, UINT64_C(1) << 62));
     return hit->samples;
 }
 
@@ -40,7 +40,7 @@ static json_t *list_translated(struct annotator *annotator, const struct program
         json_array_append_new(
             list, json_pack("{sI ss}", "index", (json_int_t)at, "text", buffer_text(&annotator->text)));
     }
-    annotator->objects += json_array_size(list);
+
     return list;
 }
 
@@ -58,7 +58,7 @@ static json_t *list_jited(struct annotator *annotator, json_t *row, const struct
                                               buffer_text(&annotator->text), "samples",
                                               (json_int_t)take_hits(annotator, row, at + size)));
     }
-    annotator->objects += json_array_size(list);
+
     return list;
 }
 
@@ -73,20 +73,19 @@ static void add_span(struct annotator *annotator, json_t *row, const struct prog
         json_object_set_new(entry, "jited", list_jited(annotator, row, span, base));
     take_hits(annotator, row, span->end);
     json_array_append_new(json_object_get(row, "spans"), entry);
-    annotator->objects++;
 }
 
 static json_t *new_row(const struct program_table *table, const struct program_span *span,
                        const char *function)
 {
     bool has_line = span->file || span->source || span->line;
-    return json_pack("{ss ss ss ss? so? ss? sI sI s[] ss* so*}", "program",
+    return json_pack("{ss ss ss ss? so? ss? sI sI sI s[] ss* so*}", "program",
                      program_table_text(table, table->name), "tag", program_table_text(table, table->tag),
                      "function", function, "file", has_line ? program_table_text(table, span->file) : NULL,
                      "line", has_line ? json_integer(span->line) : NULL, "source",
                      has_line ? program_table_text(table, span->source) : NULL, "samples", (json_int_t)0,
-                     "self_samples", (json_int_t)0, "spans", "lacks", has_line ? NULL : "lines",
-                     "lines_missing", table->lines_missing ? json_true() : NULL);
+                     "self_samples", (json_int_t)0, "weight", (json_int_t)0, "spans", "lacks",
+                     has_line ? NULL : "lines", "lines_missing", table->lines_missing ? json_true() : NULL);
 }
 
 /* Where the box had no BTF to name a subprogram by, its next sample may have the kernel's name for it. */
@@ -102,34 +101,26 @@ static const char *name_of(const struct annotator *annotator, uint32_t number)
     return sampled && *annotator->hit->function ? annotator->hit->function : "F";
 }
 
-size_t annotation_add_rows(struct query *query, json_t *rows, const struct program_table *table,
-                           const struct hit *hits, size_t count)
+void annotation_add_rows(json_t *rows, const struct program_table *table, const struct hit *hits,
+                         size_t count)
 {
     const struct program_function *functions = BUFFER_ITEMS(&table->functions, struct program_function);
     const struct program_span *spans = BUFFER_ITEMS(&table->spans, struct program_span);
     struct annotator annotator = {.table = table, .hit = hits, .end = count ? hits + count : hits};
     struct dictionary lines = {0};
     size_t first = json_array_size(rows);
-    size_t text_bytes = 0;
-    /* Code is the most that one span can add. */
-    bool fits =
-        query_within(query, (table->translated.size / 8 + table->jited.size / 4) * ANNOTATION_OBJECT_BYTES);
+
     disassembler_open(&annotator.disassembler, program_table_text(table, table->arch));
-    for (size_t i = 0; fits && i < BUFFER_COUNT(&table->spans, struct program_span); i++) {
+    for (size_t i = 0; i < BUFFER_COUNT(&table->spans, struct program_span); i++) {
         const struct program_function *function = &functions[spans[i].function];
         const uint32_t key[] = {spans[i].function, spans[i].file, spans[i].line, spans[i].source};
         bool added;
         uint32_t number = dictionary_add(&lines, key, sizeof(key), &added);
-        if (added) {
+        if (added)
             json_array_append_new(rows, new_row(table, &spans[i], name_of(&annotator, spans[i].function)));
-            text_bytes += (size_t)3 * ANNOTATION_OBJECT_BYTES + dictionary_key_size(&table->texts, key[1]) +
-                          dictionary_key_size(&table->texts, key[3]);
-        }
         add_span(&annotator, json_array_get(rows, first + number), &spans[i], function->offset);
-        fits = query_within(query, annotator.objects * ANNOTATION_OBJECT_BYTES + text_bytes);
     }
     disassembler_close(&annotator.disassembler);
     dictionary_free(&lines);
     buffer_free(&annotator.text);
-    return annotator.objects * ANNOTATION_OBJECT_BYTES + text_bytes;
 }

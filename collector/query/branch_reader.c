@@ -4,6 +4,8 @@
 #include <strings.h>
 
 #include "collector/base/box_text.h"
+#include "collector/model/cgroup_path.h"
+#include "collector/model/columns.h"
 
 /* What the numbers in one batch stand for. */
 struct batch_tables {
@@ -11,15 +13,8 @@ struct batch_tables {
     uint32_t *modules;
     bool *tasks; /* whether each passes the filters */
     uint32_t events[WIRE_BRANCH_EVENTS_MAX];
+    struct code_place *leaves; /* the last frame of each stack */
 };
-
-static bool has_room(const struct branch_reader *reader)
-{
-    return query_within(
-        reader->query, namer_bytes(&reader->namer) + dictionary_bytes(&reader->sums.texts) +
-                           dictionary_bytes(&reader->sums.modules) + dictionary_bytes(&reader->sums.items) +
-                           dictionary_bytes(&reader->sums.counters) + dictionary_bytes(&reader->sums.leaves));
-}
 
 static uint32_t add_module(struct branch_reader *reader, const WireModule *wire)
 {
@@ -55,24 +50,21 @@ static void add_counter(struct branch_reader *reader, uint32_t item, struct logg
     logged->saturated += counted.saturated;
 }
 
-static void add_item(struct branch_reader *reader, const struct batch_tables *tables, size_t i,
-                     const struct branch_ends *ends)
+static void add_item(struct branch_reader *reader, const struct batch_tables *tables,
+                     const struct branch_counts *counts, const struct branch_ends *ends)
 {
-    const WireProfile *wire = tables->wire;
     uint32_t item = dictionary_add(&reader->sums.items, ends, sizeof(*ends), NULL);
     struct branch_sum *sum = dictionary_value(&reader->sums.items, item);
-    sum->count += wire->branch_count[i];
-    sum->judged += ends->is_run ? 0 : wire->branch_count[i] - wire->branch_unjudged[i];
-    sum->mispredicted += wire->branch_mispredicted[i];
-    sum->timed += wire->branch_count[i] - wire->branch_untimed[i];
-    sum->cycles += wire->branch_cycles[i];
-    for (size_t slot = wire->n_branch_events; slot-- > 0;) {
-        size_t at = slot * wire->n_branch_count + i;
+    sum->count += counts->count;
+    sum->judged += ends->is_run ? 0 : counts->count - counts->unjudged;
+    sum->mispredicted += counts->mispredicted;
+    sum->timed += counts->count - counts->untimed;
+    sum->cycles += counts->cycles;
+    for (size_t slot = tables->wire->n_branch_events; slot-- > 0;)
         add_counter(reader, item,
                     (struct logged_sum){.event = tables->events[slot],
-                                        .sum = wire->branch_counters[at],
-                                        .saturated = wire->branch_saturated[at]});
-    }
+                                        .sum = counts->counters[slot],
+                                        .saturated = counts->saturated[slot]});
 }
 
 static bool passes(const struct branch_reader *reader, const struct batch_tables *tables, uint32_t task,
@@ -82,58 +74,42 @@ static bool passes(const struct branch_reader *reader, const struct batch_tables
     return tables->tasks[task] && (wanted < 0 || cpu == wanted);
 }
 
+static struct code_place place_of(const struct batch_tables *tables, struct column_frame frame)
+{
+    return (struct code_place){frame.offset, tables->modules[frame.module]};
+}
+
 static void add_items(struct branch_reader *reader, const struct batch_tables *tables)
 {
-    const WireProfile *wire = tables->wire;
-    uint64_t from = 0;
-    for (size_t i = 0; i < wire->n_branch_count && has_room(reader); i++) {
-        from += (uint64_t)wire->branch_from_delta[i];
-        struct branch_ends ends = {
-            {from, tables->modules[wire->branch_from_module[i]]},
-            {from + (uint64_t)wire->branch_to_delta[i], tables->modules[wire->branch_to_module[i]]},
-            wire->branch_is_run[i] != 0};
-        if (passes(reader, tables, wire->branch_task[i], wire->branch_cpu[i]) &&
+    for (struct column_branch branch = {0}; columns_next_branch(tables->wire, &branch);) {
+        struct branch_ends ends = {place_of(tables, branch.from), place_of(tables, branch.to), branch.is_run};
+        if (passes(reader, tables, branch.task, branch.cpu) &&
             (branch_sums_module(&reader->sums, ends.from)->chosen ||
              branch_sums_module(&reader->sums, ends.to)->chosen))
-            add_item(reader, tables, i, &ends);
+            add_item(reader, tables, &branch.counts, &ends);
     }
 }
 
-/* The last frame of each stack, from number 1 on. The caller frees it. */
-static struct code_place *find_leaves(const struct batch_tables *tables)
+static void keep_leaf(void *context, const struct column_stack *stack)
 {
-    const WireProfile *wire = tables->wire;
-    struct code_place *leaves = must_allocate(wire->n_stack_shared + 1, sizeof(*leaves));
-    uint64_t *offsets = must_allocate(wire->n_modules, sizeof(*offsets));
-    struct code_place frames[WIRE_STACK_MAX] = {0};
-    leaves[0].module = UINT64_MAX;
-    for (size_t stack = 0, frame = 0; stack < wire->n_stack_shared; stack++) {
-        size_t depth = wire->stack_shared[stack];
-        for (size_t end = frame + wire->stack_fresh[stack]; frame < end; frame++) {
-            uint32_t module = wire->frame_module[frame];
-            offsets[module] += (uint64_t)wire->frame_offset_delta[frame];
-            frames[depth++] = (struct code_place){offsets[module], tables->modules[module]};
-        }
-        leaves[stack + 1] = depth ? frames[depth - 1] : leaves[0];
-    }
-    free(offsets);
-    return leaves;
+    struct batch_tables *tables = context;
+    tables->leaves[stack->number] =
+        stack->depth ? place_of(tables, stack->frames[stack->depth - 1]) : tables->leaves[0];
 }
 
-static void add_leaves(struct branch_reader *reader, const struct batch_tables *tables)
+static void add_leaves(struct branch_reader *reader, struct batch_tables *tables)
 {
-    const WireProfile *wire = tables->wire;
-    struct code_place *leaves = find_leaves(tables);
-    int64_t user_stack = 0;
-    for (size_t i = 0; i < wire->n_row_samples && has_room(reader); i++) {
-        user_stack += wire->row_user_stack_delta[i];
-        struct code_place leaf = leaves[wire->row_kernel_stack[i] ? wire->row_kernel_stack[i] : user_stack];
+    tables->leaves = must_allocate(tables->wire->n_stack_shared + 1, sizeof(*tables->leaves));
+    tables->leaves[0].module = UINT64_MAX;
+    columns_visit_stacks(tables->wire, keep_leaf, tables);
+    for (struct column_row row = {0}; columns_next_row(tables->wire, &row);) {
+        struct code_place leaf = tables->leaves[row.kernel_stack ? row.kernel_stack : row.user_stack];
         if (leaf.module != UINT64_MAX && branch_sums_module(&reader->sums, leaf)->chosen &&
-            passes(reader, tables, wire->row_task[i], wire->row_cpu[i]))
+            passes(reader, tables, row.task, row.cpu))
             *(uint64_t *)dictionary_entry(&reader->sums.leaves, &leaf, sizeof(leaf), NULL) +=
-                wire->row_samples[i];
+                row.counts.samples;
     }
-    free(leaves);
+    free(tables->leaves);
 }
 
 static void add_profile(struct branch_reader *reader, const WireProfile *wire)
@@ -146,12 +122,12 @@ static void add_profile(struct branch_reader *reader, const WireProfile *wire)
     struct batch_tables tables = {.wire = wire,
                                   .modules = must_allocate(wire->n_modules, sizeof(*tables.modules)),
                                   .tasks = must_allocate(wire->n_tasks, sizeof(*tables.tasks))};
-    for (size_t i = 0; i < wire->n_modules && has_room(reader); i++)
+    for (size_t i = 0; i < wire->n_modules; i++)
         tables.modules[i] = add_module(reader, wire->modules[i]);
     for (size_t i = 0; i < wire->n_tasks; i++)
         tables.tasks[i] =
             (!request->comm || strcmp(box_text(&reader->text, wire->tasks[i]->comm), request->comm) == 0) &&
-            request_matches_cgroup(request, box_text(&reader->text, wire->tasks[i]->cgroup));
+            cgroup_path_is_within(box_text(&reader->text, wire->tasks[i]->cgroup), request->cgroup);
     for (size_t i = 0; i < wire->n_branch_events; i++)
         tables.events[i] =
             dictionary_add_text(&reader->sums.texts, box_text(&reader->text, wire->branch_events[i]));
@@ -162,21 +138,10 @@ static void add_profile(struct branch_reader *reader, const WireProfile *wire)
     free(tables.modules);
 }
 
-static bool add_batch(void *context, const struct stored_batch *stored)
+static void add_batch(void *reader, const struct scanned_batch *batch)
 {
-    struct branch_reader *reader = context;
-    const WireBatch *body = query_unpack(reader->query, stored);
-    if (body && body->profile)
-        add_profile(reader, body->profile);
-    return has_room(reader);
-}
-
-static bool add_run(void *context, const struct store_run *run)
-{
-    struct branch_reader *reader = context;
-    store_batches(reader->query->querier->store, run, BATCH_MEASUREMENTS, &reader->query->request->selection,
-                  add_batch, reader);
-    return reader->query->result == 0;
+    if (batch->body->profile)
+        add_profile(reader, batch->body->profile);
 }
 
 void branch_reader_read(struct branch_reader *reader, struct query *query)
@@ -184,7 +149,9 @@ void branch_reader_read(struct branch_reader *reader, struct query *query)
     *reader = (struct branch_reader){.query = query};
     branch_sums_init(&reader->sums);
     namer_init(&reader->namer, query->querier->store, &query->querier->symbols);
-    store_runs(query->querier->store, &query->request->selection, add_run, reader);
+    query_note_covered(
+        query, "The answer",
+        scan_roster(query->roster, &(struct scan){.batch = add_batch, .context = reader}).extent);
 }
 
 void branch_reader_free(struct branch_reader *reader)

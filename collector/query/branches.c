@@ -138,11 +138,8 @@ static void write_list(struct branch_reader *reader)
     uint64_t limit = as_table && query->request->limit ? query->request->limit : UINT64_MAX;
     uint32_t *order = dictionary_sorted(&reader->sums.items, by_rank, reader);
     json_t *rows = json_array();
-    const size_t row_bytes = 4 * KIB; /* about what a table's row holds until it is written */
-    for (uint32_t i = 0; i < dictionary_count(&reader->sums.items) && json_array_size(rows) < limit &&
-                         query_within(query, namer_bytes(&reader->namer) + query->out->size +
-                                                 json_array_size(rows) * row_bytes);
-         i++) {
+
+    for (uint32_t i = 0; i < dictionary_count(&reader->sums.items) && json_array_size(rows) < limit; i++) {
         const struct branch_ends *ends = dictionary_key(&reader->sums.items, order[i]);
         const struct branch_sum *sum = dictionary_value(&reader->sums.items, order[i]);
         if (!is_listed(reader, ends))

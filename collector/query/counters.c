@@ -2,73 +2,21 @@
 #include <stdlib.h>
 
 #include "collector/base/timestamp.h"
-#include "collector/query/counter_sums.h"
+#include "collector/model/counter_sums.h"
 #include "collector/query/query.h"
-
-enum {
-    ROW_BYTES = 2048 /* about what jansson takes for one */
-};
 
 struct search {
     struct query *query;
-    struct store_selection selection;
+
     struct counter_sums sums;
-    struct buffer device; /* whose lines are being summed */
-    int64_t run;
+    const char *device;      /* whose lines are being summed */
+    struct dictionary steps; /* by run and step: a struct counted_time */
     json_t *rows;
 };
 
 static const char *text_at(const struct search *search, uint64_t number)
 {
     return dictionary_key(&search->sums.texts, (uint32_t)number);
-}
-
-static enum metric_verdict work_out(const struct search *search, const struct counter_line *line,
-                                    const struct counter_sum *sum, double *value)
-{
-    const struct metric_rule *rule = dictionary_key(&search->sums.rules, (uint32_t)line->what);
-    if (!sum->measured_ns || !sum->heard)
-        return METRIC_UNDEFINED;
-    double counts[FORMULA_OPERANDS_MAX];
-    for (size_t i = 0; i < rule->event_count; i++)
-        counts[i] = counter_sum_scaled(sum, i);
-    enum metric_verdict verdict =
-        metric_rule_apply(rule, &search->sums.texts, counts, (double)sum->enabled_ns / NS_PER_S, value);
-    return sum->implausible ? METRIC_IMPLAUSIBLE : verdict;
-}
-
-/* A metric that cannot be true has no line, and the lines of its events say so. */
-static void mark_implausible(struct search *search)
-{
-    struct dictionary *lines = &search->sums.lines;
-    for (uint32_t i = 0; i < dictionary_count(lines); i++) {
-        struct counter_line line = *(const struct counter_line *)dictionary_key(lines, i);
-        double value;
-        if (!line.is_metric ||
-            work_out(search, &line, dictionary_value(lines, i), &value) != METRIC_IMPLAUSIBLE)
-            continue;
-        const struct metric_rule *rule = dictionary_key(&search->sums.rules, (uint32_t)line.what);
-        line.is_metric = line.pmu = 0;
-        for (size_t operand = 0; operand < rule->event_count; operand++) {
-            line.what = rule->events[operand];
-            struct counter_sum *sum = dictionary_find(lines, &line, sizeof(line));
-            if (sum)
-                sum->implausible = true;
-        }
-    }
-}
-
-/* The share of a program's runs that a line has measured: a meter may come late, and sees only the chosen
- * CPUs. */
-static double share_of_runs(const struct search *search, struct counter_line line,
-                            const struct counter_sum *sum)
-{
-    line.is_metric = line.pmu = 0;
-    line.what = intern_find(&search->sums.texts.keys, "runs", sizeof("runs"));
-    const struct counter_sum *all = dictionary_find(&search->sums.lines, &line, sizeof(line));
-    if (line.scope != WIRE_SCOPE(BPF) || !all)
-        return 1;
-    return sum->runs && all->value > sum->runs ? (double)sum->runs / (double)all->value : 1;
 }
 
 /* Without a measured overhead, there is no figure for a run to give. */
@@ -93,10 +41,10 @@ static json_t *describe(const struct search *search, const struct counter_line *
     const char *wanted = search->query->request->event;
     if (!sum->measured_ns || (wanted && strcmp(wanted, name) != 0))
         return NULL;
-    double share = share_of_runs(search, *line, sum);
+    double share = counter_sums_share_of_runs(&search->sums, *line, sum);
     double coverage = LESSER((double)sum->running_ns / (double)sum->enabled_ns, 1) * share;
     double value = 0;
-    enum metric_verdict verdict = rule ? work_out(search, line, sum, &value) : METRIC_GOOD;
+    enum metric_verdict verdict = rule ? counter_sums_metric(&search->sums, line, sum, &value) : METRIC_GOOD;
     if (verdict != METRIC_GOOD) /* the table says why there is none; a script finds no line */
         return search->query->request->format == FORMAT_JSON
                    ? NULL
@@ -148,7 +96,7 @@ static int compare_lines(const void *left, const void *right, void *context)
 
 static void finish_device(struct search *search)
 {
-    mark_implausible(search);
+    counter_sums_mark_implausible(&search->sums);
     uint32_t *order = dictionary_sorted(&search->sums.lines, compare_lines, search);
     for (uint32_t i = 0; i < dictionary_count(&search->sums.lines); i++) {
         const struct counter_line *line = dictionary_key(&search->sums.lines, order[i]);
@@ -156,58 +104,76 @@ static void finish_device(struct search *search)
         json_t *fields = describe(search, line, sum);
         if (!fields)
             continue;
+        int64_t whole_ns = sum->extent.end_ns - sum->extent.start_ns;
+        int64_t span_ns = sum->covered_ns ? sum->covered_ns : whole_ns;
         json_t *row =
-            json_pack("{ss ss sI ss ss so*}", "device", buffer_text(&search->device), "time",
-                      timestamp_format(sum->end_ns).text, "span_ns",
-                      (json_int_t)(sum->end_ns - sum->start_ns), "scope", scope_names[line->scope], "subject",
-                      text_at(search, line->subject), "cpu", line->cpu < 0 ? NULL : json_integer(line->cpu));
+            json_pack("{ss ss sI so* ss ss so*}", "device", search->device, "time",
+                      timestamp_format(sum->extent.end_ns).text, "span_ns", (json_int_t)span_ns, "gap_ns",
+                      whole_ns - span_ns > COVERAGE_JITTER_NS ? json_integer(whole_ns - span_ns) : NULL,
+                      "scope", scope_names[line->scope], "subject", text_at(search, line->subject), "cpu",
+                      line->cpu < 0 ? NULL : json_integer(line->cpu));
         json_object_update_new(row, fields);
         if (search->query->request->format != FORMAT_JSON)
             add_table_fields(row);
         json_array_append_new(search->rows, row);
-        if (!query_within(search->query, json_array_size(search->rows) *
-                                             (ROW_BYTES + strlen(text_at(search, line->subject)))))
-            break;
     }
     free(order);
     counter_sums_free(&search->sums);
 }
 
-static bool add_batch(void *context, const struct stored_batch *stored)
+static void add_span(void *context, const struct span *span)
 {
     struct search *search = context;
-    const WireBatch *body = query_unpack(search->query, stored);
-    for (size_t i = 0;
-         body && i < body->n_readings && query_within(search->query, counter_sums_bytes(&search->sums)); i++)
-        counter_sums_add(&search->sums, search->run, body, body->readings[i], stored->end_ns);
-    return search->query->result == 0;
+    const int64_t key[] = {span->run, span->step_ns};
+    if (span->stream.kind != STREAM_COUNTERS)
+        return;
+    struct counted_time *time = dictionary_entry(&search->steps, key, sizeof(key), NULL);
+    extent_add(&time->extent, span->extent);
+    time->step_covered_ns = capped_sum(time->step_covered_ns, span->covered.ns);
 }
 
-static bool add_run(void *context, const struct store_run *run)
+static void add_batch(void *context, const struct scanned_batch *batch)
 {
     struct search *search = context;
-    if (strcmp(buffer_text(&search->device), run->device) != 0) {
+    int64_t step_ns = search->query->request->step_ns;
+    const int64_t key[] = {batch->run - search->query->roster->runs,
+                           step_ns ? batch->end_ns / step_ns * step_ns : 0};
+    const struct counted_time *step = dictionary_find(&search->steps, key, sizeof(key));
+    struct counted_time time =
+        step
+            ? *step
+            : (struct counted_time){.extent = extent_between(
+                                        batch->end_ns - (int64_t)batch->body->clock->span_ns, batch->end_ns)};
+    time.run = key[0] + 1;
+    if (search->device != batch->run->device)
         finish_device(search);
-        search->device.size = 0;
-        buffer_print(&search->device, "%s", run->device);
-    }
-    search->run++;
-    store_batches(search->query->querier->store, run, BATCH_MEASUREMENTS, &search->selection, add_batch,
-                  search);
-    return search->query->result == 0;
+    search->device = batch->run->device;
+    for (size_t i = 0; i < batch->body->n_readings; i++)
+        counter_sums_add(&search->sums, batch->body, batch->body->readings[i], time);
 }
 
 json_t *query_counter_rows(struct query *query)
 {
     const struct request *request = query->request;
-    struct search search = {.query = query, .selection = request->selection, .rows = json_array()};
-    search.selection.grain_ns = request->step_ns;
-    counter_sums_init(&search.sums, request);
+    struct search search = {
+        .query = query, .steps.value_size = sizeof(struct counted_time), .rows = json_array()};
     /* Counters know no process or context, so a filter on one leaves none. */
-    if (!request->comm && request->context < 0)
-        store_runs(query->querier->store, &search.selection, add_run, &search);
+    if (request->comm || request->context >= 0)
+        return search.rows;
+    counter_sums_init(&search.sums, (struct counter_choice){request->step_ns, request->format == FORMAT_JSON,
+                                                            request->scope, request->cpu, request->per_cpu,
+                                                            request->program, request->cgroup});
+    if (request->step_ns)
+        scan_roster(query->roster,
+                    &(struct scan){.step_ns = request->step_ns, .span = add_span, .context = &search});
+    struct scanned scanned = scan_roster(query->roster, &(struct scan){.step_ns = request->step_ns,
+                                                                       .finest = !request->step_ns,
+                                                                       .batch = add_batch,
+                                                                       .context = &search});
     finish_device(&search);
-    buffer_free(&search.device);
+    if (!request->step_ns && request->format == FORMAT_TOP)
+        query_note_covered(query, "The answer", scanned.extent);
+    dictionary_free(&search.steps);
     return search.rows;
 }
 
@@ -215,6 +181,7 @@ void query_counters(struct query *query)
 {
     static const struct column columns[] = {
         {"TIME", "time"},
+        {"GAP", "gap_ns"},
         {"DEVICE", "device"},
         {"SCOPE", "scope"},
         {"SUBJECT", "subject"},
@@ -229,7 +196,7 @@ void query_counters(struct query *query)
         {0},
     };
     json_t *rows = query_counter_rows(query);
-    const struct column *shown = query->request->step_ns ? columns : columns + 1;
+    const struct column *shown = query->request->step_ns ? columns : columns + 2;
     query_write_rows(query, rows, shown,
                      "No counter matches. Run the agent with --event or --metric, or loosen the filters.");
 }

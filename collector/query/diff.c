@@ -13,12 +13,6 @@ void query_flame(struct query *query)
     call_tree_free(&tree);
 }
 
-static bool has_room(void *context)
-{
-    struct query *query = context;
-    return query_within(query, query->out->size);
-}
-
 /* A side that was not measured is not a side that was idle, so there is no difference to give. */
 static void write_difference(struct query *query, const struct call_tree *tree)
 {
@@ -31,13 +25,14 @@ static void write_difference(struct query *query, const struct call_tree *tree)
         tree_write_flame(query->out, tree);
     else if (silent)
         query->result = error_set(query->error, EINVAL,
-                                  "the %s was not sampled%s%s in its range, so there is nothing to compare; "
+                                  "the %s was not sampled%s%s in its range, apart from what the other side "
+                                  "has, so there is nothing to compare; "
                                   "`query labels` and `query devices` list what is stored",
                                   silent, *event ? " on " : "", event);
     else if (request->format == FORMAT_JSON)
         tree_write_json(query->out, tree);
     else if (request->format == FORMAT_FOLDED)
-        tree_write_folded(query->out, tree, has_room, query);
+        tree_write_folded(query->out, tree);
     else
         tree_write_top(query->out, tree, request->limit);
 }

@@ -3,14 +3,11 @@
 
 #include "collector/base/box_text.h"
 #include "collector/base/timestamp.h"
+#include "collector/model/cgroup_path.h"
 #include "collector/query/bpf_event.h"
 #include "collector/query/query.h"
 #include "collector/symbolise/program_name.h"
 #include "common/text.h"
-
-enum {
-    ROW_BYTES = 2560 /* about what jansson takes for one */
-};
 
 struct found {
     int64_t time_ns;
@@ -20,7 +17,7 @@ struct found {
 
 struct search {
     struct query *query;
-    const struct store_run *run;
+
     struct buffer found;
     struct buffer text;
 };
@@ -47,8 +44,8 @@ static bool matches(struct search *search, const WireEvent *event)
     const WireBpfEvent *bpf = event->bpf ? event->bpf : &(WireBpfEvent)WIRE_INIT(BPF_EVENT);
     if (event->kind == WIRE_EVENT(BPF_GAP))
         return true;
-    if (!request_matches_cgroup(request,
-                                box_text(&search->text, event->cgroup ? event->cgroup->path : bpf->cgroup)) ||
+    if (!cgroup_path_is_within(box_text(&search->text, event->cgroup ? event->cgroup->path : bpf->cgroup),
+                               request->cgroup) ||
         (request->comm && strcmp(box_text(&search->text, bpf->comm), request->comm) != 0))
         return false;
     struct program_name program = {.name = box_text(&search->text, bpf->name)};
@@ -73,14 +70,14 @@ static void add_table_fields(json_t *row, const WireEvent *event)
     json_object_set(row, "subject", json_object_get(row, event->cgroup ? "path" : program_key));
 }
 
-static void add_event(struct search *search, const WireEvent *event, const struct stored_batch *stored)
+static void add_event(struct search *search, const WireEvent *event, const struct scanned_batch *batch)
 {
     const struct request *request = search->query->request;
-    int64_t time_ns = stored->end_ns - (int64_t)event->age_ns;
+    int64_t time_ns = batch->end_ns - (int64_t)event->age_ns;
     if (time_ns < request->selection.from_ns || time_ns >= request->selection.to_ns ||
         !matches(search, event))
         return;
-    json_t *row = json_pack("{ss ss ss}", "device", search->run->device, "time",
+    json_t *row = json_pack("{ss ss ss}", "device", batch->run->device, "time",
                             timestamp_format(time_ns).text, "kind", kind_name(event));
     if (event->cgroup)
         json_object_update_new(row, json_pack("{sI so}", "id", (json_int_t)event->cgroup->id, "path",
@@ -88,29 +85,17 @@ static void add_event(struct search *search, const WireEvent *event, const struc
     else if (event->bpf)
         json_object_update_new(row, bpf_event_fields(event, time_ns));
     json_object_update_new(row, json_pack("{sI sb}", "window_ns", (json_int_t)event->window_ns,
-                                          "time_uncertain", stored->time_uncertain));
+                                          "time_uncertain", batch->time_uncertain));
     if (request->format != FORMAT_JSON)
         add_table_fields(row, event);
     size_t order = search->found.size;
     *BUFFER_PUSH(&search->found, struct found) = (struct found){time_ns, order, row};
 }
 
-static bool add_batch(void *context, const struct stored_batch *stored)
+static void add_batch(void *search, const struct scanned_batch *batch)
 {
-    struct search *search = context;
-    const WireBatch *body = query_unpack(search->query, stored);
-    for (size_t i = 0; body && i < body->n_events; i++)
-        add_event(search, body->events[i], stored);
-    return query_within(search->query, BUFFER_COUNT(&search->found, struct found) * ROW_BYTES);
-}
-
-static bool add_run(void *context, const struct store_run *run)
-{
-    struct search *search = context;
-    search->run = run;
-    store_batches(search->query->querier->store, run, BATCH_EVENTS, &search->query->request->selection,
-                  add_batch, search);
-    return search->query->result == 0;
+    for (size_t i = 0; i < batch->body->n_events; i++)
+        add_event(search, batch->body->events[i], batch);
 }
 
 static int compare_found(const void *left, const void *right)
@@ -127,7 +112,7 @@ void query_events(struct query *query)
         {"NAME", "subject"}, {"MISSING", "missing"}, {"DETAILS", "details"}, {0},
     };
     struct search search = {.query = query};
-    store_runs(query->querier->store, &query->request->selection, add_run, &search);
+    scan_roster(query->roster, &(struct scan){.class = BATCH_EVENTS, .batch = add_batch, .context = &search});
     struct found *found = BUFFER_ITEMS(&search.found, struct found);
     size_t count = BUFFER_COUNT(&search.found, struct found);
     if (count)

@@ -56,8 +56,7 @@ const struct query_kind query_kinds[] = {
     {"branches", "Hot and badly predicted branches, and profiles for AutoFDO and BOLT", query_branches,
      .parts = PART_TASKS | PART_PROGRAM | PART_EVENT_AND_CPU | PART_BRANCHES, .formats = COMPILER_FORMATS,
      .check = check_branches},
-    {"modules", "The builds that have samples and no names", query_modules,
-     .parts = SAMPLE_FILTERS | PART_AMOUNT},
+    {"modules", "The builds that have samples and no names", query_modules, .parts = SAMPLE_FILTERS},
     {0},
 };
 

@@ -1,11 +1,25 @@
 /* `query losses`: what all the selected devices have lost, in one line. */
-#include "collector/query/losses.h"
 
-#include "collector/base/json_fields.h"
 #include "collector/query/query.h"
 
-const char *const loss_keys[] = {"samples_seen", "samples_dropped", "batches_missing", "events_dropped",
-                                 "runs_unclean"};
+json_t *query_loss_fields(const struct health *health)
+{
+    const struct flow *samples = &health->flows[BATCH_MEASUREMENTS];
+    return json_pack("{sI sI sI sI sI}", "samples_seen", (json_int_t)flow_seen(samples), "samples_dropped",
+                     (json_int_t)samples->dropped, "batches_missing", (json_int_t)health->batches_missing,
+                     "events_dropped", (json_int_t)health->flows[BATCH_EVENTS].dropped, "runs_unclean",
+                     (json_int_t)health->runs_unclean);
+}
+
+int64_t query_samples_dropped(struct query *query)
+{
+    struct fleet_books books = books_read(query->roster);
+    struct device_books total = books_total(&books);
+    int64_t dropped = total.health.flows[BATCH_MEASUREMENTS].dropped;
+    health_free(&total.health);
+    books_free(&books);
+    return dropped;
+}
 
 void query_losses(struct query *query)
 {
@@ -20,25 +34,15 @@ void query_losses(struct query *query)
         {"WHY DROPPED", "dropped"},
         {0},
     };
-    json_t *devices = query_health_rows(query);
-    json_t *total = json_pack("{sI si s{}}", "devices", (json_int_t)json_array_size(devices),
-                              "devices_with_losses", 0, "dropped");
-    for (size_t key = 0; key < COUNT_OF(loss_keys); key++)
-        field_add(total, loss_keys[key], 0);
-    for (size_t i = 0; i < json_array_size(devices); i++) {
-        json_t *health = json_array_get(devices, i);
-        bool lost = false;
-        for (size_t key = 0; key < COUNT_OF(loss_keys); key++) {
-            field_add(total, loss_keys[key], field_number(health, loss_keys[key]));
-            lost |= key > 0 && field_number(health, loss_keys[key]);
-        }
-        field_add(total, "devices_with_losses", lost);
-        const char *reason;
-        json_t *count;
-        json_object_foreach (json_object_get(health, "dropped"), reason, count)
-            field_add(json_object_get(total, "dropped"), reason, json_integer_value(count));
-    }
-    json_t *rows = json_pack("[o]", total);
-    query_write_rows(query, rows, columns, "");
-    json_decref(devices);
+    struct fleet_books books = books_read(query->roster);
+    struct device_books total = books_total(&books);
+    json_t *row = json_pack("{sI sI so}", "devices", (json_int_t)books_count(&books, NULL),
+                            "devices_with_losses", (json_int_t)books_count(&books, health_has_losses),
+                            "dropped", query_reason_fields(&total.health.flows[BATCH_MEASUREMENTS].why));
+    json_object_update_new(row, query_loss_fields(&total.health));
+    query_mark_covered(query, row, total.extent);
+    query_write_rows(query, json_pack("[o]", row), columns, "");
+    query_note_covered(query, "The answer", total.extent);
+    health_free(&total.health);
+    books_free(&books);
 }

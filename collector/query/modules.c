@@ -3,22 +3,22 @@
 
 #include "collector/base/box_text.h"
 #include "collector/export/listing.h"
-#include "collector/query/query.h"
+#include "collector/query/profile_reader.h"
 #include "collector/symbolise/named_profile.h"
 
 /* Samples with any frame in the module; a stack counts once. */
-struct tally {
+struct module_tally {
     uint64_t samples;
     uint32_t counted_row; /* plus 1 */
 };
 
 struct module_sums {
-    struct tally all;
-    struct tally unnamed;
+    struct module_tally all;
+    struct module_tally unnamed;
     uint64_t self_samples;
 };
 
-static void count(struct tally *tally, uint32_t row, uint64_t samples)
+static void count(struct module_tally *tally, uint32_t row, uint64_t samples)
 {
     tally->samples += tally->counted_row == row + 1 ? 0 : samples;
     tally->counted_row = row + 1;
@@ -119,8 +119,6 @@ static void write_modules(struct query *query, const struct named_profile *profi
         else if (row && (!request->limit || listed <= request->limit))
             json_array_append(rows, row);
         json_decref(row);
-        if (!query_within(query, query->out->size + json_array_size(rows) * 2 * KIB))
-            break;
     }
     if (as_table)
         listing_write(query->out, rows, columns,
@@ -140,8 +138,10 @@ void query_modules(struct query *query)
     struct named_profile profile;
     named_profile_init(&profile, query->querier->store, &query->querier->symbols);
     profile.namer.detail = DETAIL_BUILDS;
-    query_merge_profile(query, &profile);
-    if (query->result == 0)
-        write_modules(query, &profile);
+    struct series times = {0};
+    query_read_profile(query, &profile, &times);
+    write_modules(query, &profile);
+    query_note_covered(query, "The answer", profile.extent);
+    series_free(&times);
     named_profile_free(&profile);
 }

@@ -19,7 +19,6 @@ struct module_hit {
 };
 
 struct annotator {
-    struct query *query;
     struct namer *namer;
     json_t *rows;
     struct dictionary lines;   /* the value is the row */
@@ -27,7 +26,6 @@ struct annotator {
     struct buffer key;
     struct buffer answer;
     struct buffer code;
-    size_t bytes;
 
     /* Of the module in hand. */
     uint32_t module;
@@ -49,6 +47,7 @@ static void add_sample(const struct namer *namer, const struct named_sample *sam
             sum->function = sample->functions[i];
             sum->hit.offset = function.offset;
             sum->hit.samples += sample->counts.samples;
+            sum->hit.weight += sample->counts.weight;
             sum->hit.self_samples += i + 1 == sample->depth ? sample->counts.samples : 0;
             return;
         }
@@ -73,10 +72,8 @@ static const struct source_text *source_of(struct annotator *annotator, const st
         dictionary_entry(&annotator->sources, annotator->key.bytes, annotator->key.size, &added);
     char path[PATH_MAX];
     if (added && library_source(annotator->namer->cache->library, annotator->files, frame->file,
-                                annotator->namer->deadline_ns, path)) {
+                                annotator->namer->deadline_ns, path))
         source_text_load(source, path);
-        annotator->bytes += source->text.capacity + source->starts.capacity;
-    }
     return source;
 }
 
@@ -98,8 +95,8 @@ static json_t *row_of(struct annotator *annotator, const struct library_frame *f
     annotator->key.size = 0;
     buffer_print(&annotator->key, "%u/%u/%s%c%s", annotator->module, frame->line, frame->name, 0,
                  frame->line ? frame->file : "");
-    size_t key_size = annotator->key.size;
-    json_t **row = dictionary_entry(&annotator->lines, annotator->key.bytes, key_size, NULL);
+
+    json_t **row = dictionary_entry(&annotator->lines, annotator->key.bytes, annotator->key.size, NULL);
     if (*row)
         return *row;
     const struct named_module *module = dictionary_value(&annotator->namer->modules, annotator->module);
@@ -107,20 +104,19 @@ static json_t *row_of(struct annotator *annotator, const struct library_frame *f
 
     bool has_line = frame->line;
     bool has_dwarf = annotator->files && annotator->files->names.facts.grade == GRADE_DWARF;
-    *row = json_pack("{ss ss so so? so? sn sn sI sI s[] ss*}", "program",
+    *row = json_pack("{ss ss so so? so? sn sn sI sI sI s[] ss*}", "program",
                      dictionary_key(&annotator->namer->texts, module->name), "build_id", box_id_text(id).text,
                      "function", box_text_json(wire_text(frame->name)), "file",
                      has_line ? box_text_json(wire_text(frame->file)) : NULL, "line",
                      has_line ? json_integer(frame->line) : NULL, "source", "source_differs", "samples",
-                     (json_int_t)0, "self_samples", (json_int_t)0, "spans", "lacks",
+                     (json_int_t)0, "self_samples", (json_int_t)0, "weight", (json_int_t)0, "spans", "lacks",
                      has_line    ? NULL
                      : has_dwarf ? "lines"
                                  : "debug_file");
     if (has_line)
         add_source(*row, source_of(annotator, frame), frame->line, checksum);
     json_array_append_new(annotator->rows, *row);
-    annotator->bytes += (size_t)3 * ANNOTATION_OBJECT_BYTES + 3 * key_size +
-                        json_string_length(json_object_get(*row, "source"));
+
     return *row;
 }
 
@@ -138,7 +134,7 @@ static json_t *list_code(struct annotator *annotator, json_t *row, uint64_t at, 
 {
     json_t *list = NULL;
     struct cursor code = {0};
-    while (at < end && query_within(annotator->query, annotator->bytes)) {
+    while (at < end) {
         const char *arch = "";
         if (code.left < LESSER(INSTRUCTION_BYTES_MAX, end - at))
             code = library_code(annotator->namer->cache->library, annotator->files, at, end - at,
@@ -153,7 +149,7 @@ static json_t *list_code(struct annotator *annotator, json_t *row, uint64_t at, 
         json_array_append_new(list, json_pack("{sI ss sI}", "offset", (json_int_t)at, "text",
                                               buffer_text(&annotator->key), "samples",
                                               (json_int_t)take_hits(annotator, row, at + size)));
-        annotator->bytes += ANNOTATION_OBJECT_BYTES;
+
         cursor_take(&code, size);
         at += size;
     }
@@ -166,14 +162,13 @@ static void add_span(struct annotator *annotator, json_t *row, uint64_t at, uint
                           json_pack("{sI sI so*}", "offset", (json_int_t)at, "size", (json_int_t)(end - at),
                                     "code", list_code(annotator, row, at, end)));
     take_hits(annotator, row, end);
-    annotator->bytes += ANNOTATION_OBJECT_BYTES;
 }
 
 /* Lists what is the subject's of a symbol's code: all of it, or what was inlined there. */
 static void add_symbol(struct annotator *annotator, struct place_answer symbol)
 {
     struct library_place place;
-    for (uint64_t at = symbol.start; at < symbol.end && query_within(annotator->query, annotator->bytes);) {
+    for (uint64_t at = symbol.start; at < symbol.end;) {
         library_locate_source(annotator->namer->cache->library, annotator->files, at, &annotator->answer,
                               &place);
         if (!place.count || place.extent.same_until <= at)
@@ -195,7 +190,7 @@ static void add_module(struct annotator *annotator)
         ((struct named_module *)dictionary_value(&annotator->namer->modules, annotator->module))->files;
     annotator->disassembler = (struct disassembler){0};
     uint64_t listed_until = 0;
-    while (annotator->hit < annotator->end && query_within(annotator->query, annotator->bytes)) {
+    while (annotator->hit < annotator->end) {
         const struct module_hit *hit = annotator->hit;
         struct library_place place = {0};
         if (annotator->files && hit->hit.offset >= listed_until)
@@ -212,7 +207,7 @@ static void add_module(struct annotator *annotator)
     disassembler_close(&annotator->disassembler);
 }
 
-void native_annotation_add_rows(struct query *query, json_t *rows, struct named_profile *profile)
+void native_annotation_add_rows(json_t *rows, struct named_profile *profile)
 {
     struct dictionary hits = {.value_size = sizeof(struct module_hit)};
     struct named_sample sample;
@@ -220,8 +215,7 @@ void native_annotation_add_rows(struct query *query, json_t *rows, struct named_
         named_profile_sample(profile, row, &sample);
         add_sample(&profile->namer, &sample, &hits);
     }
-    struct annotator annotator = {.query = query,
-                                  .namer = &profile->namer,
+    struct annotator annotator = {.namer = &profile->namer,
                                   .rows = rows,
                                   .lines.value_size = sizeof(json_t *),
                                   .sources.value_size = sizeof(struct source_text)};

@@ -5,4 +5,4 @@
 #include "collector/symbolise/named_profile.h"
 
 /* Adds the rows to an array. The profile has the places of the namer's subject. */
-void native_annotation_add_rows(struct query *query, json_t *rows, struct named_profile *profile);
+void native_annotation_add_rows(json_t *rows, struct named_profile *profile);

@@ -14,6 +14,41 @@ struct work {
     struct query query;
 };
 
+static void give_notes(struct query *query)
+{
+    char *line = query->querier->notes;
+    if (query->request->format == FORMAT_TOP) {
+        buffer_append(query->out, query->notes->bytes, query->notes->size);
+        return;
+    }
+    for (size_t i = 0; i + 1 < LESSER(query->notes->size, QUERY_NOTES_BYTES); i++) {
+        uint8_t byte = query->notes->bytes[i];
+        *line++ = (char)(byte == '\n' ? ' ' : byte > '~' ? '?' : byte);
+    }
+    *line = '\0';
+}
+
+static void answer_from_rosters(const struct query_kind *kind, struct query *query)
+{
+    const struct store_selection selections[] = {query->request->selection, request_base(query->request)};
+    struct roster rosters[COUNT_OF(selections)] = {0};
+    struct buffer notes = {0};
+    if (kind->parts & PART_BASE)
+        roster_read_rivals(rosters, query->querier->store, selections);
+    else
+        roster_read(rosters, query->querier->store, selections);
+    query->roster = rosters;
+    query->notes = &notes;
+    kind->answer(query);
+    give_notes(query);
+    query->roster = NULL;
+    query->notes = NULL;
+    for (size_t i = 0; i < COUNT_OF(rosters); i++)
+        roster_free(&rosters[i]);
+    json_decref(selections[1].labels);
+    buffer_free(&notes);
+}
+
 static void answer(void *context)
 {
     struct work *work = context;
@@ -22,7 +57,7 @@ static void answer(void *context)
     account_adopt(query->out->bytes);
     symbol_cache_begin_query(&querier->symbols);
     store_begin_read(querier->store);
-    work->kind->answer(query);
+    answer_from_rosters(work->kind, query);
     int result = store_end_read(querier->store, query->error);
     if (result < 0) {
         symbol_cache_free(&querier->symbols); /* a table may have been loaded in part */
@@ -47,6 +82,7 @@ int query_run(struct querier *querier, const struct query_kind *kind, const stru
         .is_unwanted = querier->is_unwanted,
         .unwanted_context = querier->unwanted_context,
     };
+    querier->notes[0] = '\0';
     enum account_end end = account_run(&account, answer, &work);
     if (end == ACCOUNT_FINISHED) {
         symbol_cache_end_query(&querier->symbols);

@@ -1,24 +1,40 @@
 #include "collector/query/query.h"
 
-#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
 
-const WireBatch *query_unpack(struct query *query, const struct stored_batch *stored)
+#include "collector/base/timestamp.h"
+
+void query_note(struct query *query, const char *format, ...)
 {
-    struct unpacked batch;
-    if (unpack(&query->querier->unpacker, stored->bytes, stored->size, &batch, query->error) == 0)
-        return batch.body;
-    error_prefix(query->error, "the store is damaged; restore it, or choose a range without this batch: ");
-    query->result = -EIO;
-    return NULL;
+    char sentence[QUERY_NOTES_BYTES];
+    va_list values;
+    va_start(values, format);
+    vsnprintf(sentence, sizeof(sentence), format, values);
+    va_end(values);
+    buffer_escape(query->notes, sentence, strlen(sentence), "");
+    buffer_append(query->notes, "\n", 1);
 }
 
-bool query_within(struct query *query, size_t bytes)
+bool roster_is_widened(const struct roster *roster, struct extent covered)
 {
-    if (bytes > QUERY_BYTES_MAX)
-        query->result =
-            error_set(query->error, E2BIG,
-                      "the answer needs more than 512M of memory; ask for fewer devices or a shorter range");
-    return query->result == 0;
+    return covered.is_set &&
+           (covered.start_ns < roster->selection.from_ns || covered.end_ns > roster->selection.to_ns);
+}
+
+void query_note_covered(struct query *query, const char *subject, struct extent covered)
+{
+    if (roster_is_widened(query->roster, covered))
+        query_note(query, "%s covers %s to %s, since batches and roll-ups count whole.", subject,
+                   timestamp_format(covered.start_ns).text, timestamp_format(covered.end_ns).text);
+}
+
+void query_mark_covered(const struct query *query, json_t *row, struct extent covered)
+{
+    if (roster_is_widened(query->roster, covered))
+        json_object_update_new(row,
+                               json_pack("{ss ss}", "covers_from", timestamp_format(covered.start_ns).text,
+                                         "covers_to", timestamp_format(covered.end_ns).text));
 }
 
 void query_write_rows(struct query *query, json_t *rows, const struct column *columns, const char *if_empty)

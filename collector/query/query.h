@@ -4,9 +4,15 @@
 #include "collector/export/listing.h"
 #include "collector/query/kinds.h"
 #include "collector/query/request.h"
+#include "collector/store/books.h"
+#include "collector/store/scan.h"
 #include "collector/symbolise/symbol_cache.h"
 
 #define QUERY_BYTES_MAX (512 * MIB)
+
+enum {
+    QUERY_NOTES_BYTES = 1024
+};
 
 /* What one thread needs to answer queries. Zero-initialised but for the store, it is ready. */
 struct querier {
@@ -17,13 +23,17 @@ struct querier {
     /* Asked a few times a second while a query runs. May be NULL. */
     bool (*is_unwanted)(void *context);
     void *unwanted_context;
+    /* What the last query has to say of its answer, in one line of ASCII. A table ends with that instead. */
+    char notes[QUERY_NOTES_BYTES];
 };
 
 /* One query under way. The first failure stops it. */
 struct query {
     struct querier *querier;
     const struct request *request;
+    const struct roster *roster; /* of its selection, followed by that of its base if it has one */
     struct buffer *out;
+    struct buffer *notes;
     int result;
     struct error *error;
 };
@@ -41,11 +51,15 @@ void querier_free(struct querier *querier);
 
 /* For the kinds. */
 
-/* NULL if the stored batch is damaged; the query has then failed. */
-const WireBatch *query_unpack(struct query *query, const struct stored_batch *stored);
+/* Adds a sentence to the notes. */
+void query_note(struct query *query, const char *format, ...) PRINTF_LIKE(2);
 
-/* Fails the query if it holds more than it may. Returns whether it can go on. */
-bool query_within(struct query *query, size_t bytes);
+/* Whether what was read reaches outside the range that was asked for. */
+bool roster_is_widened(const struct roster *roster, struct extent covered);
+
+/* If so, the first says that in the notes, and the second in a row. */
+void query_note_covered(struct query *query, const char *subject, struct extent covered);
+void query_mark_covered(const struct query *query, json_t *row, struct extent covered);
 
 /* Writes an array of rows in the request's format, as listing_write does, and releases it. */
 void query_write_rows(struct query *query, json_t *rows, const struct column *columns, const char *if_empty);
@@ -68,13 +82,12 @@ void query_diff(struct query *query);
 /* In Prometheus's format, after what the output already holds. */
 void query_scrape(struct query *query);
 
-/* The lines of those two kinds, as arrays that the caller releases. */
-json_t *query_health_rows(struct query *query);
+/* The lines of that kind, as an array that the caller releases. */
 json_t *query_counter_rows(struct query *query);
 
-/* Adds the samples that pass the request's filters. */
-struct named_profile;
-void query_merge_profile(struct query *query, struct named_profile *profile);
+/* The fields that `health`, `fleet` and `losses` have in common. */
+json_t *query_loss_fields(const struct health *health);
+json_t *query_reason_fields(const struct reasons *reasons);
 
 /* Samples that the selected runs took in the range and that are not stored. */
 int64_t query_samples_dropped(struct query *query);

@@ -91,13 +91,15 @@ static int set_json(void *field, const char *value, struct error *error)
 #define FIELD(name) offsetof(struct request, name)
 
 const struct flag request_flags[] = {
-    {"device", "NAME", "Only this box", flag_set_text, FIELD(selection.device), false},
-    {"label", "KEY=VALUE", "Only runs with this label; repeatable", set_label, FIELD(selection.labels), true},
+    {"device", "NAME", "Only this box, or all with this host name", flag_set_text, FIELD(selection.device),
+     false},
+    {"label", "KEY=VALUE", "Only what was sent with this label; repeatable", set_label,
+     FIELD(selection.labels), true},
     {"from", "TIME", "From this time: RFC 3339, or a duration such as 2h for that long ago", set_time,
      FIELD(selection.from_ns), false},
     {"to", "TIME", "Up to this time", set_time, FIELD(selection.to_ns), false},
     {"base-device", "NAME", "For diff: compare with this box", flag_set_text, FIELD(base.device), false},
-    {"base-label", "KEY=VALUE", "For diff: compare with runs that have this value; repeatable", set_label,
+    {"base-label", "KEY=VALUE", "For diff: compare with what has this value; repeatable", set_label,
      FIELD(base.labels), true},
     {"base-from", "TIME", "For diff: compare with the range from this time", set_time, FIELD(base.from_ns),
      false},
@@ -119,8 +121,9 @@ const struct flag request_flags[] = {
     {"scope", "system|cgroup|bpf", "Only the counters of the box, of cgroups, or of BPF programs", set_scope,
      FIELD(scope), false},
     {"per-cpu", NULL, "Counters for each CPU, in place of the box's", flag_set_switch, FIELD(per_cpu), false},
-    {"weight", NULL, "Count events, not samples, in a table, folded lines or pprof", flag_set_switch,
+    {"weight", NULL, "Count events, even where each sample stands for as many", flag_set_switch,
      FIELD(weight), false},
+    {"samples", NULL, "Count samples, whatever each stands for", flag_set_switch, FIELD(samples), false},
     {"idle", NULL, "Also show samples that are nothing but the idle loop", flag_set_switch, FIELD(idle),
      false},
     {"module", "NAME", "Only branches in this file, by name or build id", flag_set_text, FIELD(module),
@@ -173,17 +176,4 @@ struct store_selection request_base(const struct request *request)
     json_object_update(base.labels, request->selection.labels);
     json_object_update(base.labels, request->base.labels);
     return base;
-}
-
-bool request_matches_cgroup(const struct request *request, const char *path)
-{
-    if (!request->cgroup)
-        return true;
-    const char *wanted = request->cgroup + strspn(request->cgroup, "/");
-    size_t size = strlen(wanted);
-    while (size && wanted[size - 1] == '/')
-        size--;
-    if (*path++ != '/')
-        return false;
-    return !size || (strncmp(path, wanted, size) == 0 && (!path[size] || path[size] == '/'));
 }

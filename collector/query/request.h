@@ -64,6 +64,3 @@ bool request_has_base(const struct request *request);
 
 /* The selection, with what the request says of the base in its place. The caller releases the labels. */
 struct store_selection request_base(const struct request *request);
-
-/* Whether the path is the cgroup that was asked for, or below it. */
-bool request_matches_cgroup(const struct request *request, const char *path);

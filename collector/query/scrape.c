@@ -3,7 +3,6 @@
 #include <ctype.h>
 #include <stdlib.h>
 
-#include "collector/base/box_text.h"
 #include "collector/base/json_fields.h"
 #include "collector/export/prometheus.h"
 #include "collector/query/query.h"
@@ -22,14 +21,15 @@ enum {
 struct scrape {
     struct query *query;
     struct exposition exposition;
-    struct buffer devices; /* of struct store_run: the latest of each, with its own copy of its text */
-    struct buffer last_name;
+    struct roster recent;  /* the end of the latest run of each device that is shown */
+    struct totals *totals; /* for each of those; without a rate divisor if there are none */
+    json_t *counters;
+    size_t next_counter;
     size_t devices_omitted;
     size_t series_omitted;
     /* Of the device in hand. */
     const char *name;
     size_t series;
-    struct buffer latest_batch;
 };
 
 static void add(struct scrape *scrape, struct family family, const char *const *labels, double value)
@@ -68,40 +68,43 @@ static void add_info(struct scrape *scrape, json_t *description)
     dictionary_free(&taken);
 }
 
-static void add_health(struct scrape *scrape, const WireHealth *health)
+static void add_health(struct scrape *scrape, const struct totals *totals)
 {
+    const struct gauges *gauges = &totals->gauges;
     const struct {
         struct family family;
         double value;
         bool measured;
     } numbers[] = {
         {{"device_samples_total", "Samples that the agent's run has taken."},
-         (double)health->samples_seen,
+         (double)totals->seen[BATCH_MEASUREMENTS],
          true},
         {{"device_agent_cpu_seconds_total", "CPU time of the agent's run."},
-         (double)health->cpu_ns / NS_PER_S,
-         health->cpu_ns},
+         (double)totals->tallies[TALLY_CPU_NS] / NS_PER_S,
+         gauges->measures_cpu},
         {{"device_agent_memory_peak_bytes", "The most memory that the agent has used."},
-         (double)health->memory_peak_bytes,
-         health->memory_peak_bytes},
+         (double)gauges->memory_peak_bytes,
+         gauges->memory_peak_bytes},
         {{"device_agent_memory_budget_bytes", "The agent's --memory."},
-         (double)health->memory_budget_bytes,
-         health->memory_budget_bytes},
-        {{"device_spool_bytes", "What waits in the agent's spool."}, (double)health->spool_bytes, true},
+         (double)gauges->memory_budget_bytes,
+         gauges->memory_budget_bytes},
+        {{"device_spool_bytes", "What waits in the agent's spool."}, (double)gauges->spool_bytes, true},
         {{"device_rate_divisor", "By how much the agent's CPU limit divides its sampling rate."},
-         GREATER(health->rate_divisor, 1),
+         (double)gauges->rate_divisor,
          true},
     };
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         if (numbers[i].measured)
             add(scrape, numbers[i].family, LABELS("device", scrape->name), numbers[i].value);
-    struct buffer reason = {0};
-    for (size_t i = 0; i < LESSER(health->n_samples_dropped, REASONS_MAX); i++)
+    struct reasons drops = {0};
+    reasons_add_all(&drops, &totals->unsealed_drops[BATCH_MEASUREMENTS]);
+    reasons_add_all(&drops, &totals->sealed_drops[BATCH_MEASUREMENTS]);
+    for (uint32_t i = 0; i < LESSER(dictionary_count(&drops.counts), REASONS_MAX); i++)
         add(scrape,
             (struct family){"device_samples_dropped_total", "Samples that the agent's run has dropped."},
-            LABELS("device", scrape->name, "reason", box_text(&reason, health->samples_dropped[i]->reason)),
-            (double)health->samples_dropped[i]->count);
-    buffer_free(&reason);
+            LABELS("device", scrape->name, "reason", dictionary_key(&drops.counts, i)),
+            (double)*(const int64_t *)dictionary_value(&drops.counts, i));
+    dictionary_free(&drops.counts);
 }
 
 static void add_counter(struct scrape *scrape, const json_t *row)
@@ -126,101 +129,101 @@ static void add_counter(struct scrape *scrape, const json_t *row)
         labels, json_number_value(json_object_get(row, "coverage")));
 }
 
-/* The lines come by interval, and within one the box's own first, which are thus the last to be left out. */
-static void add_counters(struct scrape *scrape, const struct store_selection *selection)
+/* The lines come by device and then by interval, and within one the box's own first, which are thus the last
+ * to be left out. */
+static void add_counters(struct scrape *scrape)
 {
-    struct request request;
-    request_init(&request);
-    request.selection = *selection;
-    request.format = FORMAT_JSON;
-    struct query part = *scrape->query;
-    part.request = &request;
-    json_t *rows = query_counter_rows(&part);
-    const json_t *latest = json_object_get(json_array_get(rows, json_array_size(rows) - 1), "time");
-    for (size_t i = 0; i < json_array_size(rows); i++)
-        if (json_equal(json_object_get(json_array_get(rows, i), "time"), latest))
-            add_counter(scrape, json_array_get(rows, i));
-    json_decref(rows);
-    scrape->query->result = part.result;
+    size_t first = scrape->next_counter;
+    size_t end = first;
+    while (end < json_array_size(scrape->counters) &&
+           strcmp(field_text(json_array_get(scrape->counters, end), "device"), scrape->name) == 0)
+        end++;
+    const json_t *latest = json_object_get(json_array_get(scrape->counters, end - 1), "time");
+    for (size_t i = first; i < end; i++)
+        if (json_equal(json_object_get(json_array_get(scrape->counters, i), "time"), latest))
+            add_counter(scrape, json_array_get(scrape->counters, i));
+    scrape->next_counter = end;
 }
 
-static bool keep_batch(void *bytes, const struct stored_batch *stored)
+/* A box whose times are all uncertain was last seen when it was last heard from. */
+static int64_t last_seen_ns(const struct run *run)
 {
-    ((struct buffer *)bytes)->size = 0;
-    buffer_append(bytes, stored->bytes, stored->size);
-    return true;
+    if (!run->latest->time_uncertain)
+        return run->latest->extent.end_ns;
+    return run->received_ns ? run->received_ns : LESSER(run->latest->extent.end_ns, clock_ns(CLOCK_REALTIME));
 }
 
-static void add_device(struct scrape *scrape, const struct store_run *run)
+static void add_device(struct scrape *scrape, const struct run *run, const struct totals *totals)
 {
-    struct query *query = scrape->query;
     scrape->name = run->device;
     scrape->series = 0;
-    json_t *description = json_loads(run->description, 0, NULL);
+    json_t *description = json_loads(run->latest->description, 0, NULL);
     add_info(scrape, description);
     json_decref(description);
     add(scrape,
         (struct family){"device_last_seen_timestamp_seconds", "When the device's latest batch ended."},
-        LABELS("device", run->device), (double)run->last_ns / NS_PER_S);
-    if (run->last_ns < clock_ns(CLOCK_REALTIME) - FRESH_NS - 2 * run->longest_span_ns)
-        return;
-
-    struct store_selection recent = query->request->selection;
-    recent.device = run->device;
-    recent.from_ns = run->last_ns - 2 * run->longest_span_ns;
-    struct buffer *batch = &scrape->latest_batch;
-    batch->size = 0;
-    store_batches(query->querier->store, run, BATCH_MEASUREMENTS, &recent, keep_batch, batch);
-    const WireBatch *body =
-        batch->size ? query_unpack(query, &(struct stored_batch){.bytes = batch->bytes, .size = batch->size})
-                    : NULL;
-    if (!body)
-        return;
-    add_health(scrape, body->health);
-    add_counters(scrape, &recent);
+        LABELS("device", run->device), (double)last_seen_ns(run) / NS_PER_S);
+    if (totals->gauges.rate_divisor)
+        add_health(scrape, totals);
+    add_counters(scrape);
 }
 
-static void free_run(struct store_run *run)
+static void choose_runs(struct scrape *scrape)
 {
-    free((void *)run->device);
-    free((void *)run->description);
+    const struct roster *roster = scrape->query->roster;
+    struct roster *recent = &scrape->recent;
+    uint64_t limit = scrape->query->request->limit;
+    int64_t now_ns = clock_ns(CLOCK_REALTIME);
+    *recent = *roster;
+    recent->runs = must_allocate(roster->device_count, sizeof(*recent->runs));
+    recent->run_count = 0;
+    for (const struct run *run = roster->runs; run < roster->runs + roster->run_count; run++) {
+        if (!roster_is_latest(roster, run))
+            continue;
+        if (limit && recent->run_count == limit) {
+            scrape->devices_omitted++;
+            continue;
+        }
+        struct run *end = &recent->runs[recent->run_count++];
+        int64_t last_ns = run->latest->extent.end_ns;
+        bool is_fresh =
+            last_ns >= now_ns - FRESH_NS - 2 * run->longest_span_ns && last_ns < now_ns + FRESH_NS;
+        *end = *run;
+        end->from_ns = is_fresh ? last_ns - 2 * run->longest_span_ns : INT64_MAX;
+        end->certain_only = !run->latest->time_uncertain;
+    }
 }
 
-static char *copy_of(const char *text)
-{
-    return memcpy(must_allocate(strlen(text) + 1, 1), text, strlen(text));
-}
-
-static bool keep_run(void *context, const struct store_run *run)
+static void keep_totals(void *context, const struct scanned_batch *batch)
 {
     struct scrape *scrape = context;
-    uint64_t limit = scrape->query->request->limit;
-    bool is_new = strcmp(buffer_text(&scrape->last_name), run->device) != 0 || !scrape->devices.size;
-    scrape->last_name.size = 0;
-    buffer_print(&scrape->last_name, "%s", run->device);
-    scrape->devices_omitted += is_new && limit && BUFFER_COUNT(&scrape->devices, struct store_run) == limit;
-    if (scrape->devices_omitted)
-        return true;
-    buffer_extend(&scrape->devices, is_new ? sizeof(struct store_run) : 0);
-    struct store_run *kept = &BUFFER_ITEMS(
-        &scrape->devices, struct store_run)[BUFFER_COUNT(&scrape->devices, struct store_run) - 1];
-    free_run(kept);
-    *kept = *run;
-    kept->device = copy_of(run->device);
-    kept->description = copy_of(run->description);
-    return true;
+    struct totals *totals = &scrape->totals[batch->run - scrape->recent.runs];
+    totals_free(totals);
+    *totals = totals_read(batch->body->health);
+}
+
+static void read_recent(struct scrape *scrape)
+{
+    struct request request;
+    request_init(&request);
+    request.format = FORMAT_JSON;
+    struct query part = *scrape->query;
+    part.request = &request;
+    part.roster = &scrape->recent;
+    scrape->counters = query_counter_rows(&part);
+    scrape->totals = must_allocate(scrape->recent.run_count, sizeof(*scrape->totals));
+    scan_roster(&scrape->recent, &(struct scan){.finest = true, .batch = keep_totals, .context = scrape});
 }
 
 void query_scrape(struct query *query)
 {
     struct scrape scrape = {.query = query};
-    store_runs(query->querier->store, &query->request->selection, keep_run, &scrape);
-    size_t count = BUFFER_COUNT(&scrape.devices, struct store_run);
+    choose_runs(&scrape);
+    read_recent(&scrape);
+    size_t count = scrape.recent.run_count;
     for (size_t i = 0; i < count; i++) {
-        struct store_run *run = &BUFFER_ITEMS(&scrape.devices, struct store_run)[i];
-        if (query_within(query, 3 * dictionary_bytes(&scrape.exposition.series)))
-            add_device(&scrape, run);
-        free_run(run);
+        add_device(&scrape, &scrape.recent.runs[i], &scrape.totals[i]);
+        totals_free(&scrape.totals[i]);
     }
     struct exposition *exposition = &scrape.exposition;
     exposition_add(exposition,
@@ -236,7 +239,7 @@ void query_scrape(struct query *query)
         exposition_add(exposition, (struct family){"collector_store_bytes", "The size of the store."}, NULL,
                        (double)bytes);
     exposition_finish(exposition, query->out);
-    buffer_free(&scrape.devices);
-    buffer_free(&scrape.last_name);
-    buffer_free(&scrape.latest_batch);
+    free(scrape.recent.runs);
+    free(scrape.totals);
+    json_decref(scrape.counters);
 }

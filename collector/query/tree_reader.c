@@ -3,8 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "collector/query/sampled_time.h"
-#include "collector/symbolise/named_profile.h"
+#include "collector/query/profile_reader.h"
 #include "collector/symbolise/program_name.h"
 
 struct grower {
@@ -59,7 +58,7 @@ static void add_sample(struct grower *grower, const struct named_sample *sample)
 {
     struct call_tree *tree = grower->tree;
     enum side side = grower->side;
-    uint64_t weight = sample->counts.weight;
+    uint64_t weight = tree->by_samples ? sample->counts.samples : sample->counts.weight;
     uint32_t row = ++grower->rows;
     struct call_node node = {CALL_ROOT, add_frame(grower, "process", sample->comm, "")};
     for (size_t depth = 0;; depth++) {
@@ -82,72 +81,90 @@ static void add_sample(struct grower *grower, const struct named_sample *sample)
     add_choice(&tree->cpus, sample->cpu == WIRE_CPU_UNKNOWN ? "" : cpu, weight);
 }
 
+static void add_times(struct grower *grower, struct query *query, const struct series *times)
+{
+    struct call_tree *tree = grower->tree;
+    struct call_side *side = &tree->sides[grower->side];
+    struct series_point time = series_find(times, 0, call_tree_event(tree));
+    side->device_ns = time.covered.ns;
+    side->lost_ns = time.covered.lost_ns;
+    side->devices = time.devices;
+    for (uint32_t i = 0; i < dictionary_count(&times->events); i++) {
+        const char *event = dictionary_key(&times->events, i);
+        add_choice(&tree->events, event, (uint64_t)series_find(times, 0, event).covered.ns);
+    }
+    if (roster_is_widened(query->roster, grower->profile.extent))
+        side->widened = grower->profile.extent;
+    query_note_covered(query,
+                       tree->side_count == 1       ? "The answer"
+                       : grower->side == SIDE_BASE ? "The base"
+                                                   : "The selection",
+                       side->widened);
+}
+
 static void add_side(struct grower *grower, struct query *query)
 {
     struct call_tree *tree = grower->tree;
     struct named_profile *profile = &grower->profile;
+    struct series times = {0};
     named_profile_init(profile, query->querier->store, &query->querier->symbols);
     profile->namer.shows_lines = query->request->lines;
     profile->namer.detail = query->request->lines ? DETAIL_PLACES : DETAIL_NAMES;
-    query_merge_profile(query, profile);
+    query_read_profile(query, profile, &times);
+    add_times(grower, query, &times);
     grower->frames = must_allocate(dictionary_count(&profile->namer.functions), sizeof(*grower->frames));
     struct named_sample *sample = must_allocate(1, sizeof(*sample));
-    size_t profile_bytes = named_profile_bytes(profile);
-    for (uint32_t row = 0; row < dictionary_count(&profile->rows) &&
-                           query_within(query, profile_bytes + dictionary_bytes(&tree->nodes) +
-                                                   dictionary_bytes(&tree->frames));
-         row++) {
+    for (uint32_t row = 0; row < dictionary_count(&profile->rows); row++) {
         named_profile_sample(profile, row, sample);
         add_sample(grower, sample);
     }
     tree->sides[grower->side].samples = profile->total.samples;
-    tree->sides[grower->side].weight = profile->total.weight;
-    if (query->result == 0 && query->request->format == FORMAT_TOP)
+    tree->sides[grower->side].weight = tree->by_samples ? profile->total.samples : profile->total.weight;
+    if (query->request->format == FORMAT_TOP)
         tree->sides[grower->side].samples_dropped = query_samples_dropped(query);
     free(sample);
     free(grower->frames);
+    series_free(&times);
     named_profile_free(profile);
 }
 
-static void choose_event(struct call_tree *tree, struct query *query,
-                         const struct store_selection *selections)
+static void add_span(void *series, const struct span *span)
 {
-    struct sampled_time times[SIDES] = {0};
-    for (size_t side = 0; side < tree->side_count; side++)
-        sampled_time_read(&times[side], query->querier->store, &selections[side]);
+    series_add_span(series, span);
+}
+
+static void choose_event(struct call_tree *tree, struct query *query)
+{
+    struct series times[SIDES] = {0};
     const char *event = query->request->event;
-    if (!event)
-        event = sampled_time_main_event(&times[SIDE_SELECTION], &times[SIDE_BASE]);
+    for (size_t side = 0; side < tree->side_count && !event; side++)
+        scan_roster(&query->roster[side], &(struct scan){.span = add_span, .context = &times[side]});
+    event = event ? event : series_main_event(&times[SIDE_SELECTION], &times[SIDE_BASE]);
     buffer_append(&tree->event, event, strlen(event) + 1);
-    for (size_t side = 0; side < tree->side_count; side++) {
-        struct event_time time = sampled_time_of(&times[side], call_tree_event(tree));
-        tree->sides[side].device_ns = time.device_ns;
-        tree->sides[side].devices = time.devices;
-        for (uint32_t i = 0; i < dictionary_count(&times[side].events); i++) {
-            const char *name = dictionary_key(&times[side].events, i);
-            add_choice(&tree->events, name, (uint64_t)sampled_time_of(&times[side], name).device_ns);
-        }
-        sampled_time_free(&times[side]);
-    }
+    for (uint32_t i = 0; i < dictionary_count(&times[SIDE_BASE].events); i++)
+        dictionary_add_text(&times[SIDE_SELECTION].events, dictionary_key(&times[SIDE_BASE].events, i));
+    query_note_other_events(query, &times[SIDE_SELECTION], call_tree_event(tree));
+    for (size_t side = 0; side < SIDES; side++)
+        series_free(&times[side]);
 }
 
 void call_tree_read(struct call_tree *tree, struct query *query, bool with_base)
 {
     call_tree_init(tree, with_base ? SIDES : 1);
-    const struct store_selection selections[SIDES] = {query->request->selection,
-                                                      request_base(query->request)};
-    choose_event(tree, query, selections);
+    tree->by_samples = query->request->samples;
+    choose_event(tree, query);
 
     struct request request = *query->request;
     struct query part = *query;
     struct grower grower = {.tree = tree};
+    struct covered both = {0};
     part.request = &request;
     request.event = call_tree_event(tree);
-    for (; grower.side < tree->side_count && part.result == 0; grower.side++) {
-        request.selection = selections[grower.side];
+    for (; grower.side < tree->side_count; grower.side++) {
+        part.roster = &query->roster[grower.side];
         add_side(&grower, &part);
+        covered_add(&both, (struct covered){.lost_ns = tree->sides[grower.side].lost_ns});
     }
-    query->result = part.result;
-    json_decref(selections[SIDE_BASE].labels);
+    query_note_lost_time(query, both);
     buffer_free(&grower.key);
 }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "collector/decode/unpack.h"
-#include "collector/rollup/profile_merge.h"
+#include "collector/model/profile_merge.h"
 
 struct rollup {
     struct unpacker unpacker;

@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "collector/sqlite/database.h"
 #include "collector/sqlite/folder.h"
+#include "collector/sqlite/nodes.h"
 
 static int flush(const char *path)
 {
@@ -16,12 +16,44 @@ static int flush(const char *path)
     return result;
 }
 
+static void check_nodes(struct database *store)
+{
+    sqlite3_stmt *rows =
+        database_query(store, "SELECT " NODE_COLUMNS ", device FROM nodes LEFT JOIN runs ON id = run", "");
+    while (database_row(store, rows)) {
+        const struct node node = node_read(rows);
+        const char *device = (const char *)sqlite3_column_text(rows, sqlite3_column_count(rows) - 1);
+        sqlite3_stmt *body = node_body(store, &node);
+        node_check(store, device ? device : "an unknown device", &node, body);
+        sqlite3_reset(body);
+    }
+}
+
+static void check_tables(struct database *store)
+{
+    sqlite3_stmt *rows =
+        database_query(store, "SELECT bytes, build_id FROM tables CROSS JOIN chunks ON owner = id", "");
+    while (database_row(store, rows))
+        chunk_check(store, database_blob(rows, 1), database_blob(rows, 0));
+}
+
+/* SQLite copies a row without looking into it. */
+static int check(struct database *store, struct error *error)
+{
+    store_begin_read(&store->base);
+    check_nodes(store);
+    check_tables(store);
+    return store_end_read(&store->base, error);
+}
+
 /* The copy has its name only once it is whole and on the disk. */
 static int write_backup(struct database *store, const char *folder, const char *path, const char *draft,
                         struct error *error)
 {
     if (access(path, F_OK) == 0)
         return error_set(error, EEXIST, "%s already holds a store; give a new folder", folder);
+    if (check(store, error) < 0)
+        return -EIO;
     folder_make(folder);
     unlink(draft);
     DATABASE_RUN(store, "VACUUM INTO ?", "t", draft);

@@ -20,8 +20,8 @@ bool cap_allows_rolling(const struct tidying *tidying)
     return bytes - max_bytes / CAP_TO_MARGIN <= GREATER(store->least_bytes, max_bytes);
 }
 
-/* What only the measurements that have gone needed. All but the first read many rows, and are done once for each
- * hour that goes. */
+/* What only the measurements that have gone needed. All but the first read many rows, and are done once for
+ * each hour that goes. */
 static bool drop_leftovers(const struct tidying *tidying)
 {
     int64_t *tables = &tidying->tidied->tables;
@@ -47,13 +47,13 @@ static bool evict_measurements(const struct tidying *tidying, int64_t before_ns)
     if (oldest_ns >= before_ns)
         return false;
     int64_t hour_end_ns = time_floor(oldest_ns, HOUR_NS) + HOUR_NS;
-    int64_t use_end_ns =
-        database_number(store,
-                        database_query(store,
-                                       "SELECT min(uses.dated_ns) + ?2 FROM tables CROSS JOIN uses ON key = use_key"
-" WHERE uses.class = 0 AND uses.dated_ns >= ?1",
-"ii", time_floor(oldest_ns, USE_UNIT_NS), USE_UNIT_NS),
-                        INT64_MAX);
+    int64_t use_end_ns = database_number(
+        store,
+        database_query(store,
+                       "SELECT min(uses.dated_ns) + ?2 FROM tables CROSS JOIN uses ON key = use_key"
+                       " WHERE uses.class = 0 AND uses.dated_ns >= ?1",
+                       "ii", time_floor(oldest_ns, USE_UNIT_NS), USE_UNIT_NS),
+        INT64_MAX);
     return chore_work(tidying, chore_expire_measurements, LESSER(before_ns, LESSER(hour_end_ns, use_end_ns)),
                       &tidying->tidied->evicted);
 }
@@ -70,12 +70,13 @@ static int64_t newest_from_ns(const struct tidying *tidying)
 
 static bool audit_crowds_samples_out(const struct tidying *tidying)
 {
-    int64_t bytes = DATABASE_RUN(tidying->store,
-                                 "SELECT (SELECT total(body_bytes + ?1) FROM nodes INDEXED BY roots_by_age"
-                                 "  WHERE class > 0 AND parent = 0 AND first >= 0) +"
-                                 " (SELECT total(length(bytes)) FROM tables CROSS JOIN chunks ON owner = tables.id"
-                                 "  WHERE class = ?2)",
-                                 "ii", (int64_t)NODE_BYTES, (int64_t)BATCH_PROGRAMS);
+    int64_t bytes =
+        DATABASE_RUN(tidying->store,
+                     "SELECT (SELECT total(body_bytes + ?1) FROM nodes INDEXED BY roots_by_age"
+                     "  WHERE class > 0 AND parent = 0 AND first >= 0) +"
+                     " (SELECT total(length(bytes)) FROM tables CROSS JOIN chunks ON owner = tables.id"
+                     "  WHERE class = ?2)",
+                     "ii", (int64_t)NODE_BYTES, (int64_t)BATCH_PROGRAMS);
     return (uint64_t)bytes > tidying->policy->max_bytes / 2;
 }
 
@@ -103,5 +104,6 @@ bool cap_make_room(const struct tidying *tidying, bool rolling)
     for_cap.for_cap = true;
     if (!tidying_is_over_cap(tidying))
         return false;
-    return chore_work(&for_cap, chore_thin, INT64_MAX, &tidying->tidied->thinned) || (!rolling && evict(&for_cap));
+    return chore_work(&for_cap, chore_thin, INT64_MAX, &tidying->tidied->thinned) ||
+           (!rolling && evict(&for_cap));
 }

@@ -63,8 +63,8 @@ static bool find_detailed(struct database *store, sqlite3_stmt *row, struct deta
     return true;
 }
 
-/* Thins the first that the statement finds. An hour loses the batches of its 5-minute sums first, which keeps each
- * step small. */
+/* Thins the first that the statement finds. An hour loses the batches of its 5-minute sums first, which keeps
+ * each step small. */
 static int64_t thin(struct database *store, sqlite3_stmt *candidates)
 {
     struct detailed node;
@@ -72,24 +72,28 @@ static int64_t thin(struct database *store, sqlite3_stmt *candidates)
         return 0;
     find_detailed(store,
                   database_query(store,
-                                 DETAILED " WHERE run = ? AND class = 0 AND parent = ? AND sequence BETWEEN ? AND ?"
-                                          " AND +detail_ns IS NOT NULL LIMIT 1",
+                                 DETAILED
+                                 " WHERE run = ? AND class = 0 AND parent = ? AND sequence BETWEEN ? AND ?"
+                                 " AND +detail_ns IS NOT NULL LIMIT 1",
                                  "iiii", node.run, node.level, node.first, node.sequence),
                   &node);
-    int64_t rows = DATABASE_CHANGE(store,
-                           "UPDATE nodes SET detail_ns = NULL WHERE run = ? AND class = 0 AND parent = ?"
-                           " AND sequence = ?",
-                           "iii", node.run, node.parent, node.sequence);
+    int64_t rows =
+        DATABASE_CHANGE(store,
+                        "UPDATE nodes SET detail_ns = NULL WHERE run = ? AND class = 0 AND parent = ?"
+                        " AND sequence = ?",
+                        "iii", node.run, node.parent, node.sequence);
     return rows + DATABASE_CHANGE(store,
-                           "DELETE FROM nodes WHERE run = ? AND class = 0 AND parent = ?"
-                           " AND sequence BETWEEN ? AND ?",
-                           "iiii", node.run, node.level, node.first, node.sequence);
+                                  "DELETE FROM nodes WHERE run = ? AND class = 0 AND parent = ?"
+                                  " AND sequence BETWEEN ? AND ?",
+                                  "iiii", node.run, node.level, node.first, node.sequence);
 }
 
 int64_t chore_thin(const struct tidying *tidying, int64_t before_ns, int64_t *count)
 {
     struct database *store = tidying->store;
-    int64_t rows = thin(store, database_query(store, DETAILED " WHERE detail_ns <= ? ORDER BY detail_ns LIMIT 1", "i", before_ns));
+    int64_t rows =
+        thin(store, database_query(store, DETAILED " WHERE detail_ns <= ? ORDER BY detail_ns LIMIT 1", "i",
+                                   before_ns));
     *count += rows > 0;
     return rows;
 }
@@ -171,16 +175,16 @@ int64_t chore_drop_unfinished_tables(const struct tidying *tidying, int64_t befo
     return tables ? ROWS_AT_ONCE : 0;
 }
 
-/* No measurement that is left has an earlier date. A roll-up has that of its last batch, and its first is from
- * the same day: by their ends, unless their time is uncertain. */
+/* No measurement that is left has an earlier date. A roll-up has that of its last batch, and its first is
+ * from the same day: by their ends, unless their time is uncertain. */
 static int64_t earliest_measured_ns(const struct tidying *tidying)
 {
     int64_t oldest_ns = tidying_oldest_ns(tidying, BATCH_MEASUREMENTS);
     if (oldest_ns == INT64_MAX)
         return oldest_ns;
     int64_t day_ns = time_floor(oldest_ns, STORE_DAY_NS);
-    if (!DATABASE_RUN(tidying->store, "SELECT 1 FROM uses WHERE class = 0 AND dated_ns BETWEEN ? AND ?", "ii", day_ns,
-                      oldest_ns))
+    if (!DATABASE_RUN(tidying->store, "SELECT 1 FROM uses WHERE class = 0 AND dated_ns BETWEEN ? AND ?", "ii",
+                      day_ns, oldest_ns))
         return day_ns; /* which is as good, and saves reading that day's roots */
     return DATABASE_RUN(tidying->store,
                         "SELECT min(iif(level = 0, dated_ns, iif(dated_ns = end_ns, opens_ns, ?1)))"
@@ -191,25 +195,27 @@ static int64_t earliest_measured_ns(const struct tidying *tidying)
 
 #define USE_IS_LIVE "uses.dated_ns >= iif(uses.class = 0, ?1, ?2)"
 
-/* A table stays for as long as any sample or event that is left may refer to it. One that nothing has referred to
- * yet goes only if it is from before the time. */
+/* A table stays for as long as any sample or event that is left may refer to it. One that nothing has
+ * referred to yet goes only if it is from before the time. */
 int64_t chore_drop_unused_tables(const struct tidying *tidying, int64_t before_ns, int64_t *count)
 {
     struct database *store = tidying->store;
     int64_t measured_ns = time_floor(earliest_measured_ns(tidying), USE_UNIT_NS);
     int64_t events_ns = time_floor(tidying_oldest_ns(tidying, BATCH_EVENTS), USE_UNIT_NS);
     int64_t most = rows_at_once(store);
-    int64_t tables =
-        DATABASE_CHANGE(store,
-                        "DELETE FROM tables WHERE id IN (SELECT id FROM tables WHERE whole AND"
-                        " (SELECT coalesce(NOT max(" USE_IS_LIVE "), tables.dated_ns < ?3) FROM uses WHERE key = use_key)"
-                        " LIMIT ?4)",
-                        "iiii", measured_ns, events_ns, before_ns, most / ROWS_OF_A_TABLE + 1);
+    int64_t tables = DATABASE_CHANGE(store,
+                                     "DELETE FROM tables WHERE id IN (SELECT id FROM tables WHERE whole AND"
+                                     " (SELECT coalesce(NOT max(" USE_IS_LIVE
+                                     "), tables.dated_ns < ?3) FROM uses WHERE key = use_key)"
+                                     " LIMIT ?4)",
+                                     "iiii", measured_ns, events_ns, before_ns, most / ROWS_OF_A_TABLE + 1);
     *count += tables;
-    int64_t uses = tables ? 0 : DATABASE_CHANGE(store,
-                               "DELETE FROM uses WHERE (key, class) IN"
-                               " (SELECT key, class FROM uses WHERE NOT " USE_IS_LIVE " LIMIT ?3)",
-                               "iii", measured_ns, events_ns, most);
+    int64_t uses = tables
+                       ? 0
+                       : DATABASE_CHANGE(store,
+                                         "DELETE FROM uses WHERE (key, class) IN"
+                                         " (SELECT key, class FROM uses WHERE NOT " USE_IS_LIVE " LIMIT ?3)",
+                                         "iii", measured_ns, events_ns, most);
     return tables || uses ? ROWS_AT_ONCE : 0;
 }
 
@@ -217,17 +223,17 @@ int64_t chore_drop_empty_runs(const struct tidying *tidying, int64_t before_ns, 
 {
     struct database *store = tidying->store;
     struct buffer runs = {0};
-    sqlite3_stmt *rows =
-        database_query(store,
-                       "SELECT id FROM runs WHERE received_ns < ?1 AND NOT EXISTS"
-                       " (SELECT 1 FROM nodes WHERE run = runs.id AND (first >= 0 OR dated_ns >= ?1)) LIMIT ?2",
-                       "ii", before_ns, rows_at_once(store) / ROWS_OF_A_RUN + 1);
+    sqlite3_stmt *rows = database_query(
+        store,
+        "SELECT id FROM runs WHERE received_ns < ?1 AND NOT EXISTS"
+        " (SELECT 1 FROM nodes WHERE run = runs.id AND (first >= 0 OR dated_ns >= ?1)) LIMIT ?2",
+        "ii", before_ns, rows_at_once(store) / ROWS_OF_A_RUN + 1);
     while (database_row(store, rows))
         *BUFFER_PUSH(&runs, int64_t) = sqlite3_column_int64(rows, 0);
     for (size_t i = 0; i < BUFFER_COUNT(&runs, int64_t); i++) {
         int64_t run = BUFFER_ITEMS(&runs, int64_t)[i];
         DATABASE_RUN(store, "DELETE FROM nodes WHERE run = ?", "i", run);
-        DATABASE_RUN(store, "DELETE FROM run_events WHERE run = ?", "i", run);
+        DATABASE_RUN(store, "DELETE FROM spells WHERE run = ?", "i", run);
         DATABASE_RUN(store, "DELETE FROM tables WHERE run = ? AND NOT whole", "i", run);
         *count += DATABASE_CHANGE(store, "DELETE FROM runs WHERE id = ?", "i", run);
     }
@@ -236,15 +242,16 @@ int64_t chore_drop_empty_runs(const struct tidying *tidying, int64_t before_ns, 
     return cost;
 }
 
-/* Free pages are used again, so the file is cut only if it passes the cap, a quarter of it is free, or the disk is
- * full. */
+/* Free pages are used again, so the file is cut only if it passes the cap, a quarter of it is free, or the
+ * disk is full. */
 static bool is_to_be_cut(const struct tidying *tidying)
 {
-    return DATABASE_RUN(tidying->store,
-                        "SELECT freelist_count AND auto_vacuum AND"
-                        " (freelist_count * 4 > page_count OR (?1 AND page_count * page_size > ?1) OR ?2)"
-                        " FROM pragma_page_count, pragma_freelist_count, pragma_page_size, pragma_auto_vacuum",
-                        "ii", (int64_t)tidying->policy->max_bytes, (int64_t)reserve_is_needed(tidying->store));
+    return DATABASE_RUN(
+        tidying->store,
+        "SELECT freelist_count AND auto_vacuum AND"
+        " (freelist_count * 4 > page_count OR (?1 AND page_count * page_size > ?1) OR ?2)"
+        " FROM pragma_page_count, pragma_freelist_count, pragma_page_size, pragma_auto_vacuum",
+        "ii", (int64_t)tidying->policy->max_bytes, (int64_t)reserve_is_needed(tidying->store));
 }
 
 static int64_t cut(const struct tidying *tidying, int64_t before_ns, int64_t *count)

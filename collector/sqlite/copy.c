@@ -1,6 +1,6 @@
 /* Copies a folder's store to ClickHouse: the finest nodes that it has, its marks, and its tables. Rows keep
  * their identities, so a copy that was cut short can be run again. */
-#include "collector/sqlite/marks.h"
+#include "collector/sqlite/nodes.h"
 
 struct copying {
     struct database *store;
@@ -8,42 +8,45 @@ struct copying {
     int64_t batches;
 };
 
-static void copy_node(struct copying *copying, const struct sender *sender, const struct node *node)
+static void copy_node(struct copying *copying, const struct forest *forest, struct sender sender,
+                      const struct node *node, WireBytes coverage)
 {
-    sqlite3_stmt *body = node_body(copying->store, node);
-    clickhouse_add(copying->target, sender, &node->stretch, body ? database_blob(body, 0) : (WireBytes){0});
+    struct database *store = copying->store;
+    sqlite3_stmt *spell = database_query(store, "SELECT description FROM spells WHERE run = ? AND key = ?",
+                                         "ii", forest->run, (int64_t)node->spell_key);
+    sender.description = database_row(store, spell) ? (const char *)sqlite3_column_text(spell, 0) : NULL;
+    sqlite3_stmt *body = node_body(store, node);
+    if (node_check(store, sender.host, node, body))
+        clickhouse_add(copying->target, &sender, &node->stretch, coverage,
+                       body ? database_blob(body, 0) : (WireBytes){0});
     sqlite3_reset(body);
+    sqlite3_reset(spell);
     copying->batches += node->stretch.first < 0 ? 0 : node->stretch.sequence - node->stretch.first + 1;
 }
 
 static void copy_forest(struct copying *copying, const struct forest *forest, const struct sender *sender)
 {
-    struct buffer nodes = {0};
-    struct reach reach = REACH_ALL;
-    reach.grain_ns = 0;
-    forest_marks(forest, &nodes);
-    forest_cover(forest, &reach, &nodes);
-    for (size_t i = 0; i < BUFFER_COUNT(&nodes, struct node) && !copying->target->failed; i++)
-        copy_node(copying, sender, &BUFFER_ITEMS(&nodes, struct node)[i]);
-    buffer_free(&nodes);
+    struct node_list list = {0};
+    forest_cover_all(forest, 0, &list);
+    for (size_t i = 0; i < node_list_count(&list) && !copying->target->failed; i++)
+        copy_node(copying, forest, *sender, node_list_at(&list, i), node_list_coverage(&list, i));
+    node_list_free(&list);
 }
 
 static void copy_runs(struct copying *copying)
 {
-    sqlite3_stmt *rows = database_query(
-        copying->store, "SELECT id, device, uid, description, received_ns, closed FROM runs", "");
+    sqlite3_stmt *rows =
+        database_query(copying->store, "SELECT id, device, uid, hardware, received_ns, closed FROM runs", "");
     while (!copying->target->failed && database_row(copying->store, rows)) {
-        json_t *description = json_loads((const char *)sqlite3_column_text(rows, 3), 0, NULL);
-        struct sender sender = {.device = (const char *)sqlite3_column_text(rows, 1),
+        struct sender sender = {.host = (const char *)sqlite3_column_text(rows, 1),
                                 .run = database_blob(rows, 2),
-                                .description = description,
+                                .hardware = (const char *)sqlite3_column_text(rows, 3),
                                 .received_ns = sqlite3_column_int64(rows, 4),
                                 .closed = sqlite3_column_int(rows, 5)};
         for (; sender.class < BATCH_CLASSES; sender.class ++)
             copy_forest(copying,
                         &(struct forest){copying->store, sqlite3_column_int64(rows, 0), sender.class},
                         &sender);
-        json_decref(description);
     }
     sqlite3_reset(rows);
 }
@@ -64,7 +67,7 @@ static void copy_tables(struct copying *copying)
         bool carries = sqlite3_column_int(rows, 11);
         clickhouse_add_chunk(
             copying->target,
-            &(struct sender){.device = (const char *)sqlite3_column_text(rows, 0),
+            &(struct sender){.host = (const char *)sqlite3_column_text(rows, 0),
                              .run = database_blob(rows, 1),
                              .class = sqlite3_column_int(rows, 2)},
             &(struct table_chunk){.build_id = database_blob(rows, 3),

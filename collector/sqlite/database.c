@@ -3,6 +3,7 @@
 #include <stdarg.h>
 
 #include "collector/base/account.h"
+#include "collector/sqlite/folder.h"
 
 enum {
     INSTRUCTIONS_A_CHECK = 10000
@@ -17,7 +18,20 @@ static void fail(struct database *store)
     if (code == SQLITE_IOERR) /* which is also what a quota gives */
         remedy = "; see that the disk has room and can be written";
     store->found_full |= code == SQLITE_FULL || code == SQLITE_IOERR;
-    store_fail(&store->base, "the database failed: %s%s", sqlite3_errmsg(store->db), remedy);
+    store->found_damage = !store->base.failed && (code == SQLITE_CORRUPT || code == SQLITE_NOTADB);
+    if (store->found_damage)
+        store_fail(&store->base,
+                   "the store is damaged, in a part that tells what it holds of every device and time. %s",
+                   store->base.damage_remedy);
+    else
+        store_fail(&store->base, "the database failed: %s%s", sqlite3_errmsg(store->db), remedy);
+}
+
+void database_place_damage(struct database *store, const char *device, struct extent time)
+{
+    if (store->base.failed && store->found_damage)
+        store_fail_damaged(&store->base, device, time, "a page of " DATABASE_FILE " cannot be read");
+    store->found_damage = false;
 }
 
 static int has_to_stop(void *unused)
@@ -62,6 +76,18 @@ sqlite3_stmt *database_query(struct database *store, const char *sql, const char
     }
     va_end(values);
     return statement;
+}
+
+void database_forget_statements(struct database *store)
+{
+    while (store->prepared_count)
+        sqlite3_finalize(store->prepared[--store->prepared_count].statement);
+}
+
+void database_execute(struct database *store, const char *sql)
+{
+    if (!store->base.failed && sqlite3_exec(store->db, sql, NULL, NULL, NULL) != SQLITE_OK)
+        fail(store);
 }
 
 bool database_row(struct database *store, sqlite3_stmt *statement)

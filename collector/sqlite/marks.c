@@ -4,8 +4,9 @@
 
 static bool is_after_mark(const struct forest *forest, const struct node *root, struct node *mark)
 {
-    sqlite3_stmt *row = database_query(forest->store, ROOTS " AND sequence < ? ORDER BY sequence DESC LIMIT 1",
-                                       "iii", forest->run, forest->class, root->stretch.first);
+    sqlite3_stmt *row =
+        database_query(forest->store, ROOTS " AND sequence < ? ORDER BY sequence DESC LIMIT 1", "iii",
+                       forest->run, forest->class, root->stretch.first);
     if (!database_row(forest->store, row))
         return false;
     *mark = node_read(row);
@@ -47,27 +48,20 @@ int64_t forest_expire(const struct forest *forest, const struct node *root)
     if (!is_before_mark(forest, root, &last))
         last = *root;
     read_totals(forest, &last, &totals);
-    int64_t rows = DATABASE_CHANGE(forest->store,
-                                   "DELETE FROM nodes WHERE run = ? AND class = ? AND parent IN (0, 1, 2, 3, 4)"
-                                   " AND sequence BETWEEN ? AND ?",
-                                   "iiii", forest->run, forest->class, stretch_first(&first.stretch),
-                                   last.stretch.sequence);
+    int64_t rows = DATABASE_CHANGE(
+        forest->store,
+        "DELETE FROM nodes WHERE run = ? AND class = ? AND parent IN (0, 1, 2, 3, 4)"
+        " AND sequence BETWEEN ? AND ?",
+        "iiii", forest->run, forest->class, stretch_first(&first.stretch), last.stretch.sequence);
     struct node mark = {.stretch = last.stretch};
     mark.stretch.first = -1 - stretch_first(&first.stretch);
     mark.stretch.start_ns = LESSER(first.stretch.start_ns, last.stretch.start_ns);
     mark.stretch.end_ns = GREATER(first.stretch.end_ns, last.stretch.end_ns);
-    mark.stretch.dated_ns = GREATER(root->stretch.dated_ns, GREATER(first.stretch.dated_ns, last.stretch.dated_ns));
+    mark.stretch.dated_ns =
+        GREATER(root->stretch.dated_ns, GREATER(first.stretch.dated_ns, last.stretch.dated_ns));
     mark.stretch.items = last.stretch.items_total - items_before(&first.stretch);
     mark.stretch.bytes = 0;
-    node_insert(forest, &mark, wire_bytes(totals.bytes, totals.size));
+    node_insert(forest, &mark, (WireBytes){0}, wire_bytes(totals.bytes, totals.size));
     buffer_free(&totals);
     return rows;
-}
-
-void forest_marks(const struct forest *forest, struct buffer *marks)
-{
-    sqlite3_stmt *rows = database_query(forest->store, ROOTS " AND first < 0 ORDER BY sequence", "ii",
-                                        forest->run, forest->class);
-    while (database_row(forest->store, rows))
-        *BUFFER_PUSH(marks, struct node) = node_read(rows);
 }

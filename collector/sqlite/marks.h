@@ -5,6 +5,3 @@
 
 /* Within a write. Returns how many rows it has deleted. */
 int64_t forest_expire(const struct forest *forest, const struct node *root);
-
-/* Appends a struct node for each, in the order of the sequence. */
-void forest_marks(const struct forest *forest, struct buffer *marks);

@@ -1,4 +1,4 @@
-/* Opens a store in a folder, and holds its schema. */
+/* Opens a store in a folder. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -11,54 +11,13 @@
 #include "collector/sqlite/folder.h"
 #include "collector/sqlite/pages.h"
 #include "collector/sqlite/reserve.h"
+#include "collector/sqlite/schema.h"
 #include "collector/sqlite/turns.h"
+#include "common/log.h"
 
 enum {
-    APPLICATION_ID = 0x50464d54, /* "PFMT" */
-    SMALLEST_PAGE_BYTES = 512,
-};
 
-/* Step N takes a database from version N to N + 1. A released step is never edited. */
-static const char *const migrations[] = {
-    /* `due_ns` is when some of a run can next be rolled up, and `puts` tells whether it has changed. */
-    "CREATE TABLE runs ("
-    "  id INTEGER PRIMARY KEY, device TEXT NOT NULL, uid BLOB NOT NULL, description TEXT,"
-    "  first_ns INTEGER NOT NULL, last_ns INTEGER NOT NULL, longest_span_ns INTEGER NOT NULL DEFAULT 0,"
-    "  received_ns INTEGER NOT NULL DEFAULT 0, closed INTEGER NOT NULL DEFAULT 0,"
-    "  time_uncertain INTEGER NOT NULL DEFAULT 0, due_ns INTEGER, puts INTEGER NOT NULL DEFAULT 0,"
-    "  UNIQUE (device, uid));"
-    "CREATE INDEX runs_by_due ON runs (due_ns) WHERE due_ns IS NOT NULL;"
-    "CREATE TABLE run_events (run INTEGER NOT NULL, event TEXT NOT NULL,"
-    " PRIMARY KEY (run, event)) WITHOUT ROWID;"
-    /* Bodies are appended in the order of arrival, apart from the rows that are searched. */
-    "CREATE TABLE bodies (id INTEGER PRIMARY KEY, bytes BLOB NOT NULL);"
-    /* See nodes.h. */
-    "CREATE TABLE nodes ("
-    "  run INTEGER NOT NULL, class INTEGER NOT NULL, parent INTEGER NOT NULL, sequence INTEGER NOT NULL,"
-    "  first INTEGER NOT NULL, level INTEGER NOT NULL, checksum INTEGER NOT NULL,"
-    "  start_ns INTEGER NOT NULL, opens_ns INTEGER NOT NULL, end_ns INTEGER NOT NULL,"
-    "  dated_ns INTEGER NOT NULL, detail_ns INTEGER, time_uncertain INTEGER NOT NULL,"
-    "  items INTEGER NOT NULL, items_total INTEGER NOT NULL, bytes INTEGER NOT NULL,"
-    "  body INTEGER, body_bytes INTEGER NOT NULL,"
-    "  PRIMARY KEY (run, class, parent, sequence)) WITHOUT ROWID;"
-    "CREATE INDEX unrolled_by_time ON nodes (run, class, end_ns) WHERE class > 0;"
-    "CREATE INDEX roots_by_age ON nodes (class, dated_ns) WHERE parent = 0 AND first >= 0;"
-    "CREATE INDEX detail_by_age ON nodes (detail_ns) WHERE detail_ns IS NOT NULL;"
-    "CREATE TRIGGER node_deleted AFTER DELETE ON nodes BEGIN DELETE FROM bodies WHERE id = old.body; END;"
-    /* Symbol tables and BPF programs' tables. `first` is the sequence number of the first chunk. */
-    "CREATE TABLE tables ("
-    "  id INTEGER PRIMARY KEY, build_id BLOB NOT NULL, use_key INTEGER NOT NULL, source INTEGER NOT NULL,"
-    "  run INTEGER NOT NULL, class INTEGER NOT NULL, first INTEGER NOT NULL, digest INTEGER NOT NULL,"
-    "  symbols INTEGER NOT NULL, chunks INTEGER NOT NULL, expected INTEGER, whole INTEGER NOT NULL DEFAULT 0,"
-    "  dated_ns INTEGER NOT NULL, stored_ns INTEGER NOT NULL);"
-    "CREATE UNIQUE INDEX unfinished_tables ON tables (run, class, first, build_id) WHERE NOT whole;"
-    "CREATE UNIQUE INDEX whole_tables ON tables (build_id, source, digest) WHERE whole;"
-    "CREATE TABLE chunks (owner INTEGER NOT NULL, position INTEGER NOT NULL, bytes BLOB NOT NULL,"
-    "  PRIMARY KEY (owner, position));"
-    "CREATE TRIGGER table_deleted AFTER DELETE ON tables BEGIN DELETE FROM chunks WHERE owner = old.id; END;"
-    /* The latest date, rounded down, at which a batch of each class refers to a table. */
-    "CREATE TABLE uses (key INTEGER NOT NULL, class INTEGER NOT NULL, dated_ns INTEGER NOT NULL,"
-    "  PRIMARY KEY (key, class)) WITHOUT ROWID;",
+    SMALLEST_PAGE_BYTES = 512,
 };
 
 /* These take hold only before the first table. The size is DATABASE_PAGE_BYTES. */
@@ -97,15 +56,16 @@ static int version_of(struct database *store, const char *path, struct error *er
         error_prefix(error, "cannot open %s: ", path);
         return -EIO;
     }
-    if (application != APPLICATION_ID && tables)
+    if (application != SCHEMA_APPLICATION_ID && tables)
         return error_set(error, EINVAL, "%s is another program's database; give --data another folder", path);
-    if (version < 0 || version > (int64_t)COUNT_OF(migrations))
+    if (version < 0 || version > SCHEMA_VERSION)
         return error_set(error, EINVAL,
-                         "%s has format version %lld, and this collector knows up to %zu; upgrade it", path,
-                         (long long)version, COUNT_OF(migrations));
+                         "%s has format version %lld, and this collector knows up to %d; upgrade it", path,
+                         (long long)version, SCHEMA_VERSION);
     return (int)version;
 }
 
+/* All of it is one transaction, so one that is cut short leaves the old format whole. */
 static int migrate(struct database *store, const char *path, struct error *error)
 {
     int result = execute(store, "BEGIN IMMEDIATE", path, error);
@@ -113,13 +73,14 @@ static int migrate(struct database *store, const char *path, struct error *error
         result < 0 ? result : version_of(store, path, error); /* again, now that no one else can change it */
     if (version < 0)
         return version;
-    struct buffer sql = {0};
-    for (size_t step = (size_t)version; step < COUNT_OF(migrations); step++)
-        buffer_print(&sql, "%s", migrations[step]);
-    buffer_print(&sql, "PRAGMA application_id = %d; PRAGMA user_version = %zu; COMMIT", APPLICATION_ID,
-                 COUNT_OF(migrations));
-    result = execute(store, buffer_text(&sql), path, error);
-    buffer_free(&sql);
+    if (version && version < SCHEMA_VERSION)
+        log_info("bringing %s from format %d to %d, which reads every batch once", path, version,
+                 SCHEMA_VERSION);
+    schema_migrate(store, version, store->version);
+    database_execute(store, "COMMIT");
+    result = store_result(&store->base, error);
+    if (result < 0)
+        error_prefix(error, "cannot set up %s: ", path);
     return result;
 }
 
@@ -174,7 +135,7 @@ static int connect_to(struct database *store, const char *path, enum store_mode 
         return version;
     int result = mode == STORE_TEMPORARY ? execute(store, FILE_SETTINGS, path, error) : 0;
     result = result < 0 ? result : execute(store, settings[mode], path, error);
-    if (result < 0 || version == COUNT_OF(migrations))
+    if (result < 0 || version == SCHEMA_VERSION)
         return result;
     turn_take(store);
     return store->base.failed ? store_result(&store->base, error) : migrate(store, path, error);
@@ -208,13 +169,12 @@ static int connect_in(struct database *store, const char *folder, enum store_mod
 static void close_database(struct store *base)
 {
     struct database *store = database_of(base);
-    for (size_t i = 0; i < store->prepared_count; i++)
-        sqlite3_finalize(store->prepared[i].statement);
+    database_forget_statements(store);
     sqlite3_close(store->db);
     if (store->folder_fd >= 0)
         close(store->folder_fd);
     dictionary_free(&store->noted_uses);
-    unpacker_free(&store->unpacker);
+
     if (store->rollup)
         rollup_free(store->rollup);
     free(store->rollup);
@@ -228,29 +188,39 @@ static const struct backend backend = {
     .put = database_put,
     .begin_read = database_begin_read,
     .end_read = database_end_read,
-    .runs = database_runs,
-    .batches = database_batches,
-    .batch = database_batch,
-    .profiles = database_profiles,
-    .spans = database_spans,
-    .tally = database_tally,
-    .items_between = database_items_between,
+    .boxes = database_boxes,
+    .spells = database_spells,
+    .rows = database_rows,
+    .bodies = database_bodies,
     .table = database_table,
     .table_chunks = database_table_chunks,
     .bytes = database_bytes,
     .tidy = database_tidy,
 };
 
-int database_open(struct store **opened, const struct store_place *place, enum store_mode mode,
-                  struct error *error)
+static int open_as(struct store **opened, const char *folder, enum store_mode mode, int version,
+                   struct error *error)
 {
     struct database *store = must_allocate(1, sizeof(*store));
     store->base.backend = &backend;
+    store->base.damage_remedy = STORE_SALVAGE_REMEDY;
     store->folder_fd = -1;
-    int result = mode == STORE_TEMPORARY ? connect_to(store, "", mode, error)
-                                         : connect_in(store, place->folder, mode, error);
+    store->version = version;
+    int result =
+        mode == STORE_TEMPORARY ? connect_to(store, "", mode, error) : connect_in(store, folder, mode, error);
     if (result < 0)
         close_database(&store->base);
     *opened = result < 0 ? NULL : &store->base;
     return result;
+}
+
+int database_open(struct store **opened, const struct store_place *place, enum store_mode mode,
+                  struct error *error)
+{
+    return open_as(opened, mode == STORE_TEMPORARY ? NULL : place->folder, mode, SCHEMA_VERSION, error);
+}
+
+int database_create(struct store **opened, const char *folder, int version, struct error *error)
+{
+    return open_as(opened, folder, STORE_WRITE, version, error);
 }

@@ -2,7 +2,7 @@
 #include "collector/sqlite/nodes.h"
 #include "common/log.h"
 
-/* Time in which a run did not sample ends a roll-up, whose span would otherwise count it. */
+/* Time in which a run did not sample ends a roll-up, so that it still shows once the batches are gone. */
 #define HOLE_NS (5 * NS_PER_S)
 
 enum {
@@ -23,7 +23,8 @@ static bool joins(const struct node *sum, const struct node *next, int level)
 {
     const struct stretch *a = &sum->stretch;
     const struct stretch *b = &next->stretch;
-    return next->level < level && b->first == a->sequence + 1 && a->time_uncertain == b->time_uncertain &&
+    return next->level < level && sum->spell_key == next->spell_key && b->first == a->sequence + 1 &&
+           a->time_uncertain == b->time_uncertain &&
            a->end_ns / level_ns[level] == b->end_ns / level_ns[level] &&
            a->dated_ns / STORE_DAY_NS == b->dated_ns / STORE_DAY_NS && b->start_ns < a->end_ns + HOLE_NS &&
            b->end_ns > a->start_ns - HOLE_NS && sum->body_bytes + next->body_bytes <= CHILDREN_BYTES_MAX;
@@ -34,14 +35,19 @@ static int64_t first_end_ns(const struct node *node)
     return node->level ? node->stretch.opens_ns : node->stretch.end_ns;
 }
 
-/* Describes the longest roll-up that starts with these nodes, and returns how many it takes. */
-static size_t gather(const struct node *nodes, size_t count, int level, struct node *sum)
+/* Describes the longest roll-up that starts with these nodes, and returns how many it takes. A batch that
+ * follows a hole stays alone, since its totals tell what happened in the hole. */
+static size_t gather(const struct node *nodes, size_t count, int level, int64_t expected, struct node *sum)
 {
     struct stretch *stretch = &sum->stretch;
-    *sum = (struct node){.stretch = nodes->stretch, .level = level, .body_bytes = nodes->body_bytes};
+    *sum = (struct node){.stretch = nodes->stretch,
+                         .level = level,
+                         .body_bytes = nodes->body_bytes,
+                         .spell_key = nodes->spell_key};
     stretch->opens_ns = first_end_ns(nodes);
     size_t taken = 1;
-    for (; nodes->level < level && taken < count && joins(sum, &nodes[taken], level); taken++) {
+    bool is_alone = nodes->stretch.first != expected || nodes->stretch.first < 0;
+    for (; !is_alone && nodes->level < level && taken < count && joins(sum, &nodes[taken], level); taken++) {
         const struct stretch *next = &nodes[taken].stretch;
         stretch->sequence = next->sequence;
         stretch->checksum = next->checksum;
@@ -82,8 +88,12 @@ static bool plant(const struct forest *forest, struct node *sum, size_t children
                                 " AND sequence BETWEEN ?3 AND ?4 AND first >= ?3 AND level < ?1",
                                 "iiii", (int64_t)sum->level, forest->run, sum->stretch.first,
                                 sum->stretch.sequence) == (int64_t)children;
-    if (ours)
-        node_insert(forest, sum, body);
+    struct buffer coverage = {0};
+    if (ours) {
+        forest_sum_coverage(forest, sum, &coverage);
+        node_insert(forest, sum, wire_bytes(coverage.bytes, coverage.size), body);
+    }
+    buffer_free(&coverage);
     database_end_write(&store->base, ours);
     return ours;
 }
@@ -121,7 +131,7 @@ static size_t roll_level(struct roller *roller, struct node *roots, size_t count
     size_t kept = 0;
     for (size_t i = 0, taken; i < count; i += taken) {
         struct node sum;
-        taken = gather(roots + i, count - i, level, &sum);
+        taken = gather(roots + i, count - i, level, kept ? roots[kept - 1].stretch.sequence + 1 : 0, &sum);
         if (taken > 1 && roller->made < ROLLUPS_AT_ONCE && is_ripe(roller, &sum, i + taken == count) &&
             make(roller, roots + i, taken, &sum)) {
             roots[kept++] = sum;
@@ -135,12 +145,12 @@ static size_t roll_level(struct roller *roller, struct node *roots, size_t count
 
 static void roll_run(struct roller *roller)
 {
-    struct buffer roots = {0};
-    forest_cover(&roller->forest, &REACH_ALL, &roots);
-    size_t count = BUFFER_COUNT(&roots, struct node);
-    for (int level = 1; level < LEVELS; level++)
-        count = roll_level(roller, BUFFER_ITEMS(&roots, struct node), count, level);
-    buffer_free(&roots);
+    struct node_list roots = {0};
+    forest_cover_all(&roller->forest, STORE_DAY_NS, &roots);
+    size_t count = node_list_count(&roots);
+    for (int level = 1; count && level < LEVELS; level++)
+        count = roll_level(roller, node_list_at(&roots, 0), count, level);
+    node_list_free(&roots);
 }
 
 bool database_roll(struct database *store, const struct store_policy *policy, int64_t now_ns,

@@ -36,7 +36,8 @@ static bool follow_retention(const struct tidying *tidying)
     int64_t measured_ns = tidying_oldest_ns(tidying, BATCH_MEASUREMENTS);
     int64_t audit_before_ns = retention_audit_before_ns(policy, now_ns, measured_ns);
     bool more = false;
-    if (DATABASE_RUN(tidying->store, "SELECT 1 FROM nodes WHERE detail_ns <= ?", "i", now_ns - policy->detail_ns))
+    if (DATABASE_RUN(tidying->store, "SELECT 1 FROM nodes WHERE detail_ns <= ?", "i",
+                     now_ns - policy->detail_ns))
         more |= chore_work(tidying, chore_thin, now_ns - policy->detail_ns, &tidied->thinned);
     if (measured_ns < before_ns)
         more |= chore_work(tidying, chore_expire_measurements, before_ns, &tidied->expired);

@@ -1,9 +1,8 @@
 /* The writing half of store.h. */
 #include <errno.h>
-#include <stdlib.h>
 
 #include "collector/base/box_text.h"
-#include "collector/sqlite/nodes.h"
+#include "collector/sqlite/spells.h"
 #include "common/clock.h"
 
 static int64_t run_of(struct database *store, const struct store_batch *batch)
@@ -13,8 +12,8 @@ static int64_t run_of(struct database *store, const struct store_batch *batch)
     WireBytes uid = wire_bytes(batch->header.run, sizeof(batch->header.run));
     int64_t run = DATABASE_RUN(store, "SELECT id FROM runs WHERE device = ? AND uid = ?", "tb", device, uid);
     if (!run) {
-        DATABASE_RUN(store, "INSERT INTO runs (device, uid, first_ns, last_ns) VALUES (?, ?, ?, ?)", "tbii",
-                     device, uid, batch->start_ns, batch->end_ns);
+        DATABASE_RUN(store, "INSERT INTO runs (device, uid, last_ns) VALUES (?, ?, ?)", "tbi", device, uid,
+                     batch->end_ns);
         run = sqlite3_last_insert_rowid(store->db);
     }
     buffer_free(&text);
@@ -23,23 +22,19 @@ static int64_t run_of(struct database *store, const struct store_batch *batch)
 
 static void update_run(struct database *store, int64_t run, const struct store_batch *batch, int64_t dated_ns)
 {
-    char *description = batch->description ? json_dumps(batch->description, JSON_COMPACT) : NULL;
-    DATABASE_RUN(store,
-                 "UPDATE runs SET description = iif(?3 >= last_ns, coalesce(?1, description), "
-                 "coalesce(description, ?1)),"
-                 " first_ns = min(first_ns, ?2), last_ns = max(last_ns, ?3), puts = puts + 1,"
-                 " longest_span_ns = max(longest_span_ns, ?3 - ?2), received_ns = max(received_ns, ?4),"
-                 " closed = closed OR ?5, time_uncertain = time_uncertain OR ?6 WHERE id = ?7",
-                 "tiiiiii", description, batch->start_ns, batch->end_ns, batch->received_ns,
-                 (int64_t)(batch->header.flags & BATCH_CLOSING), (int64_t)batch->time_uncertain, run);
-    free(description);
+    DATABASE_RUN(
+        store,
+        "UPDATE runs SET last_ns = max(last_ns, ?), puts = puts + 1, received_ns = max(received_ns, ?),"
+        " closed = closed OR ? WHERE id = ?",
+        "iiii", batch->end_ns, batch->received_ns, (int64_t)(batch->header.flags & BATCH_CLOSING), run);
+    if (*batch->box.hardware)
+        DATABASE_RUN(store, "UPDATE runs SET hardware = ?1 WHERE id = ?2 AND hardware < ?1", "ti",
+                     batch->box.hardware, run);
     if (batch->header.class != BATCH_MEASUREMENTS)
         return;
     int64_t due_ns = GREATER(time_floor(dated_ns, level_ns[1]) + level_ns[1], clock_ns(CLOCK_REALTIME));
     DATABASE_RUN(store, "UPDATE runs SET due_ns = ?2 WHERE id = ?1 AND (due_ns IS NULL OR due_ns > ?2)", "ii",
                  run, due_ns);
-    if (batch->event.size)
-        DATABASE_RUN(store, "INSERT OR IGNORE INTO run_events VALUES (?, ?)", "it", run, batch->event.bytes);
 }
 
 static void note_uses(struct database *store, const struct store_batch *batch, int64_t dated_ns)
@@ -93,7 +88,11 @@ static int put_one(struct database *store, const struct store_batch *batch)
         return forest_node_at(&forest, sequence, &known) && known.stretch.checksum != header->checksum
                    ? -EEXIST
                    : 0;
-    node_insert(&forest, &node, wire_bytes(batch->bytes, batch_is_table(header) ? 0 : batch_bytes(header)));
+    if (batch->box.description)
+        node.spell_key =
+            spell_note(&forest, batch->box.description, &node.stretch, batch->end_ns - batch->start_ns);
+    node_insert(&forest, &node, wire_bytes(batch->coverage.bytes, batch->coverage.size),
+                wire_bytes(batch->bytes, batch_is_table(header) ? 0 : batch_bytes(header)));
     update_run(store, forest.run, batch, node.stretch.dated_ns);
     note_uses(store, batch, node.stretch.dated_ns);
     if (batch_is_table(header))

@@ -1,18 +1,26 @@
-/* What a kind of store provides, and what the kinds share. In a store the first failure sticks, and later
- * statements do nothing, so a sequence of them is checked once. */
+/* What a kind of store provides, and what the kinds share. A kind only finds and keeps rows: what they mean
+ * is decided once, above it.
+ *
+ * In a store the first failure sticks, and later statements do nothing, so a sequence of them is checked
+ * once. */
 #pragma once
 
-#include "collector/rollup/profile_merge.h"
-#include "collector/store/store.h"
+#include "collector/decode/unpack.h"
+#include "collector/model/profile_merge.h"
+#include "collector/store/roster.h"
 
 #define STORE_DIGEST_MASK (UINT64_MAX >> 2) /* SQLite's sums must not overflow */
 /* Past this, the sum of a query's profiles is handed over and another begun. */
 #define STORE_MERGE_BYTES_MAX (64 * MIB)
+#define STORE_SALVAGE_REMEDY                                                                                 \
+    "`perfmote-collector salvage --data DIR NEW_DIR` keeps all that can still be read"
 
 struct store {
     const struct backend *backend;
     bool failed;
     struct error error;
+    const char *damage_remedy;
+    struct unpacker unpacker;
 };
 
 /* A batch, or a stretch of consecutive batches that has been rolled up or has expired. */
@@ -35,37 +43,97 @@ static inline int64_t stretch_first(const struct stretch *stretch)
     return stretch->first < 0 ? -1 - stretch->first : stretch->first;
 }
 
+/* Whose a row is. */
+struct sender {
+    const char *host;
+    WireBytes run;
+    enum batch_class class;
+    const char *hardware;
+    const char *description; /* or NULL */
+    int64_t received_ns;
+    bool closed;
+};
+
+/* The batches of a run that have one description, and are alike in being of a certain time or not. */
+struct found_spell {
+    struct sender sender; /* with what holds for the whole run, but for the description */
+    int64_t run_id;
+    struct spell spell;
+};
+
+/* A time in one run. */
+struct window {
+    const struct run *run;
+    int64_t from_ns;
+    int64_t to_ns;
+};
+
+/* How coarse the rows may be. A roll-up stands in for its batches only if its length divides the grain, and
+ * the range holds all of them or none, and no cut lies within it. */
+struct reach {
+    enum batch_class class;
+    bool with_marks;
+    int64_t grain_ns; /* 0 for the finest there is */
+    int64_t from_ns;
+    int64_t to_ns;
+    int64_t cuts[4]; /* 0 for none */
+};
+
+struct row {
+    const struct run *run;
+    struct stretch stretch;
+    uint64_t spell_key; /* 0 for a row that has no description */
+    int64_t grain_ns;   /* the length of a roll-up whose batches are gone, or 0 */
+    int64_t place;      /* for the kind that gave it */
+};
+
+/* The rows of one run, from one sequence number to another, that are in a selection's range. */
+struct row_range {
+    const struct run *run;
+    int64_t first;
+    int64_t last;
+    int64_t least_place;
+};
+
 /* The richest whole table for a build id; its source is 0 if there is none. */
 struct table_summary {
     int source;
     uint64_t digest;
 };
 
-/* Each is as store.h describes it. `expect` may be NULL. */
+struct scan;
+
+/* What visitors are given lasts until they return. They may call the store. */
+typedef void box_visitor(void *context, const char *host, const char *hardware);
+typedef void spell_visitor(void *context, const struct found_spell *found);
+typedef void row_visitor(void *context, const struct row *row, WireBytes coverage);
+typedef void body_visitor(void *context, const struct row *row, WireBytes body);
+
+/* Those without a comment are as store.h describes them. */
 struct backend {
     void (*close)(struct store *store);
     void (*begin_write)(struct store *store);
     void (*end_write)(struct store *store, bool commit);
-    void (*expect)(struct store *store, const struct batch_header *header);
+    void (*expect)(struct store *store, const struct batch_header *header);           /* may be NULL */
     int (*put)(struct store *store, const struct store_batch *batches, size_t count); /* or -EEXIST */
     void (*begin_read)(struct store *store);
     void (*end_read)(struct store *store);
-    void (*runs)(struct store *store, const struct store_selection *selection, store_run_visitor *visit,
-                 void *context);
-    void (*batches)(struct store *store, const struct store_run *run, enum batch_class class,
-                    const struct store_selection *selection, store_batch_visitor *visit, void *context);
-    void (*batch)(struct store *store, const struct store_run *run, enum batch_class class, int64_t sequence,
-                  store_batch_visitor *visit, void *context);
-    struct store_extent (*profiles)(struct store *store, const struct store_selection *selection,
-                                    struct store_cut cut, store_profile_visitor *visit, void *context);
-    void (*spans)(struct store *store, const struct store_selection *selection, store_span_visitor *visit,
-                  void *context);
-    struct store_tally (*tally)(struct store *store, const struct store_run *run, enum batch_class class,
-                                const struct store_selection *selection);
-    int64_t (*items_between)(struct store *store, const struct store_run *run, enum batch_class class,
-                             int64_t after, int64_t last);
+    /* Each pair once. With a NULL host, of all. */
+    void (*boxes)(struct store *store, const char *host, box_visitor *visit, void *context);
+    /* Run by run, all those of each run that has a batch which ends at or after the time. */
+    void (*spells)(struct store *store, const char *host, int64_t from_ns, spell_visitor *visit,
+                   void *context);
+    /* Window by window, and then by sequence: all that touch them, and perhaps more. */
+    void (*rows)(struct store *store, const struct window *windows, size_t count, const struct reach *reach,
+                 row_visitor *visit, void *context);
+    /* In the order of the rows. A body that is not there is empty. */
+    void (*bodies)(struct store *store, enum batch_class class, const struct row *rows, size_t count,
+                   body_visitor *visit, void *context);
+    /* Gives a scan its profiles. If this is NULL, they are summed from the bodies. */
+    void (*sums)(struct store *store, const struct row_range *ranges, size_t count,
+                 const struct store_selection *selection, const struct scan *scan);
     struct table_summary (*table)(struct store *store, WireBytes build_id);
-    void (*table_chunks)(struct store *store, WireBytes build_id, store_batch_visitor *visit, void *context);
+    void (*table_chunks)(struct store *store, WireBytes build_id, store_chunk_visitor *visit, void *context);
     int64_t (*bytes)(struct store *store);
     bool (*tidy)(struct store *store, const struct store_policy *policy, int64_t now_ns,
                  struct store_tidied *tidied);
@@ -76,15 +144,6 @@ int database_open(struct store **opened, const struct store_place *place, enum s
 int clickhouse_open(struct store **opened, const char *urls, enum store_mode mode, struct error *error);
 
 /* For copying to ClickHouse, within a write: these add a row without asking whether it is there. */
-
-struct sender {
-    const char *device;
-    WireBytes run;
-    enum batch_class class;
-    const json_t *description;
-    int64_t received_ns;
-    bool closed;
-};
 
 struct table_chunk {
     WireBytes build_id;
@@ -98,29 +157,47 @@ struct table_chunk {
 };
 
 void clickhouse_add(struct store *base, const struct sender *sender, const struct stretch *stretch,
-                    WireBytes body);
+                    WireBytes coverage, WireBytes body);
 void clickhouse_add_chunk(struct store *base, const struct sender *sender, const struct table_chunk *chunk);
 
 void store_fail(struct store *store, const char *format, ...) PRINTF_LIKE(2);
+
+/* Says whose data it is, and of when, in place of any failure so far. */
+void store_fail_damaged(struct store *store, const char *device, struct extent time, const char *cause);
 
 /* Gives the failure that has stuck, as -EIO, and clears it. */
 int store_result(struct store *store, struct error *error);
 
 struct stretch stretch_of(const struct store_batch *batch);
 
+/* `host` is the header's name as text. */
+struct sender sender_of(const struct store_batch *batch, const char *host);
+
+/* Opens the batch that a body starts with, and takes it off the body: a roll-up has several. What it gives
+ * lasts until the next call. NULL if it is damaged or missing, and the store has then failed. */
+const WireBatch *store_unpack(struct store *store, const char *device, const struct stretch *stretch,
+                              WireBytes *body);
+
 static inline int64_t time_floor(int64_t time_ns, int64_t unit_ns)
 {
     return unit_ns ? time_ns / unit_ns * unit_ns : 0;
 }
 
-/* Gives a batch, or the parts of a roll-up one by one. These three return false if the visitor has. */
-bool visit_parts(WireBytes body, int64_t end_ns, bool time_uncertain, store_batch_visitor *visit,
-                 void *context);
+/* These stop at the ends of time. */
+static inline int64_t time_before(int64_t time_ns, int64_t span_ns)
+{
+    return time_ns < INT64_MIN + span_ns ? INT64_MIN : time_ns - span_ns;
+}
 
-/* Gives the sum, and empties it. */
-bool visit_merge(struct profile_merge *merge, const char *device, store_profile_visitor *visit,
-                 void *context);
+static inline int64_t time_after(int64_t time_ns, int64_t span_ns)
+{
+    return time_ns > INT64_MAX - span_ns ? INT64_MAX : time_ns + span_ns;
+}
 
-/* Sorts a buffer of struct store_span, of which only the times are set, and gives their union. */
-bool visit_union(struct buffer *spans, int64_t grain_ns, const char *device, const char *event,
-                 store_span_visitor *visit, void *context);
+/* Rows for a roster's selection, at that grain. */
+struct reach roster_reach(const struct roster *roster, enum batch_class class, int64_t grain_ns);
+
+bool roster_selects(const struct roster *roster, const struct row *row);
+
+/* Gives the sum to the scan, and empties it. */
+void scan_give_sum(const struct scan *scan, struct profile_merge *merge, uint32_t device);

@@ -3,8 +3,8 @@
  * A batch is old by its own date and no other's. Dates need not rise along a sequence, since any clock may
  * have been wrong, so an old batch says nothing of those before it, and a recent one shields none after it.
  *
- * What is deleted leaves a mark, so that it neither shows as missing nor is stored again. Marks with no stored
- * batch between them become one. */
+ * What is deleted leaves a mark, so that it neither shows as missing nor is stored again. Marks with no
+ * stored batch between them become one. */
 #pragma once
 
 #include "collector/store/store.h"
@@ -24,9 +24,9 @@ static inline bool retention_is_due(int64_t done_ns, int64_t every_ns, int64_t n
     return now_ns < done_ns || now_ns - done_ns >= every_ns;
 }
 
-/* Watches the collector's own clock. When that leaps ahead, either it is wrong now, or it was wrong when it dated
- * what is stored. Neither makes anything older, so an age is told by the earliest setting that the clock has had
- * within that age. Zero-initialised, it believes the first reading. */
+/* Watches the collector's own clock. When that leaps ahead, either it is wrong now, or it was wrong when it
+ * dated what is stored. Neither makes anything older, so an age is told by the earliest setting that the
+ * clock has had within that age. Zero-initialised, it believes the first reading. */
 struct clock_watch {
     struct clock_setting {
         int64_t boot_ns;  /* the time of day at boot, by this setting */

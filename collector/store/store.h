@@ -6,13 +6,14 @@
 #pragma once
 
 #include <jansson.h>
-#include <pthread.h>
 
-#include "collector/base/buffer.h"
+#include "collector/decode/box_account.h"
 #include "common/batch.h"
 #include "common/wire.h"
 
 #define STORE_DAY_NS (86400 * NS_PER_S)
+/* A date that is further ahead of the collector's clock is not believed. */
+#define STORE_FUTURE_NS (300 * NS_PER_S)
 
 struct store;
 
@@ -50,9 +51,9 @@ struct store_batch {
     int64_t end_ns;
     int64_t received_ns; /* 0 unless it came from a running agent */
     bool time_uncertain;
-    json_t *description;      /* of the device; NULL for a symbol batch */
+    struct box_account box;   /* empty for a symbol batch */
     struct store_chunk chunk; /* for a symbol batch */
-    struct buffer event;      /* that drove its samples, as text; empty if it has no profile */
+    struct buffer coverage;   /* as coverage_encode writes it */
     struct buffer uses;       /* a store_use_key for each table that it refers to */
 };
 
@@ -70,8 +71,8 @@ void store_expect(struct store *store, const struct batch_header *header);
  * one's identity. */
 int store_put(struct store *store, const struct store_batch *batches, size_t count, struct error *error);
 
-/* Reading. Between these two calls, a folder's store is seen as it was at one moment. A failure in between is
- * kept for store_end_read to return. */
+/* Reading, which roster.h, scan.h and books.h do. Between these two calls, a folder's store is seen as it was
+ * at one moment. A failure in between is kept for store_end_read to return. */
 
 void store_begin_read(struct store *store);
 int store_end_read(struct store *store, struct error *error);
@@ -80,109 +81,19 @@ int store_end_read(struct store *store, struct error *error);
  * the range touches the time from the end of its first to the end of its last. */
 struct store_selection {
     const char *device; /* NULL for all */
-    json_t *labels;     /* an object of those that a run must have, or NULL */
+    json_t *labels;     /* an object of those that a batch must have, or NULL */
     int64_t from_ns;
     int64_t to_ns;
-    int64_t
-        grain_ns; /* store_batches may give roll-ups whose length divides this; with 0, the finest there is */
 };
 
-struct store_run {
-    int64_t id;
-    uint8_t uid[BATCH_RUN_BYTES];
-    const char *device;
-    const char *description; /* JSON */
-    int64_t first_ns;
-    int64_t last_ns;
-    int64_t longest_span_ns;
-    int64_t received_ns;
-    bool closed;
-    bool superseded; /* a later run of the device began after this one's last batch */
-    bool time_uncertain;
-};
-
-struct stored_batch {
-    const uint8_t *bytes;
-    size_t size;
-    int64_t end_ns;
-    bool time_uncertain;
-};
-
-/* Visitors return false to stop. What they are given lasts until they return. */
-typedef bool store_run_visitor(void *context, const struct store_run *run);
-typedef bool store_batch_visitor(void *context, const struct stored_batch *batch);
-
-/* By device, and then oldest first. */
-void store_runs(struct store *store, const struct store_selection *selection, store_run_visitor *visit,
-                void *context);
-void store_batches(struct store *store, const struct store_run *run, enum batch_class class,
-                   const struct store_selection *selection, store_batch_visitor *visit, void *context);
-/* Gives something that has the running totals of a measurement batch which store_tally has named. */
-void store_batch(struct store *store, const struct store_run *run, enum batch_class class, int64_t sequence,
-                 store_batch_visitor *visit, void *context);
-
-/* A sum of the samples of any number of runs, or a part of one. Frames have no names yet. */
-struct stored_profile {
-    const WireProfile *wire;
-    const char *device; /* NULL unless the sum is cut by device */
-    int64_t time_ns;    /* when its batches ended, rounded down to the step; 0 without one */
-};
-
-/* Zero-initialised, it is one sum of whole stacks. */
-struct store_cut {
-    int64_t step_ns; /* the samples of each step stay apart */
-    bool by_device;
-    bool no_user_stacks;
-};
-
-/* What store_profiles has read. */
-struct store_extent {
-    int64_t start_ns; /* INT64_MAX if nothing */
-    int64_t end_ns;
-    int64_t grain_ns; /* the length of the longest roll-up that stood in for batches that are gone, or 0 */
-};
-
-typedef bool store_profile_visitor(void *context, const struct stored_profile *profile);
-
-struct store_extent store_profiles(struct store *store, const struct store_selection *selection,
-                                   struct store_cut cut, store_profile_visitor *visit, void *context);
-
-/* Time in which a run sampled on an event. Like the samples, it is not clipped to the range. */
-struct store_span {
-    const char *device;
-    const char *event;
-    int64_t start_ns;
-    int64_t end_ns;
-};
-
-typedef bool store_span_visitor(void *context, const struct store_span *span);
-
-/* By device. Those of one run and event do not overlap, and the batches of each end within one multiple of
- * the selection's grain, if it has one. It opens no batch. */
-void store_spans(struct store *store, const struct store_selection *selection, store_span_visitor *visit,
-                 void *context);
-
-/* What is stored of one sequence, from the first batch in the range to the last. */
-struct store_tally {
-    int64_t batches;
-    int64_t items;
-    int64_t bytes;
-    int64_t last;     /* sequence number; without batches, the last that has expired, or -1 */
-    int64_t previous; /* that of the batch before the range, stored or expired, or -1 */
-};
-
-struct store_tally store_tally(struct store *store, const struct store_run *run, enum batch_class class,
-                               const struct store_selection *selection);
-
-/* How many are stored of the items that a sequence numbered from `after` + 1 to `last`. */
-int64_t store_items_between(struct store *store, const struct store_run *run, enum batch_class class,
-                            int64_t after, int64_t last);
+/* What it is given lasts until it returns. False stops the chunks. */
+typedef bool store_chunk_visitor(void *context, WireBytes batch);
 
 /* These speak of the richest whole table for a build id: its source or 0, a key of its content or 0, and
  * its chunks. */
 int store_table_source(struct store *store, WireBytes build_id);
 uint64_t store_table_key(struct store *store, WireBytes build_id);
-void store_table_chunks(struct store *store, WireBytes build_id, store_batch_visitor *visit, void *context);
+void store_table_chunks(struct store *store, WireBytes build_id, store_chunk_visitor *visit, void *context);
 
 /* Upkeep. */
 

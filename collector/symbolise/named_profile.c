@@ -6,9 +6,9 @@ void named_profile_init(struct named_profile *profile, struct store *store, stru
 {
     *profile = (struct named_profile){
         .stacks.value_size = sizeof(struct named_stack),
-        .rows.value_size = sizeof(struct named_counts),
+        .rows.value_size = sizeof(struct sample_counts),
         .rules.value_size = sizeof(uint32_t),
-        .start_ns = INT64_MAX,
+        .idle.value_size = sizeof(uint64_t),
     };
     namer_init(&profile->namer, store, cache);
 }
@@ -20,12 +20,7 @@ void named_profile_free(struct named_profile *profile)
     dictionary_free(&profile->stacks);
     dictionary_free(&profile->rows);
     dictionary_free(&profile->rules);
-}
-
-size_t named_profile_bytes(const struct named_profile *profile)
-{
-    return namer_bytes(&profile->namer) + dictionary_bytes(&profile->texts) +
-           dictionary_bytes(&profile->stacks) + dictionary_bytes(&profile->rows) + profile->output_bytes;
+    dictionary_free(&profile->idle);
 }
 
 static size_t copy_stack(const struct named_profile *profile, uint32_t stack, uint32_t *functions)
@@ -45,23 +40,59 @@ void named_profile_sample(const struct named_profile *profile, uint32_t row, str
     sample->rule = key->rule ? dictionary_key(&profile->rules, key->rule - 1) : NULL;
     sample->cpu = key->cpu;
     sample->context = kernel->context.context;
-    sample->counts = *(const struct named_counts *)dictionary_value(&profile->rows, row);
+    sample->counts = *(const struct sample_counts *)dictionary_value(&profile->rows, row);
     sample->depth = copy_stack(profile, key->user_stack, sample->functions);
     sample->kernel_depth = copy_stack(profile, key->kernel_stack, sample->functions + sample->depth);
     sample->depth += sample->kernel_depth;
 }
 
-void named_counts_add(struct named_counts *sum, const struct named_counts *counts)
+static bool is_of_event(const struct named_profile *profile, uint32_t event)
 {
-    sum->samples += counts->samples;
-    sum->weight += counts->weight;
-    for (size_t i = 0; i < WIRE_READS_MAX; i++)
-        sum->reads[i] += counts->reads[i];
+    return strcmp(dictionary_key(&profile->texts, event), profile->event) == 0;
+}
+
+void named_profile_choose_event(struct named_profile *profile, const char *event, bool alone)
+{
+    struct dictionary kept = {.value_size = sizeof(struct sample_counts)};
+    profile->event = event;
+    profile->total = (struct sample_counts){0};
+    bool has_others = false;
+    for (uint32_t i = 0; i < dictionary_count(&profile->rows); i++) {
+        const struct named_row *row = dictionary_key(&profile->rows, i);
+        if (is_of_event(profile, row->event))
+            sample_counts_add(&profile->total, dictionary_value(&profile->rows, i));
+        else
+            has_others = true;
+    }
+    const uint64_t *idle = dictionary_find(&profile->idle, event, strlen(event) + 1);
+    profile->samples_idle = idle ? *idle : 0;
+    if (!alone || !has_others)
+        return;
+    for (uint32_t i = 0; i < dictionary_count(&profile->rows); i++) {
+        const struct named_row *row = dictionary_key(&profile->rows, i);
+        if (is_of_event(profile, row->event))
+            sample_counts_add(dictionary_entry(&kept, row, sizeof(*row), NULL),
+                              dictionary_value(&profile->rows, i));
+    }
+    dictionary_free(&profile->rows);
+    profile->rows = kept;
+}
+
+bool named_profile_has_one_period(const struct named_profile *profile)
+{
+    for (uint32_t i = 0; i < dictionary_count(&profile->rows); i++) {
+        const struct sample_counts *counts = dictionary_value(&profile->rows, i);
+        if (is_of_event(profile, ((const struct named_row *)dictionary_key(&profile->rows, i))->event) &&
+            (unsigned __int128)counts->weight * profile->total.samples !=
+                (unsigned __int128)profile->total.weight * counts->samples)
+            return false;
+    }
+    return true;
 }
 
 /* Samples have no time of their own, so a formula that divides by `cpu_seconds` gives nothing. */
 bool named_profile_metric(const struct named_profile *profile, const struct metric_rule *rule,
-                          const struct named_counts *counts, double *value)
+                          const struct sample_counts *counts, double *value)
 {
     const uint32_t *heard = dictionary_find(&profile->rules, rule, sizeof(*rule));
     double operands[WIRE_READS_MAX];

@@ -62,14 +62,14 @@ static void add_part(struct loading *loading, const WireProgramPart *part, struc
     buffer_append(&table->jited, part->jited.data, part->jited.len);
 }
 
-static bool load_chunk(void *context, const struct stored_batch *stored)
+static bool load_chunk(void *context, WireBytes stored)
 {
     struct loading *loading = context;
     const struct program_table *table = loading->table;
     struct unpacked batch;
     struct error ignored;
     struct program_span last = {0};
-    loading->failed = unpack(loading->unpacker, stored->bytes, stored->size, &batch, &ignored) < 0;
+    loading->failed = unpack(loading->unpacker, stored.data, stored.len, &batch, &ignored) < 0;
     for (size_t i = 0; !loading->failed && i < batch.body->n_program; i++)
         add_part(loading, batch.body->program[i], &last);
     loading->failed |= dictionary_bytes(&table->texts) + dictionary_bytes(&loading->keys) +

@@ -37,12 +37,12 @@ static void add_chunk(struct loading *loading, const WireSymbolChunk *chunk)
         loading->code_offsets[i] = chunk->packed_code_offsets[i];
 }
 
-static bool load_chunk(void *context, const struct stored_batch *stored)
+static bool load_chunk(void *context, WireBytes stored)
 {
     struct loading *loading = context;
     struct unpacked batch;
     struct error error;
-    int result = unpack(&loading->cache->unpacker, stored->bytes, stored->size, &batch, &error);
+    int result = unpack(&loading->cache->unpacker, stored.data, stored.len, &batch, &error);
     if (result == 0)
         add_chunk(loading, batch.body->symbols);
     loading->failed =

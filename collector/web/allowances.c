@@ -20,9 +20,9 @@ void allowances_free(struct allowances *allowances)
     dictionary_free(&allowances->by_device);
 }
 
-static int64_t *full_ns_of(struct dictionary *by_device, const char *device)
+static int64_t *full_ns_of(struct dictionary *by_device, const struct allowance_key *key)
 {
-    return dictionary_entry_text(by_device, device);
+    return dictionary_entry(by_device, key, sizeof(*key), NULL);
 }
 
 /* A device whose savings are full needs no entry. */
@@ -40,16 +40,17 @@ static void prune(struct allowances *allowances, int64_t now_ns)
     allowances->prune_at = GREATER(2 * dictionary_count(old), PRUNE_AT_LEAST);
 }
 
-int64_t allowances_wait_ns(struct allowances *allowances, const char *device, int64_t now_ns)
+int64_t allowances_wait_ns(struct allowances *allowances, struct allowance_key key, int64_t now_ns)
 {
     pthread_mutex_lock(&allowances->lock);
-    const int64_t *known = dictionary_find(&allowances->by_device, device, strlen(device) + 1);
+    const int64_t *known = dictionary_find(&allowances->by_device, &key, sizeof(key));
     int64_t full_ns = known ? *known : now_ns;
     pthread_mutex_unlock(&allowances->lock);
     return GREATER(full_ns - now_ns - ALLOWANCE_BURST_S * NS_PER_S, 0);
 }
 
-void allowances_charge(struct allowances *allowances, const struct batch_header *header, int64_t now_ns)
+void allowances_charge(struct allowances *allowances, struct allowance_key key,
+                       const struct batch_header *header, int64_t now_ns)
 {
     if (!allowances->rate_bytes)
         return;
@@ -58,7 +59,7 @@ void allowances_charge(struct allowances *allowances, const struct batch_header 
     pthread_mutex_lock(&allowances->lock);
     if (dictionary_count(&allowances->by_device) >= allowances->prune_at)
         prune(allowances, now_ns);
-    int64_t *full_ns = full_ns_of(&allowances->by_device, header->device);
+    int64_t *full_ns = full_ns_of(&allowances->by_device, &key);
     *full_ns = GREATER(*full_ns, now_ns) + (int64_t)(cost * NS_PER_S / allowances->rate_bytes);
     pthread_mutex_unlock(&allowances->lock);
 }

@@ -7,9 +7,16 @@
 
 #include "collector/base/dictionary.h"
 #include "common/batch.h"
+#include "common/wire.h"
 
 enum {
     ALLOWANCE_BURST_S = 30
+};
+
+/* The name is padded with zeros. */
+struct allowance_key {
+    uint8_t boot_id[WIRE_BOOT_ID_BYTES];
+    char device[BATCH_DEVICE_MAX + 1];
 };
 
 struct allowances {
@@ -24,5 +31,6 @@ void allowances_init(struct allowances *allowances, uint64_t rate_bytes);
 void allowances_free(struct allowances *allowances);
 
 /* How long the device must wait; 0 if it may send. */
-int64_t allowances_wait_ns(struct allowances *allowances, const char *device, int64_t now_ns);
-void allowances_charge(struct allowances *allowances, const struct batch_header *header, int64_t now_ns);
+int64_t allowances_wait_ns(struct allowances *allowances, struct allowance_key key, int64_t now_ns);
+void allowances_charge(struct allowances *allowances, struct allowance_key key,
+                       const struct batch_header *header, int64_t now_ns);

@@ -1,11 +1,14 @@
 #include "collector/web/batches_route.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <zlib.h>
 
 #include "collector/base/threads.h"
 #include "common/clock.h"
 #include "common/log.h"
+#include "common/text.h"
 #include "common/units.h"
 
 /* Of all requests' bodies together. Half is kept for small ones, so that slow uploads cannot shut
@@ -25,6 +28,17 @@ static void log_outcome(struct batches_route *route, int result, const struct er
     }
 }
 
+/* The checksum of what arrived lets a box tell a verdict on its batch from a proxy's answer, or from damage
+ * on the way. For one whole batch it is that batch's own. */
+static void condemn(struct exchange *exchange, unsigned status, const char *text)
+{
+    const struct buffer *body = &exchange->body;
+    exchange_refuse(exchange, status, text);
+    if (body->size > BATCH_CHECKED_FROM)
+        snprintf(exchange->refused, sizeof(exchange->refused), "%08lx",
+                 crc32_z(0, body->bytes + BATCH_CHECKED_FROM, body->size - BATCH_CHECKED_FROM));
+}
+
 static void write_group(struct batches_route *route, struct exchange *group)
 {
     struct error error;
@@ -34,7 +48,7 @@ static void write_group(struct batches_route *route, struct exchange *group)
     for (struct exchange *exchange = group; exchange && result == 0; exchange = exchange->next) {
         result = submission_store(&exchange->submission, route->store, &error);
         if (result == -EEXIST) {
-            exchange_refuse(exchange, MHD_HTTP_BAD_REQUEST, error.text);
+            condemn(exchange, MHD_HTTP_BAD_REQUEST, error.text);
             result = 0;
         }
     }
@@ -141,12 +155,23 @@ static bool next_header(const struct buffer *body, size_t *offset, struct batch_
     return *offset <= body->size;
 }
 
+/* Boxes from one image have one name. Unless a credential ties the sender to that, each boot has its own
+ * allowance. */
+static struct allowance_key key_of(const struct exchange *exchange, const char *device)
+{
+    struct allowance_key key = {0};
+    if (!*exchange->credential.device)
+        memcpy(key.boot_id, exchange->clock.boot_id, sizeof(key.boot_id));
+    text_copy(key.device, sizeof(key.device), device);
+    return key;
+}
+
 static void check_sender(struct batches_route *route, struct exchange *exchange, const char *device,
                          int64_t now_ns)
 {
     struct error error;
     const char *bound = exchange->credential.device;
-    int64_t wait_ns = allowances_wait_ns(&route->allowances, device, now_ns);
+    int64_t wait_ns = allowances_wait_ns(&route->allowances, key_of(exchange, device), now_ns);
     if (*bound && strcmp(bound, device) != 0) {
         error_write(
             &error,
@@ -171,7 +196,7 @@ static bool admit(struct batches_route *route, struct exchange *exchange)
     if (exchange->status || !work_queue_has_room(&route->queue, exchange))
         return false;
     for (size_t offset = 0; next_header(&exchange->body, &offset, &header);)
-        allowances_charge(&route->allowances, &header, now_ns);
+        allowances_charge(&route->allowances, key_of(exchange, header.device), &header, now_ns);
     return true;
 }
 
@@ -187,8 +212,7 @@ bool batches_route_submit(struct batches_route *route, struct exchange *exchange
                                     exchange->body.size, &exchange->clock, &error);
     if (result == 0)
         return work_queue_offer(&route->queue, exchange);
-    exchange_refuse(exchange, result == -EFBIG ? MHD_HTTP_CONTENT_TOO_LARGE : MHD_HTTP_BAD_REQUEST,
-                    error.text);
+    condemn(exchange, result == -EFBIG ? MHD_HTTP_CONTENT_TOO_LARGE : MHD_HTTP_BAD_REQUEST, error.text);
     return false;
 }
 

@@ -36,6 +36,10 @@ enum MHD_Result exchange_send(struct exchange *exchange)
     if (!response)
         return MHD_NO;
     exchange->answer = (struct buffer){0};
+    if (exchange->note.size)
+        MHD_add_response_header(response, "Perfmote-Note", buffer_text(&exchange->note));
+    if (*exchange->refused)
+        MHD_add_response_header(response, "Perfmote-Refused", exchange->refused);
     MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE,
                             exchange->content_type ? exchange->content_type : "text/plain; charset=utf-8");
     if (!exchange->submission.batches.size) /* a box on a metered link has no use for it */
@@ -65,5 +69,6 @@ void exchange_free(struct exchange *exchange)
     request_free(&exchange->request);
     buffer_free(&exchange->body);
     buffer_free(&exchange->answer);
+    buffer_free(&exchange->note);
     free(exchange);
 }

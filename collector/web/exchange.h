@@ -33,6 +33,8 @@ struct exchange {
     unsigned retry_after_s; /* with 429 and 503; 0 for the usual wait */
     bool closes;            /* the connection, after the answer */
     struct buffer answer;
+    struct buffer note; /* for the header Perfmote-Note */
+    char refused[9];    /* for Perfmote-Refused, or empty */
 };
 
 /* NULL if the request lacks it. */

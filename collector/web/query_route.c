@@ -35,6 +35,8 @@ static int run(struct query_worker *worker, struct exchange *exchange, struct er
     worker->route->running++;
     int result = query_run(querier, exchange->kind, &exchange->request, &exchange->answer, error);
     worker->route->running--;
+    if (result == 0)
+        buffer_print(&exchange->note, "%s", querier->notes);
     if (querier_is_bloated(querier))
         querier_free(querier);
     return result;

@@ -13,12 +13,18 @@
 #include "common/text.h"
 #include "tests/fuzz/fuzz.h"
 
-static const char *const kinds[] = {"devices", "profile",  "counters", "events",
-                                    "health",  "annotate", "modules",  "branches"};
-static const char *const formats[] = {"top", "json", "folded", "pprof"};
-static const char *const filters[][2] = {{"idle", "yes"},  {"per-cpu", "yes"}, {"weight", "yes"},
-                                         {"cgroup", "/a"}, {"comm", "app"},    {"program", "burn"},
-                                         {"cpu", "0"},     {"context", "task"}};
+static const char *const filters[][2] = {{"idle", "yes"},
+                                         {"per-cpu", "yes"},
+                                         {"weight", "yes"},
+                                         {"cgroup", "/a"},
+                                         {"comm", "app"},
+                                         {"program", "burn"},
+                                         {"cpu", "0"},
+                                         {"samples", "yes"},
+                                         {"function", "main"},
+                                         {"step", "1m"},
+                                         {"from", "2024-01-01T00:00:00Z"},
+                                         {"context", "task"}};
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 void *__real_arena_take(struct arena *arena, size_t size);
@@ -106,7 +112,8 @@ static void set(struct request *request, const char *name, const char *value)
     FUZZ_REQUIRE(flags_apply(&set, flags_find(&set, 1, name, &nearest), value, &error) == 0);
 }
 
-static void ask(struct querier *querier, const char *name, const char *format, const char *const *filter)
+static void ask(struct querier *querier, const struct query_kind *kind, const char *format,
+                const char *const *filter)
 {
     struct request request;
     struct error error;
@@ -114,8 +121,16 @@ static void ask(struct querier *querier, const char *name, const char *format, c
     request_init(&request);
     set(&request, "format", format);
     set(&request, filter[0], filter[1]);
-    const struct query_kind *kind = query_find(name, &request, &error);
-    int result = kind ? query_run(querier, kind, &request, &out, &error) : 0;
+    if (kind->parts & PART_BASE)
+        set(&request, "base-to", "2026-01-01T00:00:00Z");
+    if (kind->answer == query_annotate && !request.program && !request.function)
+        set(&request, "program", "burn");
+    if (kind->parts & PART_BRANCHES && request.format > FORMAT_JSON) {
+        set(&request, "module", "app");
+        set(&request, "segments", "0:400000:100000");
+    }
+    bool suits = kind == &query_kind_scrape || query_find(kind->name, &request, &error);
+    int result = suits ? query_run(querier, kind, &request, &out, &error) : 0;
     FUZZ_REQUIRE(result != -EIO); /* what was accepted is never called damaged */
     if (result == 0 && request.format != FORMAT_PPROF)
         check_text(&out, request.format == FORMAT_JSON);
@@ -133,9 +148,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
         seal_and_submit(&querier, at, (size_t)(next - at));
     }
     /* The checksum's place is free to choose a filter. */
-    for (size_t i = 0; querier.store && i < COUNT_OF(kinds) * COUNT_OF(formats); i++)
-        ask(&querier, kinds[i / COUNT_OF(formats)], formats[i % COUNT_OF(formats)],
-            filters[bytes[BATCH_MAGIC_BYTES] % COUNT_OF(filters)]);
+    const char *const *filter = querier.store ? filters[bytes[BATCH_MAGIC_BYTES] % COUNT_OF(filters)] : NULL;
+    for (const struct query_kind *kind = query_kinds; filter && kind->name; kind++)
+        for (size_t format = 0; format < FORMATS; format++)
+            ask(&querier, kind, format_names[format], filter);
+    if (filter)
+        ask(&querier, &query_kind_scrape, "top", filter);
     querier_free(&querier);
     return 0;
 }

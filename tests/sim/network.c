@@ -76,10 +76,17 @@ static void ingest(struct fate *fate, const uint8_t *bytes, size_t size)
     world.at_collector = false;
 }
 
+static uint32_t checksum_of(const uint8_t *bytes, size_t size)
+{
+    struct batch_header header = {0};
+    batch_peek(&header, bytes, size, &(struct error){{0}});
+    return header.checksum;
+}
+
 /* A status of 0 is a connection that is reset. */
 static struct http_answer serve(struct fate *fate, const uint8_t *bytes, size_t size)
 {
-    static const int statuses[] = {0, 200, 429, 502, 503, 504};
+    static const int statuses[] = {0, 200, 400, 413, 429, 502, 503, 504};
     struct http_answer answer = {.body = (const uint8_t *)"<html>", .body_size = 6};
     if (network.request_weather == UNAUTHORISED) {
         answer.status = draw(2) ? 401 : 403;
@@ -92,6 +99,8 @@ static struct http_answer serve(struct fate *fate, const uint8_t *bytes, size_t 
                 .status = 200, .body = network.answer.bytes, .body_size = network.answer.size};
     } else if (strikes(REFUSALS, 40)) {
         answer.status = draw(2) ? 400 : 413;
+        answer.is_verdict = true;
+        answer.refused_checksum = checksum_of(bytes, size);
         fate->refused = true;
         tallies.refused++;
     } else {

@@ -149,8 +149,9 @@ static void check_run(unsigned run, const json_t *row)
     for (const struct fate *fate = world.fates; fate < end; fate++) {
         bool in_totals = fate->run == run && totals && fate <= totals;
         const struct fate *of_class = last[fate->header.class];
-        items[fate->header.class][fate->stored] += in_totals ? fate->header.items : 0;
-        batches[fate->stored] += in_totals || (fate->run == run && of_class && fate <= of_class);
+        bool is_known = in_totals || (fate->run == run && of_class && fate <= of_class);
+        items[fate->header.class][fate->stored] += is_known ? fate->header.items : 0;
+        batches[fate->stored] += is_known;
     }
     bool closed = totals && totals->header.flags & BATCH_CLOSING;
     tallies.unclean_runs += !closed;

@@ -15,7 +15,7 @@ import { askForToken, token } from "./token.js";
  *     softirq: number, irq: number}} Step
  * @typedef {{device: string, time: string, span_ns: number, scope: string, subject: string, event?: string,
  *     metric?: string, pmu?: string, value: number, scaled?: number, per_run?: number, coverage: number,
- *     status?: string}} Counter
+ *     status?: string, gap_ns?: number}} Counter
  * @typedef {{device: string, time: string, kind: string, id?: number, tag?: string, name?: string, type?: string,
  *     pid?: number, comm?: string, preexisting?: boolean, reconciled?: boolean, loaded?: string, hook?: string,
  *     interface?: string}} AuditEvent
@@ -29,7 +29,8 @@ import { askForToken, token } from "./token.js";
  * @typedef {{devices: Device, labels: Label, fleet: Load, losses: Losses, timeline: Step, counters: Counter,
  *     events: AuditEvent, annotate: Line, branches: Branch}} Rows
  *
- * @typedef {{devices: number, device_ns: number, samples: number, weight: number, rate: number}} Side
+ * @typedef {{devices: number, device_ns: number, lost_ns: number, samples: number, weight: number,
+ *     rate: number, covers_from?: string, covers_to?: string}} Side
  * @typedef {{name: string, module: string, kind: "process" | "user" | "kernel" | "bpf", program?: string,
  *     self: number[], total: number[], samples: number[]}} Frame each number is of the selection, then of the base
  * @typedef {{event: string, unit: Unit, sides: Side[], frames: Frame[], nodes: number[][], nodes_omitted: number,

@@ -27,17 +27,21 @@ export async function loadCatalogue(signal) {
     return kept;
 }
 
-/** Those whose latest run passes the filters. @param {Catalogue} catalogue @param {URLSearchParams} params */
+/** A host name stands for all the boxes that share it. @param {import("./api.js").Device} box @param {string | null} name */
+const isNamed = (box, name) => !name || box.device === name || box.device.replace(/~[0-9a-f]{12}$/, "") === name;
+
+/** Those whose latest batch passes the filters. @param {Catalogue} catalogue @param {URLSearchParams} params */
 export function devicesOf(catalogue, params) {
     const [name, labels] = [params.get("device"), params.getAll("label")];
     return catalogue.devices.filter((device) =>
-        (!name || device.device === name) && labels.every((label) => pairs(device.labels).includes(label)));
+        isNamed(device, name) && labels.every((label) => pairs(device.labels).includes(label)));
 }
 
 /** When the selection was last heard of, in seconds. @param {Catalogue} catalogue @param {URLSearchParams} params */
 export function lastHeard(catalogue, params) {
     const [name, wanted] = [params.get("device"), params.getAll("label")];
-    const devices = catalogue.devices.filter((device) => !name || device.device === name);
+    const named = catalogue.devices.filter((device) => isNamed(device, name));
+    const devices = named.some((device) => !device.time_uncertain) ? named.filter((device) => !device.time_uncertain) : named;
     const labels = catalogue.labels.filter((label) => wanted.includes(`${label.key}=${label.value}`));
     return Math.min(
         Date.now() / 1000,

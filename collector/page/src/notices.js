@@ -1,7 +1,7 @@
 // Says when what a view shows is incomplete.
 import { rows } from "./api.js";
 import { el, link } from "./dom.js";
-import { count, percent, plural } from "./format.js";
+import { clock, count, duration, percent, plural, secondsOf } from "./format.js";
 import { SELECTION, address, changed, only } from "./route.js";
 
 /** @param {import("./api.js").Losses} losses */
@@ -29,4 +29,27 @@ export function noticeLosses(view, params = view.selection, subject = "Incomplet
             `See ${plural(losses.devices_with_losses, "device")}`);
         if (text) view.notices.append(el("p", "notice", el("b", "", `${subject}. `), text, " ", devices));
     }));
+}
+
+/** Any range is widened by a batch or two, which is not worth a notice. */
+const WIDENED_SHARE = 0.1;
+
+/**
+ * Says what else bears on the figures of one side of a flame graph.
+ * @param {import("./main.js").View} view
+ * @param {import("./api.js").Side} side
+ * @param {URLSearchParams} params
+ */
+export function noticeSide(view, side, params = view.selection, subject = "This") {
+    if (side.lost_ns) {
+        view.notices.append(el("p", "notice", `${subject} has ${duration(side.lost_ns / 1e9)} of CPU time whose samples ` +
+            "were lost. It is weighed as the samples before each loss are."));
+    }
+    if (!side.covers_from || !side.covers_to) return;
+    const [from, to] = [secondsOf(side.covers_from), secondsOf(side.covers_to)];
+    const [askedFrom, askedTo] = ["from", "to"].map((name) => secondsOf(params.get(name) ?? ""));
+    if (Math.max(askedFrom - from || 0, 0) + Math.max(to - askedTo || 0, 0) > WIDENED_SHARE * (to - from)) {
+        view.notices.append(el("p", "notice",
+            `${subject} covers ${clock(from)} to ${clock(to)} UTC, since batches and roll-ups count whole.`));
+    }
 }

@@ -7,7 +7,7 @@ import {
 } from "../filters.js";
 import { flameCard, frameCell, legend } from "../flame.js";
 import { change, count, duration, measure, plural, rate, timestamp } from "../format.js";
-import { noticeLosses } from "../notices.js";
+import { noticeLosses, noticeSide } from "../notices.js";
 import { SAMPLES, SELECTION, address, changed, only } from "../route.js";
 import { table } from "../table.js";
 
@@ -235,6 +235,7 @@ export async function compareView(view) {
     Object.assign(choices, flame.choices);
     noticeLosses(view, baseOf(query), `Incomplete data in ${mode.names[1]}`);
     noticeLosses(view, query, `Incomplete data in ${mode.names[0]}`);
+    [query, baseOf(query)].forEach((own, side) => noticeSide(view, flame.sides[side], own, `The side of ${mode.names[side]}`));
 
     const silent = mode.names.filter((_, side) => !flame.sides[side].device_ns);
     const samples = flame.sides[0].samples + flame.sides[1].samples;

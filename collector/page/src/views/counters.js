@@ -15,7 +15,8 @@ const WHOLE_RANGE = "36500d";
 const FULL_COVERAGE = 0.95;
 
 /** @param {Counter} row */
-const periodOf = (row) => ({ start: secondsOf(row.time) - row.span_ns / 1e9, end: secondsOf(row.time) });
+const periodOf = (row) =>
+    ({ start: secondsOf(row.time) - (row.span_ns + (row.gap_ns ?? 0)) / 1e9, end: secondsOf(row.time) });
 
 /** @param {Counter[]} lines of one event or metric @param {AbortSignal} signal */
 function counterCard(lines, signal) {
@@ -59,7 +60,8 @@ function subjectMenu({ params }, totals) {
 /** @param {import("../main.js").View} view */
 export async function countersView(view) {
     const { params, signal } = view;
-    const [latest] = devicesOf(view.catalogue, params).sort((a, b) => secondsOf(b.last_seen) - secondsOf(a.last_seen));
+    const [latest] = devicesOf(view.catalogue, params).sort((a, b) =>
+        Number(a.time_uncertain) - Number(b.time_uncertain) || secondsOf(b.last_seen) - secondsOf(a.last_seen));
     const device = params.get("device") || latest?.device || view.catalogue.devices[0].device;
     const selection = changed(view.selection, { device });
     view.defaults.device = device;
@@ -69,7 +71,7 @@ export async function countersView(view) {
     noticeLosses(view, selection);
 
     const [program, cgroup] = [params.get("program"), params.get("cgroup")];
-    const seconds = totals.reduce((longest, row) => Math.max(longest, row.span_ns / 1e9), 0);
+    const seconds = totals.map(periodOf).reduce((longest, { start, end }) => Math.max(longest, end - start), 0);
     const query = changed(selection, program ? { program } : cgroup ? { cgroup } : { scope: "system" });
     const step = seconds > STEPS ? String(Math.ceil(seconds / STEPS)) : null;
     const lines = totals.length ? await rows("counters", changed(query, { step }), signal) : [];

@@ -6,7 +6,7 @@ import { card, el, fill, link, meter } from "../dom.js";
 import { nothing, sampleFilters, selectionFilters } from "../filters.js";
 import { flameCard, frameCell, legend, matches } from "../flame.js";
 import { count, measure, percent, plural, rate, secondsOf, timestamp } from "../format.js";
-import { noticeLosses } from "../notices.js";
+import { noticeLosses, noticeSide } from "../notices.js";
 import { SAMPLES, changed, elsewhere, here, only } from "../route.js";
 import { table } from "../table.js";
 
@@ -90,6 +90,7 @@ export async function profileView(view) {
     const flame = await askFlame("profile", query, view.signal);
     Object.assign(choices, flame.choices);
     noticeLosses(view);
+    noticeSide(view, flame.sides[0]);
     const others = choices.event.filter((event) => event !== flame.event);
     if (others.length && !query.has("event")) {
         view.notices.append(el("p", "notice", `This shows ${flame.event}. Other events were sampled too: `,

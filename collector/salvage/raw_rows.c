@@ -1,4 +1,4 @@
-#include "collector/sqlite/raw_rows.h"
+#include "collector/salvage/raw_rows.h"
 
 #include <sqlite3.h>
 #include <stdlib.h>
@@ -28,7 +28,7 @@ struct walk {
     raw_row_visitor *visit;
     void *context;
     struct buffer pages; /* their numbers, in the order in which they are read */
-    uint8_t *seen;         /* a bit for each page, since damage can make a loop */
+    uint8_t *seen;       /* a bit for each page, since damage can make a loop */
     struct buffer record;
 };
 
@@ -110,7 +110,8 @@ static bool gather_record(struct walk *walk, const struct tree_page *page, struc
         return false;
     walk->record.size = 0;
     buffer_append(&walk->record, start, local);
-    for (uint32_t next = local < size ? take_link(cell) : 0; walk->record.size < size; next = page_u32(bytes)) {
+    for (uint32_t next = local < size ? take_link(cell) : 0; walk->record.size < size;
+         next = page_u32(bytes)) {
         if (!read_page(walk->file, next, bytes))
             return false;
         buffer_append(&walk->record, bytes + LINK_BYTES, LESSER(size - walk->record.size, LINKED_BYTES));

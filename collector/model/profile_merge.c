@@ -1,4 +1,4 @@
-#include "collector/rollup/profile_merge.h"
+#include "collector/model/profile_merge.h"
 
 #include <stdlib.h>
 
@@ -9,10 +9,13 @@ struct row_sums {
 
 /* The merge's numbers for those of one profile. */
 struct translation {
+    struct profile_merge *merge;
     uint32_t kind;
     uint32_t *modules;
     uint32_t *tasks;
-    uint32_t *stacks;
+    uint32_t *stacks;                  /* at first, whether each is wanted */
+    uint32_t path[WIRE_STACK_MAX + 1]; /* by depth: the stacks that lead to the one in hand */
+    size_t known_depth;
 };
 
 void messages_init(struct messages *messages, const ProtobufCMessageDescriptor *type)
@@ -54,7 +57,7 @@ void profile_merge_init(struct profile_merge *merge)
 {
     *merge = (struct profile_merge){.rows.value_size = sizeof(struct row_sums),
                                     .reads.value_size = WIRE_READS_MAX * sizeof(uint64_t),
-                                    .branches.value_size = sizeof(struct merged_branch_counts)};
+                                    .branches.value_size = sizeof(struct branch_counts)};
     messages_init(&merge->modules, &perfmote__v1__module__descriptor);
     messages_init(&merge->tasks, &perfmote__v1__task__descriptor);
     messages_init(&merge->kinds, &perfmote__v1__profile__descriptor);
@@ -93,7 +96,7 @@ uint32_t profile_merge_call(struct profile_merge *merge, uint32_t caller, uint32
 }
 
 void profile_merge_row(struct profile_merge *merge, const struct merged_row *row,
-                       const struct merged_counts *counts)
+                       const struct sample_counts *counts)
 {
     uint32_t number = dictionary_add(&merge->rows, row, sizeof(*row), NULL);
     struct row_sums *sums = dictionary_value(&merge->rows, number);
@@ -106,10 +109,10 @@ void profile_merge_row(struct profile_merge *merge, const struct merged_row *row
         reads[i] += counts->reads[i];
 }
 
-struct merged_counts profile_merge_counts(const struct profile_merge *merge, uint32_t row)
+struct sample_counts profile_merge_counts(const struct profile_merge *merge, uint32_t row)
 {
     const struct row_sums *sums = dictionary_value(&merge->rows, row);
-    struct merged_counts counts = {.samples = sums->samples, .weight = sums->weight};
+    struct sample_counts counts = {.samples = sums->samples, .weight = sums->weight};
     const uint64_t *reads = dictionary_find(&merge->reads, &row, sizeof(row));
     if (reads)
         memcpy(counts.reads, reads, sizeof(counts.reads));
@@ -146,55 +149,41 @@ static void translate_tables(struct profile_merge *merge, const WireProfile *pro
     }
 }
 
-/* A frame is looked up once, however many stacks share it. On entry, `stacks` marks those that are wanted. */
-static void translate_stacks(struct profile_merge *merge, const WireProfile *profile, uint64_t *offsets,
-                             const struct translation *to)
+/* A frame is looked up once, however many stacks share it. */
+static void translate_stack(void *context, const struct column_stack *stack)
 {
-    struct merged_frame path[WIRE_STACK_MAX + 1] = {0};
-    size_t known = 0; /* frames of the path whose stack is the `caller` of the next */
-    for (size_t stack = 0, frame = 0; stack < profile->n_stack_shared; stack++) {
-        size_t depth = profile->stack_shared[stack];
-        known = LESSER(known, depth);
-        for (size_t end = frame + profile->stack_fresh[stack]; frame < end; frame++, depth++) {
-            uint32_t module = profile->frame_module[frame];
-            offsets[module] += (uint64_t)profile->frame_offset_delta[frame];
-            path[depth].module = to->modules[module];
-            path[depth].offset = offsets[module];
-        }
-        if (!to->stacks[stack + 1])
-            continue;
-        for (; known < depth; known++)
-            path[known + 1].caller =
-                profile_merge_call(merge, path[known].caller, path[known].module, path[known].offset);
-        to->stacks[stack + 1] = path[depth].caller;
+    struct translation *to = context;
+    to->known_depth = LESSER(to->known_depth, stack->shared);
+    if (!to->stacks[stack->number])
+        return;
+    for (size_t depth = to->known_depth; depth < stack->depth; depth++) {
+        const struct column_frame *frame = &stack->frames[depth];
+        to->path[depth + 1] =
+            profile_merge_call(to->merge, to->path[depth], to->modules[frame->module], frame->offset);
     }
-    to->stacks[0] = 0;
+    to->known_depth = stack->depth;
+    to->stacks[stack->number] = to->path[stack->depth];
 }
 
 static void add_rows(struct profile_merge *merge, const WireProfile *profile, const struct translation *to,
                      bool user_stacks, uint32_t step)
 {
-    int64_t user_stack = 0;
-    struct merged_counts counts = {0};
-    for (size_t i = 0; i < profile->n_row_samples; i++) {
-        user_stack += user_stacks ? profile->row_user_stack_delta[i] : 0;
-        counts.samples = profile->row_samples[i];
-        counts.weight = profile->period ? profile->period * counts.samples : profile->row_weight[i];
-        for (size_t read = 0; read < profile->n_read_events; read++)
-            counts.reads[read] = profile->row_reads[read * profile->n_row_samples + i];
-        profile_merge_row(
-            merge,
-            &(struct merged_row){to->kind, to->tasks[profile->row_task[i]], to->stacks[user_stack],
-                                 to->stacks[profile->row_kernel_stack[i]], profile->row_cpu[i], step},
-            &counts);
+    for (struct column_row row = {0}; columns_next_row(profile, &row);) {
+        const struct merged_row key = {.kind = to->kind,
+                                       .task = to->tasks[row.task],
+                                       .user_stack = user_stacks ? to->stacks[row.user_stack] : 0,
+                                       .kernel_stack = to->stacks[row.kernel_stack],
+                                       .cpu = row.cpu,
+                                       .step = step};
+        profile_merge_row(merge, &key, &row.counts);
     }
 }
 
-static struct merged_branch_counts *branch_with_room(struct profile_merge *merge, struct merged_branch key,
-                                                     uint32_t count)
+static struct branch_counts *branch_with_room(struct profile_merge *merge, struct merged_branch key,
+                                              uint32_t count)
 {
     for (;; key.spill++) {
-        struct merged_branch_counts *sums = dictionary_entry(&merge->branches, &key, sizeof(key), NULL);
+        struct branch_counts *sums = dictionary_entry(&merge->branches, &key, sizeof(key), NULL);
         if (count <= UINT32_MAX - sums->count)
             return sums;
         if (!key.spill) /* a number that no item has, so that finding room takes no search */
@@ -205,28 +194,24 @@ static struct merged_branch_counts *branch_with_room(struct profile_merge *merge
 static void add_branches(struct profile_merge *merge, const WireProfile *profile,
                          const struct translation *to)
 {
-    uint64_t from = 0;
-    for (size_t i = 0; i < profile->n_branch_count; i++) {
-        from += (uint64_t)profile->branch_from_delta[i];
-        struct merged_branch_counts *sums = branch_with_room(
-            merge,
-            (struct merged_branch){.from_offset = from,
-                                   .to_offset = from + (uint64_t)profile->branch_to_delta[i],
-                                   .kind = to->kind,
-                                   .task = to->tasks[profile->branch_task[i]],
-                                   .from_module = to->modules[profile->branch_from_module[i]],
-                                   .to_module = to->modules[profile->branch_to_module[i]],
-                                   .cpu = profile->branch_cpu[i],
-                                   .is_run = profile->branch_is_run[i] != 0},
-            profile->branch_count[i]);
-        sums->count += profile->branch_count[i];
-        sums->unjudged += profile->branch_unjudged[i];
-        sums->mispredicted += profile->branch_mispredicted[i];
-        sums->untimed += profile->branch_untimed[i];
-        sums->cycles += profile->branch_cycles[i];
+    for (struct column_branch branch = {0}; columns_next_branch(profile, &branch);) {
+        const struct merged_branch key = {.from_offset = branch.from.offset,
+                                          .to_offset = branch.to.offset,
+                                          .kind = to->kind,
+                                          .task = to->tasks[branch.task],
+                                          .from_module = to->modules[branch.from.module],
+                                          .to_module = to->modules[branch.to.module],
+                                          .cpu = branch.cpu,
+                                          .is_run = branch.is_run};
+        struct branch_counts *sums = branch_with_room(merge, key, branch.counts.count);
+        sums->count += branch.counts.count;
+        sums->unjudged += branch.counts.unjudged;
+        sums->mispredicted += branch.counts.mispredicted;
+        sums->untimed += branch.counts.untimed;
+        sums->cycles += branch.counts.cycles;
         for (size_t event = 0; event < profile->n_branch_events; event++) {
-            sums->counters[event] += profile->branch_counters[event * profile->n_branch_count + i];
-            sums->saturated[event] += profile->branch_saturated[event * profile->n_branch_count + i];
+            sums->counters[event] += branch.counts.counters[event];
+            sums->saturated[event] += branch.counts.saturated[event];
         }
     }
 }
@@ -236,9 +221,7 @@ void profile_merge_add(struct profile_merge *merge, const WireProfile *profile, 
 {
     merge->scratch.size = 0;
     size_t numbers = profile->n_modules + profile->n_tasks + profile->n_stack_shared + 1;
-    uint64_t *offsets =
-        buffer_extend(&merge->scratch, profile->n_modules * sizeof(uint64_t) + numbers * sizeof(uint32_t));
-    struct translation to = {.modules = (uint32_t *)(offsets + profile->n_modules)};
+    struct translation to = {merge, .modules = buffer_extend(&merge->scratch, numbers * sizeof(uint32_t))};
     to.tasks = to.modules + profile->n_modules;
     to.stacks = to.tasks + profile->n_tasks;
     if (content != MERGE_KERNEL_STACKS)
@@ -246,7 +229,8 @@ void profile_merge_add(struct profile_merge *merge, const WireProfile *profile, 
     for (size_t i = 0; content == MERGE_KERNEL_STACKS && i < profile->n_row_samples; i++)
         to.stacks[profile->row_kernel_stack[i]] = 1;
     translate_tables(merge, profile, &to);
-    translate_stacks(merge, profile, offsets, &to);
+    columns_visit_stacks(profile, translate_stack, &to);
+    to.stacks[0] = 0;
     add_rows(merge, profile, &to, content != MERGE_KERNEL_STACKS, profile_merge_step(merge, time_ns));
     if (content == MERGE_ALL)
         add_branches(merge, profile, &to);

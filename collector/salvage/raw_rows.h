@@ -1,4 +1,5 @@
-/* Reads a table's rows straight from a database's file, and passes over damage, at which SQLite would stop. */
+/* Reads a table's rows straight from a database's file, and passes over damage, at which SQLite would stop.
+ */
 #pragma once
 
 #include "collector/base/buffer.h"

@@ -1,7 +1,7 @@
 /* Writes a merge out as profiles, cut so that each would fit a batch even if it did not compress. */
 #include <stdlib.h>
 
-#include "collector/rollup/profile_merge.h"
+#include "collector/model/profile_merge.h"
 
 enum {
     PART_BYTES = 400 << 10, /* the row that passes it may add 2,048 frames and as many modules */
@@ -30,7 +30,7 @@ struct listed {
 
 struct part_row {
     const struct merged_row *key;
-    struct merged_counts counts;
+    struct sample_counts counts;
 };
 
 enum {
@@ -254,7 +254,7 @@ static bool write_samples(struct writer *writer)
             list(writer, &writer->tasks, &writer->merge->tasks, row.key->task);
             writer->samples += row.counts.samples;
             writer->bytes += ROW_BYTES + NUMBER_BYTES * kind->n_read_events;
-            row.counts = (struct merged_counts){0};
+            row.counts = (struct sample_counts){0};
             if (i + 1 == count || ranked[i + 1].group != ranked[i].group || writer->bytes > PART_BYTES ||
                 writer->frames > PART_FRAMES || writer->samples == UINT32_MAX) {
                 more = write_rows(writer, frames);
@@ -270,7 +270,7 @@ static void write_branch(struct writer *writer, WireProfile *profile, size_t i, 
                          uint64_t *from)
 {
     const struct merged_branch *key = dictionary_key(&writer->merge->branches, number);
-    const struct merged_branch_counts *sums = dictionary_value(&writer->merge->branches, number);
+    const struct branch_counts *sums = dictionary_value(&writer->merge->branches, number);
     profile->branch_is_run[i] = key->is_run;
     profile->branch_task[i] = writer->tasks.numbers[key->task] - 1;
     profile->branch_cpu[i] = key->cpu;

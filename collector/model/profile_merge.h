@@ -3,7 +3,7 @@
 #pragma once
 
 #include "collector/base/dictionary.h"
-#include "common/wire.h"
+#include "collector/model/columns.h"
 
 /* A stack is the number of its leaf in `frames` plus 1, or 0 if it is empty. */
 struct merged_frame {
@@ -22,12 +22,6 @@ struct merged_row {
     uint32_t step; /* a number in `steps` */
 };
 
-struct merged_counts {
-    uint64_t samples;
-    uint64_t weight;
-    uint64_t reads[WIRE_READS_MAX];
-};
-
 struct merged_branch {
     uint64_t from_offset;
     uint64_t to_offset;
@@ -38,16 +32,6 @@ struct merged_branch {
     uint32_t cpu;
     uint32_t is_run;
     uint64_t spill; /* sums that outgrow the wire's 32 bits go on in another item */
-};
-
-struct merged_branch_counts {
-    uint32_t count;
-    uint32_t unjudged;
-    uint32_t mispredicted;
-    uint32_t untimed;
-    uint64_t cycles;
-    uint64_t counters[WIRE_BRANCH_EVENTS_MAX];
-    uint32_t saturated[WIRE_BRANCH_EVENTS_MAX];
 };
 
 /* Messages, numbered by their encoding. */
@@ -94,9 +78,9 @@ void profile_merge_add(struct profile_merge *merge, const WireProfile *profile, 
 uint32_t profile_merge_step(struct profile_merge *merge, int64_t time_ns);
 uint32_t profile_merge_call(struct profile_merge *merge, uint32_t caller, uint32_t module, uint64_t offset);
 void profile_merge_row(struct profile_merge *merge, const struct merged_row *row,
-                       const struct merged_counts *counts);
+                       const struct sample_counts *counts);
 
-struct merged_counts profile_merge_counts(const struct profile_merge *merge, uint32_t row);
+struct sample_counts profile_merge_counts(const struct profile_merge *merge, uint32_t row);
 
 static inline const struct merged_frame *profile_merge_leaf(const struct profile_merge *merge, uint32_t stack)
 {

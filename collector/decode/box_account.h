@@ -1,0 +1,24 @@
+/* What a batch says of the box that sent it. */
+#pragma once
+
+#include "collector/base/buffer.h"
+#include "common/wire.h"
+
+/* Stores keep both texts. The hardware is empty if it is not known, BOX_CHOSEN if the box's name was chosen
+ * for it, and otherwise two ids of 16 hex digits. */
+struct box_account {
+    char *description; /* JSON, with the fields of `query devices`; or NULL */
+    char hardware[33];
+};
+
+#define BOX_CHOSEN "="
+
+struct box_ids {
+    uint64_t serial; /* either may be 0 */
+    uint64_t network;
+};
+
+/* The caller frees the description. */
+struct box_account box_account_read(const WireDevice *device);
+
+struct box_ids box_ids_parse(const char *hardware);

@@ -1,0 +1,92 @@
+#include "collector/model/series.h"
+
+void series_free(struct series *series)
+{
+    dictionary_free(&series->events);
+    dictionary_free(&series->points);
+}
+
+struct series_point *series_at(struct series *series, int64_t step_ns, uint32_t device, const char *event)
+{
+    const struct series_place place = {step_ns, series->by_device ? device : 0,
+                                       dictionary_add_text(&series->events, event)};
+    series->points.value_size = sizeof(struct series_point);
+    return dictionary_entry(&series->points, &place, sizeof(place), NULL);
+}
+
+void series_add_span(struct series *series, const struct span *span)
+{
+    if (span->stream.kind != STREAM_SAMPLES)
+        return;
+    struct series_point *point = series_at(series, span->step_ns, span->device, span->stream.name);
+    extent_add(&point->extent, span->extent);
+    covered_add(&point->covered, span->covered);
+    point->time_uncertain |= span->time_uncertain;
+    point->devices += !point->devices || point->last_device != span->device;
+    point->last_device = span->device;
+}
+
+struct series_point series_find(const struct series *series, uint32_t device, const char *event)
+{
+    if (!dictionary_has(&series->events, event, strlen(event) + 1))
+        return (struct series_point){0};
+    const struct series_place place = {0, device,
+                                       intern_find(&series->events.keys, event, strlen(event) + 1)};
+    const struct series_point *point = dictionary_find(&series->points, &place, sizeof(place));
+    return point ? *point : (struct series_point){0};
+}
+
+struct series series_by_event(const struct series *series)
+{
+    struct series sums = {0};
+    for (uint32_t i = 0; i < dictionary_count(&series->points); i++) {
+        const struct series_place *place = dictionary_key(&series->points, i);
+        const struct series_point *point = dictionary_value(&series->points, i);
+        covered_add(&series_at(&sums, 0, 0, dictionary_key(&series->events, place->event))->covered,
+                    point->covered);
+    }
+    return sums;
+}
+
+uint64_t series_point_weight(const struct series_point *point)
+{
+    uint64_t weight = 0;
+    for (size_t i = 0; i < LAYERS; i++)
+        weight += point->weights[i];
+    return weight;
+}
+
+static bool stands_for_time(const char *event)
+{
+    return event_is_clock(event) || strstr(event, "cycles");
+}
+
+/* The events of one capture are sampled equally long. */
+bool event_outranks(const char *a, int64_t a_ns, const char *b, int64_t b_ns)
+{
+    if (a_ns != b_ns)
+        return a_ns > b_ns;
+    return stands_for_time(a) != stands_for_time(b) ? stands_for_time(a) : strcmp(a, b) < 0;
+}
+
+const char *series_main_event(const struct series *series, const struct series *other)
+{
+    if (other && !dictionary_count(&series->events))
+        series = other;
+    const char *best = NULL;
+    int64_t best_ns = 0;
+    bool best_is_shared = false;
+    for (uint32_t i = 0; i < dictionary_count(&series->events); i++) {
+        const char *event = dictionary_key(&series->events, i);
+        int64_t event_ns = series_find(series, 0, event).covered.ns;
+        bool is_shared = other && series_find(other, 0, event).covered.ns;
+        bool is_better =
+            is_shared != best_is_shared ? is_shared : !best || event_outranks(event, event_ns, best, best_ns);
+        if (!is_better)
+            continue;
+        best = event;
+        best_ns = event_ns;
+        best_is_shared = is_shared;
+    }
+    return best ? best : "";
+}
