@@ -20,6 +20,8 @@ struct settings {
     struct url collector;
     char output[SETTING_PATH_BYTES];
     char state_dir[SETTING_PATH_BYTES];
+    bool device_given;
+    struct box_identity identity; /* read once, by the commands that need it */
     bool state_dir_given;
     char device[BATCH_DEVICE_MAX + 1];
     struct labels labels;

@@ -37,6 +37,7 @@ void profile_clear(struct profile *profile)
     branch_table_clear(&profile->branches);
     profile_forget_memo(profile);
     profile->total = 0;
+    profile->lost_ns = 0;
 }
 
 void profile_forget_memo(struct profile *profile)

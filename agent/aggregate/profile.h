@@ -60,6 +60,7 @@ struct profile {
     uint32_t last_row;            /* that a sample was added to */
     uint64_t generation;          /* of the memo */
     uint64_t period;              /* that all samples had, or 0 */
+    uint64_t lost_ns;             /* see lost_time.h */
     struct branch_table branches; /* it has no room until it is given some */
     struct profile_memo *memo;    /* NULL unless the owner can tell when attribution changes */
 };

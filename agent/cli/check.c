@@ -72,6 +72,7 @@ int command_check(int argc, char **argv)
         !planning_make(&settings, &counters, NULL, &status))
         return status;
 
+    settings.identity = identity_read();
     struct perf_setup setup;
     struct limitations limitations = {0};
     struct error error;

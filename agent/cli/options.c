@@ -17,7 +17,8 @@ static void fill_defaults(struct settings *settings)
 {
     struct utsname names;
     uname(&names);
-    if (!settings->device[0])
+    settings->device_given = settings->device[0];
+    if (!settings->device_given)
         text_copy(settings->device, sizeof(settings->device), names.nodename[0] ? names.nodename : "(none)");
     settings->state_dir_given = settings->state_dir[0];
     if (!settings->state_dir_given)

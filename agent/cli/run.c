@@ -22,6 +22,7 @@ int command_run(int argc, char **argv)
         log_use_syslog();
     if (!options_check_destination(&settings))
         return EXIT_USAGE;
+    settings.identity = identity_read();
     if (!planning_make(&settings, &counters, &budget, &status))
         return status;
     code_parts_set_aside(budget.unused_code);

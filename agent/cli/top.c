@@ -34,6 +34,7 @@ int command_top(int argc, char **argv)
     limits_adjust(true);
     if (!planning_make(&settings, &counters, &budget, &status))
         return status;
+    settings.device_given = true; /* no other box can be taken for this one here */
     code_parts_set_aside(budget.unused_code);
     return top_run(&settings, &budget);
 }

@@ -156,8 +156,18 @@ static bool acknowledges(const struct courier *courier, const struct http_answer
     return matches;
 }
 
+/* Anything on the way may answer 400 or 413, and may have damaged what the collector got. */
+static bool condemns(const struct http_answer *answer, const struct batch_header *header,
+                     const uint8_t *batch)
+{
+    if (answer->status / 100 != 4 || !answer->is_verdict)
+        return false;
+    return answer->refused_checksum == header->checksum ||
+           batch_check(&(struct batch_header){0}, batch, batch_bytes(header), &(struct error){{0}}) < 0;
+}
+
 static void take_answer(struct courier *courier, const struct http_answer *answer,
-                        const struct batch_header *header)
+                        const struct batch_header *header, const uint8_t *batch)
 {
     struct error error;
     const char *authority = courier->setup->route->collector.authority;
@@ -166,7 +176,7 @@ static void take_answer(struct courier *courier, const struct http_answer *answe
     while (quoted < 200 && (size_t)quoted < answer->body_size && body[quoted] != '\n')
         quoted++;
 
-    if (answer->status == 400 || answer->status == 413) {
+    if (condemns(answer, header, batch)) {
         log_warning("%s refused a batch for good, and it is counted as dropped: %d %.*s", authority,
                     answer->status, quoted, body);
         settle(courier, header, FLIGHT_REFUSED);
@@ -210,7 +220,7 @@ static void deliver(struct courier *courier, const struct batch_header *header, 
     if (progress == UPLINK_FAILED)
         fail(courier, &error, NULL);
     else if (progress == UPLINK_ANSWERED)
-        take_answer(courier, &answer, header);
+        take_answer(courier, &answer, header, batch);
 }
 
 static bool is_spooling(const struct courier *courier, int64_t now_ns)

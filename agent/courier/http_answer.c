@@ -58,6 +58,10 @@ static void read_field(struct http_answer *answer, struct framing *framing, char
         answer->retry_date_s = read_date(value);
     else if (strcasecmp(name, "Date") == 0)
         answer->date_s = read_date(value);
+    if (strcasecmp(name, "Perfmote-Refused") == 0 && isxdigit((unsigned char)*value)) {
+        answer->is_verdict = true;
+        answer->refused_checksum = (uint32_t)strtoul(value, NULL, 16);
+    }
 }
 
 /* The wait is measured on the server's own clock, if the answer says what that reads. */

@@ -9,6 +9,8 @@ struct http_answer {
     uint32_t retry_after_s; /* 0 if the server gave none */
     int64_t retry_date_s;   /* a Retry-After that is a date; this and the next are Unix times, or 0 */
     int64_t date_s;
+    bool is_verdict; /* a collector says that it will never take the batch with this checksum */
+    uint32_t refused_checksum;
     const uint8_t *body;
     size_t body_size;
 };

@@ -49,6 +49,9 @@ const char *uplink_advice(const struct uplink *uplink, int status)
         return ". Give --token-file, or --cert and --key, with a credential that it knows";
     if (status == 403)
         return ". Check that this box's credential may send as its --device";
+    if (status == 400 || status == 413)
+        return ". That is not the collector's verdict on this batch, so it is kept; check what stands in "
+               "between";
     if (status / 100 == 3 || status == 404)
         return ". Check --collector; redirections are not followed";
     return "";
@@ -164,7 +167,7 @@ static bool take_title(struct http_answer *answer)
     return true;
 }
 
-/* A collector's 400 condemns the batch. A front end's is about the connection: nginx answers so to a missing
+/* A front end's 400 is often about the connection: nginx answers so to a missing
  * or bad client certificate, and to plain HTTP on a TLS port. */
 static int screen_refusal(const struct uplink *uplink, struct http_answer *answer, struct error *error)
 {

@@ -20,6 +20,9 @@ static void append_device(struct encoder *encoder)
     device.arch = wire_text(facts->arch);
     device.kernel = wire_text(facts->kernel);
     device.agent_version = wire_text(PERFMOTE_VERSION);
+    device.name_chosen = facts->name_chosen;
+    device.serial_id = facts->identity.serial;
+    device.network_id = facts->identity.network;
     device.labels = label_pointers;
     device.limitations = limitations;
     for (size_t i = 0; i < facts->labels->count; i++) {
@@ -119,6 +122,24 @@ struct sealing {
     bool branches; /* in place of rows */
 };
 
+/* A slice has the share of the time that it has of the weight. A capture's batches leave time to the
+ * collector. */
+static struct slice_time time_of(const struct sealing *sealing, struct profile_slice slice)
+{
+    const struct profile *profile = sealing->profile;
+    double all = 0;
+    double others = 0;
+    if (sealing->encoder->events.describe)
+        return (struct slice_time){0};
+    for (uint32_t row = 0; row < profile->rows.count; row++) {
+        all += (double)profile->weights[row];
+        others += row < slice.first || row >= slice.end ? (double)profile->weights[row] : 0;
+    }
+    double span_ns = (double)(sealing->end_ns - sealing->start_ns);
+    return (struct slice_time){others > 0 ? (uint64_t)(span_ns * others / all) : 0,
+                               slice.first ? 0 : profile->lost_ns};
+}
+
 /* False if it did not fit. */
 static bool seal_slice(const struct sealing *sealing, struct profile_slice slice)
 {
@@ -132,7 +153,7 @@ static bool seal_slice(const struct sealing *sealing, struct profile_slice slice
     if (sealing->branches)
         branch_columns_write(&writer, slice, encoder->device.sampling.event, &encoder->device.logged);
     else
-        profile_columns_write(&writer, slice, &encoder->device.sampling);
+        profile_columns_write(&writer, slice, &encoder->device.sampling, time_of(sealing, slice));
     return sealer_finish(&encoder->sealer, samples, 0, 0);
 }
 

@@ -5,6 +5,7 @@
 #include "agent/aggregate/event_log.h"
 #include "agent/encode/branch_columns.h"
 #include "agent/encode/profile_columns.h"
+#include "agent/linux/identity.h"
 #include "agent/linux/limitations.h"
 
 enum {
@@ -23,6 +24,8 @@ struct labels {
 struct device_facts {
     const char *arch;
     const char *kernel;
+    bool name_chosen;
+    struct box_identity identity;
     struct sampling_facts sampling;
     struct logged_events logged;
     const struct labels *labels;

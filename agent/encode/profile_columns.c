@@ -202,12 +202,20 @@ static void write_reads(const struct column_writer *writer, const struct core_pl
     column_writer_append(writer, &part);
 }
 
+struct heading {
+    const struct sampling_facts *sampling;
+    struct slice_time time;
+};
+
 static void write_profile(const struct column_writer *writer, const void *context)
 {
-    const struct sampling_facts *sampling = context;
+    const struct heading *heading = context;
+    const struct sampling_facts *sampling = heading->sampling;
     WireProfile part = WIRE_INIT(PROFILE);
     part.event = wire_text(sampling->event);
     part.period = writer->profile->period;
+    part.uncovered_ns = heading->time.uncovered_ns;
+    part.lost_ns = heading->time.lost_ns;
     column_writer_append(writer, &part);
     column_writer_tables(writer);
     write_stacks(writer);
@@ -227,8 +235,8 @@ uint32_t profile_columns_samples(const struct profile *profile, struct profile_s
 }
 
 void profile_columns_write(struct column_writer *writer, struct profile_slice slice,
-                           const struct sampling_facts *sampling)
+                           const struct sampling_facts *sampling, struct slice_time time)
 {
     order(writer, slice);
-    column_writer_run(writer, write_profile, sampling);
+    column_writer_run(writer, write_profile, &(struct heading){sampling, time});
 }

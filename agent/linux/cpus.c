@@ -89,3 +89,11 @@ unsigned cpus_count(const struct cpus *cpus)
         count += (unsigned)__builtin_popcountll(cpus->words[i]);
     return count;
 }
+
+unsigned cpus_end(const struct cpus *cpus)
+{
+    unsigned end = CPUS_MAX;
+    while (end && !cpus_has(cpus, end - 1))
+        end--;
+    return end;
+}

@@ -22,6 +22,9 @@ struct cpus cpus_present(void);
 
 unsigned cpus_count(const struct cpus *cpus);
 
+/* One past the highest. */
+unsigned cpus_end(const struct cpus *cpus);
+
 static inline bool cpus_has(const struct cpus *cpus, unsigned cpu)
 {
     return cpus->words[cpu / 64] >> cpu % 64 & 1;

@@ -46,6 +46,9 @@ const struct limitation_text limitation_texts[LIMITATIONS] = {
         {"own_account", "an account of its own for locked memory",
          "before Linux 5.11 the rings count against root's RLIMIT_MEMLOCK, and root's BPF loads may fail",
          "Grant CAP_SETUID, or start the agent as a user of its own"},
+    [LACKS_IDENTITY] = {"identity", "a serial number, or a network address that lasts",
+                        "boxes with this host name show as one device",
+                        "Give each box a --device of its own, or mount /sys"},
     [LACKS_TABLE_ROOM] = {"table_room", "room for every mapping, BPF program and attachment",
                           "frames in those that do not fit show as [unknown] or [kernel], and events and "
                           "counters are left out",

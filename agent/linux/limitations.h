@@ -18,6 +18,7 @@ enum limitation {
     LACKS_HOST_PIDS,
     LACKS_SECCOMP,
     LACKS_OWN_ACCOUNT,
+    LACKS_IDENTITY,
     /* From here on, only a run can find them. */
     LACKS_TABLE_ROOM,
     LACKS_STACK_COPIES,

@@ -127,6 +127,8 @@ void ring_merge_round(struct ring_merge *merge, int64_t now_ns, record_handler *
         size_t sample_room =
             (source->layout.branches.sample_type ? 2 * SAMPLE_ROOM : SAMPLE_ROOM) + merge->stack_bytes;
         source->crowded = room < (source->sideband ? SIDEBAND_ROOM : sample_room);
+        source->owes_report =
+            source->crowded || (source->owes_report && source->head == source->previous_head);
         source->skipped = 0;
         if (merge->ration && tells_of_tasks(source))
             apply_ration(source, merge->ration);
@@ -143,6 +145,14 @@ void ring_merge_round(struct ring_merge *merge, int64_t now_ns, record_handler *
             merge->heap[0] = merge->heap[--count];
         sift_down(merge->heap, count, 0);
     }
+}
+
+bool ring_merge_owes_report(const struct ring_merge *merge)
+{
+    for (const struct ring_source *source = merge->sources; source < merge->sources + merge->count; source++)
+        if (source->ring.control && !source->sideband && source->owes_report)
+            return true;
+    return false;
 }
 
 unsigned ring_merge_look_ahead(const struct ring_merge *merge, uint32_t pid, uint32_t tid)

@@ -14,9 +14,10 @@ struct ring_source {
     struct record_layout layout;
     unsigned cpu;
     bool sideband;
-    bool audit;   /* sideband of its own for BPF programs */
-    bool crowded; /* the ring was so full at the last round that the kernel may have lost records */
-    bool missed;  /* samples have been lost since the last one */
+    bool audit;       /* sideband of its own for BPF programs */
+    bool crowded;     /* the ring was so full at the last round that the kernel may have lost records */
+    bool owes_report; /* it was, and has had no record since, with which the kernel would report the loss */
+    bool missed;      /* samples have been lost since the last one */
     uint64_t reads[SAMPLE_READS_MAX]; /* as the last sample gave them */
     int member_fds[SAMPLE_READS_MAX + BRANCH_SLOTS_MAX];
     size_t member_count;
@@ -49,6 +50,9 @@ void ring_merge_init(struct ring_merge *merge, struct arena *arena, size_t count
  * record that fits. A RECORD_GAP also marks where a reported loss began. A ring that holds more than the
  * ration ends with a RECORD_LOST for the rest. */
 void ring_merge_round(struct ring_merge *merge, int64_t now_ns, record_handler *handle, void *context);
+
+/* Whether a ring of samples may have lost some that it has not reported yet. */
+bool ring_merge_owes_report(const struct ring_merge *merge);
 
 /* What the unread records say will happen to a thread: a set of enum task_fate. */
 unsigned ring_merge_look_ahead(const struct ring_merge *merge, uint32_t pid, uint32_t tid);

@@ -18,6 +18,8 @@
 #define ROUND_NS NS_PER_S
 #define SETTLED_ROUND_NS (2500 * NS_PER_MS)
 #define POLLING_ROUND_NS (250 * NS_PER_MS)
+#define REPORT_WAIT_NS (20 * NS_PER_MS)
+#define REPORT_TRIES 4
 #define TEND_NS (10 * NS_PER_S)
 #define DIVISOR_MAX 1024U
 
@@ -143,8 +145,11 @@ int capture_start(struct capture *capture, struct courier_link *link, int epoll_
     struct pipeline *pipeline = &capture->pipeline;
     struct device_facts *device = &pipeline->encoder.device;
     struct perf_setup setup;
-    *device = (struct device_facts){
-        .arch = capture->names.machine, .kernel = capture->names.release, .labels = &settings->labels};
+    *device = (struct device_facts){.arch = capture->names.machine,
+                                    .kernel = capture->names.release,
+                                    .name_chosen = settings->device_given,
+                                    .identity = settings->identity,
+                                    .labels = &settings->labels};
     int result;
     if ((result = probe_box(settings, plan, &setup, &device->limitations, error)) < 0)
         return result;
@@ -329,6 +334,16 @@ void capture_read(struct capture *capture, int64_t now_ns, bool sealing)
     }
     if (governor_due(&capture->governor, now_ns))
         govern(capture, now_ns);
+}
+
+int64_t capture_await_losses(struct capture *capture, int64_t now_ns)
+{
+    int64_t wait_ns = LESSER(NS_PER_S / GREATER(capture->settings->frequency, 1), REPORT_WAIT_NS);
+    for (int tries = 0; tries < REPORT_TRIES && ring_merge_owes_report(&capture->rings.merge); tries++) {
+        nanosleep(&(struct timespec){.tv_nsec = wait_ns}, NULL);
+        read_rings(capture, now_ns = monotonic_ns());
+    }
+    return now_ns;
 }
 
 void capture_seal(struct capture *capture, int64_t now_ns)

@@ -51,6 +51,9 @@ int64_t capture_round_ns(const struct capture *capture);
 
 /* One round. `sealing` says that capture_seal is about to follow. */
 void capture_read(struct capture *capture, int64_t now_ns, bool sealing);
+/* After a round and before a seal. The kernel reports a loss only with the next sample, and it belongs in the
+ * profile that has its time. Returns the time up to which the rings are then read. */
+int64_t capture_await_losses(struct capture *capture, int64_t now_ns);
 void capture_seal(struct capture *capture, int64_t now_ns);
 
 /* Sends a step of a table that has been asked for, if it may now. Returns whether it did. */

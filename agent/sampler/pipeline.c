@@ -38,6 +38,8 @@ struct pipeline_bytes pipeline_init(struct pipeline *pipeline, struct arena *are
     branch_table_init(&pipeline->profile.branches, arena, capacity->branches, capacity->branch_slots);
     if (capacity->attributor.offline) /* on a box, any sample may make attribution read something new */
         pipeline->profile.memo = ARENA_ARRAY(arena, struct profile_memo, 1);
+    pipeline->cpus = capacity->cpus;
+    pipeline->recent = ARENA_ARRAY(arena, struct recent_samples, capacity->cpus);
     event_log_init(&pipeline->events, arena);
     size_t aggregated = arena->used;
     encoder_init(&pipeline->encoder, arena, &pipeline->profile, capacity->batch_bytes);
@@ -72,6 +74,7 @@ static void seal_profile(struct pipeline *pipeline, int64_t now_ns)
                          now_ns);
     seal_branches(pipeline, now_ns);
     profile_clear(&pipeline->profile);
+    pipeline->profiles_sealed++;
     pipeline->profile_start_ns = now_ns;
 }
 
@@ -138,6 +141,9 @@ static void take_sample(struct pipeline *pipeline, const struct record *record)
         seal_profile(pipeline, early_end_ns(pipeline, record));
         profile_add(&pipeline->profile, pipeline->sample, record->event);
     }
+    if (record->cpu < pipeline->cpus)
+        lost_time_note_sample(&pipeline->recent[record->cpu], &pipeline->profile, pipeline->profiles_sealed,
+                              record, pipeline->sample->period);
     size_t left = pipeline->profile.branches.keys.capacity ? record->sample.branches.count : 0;
     while (left && (left = add_branches(pipeline, record, left)))
         seal_profile(pipeline, early_end_ns(pipeline, record));
@@ -155,6 +161,8 @@ void pipeline_take(void *pipeline, const struct record *record)
         take_sample(self, record);
     } else if (record->kind == RECORD_LOST) {
         books->samples_dropped.count[DROP_KERNEL_RING_FULL] += record->lost;
+        if (record->cpu < self->cpus)
+            lost_time_weigh(&self->recent[record->cpu], &self->profile, self->profiles_sealed, record);
     } else {
         books->samples_dropped.count[DROP_MALFORMED_RECORD] += record->kind == RECORD_MALFORMED;
         books->throttles += record->kind == RECORD_THROTTLE;

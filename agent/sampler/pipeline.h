@@ -1,6 +1,7 @@
 /* The path of a record: attribute, aggregate, encode. It keeps the books on the way. */
 #pragma once
 
+#include "agent/aggregate/lost_time.h"
 #include "agent/attribute/attributor.h"
 #include "agent/encode/encoder.h"
 
@@ -8,6 +9,7 @@ struct pipeline_capacity {
     struct attributor_capacity attributor;
     struct row_cache_capacity unwinding;
     uint32_t rows;
+    uint32_t cpus;         /* one past the highest number; 0 for a capture, whose losses are only counted */
     uint32_t reads;        /* in each sample */
     uint32_t branches;     /* edges and runs; with 0, branch stacks are not looked at */
     uint32_t branch_slots; /* events that are logged with each branch */
@@ -44,6 +46,9 @@ struct pipeline {
     struct pipeline_hooks hooks;
     struct sample_viewer viewer;
     struct attributed_sample *sample;
+    struct recent_samples *recent; /* for each CPU */
+    uint32_t cpus;
+    uint64_t profiles_sealed;
     int64_t profile_start_ns;
 };
 

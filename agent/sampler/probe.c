@@ -12,6 +12,8 @@ int probe_box(const struct settings *settings, const struct counter_plan *plan, 
 {
     attributor_probe(limitations);
     bpf_watch_probe(limitations);
+    limitations_add(limitations, LACKS_IDENTITY,
+                    !settings->device_given && !settings->identity.serial && !settings->identity.network);
     limitations_add(limitations, LACKS_SECCOMP, !filter_available());
     int result = -ENODEV;
     for (size_t i = 0; i < plan->core_count && result == -ENODEV; i++)

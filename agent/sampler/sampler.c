@@ -167,6 +167,7 @@ static void sample(struct sampler *sampler)
         capture_read(&sampler->capture, now_ns, now_ns >= seal_ns);
         if (now_ns < seal_ns)
             continue;
+        now_ns = capture_await_losses(&sampler->capture, now_ns);
         if (now_ns >= memory_ns) {
             status_measure_memory(sampler);
             memory_ns = now_ns + MEMORY_READING_NS;
@@ -179,6 +180,8 @@ static void sample(struct sampler *sampler)
 static void stop_sampling(struct sampler *sampler)
 {
     sampler->stopping = true;
+    capture_read(&sampler->capture, monotonic_ns(), false);
+    capture_await_losses(&sampler->capture, 0);
     int64_t now_ns = capture_drain(&sampler->capture);
     status_measure_memory(sampler);
     sampler->warned_ns = 0;
