@@ -9,7 +9,15 @@ build/bench/fleet: $(COLLECTOR_OBJECTS) $(patsubst %.c,build/host/obj/%.o,tests/
 	mkdir -p $(@D)
 	gcc $^ $(COLLECTOR_LIBRARIES) -o $@
 
-test-programs: $(CLICKHOUSE) build/bench/fleet
+# The last release's own programs, for the tests of migration. Without its commit, as in a source bundle, those are skipped.
+RELEASE := $(CACHE)/release-a376283
+$(RELEASE)/perfmote: | build/$(HOST_ARCH)/perfmote
+	git cat-file -e a376283 2>/dev/null || exit 0; \
+	rm -rf build/release && mkdir -p build/release $(@D) && git archive a376283 | tar -x -C build/release && \
+	$(MAKE) -C build/release CACHE=$(CACHE) build/perfmote-collector build/$(HOST_ARCH)/perfmote && \
+	cp build/release/build/perfmote-collector build/release/build/$(HOST_ARCH)/perfmote $(@D) && rm -rf build/release
+
+test-programs: $(CLICKHOUSE) build/bench/fleet $(RELEASE)/perfmote
 
 CHDB_VERSION := 3.4.0
 CHDB := $(CACHE)/chdb-$(CHDB_VERSION)

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Usage: run.sh [WORD]
-# Runs the unit tests in each build, each fuzzer briefly, the end-to-end tests and the boards, or only those with WORD
+# Runs the unit tests in each build, each fuzzer briefly, the oracle, the end-to-end tests and the boards, or only those with WORD
 # in their name. `make test` builds what it needs. The last line counts them all.
 set -uo pipefail
 
@@ -67,8 +67,10 @@ done
 tests/fuzz/run.sh short "$fuzzer" | tee "$log"
 passed=$((passed + $(grep -c '^ok fuzz/' "$log"))) failed=$((failed + $(grep -c '^not ok fuzz/' "$log")))
 
-run_pytest tests/e2e | tee "$log"
-add_pytest "$log" "${PIPESTATUS[0]}"
+for folder in tests/oracle tests/e2e; do
+    run_pytest $folder | tee "$log"
+    add_pytest "$log" "${PIPESTATUS[0]}"
+done
 wait "$boards"
 add_pytest "$boards_log" $?
 cat "$boards_log"

@@ -4,7 +4,7 @@
 #include <zstd.h>
 
 #include "collector/decode/unpack.h"
-#include "collector/rollup/profile_merge.h"
+#include "collector/model/profile_merge.h"
 #include "common/hash.h"
 
 struct pool {
@@ -79,7 +79,7 @@ void variety_make(struct buffer *variants, const struct buffer *file, size_t cou
             uint32_t *stack = row.kernel_stack ? &row.kernel_stack : &row.user_stack;
             if (*stack && draw(&pool, 20) == 0)
                 *stack = moved(&pool, *stack);
-            profile_merge_row(&pool.merge, &row, &(struct merged_counts){.samples = 1, .weight = 10000000});
+            profile_merge_row(&pool.merge, &row, &(struct sample_counts){.samples = 1, .weight = 10000000});
         }
         profile_merge_parts(&pool.merge, encode, BUFFER_PUSH(variants, struct variant));
         dictionary_free(&pool.merge.rows);

@@ -13,7 +13,7 @@ CONFIG = """<yandex>
 <listen_host>127.0.0.1</listen_host><http_port>{http}</http_port><tcp_port>{tcp}</tcp_port>
 <path>{folder}/data/</path><users_config>users.xml</users_config><timezone>UTC</timezone>
 <default_profile>default</default_profile><mark_cache_size>268435456</mark_cache_size>
-<remote_servers><perfmote>{shards}</perfmote></remote_servers>
+<remote_servers><perfmote>{shards}</perfmote></remote_servers>{settings}
 </yandex>"""
 SHARD = "<shard><replica><host>127.0.0.1</host><port>{}</port></replica></shard>"
 USER = "<{0}><password>{1}</password><networks><ip>127.0.0.1</ip></networks><profile>default</profile><quota>default</quota></{0}>"
@@ -30,8 +30,8 @@ def free_ports(count):
 
 
 class Cluster:
-    def __init__(self, lab):
-        self.lab = lab
+    def __init__(self, lab, settings=""):
+        self.lab, self.settings = lab, settings
         self.names = (f"test_{number}" for number in itertools.count())
         ports = free_ports(4)
         self.ports, self.native_ports = ports[: 1 if "CHDB" in os.environ else 2], ports[2:]
@@ -46,7 +46,8 @@ class Cluster:
             return self.lab.start("node", ROOT / "tests/e2e/chdb_server.js", os.environ["CHDB"], folder, self.ports[0])
         shards = "".join(map(SHARD.format, self.native_ports))
         (folder / "users.xml").write_text(USERS)
-        (folder / "config.xml").write_text(CONFIG.format(folder=folder, http=self.ports[number], tcp=self.native_ports[number], shards=shards))
+        (folder / "config.xml").write_text(CONFIG.format(folder=folder, http=self.ports[number], tcp=self.native_ports[number], shards=shards,
+                                                         settings=self.settings))
         with open(folder / "output", "wb") as output:
             return self.lab.start(UNPACKED / "clickhouse-server", f"--config-file={folder}/config.xml", cwd=folder, stdout=output,
                                   stderr=output, env={**os.environ, "LD_LIBRARY_PATH": str(UNPACKED / "lib")})

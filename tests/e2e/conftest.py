@@ -6,8 +6,10 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
+from clickhouse import Cluster  # noqa: E402
 from fleets import two_firmwares  # noqa: E402
 from harness import WORKLOADS, Cgroups, Lab, run  # noqa: E402
+from stored import Store  # noqa: E402
 
 
 def new_lab():
@@ -39,6 +41,20 @@ def recording(shared_lab):
 @pytest.fixture(scope="session")
 def firmwares(shared_lab):
     return two_firmwares(shared_lab)
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    lab = Lab(tmp_path_factory.mktemp("cluster"))
+    try:
+        yield Cluster(lab)
+    finally:
+        lab.close()
+
+
+@pytest.fixture(params=["sqlite", "clickhouse"])
+def store(request, lab):
+    return Store(*(("--data", lab.folder / "data") if request.param == "sqlite" else request.getfixturevalue("cluster").new_store()))
 
 
 def cgroups_in(kind, option, lab):

@@ -6,6 +6,7 @@ import socket
 import struct
 import threading
 import time
+import zlib
 
 import pytest
 import wire
@@ -73,6 +74,11 @@ def middlebox(lab):
         yield server
         lab.close()
         server.shutdown()
+
+
+def verdict(status, text):
+    """An act of the middlebox: what a collector answers to a batch that it will never take."""
+    return lambda body: (status, text, ("Perfmote-Refused", f"{zlib.crc32(body[8:]):08x}"))
 
 
 def agent_on(lab, state, *flags, **options):

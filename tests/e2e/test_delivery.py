@@ -10,7 +10,7 @@ from datetime import datetime
 import pytest
 import wire
 from harness import AGENT, WORKLOADS, Source, eventually, run, samples, through
-from outages import closed_port, middlebox  # noqa: F401
+from outages import closed_port, middlebox, verdict  # noqa: F401
 
 
 def test_an_outage_that_fits_the_queue_loses_nothing(lab, closed_port):
@@ -84,7 +84,7 @@ def test_a_batch_that_is_refused_for_good_is_counted_and_the_rest_go_on(lab, mid
         (batch,) = wire.split(body)
         if batch.kind == wire.MEASUREMENTS and batch.items and not refused:
             refused.append(batch)
-            return 400, b"no \x1b[2J"
+            return verdict(400, b"no \x1b[2J")(body)
 
     middlebox.habit = refuse_the_first_samples
     agent = lab.agent("--collector", middlebox.url, "--interval", "200ms")

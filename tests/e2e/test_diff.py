@@ -20,7 +20,7 @@ def fleet(shared_lab):
     old = [interval("old", n, {"parse": 200, "hash": 100}, firmware="4.1") for n in range(4)]
     send(collector, [copy for batch in old for copy in copies(batch, ["old-1", "old-2", "old-3"])])
     send(collector, [interval("new", n, {"parse": 250, "hash": 20}, period=2 * 10**7, firmware="4.2") for n in range(2)])
-    send(collector, [interval("pmu", 0, {"parse": 100}, event="cycles", firmware="4.2")])
+    send(collector, [interval("pmu", 0, {"parse": 100}, event="cycles", firmware="4.2") ,interval("other-pmu", 0, {"parse": 100}, event="cycles")])
     yield collector
     collector.stop()
 
@@ -42,8 +42,8 @@ def test_diff_divides_weights_by_device_time(fleet):
 def test_diff_is_the_same_in_the_terminal_and_the_api(fleet):
     table = fleet.text("diff", *FIRMWARES, "--limit", "2")
     assert [line.split()[0] for line in table.splitlines()[1:3]] == ["+30.00%", "-6.00%"]
-    assert "Base:      100.00M, from 100 samples" in fleet.text("diff", "--device", "pmu", "--base-device", "pmu")
-    assert "30.00%, from 3600 samples in 120.0s of 3 devices" in table and "Other events were sampled too" in table
+    assert "Base:      100.00M, from 100 samples" in fleet.text("diff", "--device", "pmu", "--base-device", "other-pmu")
+    assert "30.00%, from 3600 samples in 120.0s of 3 devices" in table and "Also sampled: cycles" in table
     assert Source("--data", fleet.data).text("diff", *FIRMWARES, "--limit", "2") == table
     assert fleet.text("diff", *FIRMWARES, "--format", "folded").splitlines() == [
         f"app;main;parse {4 * SECOND} {10 * SECOND}", f"app;main;hash {2 * SECOND} {8 * SECOND // 10}"]
@@ -76,7 +76,7 @@ def test_the_timeline_and_the_fleet_give_the_load_of_one_device(fleet):
     assert (steps[0]["time"][:19], steps[0]["span_ns"], steps[0]["device_ns"]) == ("2026-03-01T12:00:00", 10 * SECOND, 40 * SECOND)
     assert [step["user"] for step in fleet.rows("timeline", "--step", "1h", "--label", "firmware=4.1")] == approx([0.3])
     assert [(step["load"], step["unit"]) for step in fleet.rows("timeline", "--event", "cycles")] == [(1e8, "per_second")]
-    assert {row["device"]: row["load"] for row in fleet.rows("fleet")} == approx({"new": 0.54, "old-1": 0.3, "old-2": 0.3, "old-3": 0.3, "pmu": 1e8})
+    assert {row["device"]: row["load"] for row in fleet.rows("fleet")} == approx({"new": 0.54, "old-1": 0.3, "old-2": 0.3, "old-3": 0.3, "pmu": 1e8, "other-pmu": 1e8})
     assert [(row["value"], row["devices"]) for row in fleet.rows("labels")] == [("4.1", 3), ("4.2", 2)]
 
 

@@ -137,7 +137,7 @@ def resolved(part):
 
 
 OPERATIONS = {path: resolved(operation) | {"method": method.upper()} for path, methods in API["paths"].items() for method, operation in methods.items()}
-NEEDED = {"/api/v1/diff": {"base-label": "firmware=4.1", "device": "edge-1"}, "/api/v1/annotate": {"program": FILTER},
+NEEDED = {"/api/v1/diff": {"base-label": "firmware=4.1"}, "/api/v1/annotate": {"program": FILTER},
           "/api/v1/profile": {"device": "edge-1", "comm": COMM}, "/api/v1/modules": {"device": "edge-1"}}
 
 
@@ -188,7 +188,7 @@ def test_every_route_is_guarded_as_the_openapi_file_says(lab):
     collector = guarded(lab)
     for path, operation in OPERATIONS.items():
         sends = operation["method"] == "POST"
-        body = bytes(interval("edge-1", 0, {"parse": 1}, firmware="4.1")) if sends else None
+        body = b"".join(bytes(interval("edge-1", n, {"parse": 1}, firmware=f"4.{n}")) for n in (0, 1)) if sends else None
         statuses = [call(collector, path, NEEDED.get(path, {}), body, token)[0] for token in ((None, READER, BOX) if sends else (None, BOX, READER))]
         assert statuses == ([200] * 3 if operation.get("security") == [] else [401, 403, 200]), path
     assert call(collector, "/v1/batches", body=b"not a batch", token=BOX)[0] == 400

@@ -50,6 +50,19 @@ def record(path, *flags, command=(SPLIT, 0.3), bpf=False):
     return path
 
 
+def test_shares_go_by_weight_as_perfs_do(lab):
+    path = shared("armv7.perf_3.14-3.8")
+    replay = Replay(path, lab.folder / "out")
+    report = run("perf", "report", "-i", path, "--stdio", "--sort", "comm", "-f").stdout
+
+    def share(*flags):
+        lines = [line.rsplit(" ", 1) for line in replay.text("profile", "--format", "folded", "--idle", *flags).splitlines()]
+        return 100 * sum(int(amount) for stack, amount in lines if stack.startswith("watch;")) / sum(int(amount) for _, amount in lines)
+
+    assert f"{share():.2f}" == re.search(r"([\d.]+)% +watch", report)[1] == "60.45"
+    assert round(share("--samples")) == 20
+
+
 @pytest.fixture(scope="module")
 def capture(shared_lab):
     return record(shared_lab.folder / "split.data", "-g")

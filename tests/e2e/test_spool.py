@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 import wire
 from harness import AGENT, COLLECTOR, WORKLOADS, Source, end_group, eventually, run, samples, through
-from outages import agent_on, closed_port, middlebox, spool_files, spooled  # noqa: F401
+from outages import agent_on, closed_port, middlebox, spool_files, spooled, verdict  # noqa: F401
 
 QUICK = "--interval", "100ms"
 DOWN = 503, b"down"
@@ -362,9 +362,28 @@ def test_a_failure_that_may_pass_keeps_its_batches_and_says_why(lab, middlebox, 
     assert (health["samples_dropped"], health["runs_unclean"]) == (0, 0)
 
 
+def damaged_on_the_way(collector):
+    def act(body):
+        connection = wire.connect(collector)
+        connection.request("POST", "/v1/batches", body[:-1] + bytes([body[-1] ^ 1]))
+        answer = connection.getresponse()
+        return answer.status, answer.read(), ("Perfmote-Refused", answer.headers["Perfmote-Refused"])
+
+    return act
+
+
+def test_only_the_collectors_verdict_on_that_very_batch_sets_it_aside(lab, middlebox, offline, state):
+    middlebox.script += [(400, b"Bad Request"), (413, b"too large"), damaged_on_the_way(middlebox.collector)]
+    agent = agent_on(lab, state, "--collector", middlebox.url, *QUICK)
+    eventually(lambda: not middlebox.script and not spooled(state), 120)
+    agent.stop()
+    health = middlebox.collector.health()
+    assert (health["samples_dropped"], health["batches_missing"]) == (0, 0) and "so it is kept" in agent.log
+
+
 def test_a_batch_that_is_refused_for_good_is_set_aside_and_not_sent_again(lab, middlebox, offline, state):
     first = spooled(state)[0]
-    middlebox.script.append((413, b"too large"))
+    middlebox.script.append(verdict(413, b"too large"))
     drain(lab, state, middlebox.url, "--interval", "1h")
     assert spooled(state) == spooled(state, "refused") == [first]
     drain(lab, state, middlebox.url, *QUICK)

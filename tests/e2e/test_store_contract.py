@@ -12,27 +12,13 @@ import pytest
 import wire
 from clickhouse import Cluster, free_ports
 from fleets import interval
-from harness import COLLECTOR, SANITIZED, Lab, Source, eventually, run, samples
+from harness import COLLECTOR, SANITIZED, Source, eventually, run, samples
 from made_batches import NOON, chunk, measurements
 from stored import DAY, FLEET, NOW, SECOND, Store, answers, load_event, rich, stamp, table
 
 START = NOON // SECOND
 PROGRAM = COLLECTOR if "CHDB" in os.environ else SANITIZED / "perfmote-collector"
 needs_shards = pytest.mark.skipif("CHDB" in os.environ, reason="chdb is one server, with no users")
-
-
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    lab = Lab(tmp_path_factory.mktemp("cluster"))
-    try:
-        yield Cluster(lab)
-    finally:
-        lab.close()
-
-
-@pytest.fixture(params=["sqlite", "clickhouse"])
-def store(request, lab):
-    return Store(*(("--data", lab.folder / "data") if request.param == "sqlite" else request.getfixturevalue("cluster").new_store()))
 
 
 def serve(lab, store, name="data", flags=(), program=PROGRAM):
@@ -55,7 +41,9 @@ def test_gaps_ranges_and_a_step_of_the_clock(store):
     assert (health["batches"], health["batches_missing"], health["dropped"]) == (6, 1, {"batch_missing": 5, "kernel_ring_full": 7})
     later = "--from", stamp(START + 25), "--to", stamp(START + 45)
     health = store.health(*later)
-    assert (health["batches"], health["batches_missing"], health["cpu_ns"]) == (3, 1, 4000)
+    assert (health["batches"], health["batches_missing"], health["cpu_ns"]) == (2, 0, 1000)
+    hole = store.health("--from", stamp(START + 12), "--to", stamp(START + 18))
+    assert (hole["batches"], hole["batches_missing"], hole["cpu_ns"]) == (0, 1, 2000)
     rows = store.profile(*later)
     assert (samples(rows), sum(row["weight"] for row in rows)) == (10, 1008)
     assert [row["value"] for row in store.rows("counters", *later, "--scope", "system")] == [10, 12]
@@ -118,6 +106,23 @@ def test_retention_keeps_events_longest_and_the_books_balanced(store):
     assert samples(store.profile()) == 5 and store.profile("--cpu", "0")[0]["stack"] == ["named", "named"]
     health = store.health()
     assert (health["samples_seen"], health["batches_missing"], health["dropped"]) == (6, 0, {"kernel_ring_full": 1})
+
+
+def test_one_old_date_takes_only_its_own_batch(store):
+    store.put(*(rich(n, NOW - 5000 + 10 * n - 60 * DAY * (n == 100)) for n in range(110)))
+    store.compact("--retention", "30d")
+    health = store.health()
+    assert (health["samples_stored"], health["batches_missing"]) == (5 * 109, 0)
+    assert store.put(rich(100, NOW - 4000 - 60 * DAY)).startswith("-: 0 batches")
+
+
+@needs_shards
+def test_clickhouse_drops_a_partition_that_is_past_its_limit_for_drops(lab):
+    cluster = Cluster(lab, settings="<max_partition_size_to_drop>1</max_partition_size_to_drop>")
+    store = Store(*cluster.new_store())
+    store.put(rich(0, NOW - 60 * DAY), rich(1, NOW))
+    assert "is emptying it" in store.compact("--retention", "30d").stderr
+    assert store.health()["samples_stored"] == 5
 
 
 def test_a_box_that_does_not_know_the_time_is_kept_from_its_arrival(store):

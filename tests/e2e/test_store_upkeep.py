@@ -130,6 +130,45 @@ def test_the_cap_takes_the_oldest_samples_and_leaves_events(store):
     assert store.health()["batches_missing"] == 0
 
 
+def day_with_its_own_build(day):
+    """A table of 60K, and a batch that refers to it."""
+    noise = random.Random(day)
+    header = {"run": bytes([day + 1]) * 16}
+    names = "".join(noise.randbytes(200).hex() + "\\000" for _ in range(300))
+    symbols = f'symbols {{ build_id: "build{day}" source: DYNSYM offset_delta: {[16] * 300} size: {[16] * 300} names: "{names}" }}'
+    first = wire.compose(clock(START + day * DAY) + f"""device {{}} health {{ samples_seen: 1 }} profile {{ event: "cycles" period: 1
+        modules {{ kind: USER name: "app" build_id: "build{day}" }} tasks {{ comm: "app" }} stack_shared: 0 stack_fresh: 1 frame_module: 0
+        frame_offset_delta: 20 row_user_stack_delta: 1 row_kernel_stack: 0 row_task: 0 row_cpu: 0 row_samples: 1 }}""", items=1, items_total=1, **header)
+    return wire.compose(clock(START + day * DAY) + symbols, kind=wire.SYMBOLS, flags=wire.TABLE_END, items=300, items_total=300, **header), first
+
+
+def test_what_a_deleted_day_alone_needed_goes_before_the_next_day(store):
+    store.put(*(batch for day in range(60) for batch in day_with_its_own_build(day)))
+    store.compact("--max-size", f"{size_of(store) * 2 // 3 >> 10}K")
+    days = [row["time"][:10] for row in store.rows("timeline", "--step", "1d")]
+    assert 37 <= len(days) <= 41 and days[-1] == stamp(START + 59 * DAY - 10)[:10]
+    assert not store.rows("modules"), "every day that is left has its names"
+
+
+@pytest.mark.parametrize("command", ["compact", "serve"])
+def test_a_store_that_has_filled_its_disk_can_be_cut(lab, command):
+    disk = lab.folder / "disk"
+    disk.mkdir()
+    holder = lab.start("unshare", "--mount", "sh", "-c", 'mount -t tmpfs -o size=6M none "$0" && echo && exec cat', disk)
+    assert holder.stdout.readline()
+    inside = "nsenter", "--mount", "--target", holder.pid
+    collector = lab.collector("disk", prefix=inside, flags=("--device-rate", "off"))
+    days = (day_with_its_own_build(day) for day in range(200))
+    refused = next(batches for batches in days if wire.post(collector, *batches)[0] == 503)
+    collector.stop()
+    run(*inside, "sh", "-c", 'cat /dev/zero >>"$0/filler"', disk, status=1)
+    if command == "compact":
+        run(*inside, COLLECTOR, "compact", "--data", disk, "--max-size", "1M")
+    collector = lab.collector("disk", prefix=inside, flags=("--max-size", "1M") * (command == "serve"))
+    eventually(lambda: int(run(*inside, "stat", "-c", "%s", disk / "perfmote.db").stdout) <= 1 << 20)
+    assert wire.post(collector, *refused)[0] == 200 and len(collector.rows("timeline", "--step", "1d")) > 5
+
+
 def test_a_server_rolls_up_and_is_backed_up_while_batches_pour_in(lab, store, recording):
     collector = lab.collector(program=SANITIZED / "perfmote-collector", flags=("--settle", "10ms", "--keep-detail", "0", "--device-rate", "off"))
     fleet = lab.start(FLEET, recording.output, collector.port, 0, 5, 200, START, stderr=subprocess.PIPE)
@@ -187,7 +226,7 @@ def test_writers_and_checkpoints_take_turns_across_processes(lab, store):
     ("serve --data d --retention 7d --audit-retention 1d", "kept longest"),
     ("serve --data d --clickhouse http://127.0.0.1:1", "two stores"),
     ("compact --clickhouse http://127.0.0.1:1 --max-size 1G", "for a store in a folder"),
-    ("backup --data d", "backup --data DIR NEW_DIR"),
+    ("backup --data d", "--data DIR NEW_DIR"),
     ("copy --data d", "give both stores"),
 ])
 def test_a_wrong_call_is_named(lab, arguments, text):
