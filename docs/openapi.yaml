@@ -8,6 +8,7 @@ info:
 
     With `format=json`, the body has one JSON object a line, and the schema is that of one line. Later versions may
     add fields. A load is for one device, in its `unit`: `cores` kept busy for a clock, else events `per_second`.
+    What a table would end with, such as the time that it covers, comes with other formats in the header `Perfmote-Note`.
 servers:
   - url: http://127.0.0.1:7650
 security: [{}, { token: [] }, { certificate: [] }, { password: [] }]
@@ -158,6 +159,7 @@ paths:
         - $ref: "#/components/parameters/idle"
         - $ref: "#/components/parameters/lines"
         - $ref: "#/components/parameters/weight"
+        - $ref: "#/components/parameters/samples"
         - $ref: "#/components/parameters/limit"
         - { name: format, in: query, schema: { enum: [top, json, folded, pprof, flame], default: top } }
       responses:
@@ -188,6 +190,7 @@ paths:
         - $ref: "#/components/parameters/cgroup"
         - $ref: "#/components/parameters/cpu"
         - $ref: "#/components/parameters/context"
+        - $ref: "#/components/parameters/samples"
         - $ref: "#/components/parameters/event"
         - $ref: "#/components/parameters/program"
         - $ref: "#/components/parameters/function"
@@ -314,6 +317,7 @@ paths:
         - $ref: "#/components/parameters/cgroup"
         - $ref: "#/components/parameters/cpu"
         - $ref: "#/components/parameters/context"
+        - $ref: "#/components/parameters/samples"
         - $ref: "#/components/parameters/event"
         - $ref: "#/components/parameters/program"
         - $ref: "#/components/parameters/function"
@@ -505,7 +509,10 @@ components:
         description: "Tells frames apart by file and line." }
     weight:
       { name: weight, in: query, schema: { type: boolean }, example: true,
-        description: "Counts summed periods in place of samples." }
+        description: "Counts summed periods, even where all periods are equal." }
+    samples:
+      { name: samples, in: query, schema: { type: boolean }, example: false,
+        description: "Counts samples, whatever their periods." }
     limit:
       { name: limit, in: query, schema: { type: integer, minimum: 0, default: 50 }, example: 10,
         description: "Lines in a table; 0 is all." }
@@ -548,6 +555,7 @@ components:
 
   schemas:
     Time: { type: string, format: date-time }
+    Covers: { description: "Only if what was read reaches outside the range.", type: string, format: date-time }
     Counts: { type: object, additionalProperties: { type: integer } }
     Unit: { enum: [cores, per_second] }
     Sides: { description: "The selection's, then for diff the base's.", type: array, items: { type: integer }, minItems: 1, maxItems: 2 }
@@ -586,6 +594,9 @@ components:
         unit: { $ref: "#/components/schemas/Unit" }
         event: { type: string }
         device_ns: { type: integer }
+        lost_ns: { type: integer }
+        covers_from: { $ref: "#/components/schemas/Covers" }
+        covers_to: { $ref: "#/components/schemas/Covers" }
     Losses:
       type: object
       required: [devices, devices_with_losses, dropped, samples_seen, samples_dropped, batches_missing,
@@ -599,6 +610,8 @@ components:
         batches_missing: { type: integer }
         events_dropped: { type: integer }
         runs_unclean: { type: integer }
+        covers_from: { $ref: "#/components/schemas/Covers" }
+        covers_to: { $ref: "#/components/schemas/Covers" }
     Stack:
       type: object
       required: [comm, cgroup, cpu, context, event, stack, kernel_frames, module, samples, weight]
@@ -661,6 +674,9 @@ components:
         samples: { type: integer }
         weight: { type: integer }
         rate: { type: number }
+        lost_ns: { type: integer }
+        covers_from: { $ref: "#/components/schemas/Covers" }
+        covers_to: { $ref: "#/components/schemas/Covers" }
     Frame:
       type: object
       required: [name, module, kind, self, total, samples]
@@ -687,6 +703,8 @@ components:
         kernel: { type: number }
         softirq: { type: number }
         irq: { type: number }
+        lost_ns: { type: integer }
+        time_uncertain: { type: boolean }
     Counter:
       type: object
       required: [device, time, span_ns, scope, subject, value, coverage]
@@ -709,6 +727,7 @@ components:
         runs: { type: integer }
         per_run: { type: number }
         overhead_per_run: { type: number }
+        gap_ns: { type: integer }
     Event:
       type: object
       required: [device, time, kind, window_ns, time_uncertain]
@@ -758,6 +777,7 @@ components:
         build_id: { type: [string, "null"] }
         lacks: { enum: [lines, table, debug_file] }
         lines_missing: { description: "The BPF program has lines, which its box could not send.", const: true }
+        weight: { type: integer }
     Module:
       type: object
       required: [build_id, module, kind, samples, unnamed_samples, self_samples, names, from]
@@ -827,3 +847,5 @@ components:
         earlier_samples_dropped: { $ref: "#/components/schemas/Counts" }
         earlier_events_dropped: { $ref: "#/components/schemas/Counts" }
         stacks_truncated: { $ref: "#/components/schemas/Counts" }
+        covers_from: { $ref: "#/components/schemas/Covers" }
+        covers_to: { $ref: "#/components/schemas/Covers" }
