@@ -427,13 +427,11 @@ static bool describe_wide(const struct fields *fields, struct instruction *instr
     else if (fields->opcode == 0x63 && fields->scale == 4 && !is_plain) /* movslq */
         instruction_add(instruction, (struct effect){EFFECT_INDEX, reg, rm, .size = 4, .is_signed = true,
                                                      .amount = fields->displacement});
-    else if (fields->in_memory)
-        return false;
-    else if (fields->opcode == 0x01)
+    else if (!fields->in_memory && fields->opcode == 0x01)
         instruction_add(instruction, (struct effect){EFFECT_ADD, rm, rm, .other = reg});
-    else if (fields->opcode == 0x29)
+    else if (!fields->in_memory && fields->opcode == 0x29)
         instruction_add(instruction, (struct effect){EFFECT_SUBTRACT, rm, rm, .other = reg});
-    else if (fields->opcode == 0x39 && rm == RSP && reg == R11)
+    else if (!fields->in_memory && fields->opcode == 0x39 && rm == RSP && reg == R11)
         /* cmp %r11,%rsp: a loop that probes a large frame ends when the two are equal. */
         instruction_move(instruction, EFFECT_SET, RSP, R11, 0);
     else

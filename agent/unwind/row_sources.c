@@ -163,8 +163,9 @@ struct unwind_row row_sources_find(struct file_tables *tables, struct row_worksp
     struct answer answer = {0};
     workspace->search.waypoints = &tables->waypoints;
     bool is_code = segments_place_code(&tables->segments, offset, &question.pc);
-    for (size_t i = is_code ? 0 : COUNT_OF(sources) - 1; !sources[i](&question, &answer);)
-        i++;
+    for (size_t i = is_code ? 0 : COUNT_OF(sources) - 1; i < COUNT_OF(sources); i++)
+        if (sources[i](&question, &answer))
+            break;
     struct unwind_row row = answer.row;
     row.start = offset - (uint32_t)LESSER(question.pc - answer.span.start, offset);
     row.size = offset - row.start + (uint32_t)LESSER(answer.span.end - question.pc, UINT32_MAX - offset);

@@ -24,6 +24,7 @@ __attribute__((constructor)) static void map_clock(void)
     now_ns = mapping;
 }
 
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): glibc's names are reserved */
 int clock_gettime(clockid_t clock, struct timespec *time)
 {
     if (!now_ns || (clock != CLOCK_REALTIME && clock != CLOCK_BOOTTIME))

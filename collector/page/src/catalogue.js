@@ -27,7 +27,11 @@ export async function loadCatalogue(signal) {
     return kept;
 }
 
-/** A host name stands for all the boxes that share it. @param {import("./api.js").Device} box @param {string | null} name */
+/**
+ * A host name stands for all the boxes that share it.
+ * @param {import("./api.js").Device} box
+ * @param {string | null} name
+ */
 const isNamed = (box, name) => !name || box.device === name || box.device.replace(/~[0-9a-f]{12}$/, "") === name;
 
 /** Those whose latest batch passes the filters. @param {Catalogue} catalogue @param {URLSearchParams} params */
@@ -41,7 +45,8 @@ export function devicesOf(catalogue, params) {
 export function lastHeard(catalogue, params) {
     const [name, wanted] = [params.get("device"), params.getAll("label")];
     const named = catalogue.devices.filter((device) => isNamed(device, name));
-    const devices = named.some((device) => !device.time_uncertain) ? named.filter((device) => !device.time_uncertain) : named;
+    const certain = named.filter((device) => !device.time_uncertain);
+    const devices = certain.length ? certain : named;
     const labels = catalogue.labels.filter((label) => wanted.includes(`${label.key}=${label.value}`));
     return Math.min(
         Date.now() / 1000,

@@ -235,7 +235,8 @@ export async function compareView(view) {
     Object.assign(choices, flame.choices);
     noticeLosses(view, baseOf(query), `Incomplete data in ${mode.names[1]}`);
     noticeLosses(view, query, `Incomplete data in ${mode.names[0]}`);
-    [query, baseOf(query)].forEach((own, side) => noticeSide(view, flame.sides[side], own, `The side of ${mode.names[side]}`));
+    [query, baseOf(query)].forEach((own, side) =>
+        noticeSide(view, flame.sides[side], own, `The side of ${mode.names[side]}`));
 
     const silent = mode.names.filter((_, side) => !flame.sides[side].device_ns);
     const samples = flame.sides[0].samples + flame.sides[1].samples;
