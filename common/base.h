@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define PERFMOTE_VERSION "0.1.0"
+#define PERFMOTE_VERSION "0.2.0"
 
 #define COUNT_OF(array) (sizeof(array) / sizeof(*(array))) /* NOLINT(bugprone-sizeof-expression) */
 #define LESSER(a, b) ((a) < (b) ? (a) : (b))

@@ -604,6 +604,7 @@ components:
       properties:
         devices: { type: integer }
         devices_with_losses: { type: integer }
+        events_dropped_by: { $ref: "#/components/schemas/Counts" }
         dropped: { $ref: "#/components/schemas/Counts" }
         samples_seen: { type: integer }
         samples_dropped: { type: integer }

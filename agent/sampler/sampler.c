@@ -92,9 +92,16 @@ static void take_signals(struct sampler *sampler)
     }
 }
 
-static void take_changes(const struct sampler_setup *setup)
+/* What was sampled under the old labels is sealed with them. */
+static void take_changes(struct sampler *sampler)
 {
+    const struct sampler_setup *setup = sampler->setup;
     for (struct live_settings live; read(setup->changes_fd, &live, sizeof(live)) == sizeof(live);) {
+        if (!sampler->stopping && memcmp(&live.labels, &setup->settings->labels, sizeof(live.labels)) != 0) {
+            int64_t now_ns = monotonic_ns();
+            capture_read(&sampler->capture, now_ns, true);
+            capture_seal(&sampler->capture, now_ns);
+        }
         setup->settings->labels = live.labels;
         setup->settings->interval_ns = live.interval_ns;
         memcpy(setup->settings->collector.text, live.destination, sizeof(live.destination));
@@ -135,7 +142,7 @@ bool sampler_serve(struct sampler *sampler, int64_t deadline_ns)
         else if (events[i].data.u32 == WAKE_STATUS)
             answer_status(sampler);
         else if (events[i].data.u32 == WAKE_CHANGES)
-            take_changes(sampler->setup);
+            take_changes(sampler);
         else
             ring_woke = true;
     }

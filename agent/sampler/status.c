@@ -56,7 +56,13 @@ void status_log_losses(struct sampler *sampler, int64_t now_ns)
         log_warning("the kernel throttled sampling %" PRIu64
                     " times, so some time has no samples. If that goes on, lower --frequency",
                     throttles);
-    if (samples || sideband || throttles)
+    uint64_t events = books->events_dropped.count[DROP_CGROUP_TABLE_FULL] -
+                      warned->events_dropped.count[DROP_CGROUP_TABLE_FULL];
+    if (events)
+        log_warning("%" PRIu64
+                    " cgroups that did not fit the table were removed, and have no event. Raise --memory",
+                    events);
+    if (samples || sideband || throttles || events)
         sampler->warned_ns = now_ns;
     sampler->warned = *books;
 }

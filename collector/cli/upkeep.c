@@ -75,8 +75,10 @@ int command_salvage(int argc, char **argv)
     struct error error;
     int result = salvage(place.folder, copy, &salvaged, &error);
     if (result == 0)
-        printf("%lld batches are in %s; %lld damaged pages or rows were passed over. `query health` shows "
-               "what is missing\n",
+        printf("%lld batches of measurements and events are in %s; %lld damaged pages or rows were passed "
+               "over.\n"
+               "`query health` shows the batches that are missing, and `query modules` the builds that have "
+               "lost their names\n",
                (long long)salvaged.batches, copy, (long long)salvaged.damaged);
     return finish(result, &error);
 }

@@ -1,10 +1,40 @@
 #include "collector/export/annotated.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "collector/base/json_fields.h"
+#include "collector/export/listing.h"
 
 #define DIFFERS_MARK "[source differs]"
+
+void annotated_add_span(json_t *row, json_t *span)
+{
+    char *text = json_dumps(span, JSON_COMPACT);
+    json_array_append_new(json_object_get(row, "spans"), json_string_nocheck(text));
+    json_decref(span);
+    free(text);
+}
+
+/* The caller releases them. */
+static json_t *spans_of(const json_t *row)
+{
+    const json_t *texts = json_object_get(row, "spans");
+    json_t *spans = json_array();
+    for (size_t i = 0; i < json_array_size(texts); i++)
+        json_array_append_new(spans, json_loads(json_string_value(json_array_get(texts, i)), 0, NULL));
+    return spans;
+}
+
+void annotated_write_json(struct buffer *out, const json_t *rows)
+{
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        json_t *row = json_copy(json_array_get(rows, i));
+        json_object_set_new(row, "spans", spans_of(row));
+        listing_write_json(out, row);
+        json_decref(row);
+    }
+}
 
 static void append_text(struct buffer *out, const char *text)
 {
@@ -69,8 +99,10 @@ static void write_row(struct buffer *out, const json_t *row, bool names_program)
         buffer_print(out, "%s  ", DIFFERS_MARK);
     append_text(out, source + strspn(source, " \t"));
     buffer_append(out, "\n", 1);
-    for (size_t i = 0; i < json_array_size(json_object_get(row, "spans")); i++)
-        write_code(out, json_array_get(json_object_get(row, "spans"), i));
+    json_t *spans = spans_of(row);
+    for (size_t i = 0; i < json_array_size(spans); i++)
+        write_code(out, json_array_get(spans, i));
+    json_decref(spans);
 }
 
 void annotated_write(struct buffer *out, const json_t *rows, uint64_t limit)

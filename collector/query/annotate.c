@@ -6,7 +6,7 @@
 #include "collector/base/box_text.h"
 #include "collector/base/json_fields.h"
 #include "collector/export/annotated.h"
-#include "collector/export/listing.h"
+
 #include "collector/query/annotation.h"
 #include "collector/query/native_annotation.h"
 #include "collector/query/profile_reader.h"
@@ -219,7 +219,7 @@ void query_annotate(struct query *query)
         add_function(query, found);
     json_t *rows = ranked(found, query->request->samples ? "samples" : "weight");
     if (query->result == 0 && query->request->format == FORMAT_JSON)
-        listing_write(query->out, rows, NULL, NULL);
+        annotated_write_json(query->out, rows);
     else if (query->result == 0)
         annotated_write(query->out, rows, query->request->limit);
     json_decref(rows);

@@ -1,6 +1,7 @@
 #include "collector/query/annotation.h"
 
 #include "collector/base/json_fields.h"
+#include "collector/export/annotated.h"
 #include "collector/symbolise/bpf_text.h"
 #include "collector/symbolise/disassembler.h"
 
@@ -72,7 +73,7 @@ static void add_span(struct annotator *annotator, json_t *row, const struct prog
     if (table->jited.size)
         json_object_set_new(entry, "jited", list_jited(annotator, row, span, base));
     take_hits(annotator, row, span->end);
-    json_array_append_new(json_object_get(row, "spans"), entry);
+    annotated_add_span(row, entry);
 }
 
 static json_t *new_row(const struct program_table *table, const struct program_span *span,

@@ -198,5 +198,6 @@ void query_counters(struct query *query)
     json_t *rows = query_counter_rows(query);
     const struct column *shown = query->request->step_ns ? columns : columns + 2;
     query_write_rows(query, rows, shown,
-                     "No counter matches. Run the agent with --event or --metric, or loosen the filters.");
+                     "No counter matches. Run the agent with --event or --metric, or loosen the filters; "
+                     "`query losses` shows batches that are missing.");
 }

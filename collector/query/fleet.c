@@ -65,6 +65,7 @@ void query_fleet(struct query *query)
         {"SEEN", "samples_seen"},
         {"DROPPED", "samples_dropped"},
         {"MISSING", "batches_missing"},
+        {"EVENTS DROPPED", "events_dropped"},
         {"UNCLEAN", "runs_unclean"},
         {0},
     };

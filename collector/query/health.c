@@ -74,6 +74,7 @@ void query_health(struct query *query)
         {"DROPPED", "samples_dropped"},
         {"BATCHES", "batches"},
         {"MISSING", "batches_missing"},
+        {"EVENTS DROPPED", "events_dropped"},
         {"BYTES", "bytes"},
         {"MEMORY", "memory_peak_bytes"},
         {"BUDGET", "memory_budget_bytes"},

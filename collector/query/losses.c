@@ -16,6 +16,8 @@ int64_t query_samples_dropped(struct query *query)
     struct fleet_books books = books_read(query->roster);
     struct device_books total = books_total(&books);
     int64_t dropped = total.health.flows[BATCH_MEASUREMENTS].dropped;
+    if (dropped)
+        query_note_covered(query, "The count of dropped samples", total.extent);
     health_free(&total.health);
     books_free(&books);
     return dropped;
@@ -32,6 +34,7 @@ void query_losses(struct query *query)
         {"EVENTS DROPPED", "events_dropped"},
         {"UNCLEAN", "runs_unclean"},
         {"WHY DROPPED", "dropped"},
+        {"WHY EVENTS DROPPED", "events_dropped_by"},
         {0},
     };
     struct fleet_books books = books_read(query->roster);
@@ -40,6 +43,7 @@ void query_losses(struct query *query)
                             "devices_with_losses", (json_int_t)books_count(&books, health_has_losses),
                             "dropped", query_reason_fields(&total.health.flows[BATCH_MEASUREMENTS].why));
     json_object_update_new(row, query_loss_fields(&total.health));
+    json_object_set_new(row, "events_dropped_by", query_reason_fields(&total.health.flows[BATCH_EVENTS].why));
     query_mark_covered(query, row, total.extent);
     query_write_rows(query, json_pack("[o]", row), columns, "");
     query_note_covered(query, "The answer", total.extent);

@@ -4,6 +4,7 @@
 
 #include "collector/base/box_text.h"
 #include "collector/debuginfo/source_files.h"
+#include "collector/export/annotated.h"
 #include "collector/query/annotation.h"
 #include "collector/symbolise/disassembler.h"
 
@@ -158,9 +159,8 @@ static json_t *list_code(struct annotator *annotator, json_t *row, uint64_t at, 
 
 static void add_span(struct annotator *annotator, json_t *row, uint64_t at, uint64_t end)
 {
-    json_array_append_new(json_object_get(row, "spans"),
-                          json_pack("{sI sI so*}", "offset", (json_int_t)at, "size", (json_int_t)(end - at),
-                                    "code", list_code(annotator, row, at, end)));
+    annotated_add_span(row, json_pack("{sI sI so*}", "offset", (json_int_t)at, "size", (json_int_t)(end - at),
+                                      "code", list_code(annotator, row, at, end)));
     take_hits(annotator, row, end);
 }
 

@@ -48,17 +48,9 @@ static json_t *describe(const struct series_point *point, const char *event)
 static void write_steps(struct query *query, const struct series *loads, const char *event)
 {
     static const struct column columns[] = {
-        {"TIME", "time"},
-        {"SPAN", "span_ns"},
-        {"LOAD", "load"},
-        {"USER", "user"},
-        {"KERNEL", "kernel"},
-        {"SOFTIRQ", "softirq"},
-        {"IRQ", "irq"},
-        {"UNIT", "unit"},
-        {"EVENT", "event"},
-        {"MARK", "mark"},
-        {0},
+        {"TIME", "time"}, {"SPAN", "span_ns"},  {"SAMPLED", "device_ns"}, {"LOAD", "load"},
+        {"USER", "user"}, {"KERNEL", "kernel"}, {"SOFTIRQ", "softirq"},   {"IRQ", "irq"},
+        {"UNIT", "unit"}, {"EVENT", "event"},   {"MARK", "mark"},         {0},
     };
     json_t *rows = json_array();
     uint32_t *order = dictionary_sorted(&loads->points, by_step, (void *)&loads->points);
@@ -91,6 +83,10 @@ void query_timeline(struct query *query)
     struct series events = series_by_event(&loads);
     const char *event = query->request->event ? query->request->event : series_main_event(&events, NULL);
     write_steps(query, &loads, event);
+    int64_t dropped = query->request->format == FORMAT_TOP ? query_samples_dropped(query) : 0;
+    if (dropped)
+        query_note(query, "%lld samples of these devices were dropped; `query health` says why.",
+                   (long long)dropped);
     query_note_other_events(query, &events, event);
     query_note_lost_time(query, series_find(&events, 0, event).covered);
     series_free(&events);

@@ -116,6 +116,10 @@ void database_table_chunks(struct store *base, WireBytes build_id, store_chunk_v
         if (!chunk_check(database_of(base), build_id, database_blob(rows, 0)) ||
             !visit(context, database_blob(rows, 0)))
             break;
+    if (base->failed && database_of(base)->found_damage) {
+        base->failed = database_of(base)->found_damage = false;
+        chunk_check(database_of(base), build_id, wire_text(""));
+    }
     sqlite3_reset(rows);
 }
 

@@ -230,7 +230,7 @@ static void hear_runs(struct roster *roster)
         if (hear_spells(roster, run))
             *BUFFER_PUSH(&unsure, struct window) =
                 (struct window){run, roster->selection.from_ns, roster->selection.to_ns};
-    for (enum batch_class class = BATCH_MEASUREMENTS; class <= BATCH_EVENTS; class ++) {
+    for (enum batch_class class = BATCH_MEASUREMENTS; unsure.size && class <= BATCH_EVENTS; class ++) {
         const struct reach reach = roster_reach(roster, class, STORE_DAY_NS);
         roster->store->backend->rows(roster->store, BUFFER_ITEMS(&unsure, struct window),
                                      BUFFER_COUNT(&unsure, struct window), &reach, hear_row, roster);

@@ -36,5 +36,5 @@ def test_the_return_from_a_signal_and_the_first_function_of_a_section_are_whole(
     run(lab.folder / "edges")
     agent.stop()
     rows = agent.profile("--comm", "edges", "--symbols", lab.folder / "symbols")
-    assert samples(rows, through("main", "raise", "__restore_sigs", "__restore_rt")) and samples(rows, through("libc_start_main_stage2", "exit", "at_exit"))
+    assert samples(rows, through("main", "raise", "__restore_sigs", "__restore_rt")) and samples(rows, through("libc_start_main_stage2", "exit", "__funcs_on_exit", "at_exit"))
     assert samples(rows, through("[truncated]")) <= 0.02 * samples(rows)

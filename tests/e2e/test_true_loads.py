@@ -80,13 +80,11 @@ def test_time_in_which_the_ring_was_full_is_not_idle_time(lab):
 def test_each_batch_keeps_the_labels_that_it_was_sent_with(lab):
     config = lab.folder / "perfmote.conf"
     config.write_text("label = firmware=4.1\n")
-    agent = lab.agent("--config", config, "--interval", "200ms")
+    agent = lab.agent("--config", config, "--interval", "1h")
     cpu_time_of(spinner(lab, "before", 0.3))
-    eventually(lambda: agent.output.stat().st_size and agent.profile("--comm", "before"))
-    time.sleep(0.5)
     config.write_text("label = firmware=4.2\n")
     agent.process.send_signal(signal.SIGHUP)
-    eventually(lambda: agent.rows("devices")[0]["labels"] == {"firmware": "4.2"})
+    eventually(lambda: agent.output.stat().st_size and agent.profile("--comm", "before"))
     cpu_time_of(spinner(lab, "after", 0.3))
     agent.stop()
     comms = [{row["comm"] for row in agent.profile("--label", f"firmware={value}")} & {"before", "after"} for value in ("4.1", "4.2")]
