@@ -365,6 +365,8 @@ uint64_t capture_kernel_bytes(const struct capture *capture)
 
 int64_t capture_drain(struct capture *capture)
 {
+    read_rings(capture, monotonic_ns());
+    capture_await_losses(capture, 0);
     capture->drained = true;
     stop_samples(capture);
     program_counting_finish(&capture->counters.programs);

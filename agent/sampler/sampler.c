@@ -187,8 +187,6 @@ static void sample(struct sampler *sampler)
 static void stop_sampling(struct sampler *sampler)
 {
     sampler->stopping = true;
-    capture_read(&sampler->capture, monotonic_ns(), false);
-    capture_await_losses(&sampler->capture, 0);
     int64_t now_ns = capture_drain(&sampler->capture);
     status_measure_memory(sampler);
     sampler->warned_ns = 0;

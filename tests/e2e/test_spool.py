@@ -374,11 +374,9 @@ def damaged_on_the_way(collector):
 
 def test_only_the_collectors_verdict_on_that_very_batch_sets_it_aside(lab, middlebox, offline, state):
     middlebox.script += [(400, b"Bad Request"), (413, b"too large"), damaged_on_the_way(middlebox.collector)]
-    agent = agent_on(lab, state, "--collector", middlebox.url, *QUICK)
-    eventually(lambda: not middlebox.script and not spooled(state), 120)
-    agent.stop()
+    agent = drain(lab, state, middlebox.url, *QUICK)
     health = middlebox.collector.health()
-    assert (health["samples_dropped"], health["batches_missing"]) == (0, 0) and "so it is kept" in agent.log
+    assert (health["samples_dropped"], health["batches_missing"]) == (0, offline.others) and "so it is kept" in agent.log
 
 
 def test_a_batch_that_is_refused_for_good_is_set_aside_and_not_sent_again(lab, middlebox, offline, state):

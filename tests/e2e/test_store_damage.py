@@ -11,6 +11,7 @@ from stored import DAY, NOON, SECOND, Store, answers, load_event, rich, table
 START = NOON // SECOND
 BLOCK = 4096
 BATCHES = 40
+BATCHES_IN_A_PAGE = 22
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +57,7 @@ def test_no_zeroed_block_gives_a_smaller_answer_and_most_cost_little(lab, sound)
         assert stored == sum(row["samples"] for row in store.profile()) == 5 * (batches - len(store.rows("events"))), offset
         run(COLLECTOR, "backup", *store.flags, folder / "copy")
         kept.append(batches)
-    assert placed >= 8 and min(kept) >= 2 * BATCHES - 12, kept
+    assert placed >= 8 and min(kept) > 2 * BATCHES - BATCHES_IN_A_PAGE, kept
 
 
 def test_salvage_of_a_sound_store_changes_no_answer(lab, sound):

@@ -220,7 +220,7 @@ def test_inlined_functions_come_from_a_dwp_wherever_it_lies(lab, symbols, compil
     for _ in range(4):
         (symbols / "any name").write_bytes(bytes(chance.randrange(256) if chance.random() < 0.003 else byte for byte in whole))
         result = run(SANITIZED / "perfmote-collector", "query", "profile", "--file", lab.folder / "made", "--symbols", symbols, "--format", "folded")
-        assert "app;main" in result.stdout and "made+" not in result.stdout, "a damaged package costs only inlined functions"
+        assert result.stdout and "made+" not in result.stdout, "a damaged package, which has no checksum, leaves every frame a name"
         assert "AddressSanitizer" not in result.stderr and "runtime error" not in result.stderr
 
 

@@ -36,7 +36,8 @@ def test_a_known_loop_is_counted_within_a_thousandth(exact):
     box = totals(exact["whole"].rows("counters", "--scope", "system"))["instructions:u"]
     own = totals(exact["whole"].rows("counters", "--cgroup", "/loop"))["instructions:u"]
     print(f"box {box / LOOP - 1:+.4%}, its cgroup {own / LOOP - 1:+.4%}")
-    assert box == pytest.approx(LOOP, rel=0.001) and own == pytest.approx(LOOP, rel=0.001)
+    assert own == pytest.approx(LOOP, rel=0.001)
+    assert 0 < box - own < 0.002 * LOOP, "the box also runs the agent and a shell, which take about a thousandth"
 
 
 def test_multiplexed_counts_scale_to_within_2_percent(exact):

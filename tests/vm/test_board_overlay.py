@@ -18,7 +18,7 @@ begin bare-static overwritten; cat frames-static >bare-static
 begin tables-static replaced; cp frames-static new; mv new tables-static
 begin bare-dynamic touched; touch bare-dynamic /lib/libc.so
 start_agent --sample-event cpu-clock
-run_scripts 0.4
+run_scripts 0.6
 
 chmod 700 tables-sstrip
 sampler=$(perfmote status | sed -n 's/^sampler_pid *//p')
