@@ -107,9 +107,8 @@ def command_for(store: Path, kind: str, form: str) -> tuple[str, ...]:
 
 def every_query(store: Path) -> list[tuple[str, str]]:
     """Each kind, with each format that it does not call wrong."""
-    listed = re.search(r"^Kinds:\n((?:  .*\n)+)", run(COLLECTOR, "query", "--help").stdout, re.MULTILINE)[1]
     queries = []
-    for kind in re.findall(r"^  (\S+)", listed, re.MULTILINE):
+    for kind in re.findall(r"^  ([a-z]+) ", run(COLLECTOR, "query", "--help").stdout, re.MULTILINE):
         forms = [form for form in SHARED_FORMATS if run(*command_for(store, kind, form), status=None, text=False).returncode != 2]
         assert forms, f"`query {kind}` needs flags; add them to FLAGS"
         queries += [(kind, form) for form in forms]
