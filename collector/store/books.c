@@ -79,7 +79,8 @@ static void add_segment(struct sheet *sheet, enum batch_class class, struct segm
 }
 
 /* A hole lasts from the batch before it to the one after, and has the labels of the one before. At a run's
- * start it lasts an interval for each batch. Where the times do not tell, it goes with the batch after it. */
+ * start it lasts an interval for each batch. Where the times do not tell, or leave it no room, it goes with
+ * the batch after it. */
 static struct row place_hole(const struct row *before, const struct row *after, enum batch_class class)
 {
     struct row hole = *after;
@@ -90,7 +91,8 @@ static struct row place_hole(const struct row *before, const struct row *after, 
     int64_t start_ns = before->run                   ? before->stretch.end_ns
                        : class == BATCH_MEASUREMENTS ? GREATER(time_before(end_ns, lead_ns), 0)
                                                      : run->extent.start_ns;
-    if (after->stretch.time_uncertain || before->stretch.time_uncertain || start_ns >= end_ns)
+    int64_t jitter_ns = LESSER(run->longest_span_ns / 2, COVERAGE_JITTER_NS);
+    if (after->stretch.time_uncertain || before->stretch.time_uncertain || end_ns - start_ns <= jitter_ns)
         return hole;
     hole.stretch.start_ns = hole.stretch.opens_ns = start_ns;
     hole.stretch.end_ns = end_ns - 1;

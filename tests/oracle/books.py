@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from archive import grouped
 from encoding import SEALED_REASONS
-from history import EVENTS, MEASUREMENTS
+from history import EVENTS, MEASUREMENTS, SECOND
 from matching import Between, Unclear
 
 TALLIES = "sideband_lost", "throttles", "samples_unattributed", "sideband_rationed_ns", "spool_damaged", "rate_lowered_ns", "cpu_ns"
@@ -22,10 +22,11 @@ def hole_is_selected(archive, selection, before, after, selected):
         raise Unclear
     if before and before.expired and any(held.uncertain for held in helds):
         raise Unclear
-    start = before.end if before else after.start - after.batch.sequence * after.run.interval
+    longest = max(held.batch.span for held in archive.arrived.values() if held.run is after.run)
+    start = before.end if before else after.start - after.batch.sequence * longest
     if not before and start <= selection.until <= after.start:
         raise Unclear
-    if after.uncertain or (before and before.uncertain) or start >= after.start:
+    if after.uncertain or (before and before.uncertain) or after.start - start <= min(longest // 2, 2 * SECOND):
         return after in selected
     labels = (before if before and not before.expired else after).batch.labels
     return selection.labels.items() <= labels.items() and archive.touches(selection, start, after.start - 1, False)
