@@ -27,8 +27,9 @@ $(CHDB)/node_modules/chdb/package.json:
 
 test-current-clickhouse: ## Run the store's contract on a current ClickHouse, from npm's chdb (a 550 MB download)
 	scripts/deps.sh build test
-	$(MAKE) all workloads build/bench/fleet $(CHDB)/node_modules/chdb/package.json
+	$(MAKE) all workloads build/bench/fleet build/oracle/clock.so $(RELEASE)/perfmote $(CHDB)/node_modules/chdb/package.json
 	scripts/as-root.sh env CACHE=$(CACHE) CHDB=$(CHDB) /usr/bin/python3 -B -m pytest -p no:cacheprovider -q \
-		tests/e2e/test_store_contract.py -k clickhouse
+		tests/e2e/test_store_contract.py tests/e2e/test_true_answers.py tests/e2e/test_migration.py -k clickhouse
+	CACHE=$(CACHE) CHDB=$(CHDB) /usr/bin/python3 -B -m pytest -p no:cacheprovider -q tests/oracle -k clickhouse
 
 .PHONY: test-current-clickhouse

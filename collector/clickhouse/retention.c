@@ -107,9 +107,10 @@ static void print_stretches(struct clickhouse *store, struct buffer *sql, const 
         "start_ns)))"
         "   AS entries, arrayCumSum(arrayMap(each -> each.2, entries)) AS staying"
         "  FROM (SELECT audit, odd, day, device, run, class, sequence, first, items, items_total, start_ns"
-        "   FROM #.batches_local WHERE ?s) ALL INNER JOIN ("
+        "   FROM #.batches_local WHERE ?s) AS all_rows ALL INNER JOIN ("
         "   SELECT device, run, class, max(sequence) AS highest FROM #.batches_local WHERE ?s AND ?s"
-        "   AND (device, run) IN (SELECT device, run FROM #.spells_local) GROUP BY device, run, class)"
+        "   AND (device, run) IN (SELECT device, run FROM #.spells_local) GROUP BY device, run, class) AS "
+        "going"
         "  USING (device, run, class) WHERE sequence <= highest GROUP BY device, run, class)"
         " ARRAY JOIN entries AS entry, staying AS stayed WHERE entry.2 = 0"
         " GROUP BY device, run, class, stayed",
@@ -130,8 +131,9 @@ static void leave_marks(const struct expiry *expiry, const char *goes, int64_t a
         " checksum, earliest_ns, end_ns, uncertain, toInt64(items_total - items_before), items_total,"
         " bitNot(toUInt64(lowest)), if(class = 0, body, '')"
         " FROM (SELECT device, run, class, sequence, checksum, end_ns, uncertain, items_total, body"
-        "  FROM #.batches_local WHERE ((?s) OR (odd = 1 AND first < 0)) AND ?s)"
-        " ALL INNER JOIN (?s) USING (device, run, class, sequence) LIMIT 1 BY device, run, class, sequence",
+        "  FROM #.batches_local WHERE ((?s) OR (odd = 1 AND first < 0)) AND ?s) AS last_rows"
+        " ALL INNER JOIN (?s) AS stretches USING (device, run, class, sequence) LIMIT 1 BY device, run, "
+        "class, sequence",
         audit, expiry->today, goes, slice, buffer_text(&stretches));
     buffer_free(&stretches);
 }
