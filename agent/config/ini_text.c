@@ -62,6 +62,14 @@ static char *bare_value(char *value)
     return *text_trim(close + 1) ? NULL : value + 1;
 }
 
+static bool is_utf8(const char *text)
+{
+    size_t length = 1;
+    for (size_t left = strlen(text); left && length; text += length, left -= length)
+        length = text_utf8_length((const uint8_t *)text, left);
+    return length;
+}
+
 static int take_pair(void *context, const char *section, const char *key, const char *raw)
 {
     struct reading *reading = context;
@@ -70,6 +78,10 @@ static int take_pair(void *context, const char *section, const char *key, const 
     text_copy(text, sizeof(text), raw ? raw : "");
     text_copy(heading, sizeof(heading), section);
     const char *value = bare_value(text);
+    if (!is_utf8(key) || (value && !is_utf8(value))) {
+        reading->result = error_set(reading->error, EINVAL, "this line is not UTF-8; save the file as UTF-8");
+        return false;
+    }
     struct ini_pair pair = {text_trim(heading), key, raw ? value : NULL, reading->line};
     reading->result =
         value ? reading->visit(reading->context, &pair, reading->error)

@@ -26,15 +26,10 @@ static int read_bytes(const char *path, struct buffer *bytes, struct error *erro
 
 int whole_file_text(const char *path, struct buffer *text, struct error *error)
 {
-    struct buffer bytes = {0};
-    int result = read_bytes(path, &bytes, error);
-    char *out = buffer_extend(text, 2 * bytes.size + 1);
-    if (result == 0 && !text_file_decode(out, (const uint8_t *)buffer_text(&bytes), bytes.size))
-        result = error_set(error, EINVAL,
-                           "%s is not text: it has a zero byte. Is it the right file? A certificate or key "
-                           "must be in PEM form",
-                           path);
-    text->size = strlen(out);
-    buffer_free(&bytes);
+    int result = read_bytes(path, text, error);
+    char *bytes = (char *)buffer_text(text);
+    if (result == 0 && (result = text_file_tidy(bytes, text->size, path, error)) < 0)
+        error_prefix(error, "tokens are text, and a certificate or key must be in PEM form: ");
+    text->size = strlen(bytes);
     return result;
 }

@@ -94,10 +94,9 @@ def test_a_client_that_is_refused_in_the_middle_of_a_large_batch_learns_why(lab,
 
 @pytest.mark.parametrize("content", [
     b"\xef\xbb\xbf" + TOKENS.replace("\n", "\r\n").encode(),
-    TOKENS.encode("utf-16"),
     TOKENS.replace("\n", "\r").encode("cp1252"),
     f"\n  Bearer {FLEET}\t\n\n'{EDGE}'\u00a0Box\t\u201cedge-17\u201d ; note\n{FLEET} box *\n{READER}   READER".encode(),
-], ids=["windows", "utf-16", "latin-1", "typed"])
+], ids=["windows", "old-mac", "typed"])
 def test_a_token_file_reads_the_same_however_it_was_saved(lab, serve, content):
     collector = serve("--token-file", saved(lab, content))
     assert [rights(collector, headers=bearer(token)) for token in (FLEET, EDGE, READER)] == [(200, 200, 403), (200, 403, 403), (403, 403, 200)]

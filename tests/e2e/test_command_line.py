@@ -24,9 +24,7 @@ def plan_with(lab, content, *flags, status=0):
     CLEAN.replace("\n", "\r"),
     CLEAN.rstrip(),
     CLEAN.encode("utf-8-sig"),
-    CLEAN.encode("utf-16"),
-    CLEAN.encode("utf-16-be"),
-    CLEAN.encode("cp1252"),
+    "# Zürich\n".encode("cp1252") + CLEAN.encode(),
     CLEAN.replace(" = ", "\t=\u00a0").replace("\n", "  \n\n\t"),
     CLEAN.replace("memory = 64M", "MEMORY: 64 mb ; plenty").replace("state-dir", "--State_Dir"),
     CLEAN.replace("café", "“café”  # quoted").replace("firmware=4.2", "'firmware = 4.2'"),
@@ -36,6 +34,11 @@ def test_a_config_file_reads_the_same_however_it_was_saved(lab, content):
     plan = plan_with(lab, content)
     assert [plan[key] for key in ("destination", "device", "labels", "memory_budget_bytes", "state_dir")] == [
         "http://127.0.0.1:1", "café", ["firmware=4.2"], 64 << 20, "/x"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be", "cp1252"])
+def test_another_encoding_is_not_guessed(lab, encoding):
+    assert "as UTF-8" in plan_with(lab, CLEAN.encode(encoding), status=2)
 
 
 @pytest.mark.parametrize("line, remedy", [

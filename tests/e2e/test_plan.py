@@ -124,7 +124,7 @@ def test_a_user_can_add_metrics_and_cores_in_a_file_saved_anyhow(lab):
         [Mine Metrics]
         snoop-rate = (snoops + {cpu/event=0x1c3/k}) / 2 in 0..1e12
     """
-    path.write_bytes(text.replace("\n", "\r\n").encode("utf-16"))
+    path.write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
     (core,) = cores("--metric-file", path, "--pmu", "mine", "--metric", "CPI,snoop-rate")
     assert sorted(group["events"] for group in core["groups"]) == [["cycles", "instructions"], ["snoops", "cpu/event=0x1c3/k"]]
 
