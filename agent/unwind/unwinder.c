@@ -19,6 +19,7 @@ enum {
     FRAME_BYTES_MAX = 8 << 20,
     NARROWEST_ADDRESS_BITS = 39,
     CHECKED_FRAME_BYTES_MAX = 1024,
+    AUXILIARY_WORDS_LEAST = 28,
     START_FRAME_BYTES = 64, /* musl's start-up code has less than this on the stack, and main adds to it */
 };
 
@@ -192,15 +193,16 @@ static bool recover(struct walk *walk, struct rule rule, unsigned number, uint64
 }
 
 /* A process's first function may have nothing to say that it is. But right above its frame lies what the
- * kernel gave the process: argc, as many rising addresses further up, and a zero. */
+ * kernel gave the process: argc, as many rising addresses past the auxiliary vector, and a zero. */
 static bool is_at_process_start(struct walk *walk, uint64_t sp)
 {
     uint64_t step = walk->word_bytes;
     for (uint64_t at = sp, count; at - sp < START_FRAME_BYTES && load(walk, at, &count); at += step) {
         uint64_t seen = 0;
         uint64_t word = 1;
-        for (uint64_t floor = at; seen <= count && load(walk, at + step * (seen + 1), &word) &&
-                                  word > floor && word - at < FRAME_BYTES_MAX;
+        for (uint64_t floor = at + AUXILIARY_WORDS_LEAST * step;
+             seen <= count && load(walk, at + step * (seen + 1), &word) && word > floor &&
+             word - at < FRAME_BYTES_MAX;
              floor = word)
             seen++;
         if (count && seen == count && !word)
@@ -390,7 +392,8 @@ static int step_without_row(struct walk *walk, enum row_kind kind)
     walk->basis = BASIS_GUESS;
     if (walk->chained)
         return walk->module ? TRUNCATED_STACK_COPY : follow_chain(walk);
-    if (!walk->interrupted && is_at_process_start(walk, walk->values[walk->machine->sp]))
+    if (!walk->interrupted && kind != ROW_NO_FILE &&
+        is_at_process_start(walk, walk->values[walk->machine->sp]))
         return WHOLE;
     if (kind == ROW_NO_FILE)
         return step_by_frame_pointer(walk, TRUNCATED_NO_FILE);

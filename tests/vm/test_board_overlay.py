@@ -25,7 +25,7 @@ sampler=$(perfmote status | sed -n 's/^sampler_pid *//p')
 sleep 1; kill -STOP $sampler; tables-sstrip 0.15 gone; kill -CONT $sampler
 
 cat /rom/bin/tables-static >frames-dynamic; frames-dynamic 0.4 copied
-sleep 1
+perfmote status >/dev/null # which has the agent read its rings, while the file is still the one that ran
 cat /rom/bin/bare-static >frames-dynamic; frames-dynamic 0.4 copied-again
 stop_agent
 """
