@@ -63,13 +63,6 @@ void rollup_begin(struct rollup *rollup, int64_t span_ns)
     rollup->counter_interval = UINT64_MAX;
 }
 
-size_t rollup_part_bytes(const uint8_t *bytes, size_t size)
-{
-    struct batch_header header;
-    struct error ignored;
-    return batch_peek(&header, bytes, size, &ignored) < 0 ? size : LESSER(batch_bytes(&header), size);
-}
-
 static bool write_part(struct output *output, WireBatch body, struct batch_header header)
 {
     struct rollup *rollup = output->rollup;

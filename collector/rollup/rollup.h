@@ -34,6 +34,3 @@ int rollup_finish(struct rollup *rollup, struct buffer *out, struct error *error
 /* Appends a roll-up that has only the totals of this batch or roll-up. */
 int rollup_totals(struct rollup *rollup, const uint8_t *bytes, size_t size, struct buffer *out,
                   struct error *error);
-
-/* The size of the batch that the bytes start with. Damage makes it all of them, for unpack to report. */
-size_t rollup_part_bytes(const uint8_t *bytes, size_t size);

@@ -52,9 +52,7 @@ static uint64_t describe_batch(const struct describer *describer, const struct n
     struct box_account box = box_account_read(batch->device);
     uint64_t key =
         spell_note(forest, box.description, &node->stretch, node->stretch.end_ns - node->stretch.start_ns);
-    if (*box.hardware)
-        DATABASE_RUN(forest->store, "UPDATE runs SET hardware = ?1 WHERE id = ?2 AND hardware < ?1", "ti",
-                     box.hardware, forest->run);
+    spell_note_hardware(forest->store, forest->run, box.hardware);
     if (forest->class == BATCH_MEASUREMENTS)
         coverage_add_batch(coverage, batch);
     free(box.description);

@@ -25,3 +25,10 @@ uint64_t spell_note(const struct forest *forest, const char *description, const 
                  is_measured ? stretch->sequence : INT64_C(-1), description);
     return key;
 }
+
+void spell_note_hardware(struct database *store, int64_t run, const char *hardware)
+{
+    if (*hardware)
+        DATABASE_RUN(store, "UPDATE runs SET hardware = ?1 WHERE id = ?2 AND hardware < ?1", "ti", hardware,
+                     run);
+}

@@ -6,3 +6,6 @@
 /* Enters a node's batches under a description, and returns its key. */
 uint64_t spell_note(const struct forest *forest, const char *description, const struct stretch *stretch,
                     int64_t longest_span_ns);
+
+/* Enters what a batch says of its run's hardware, if anything. */
+void spell_note_hardware(struct database *store, int64_t run, const char *hardware);

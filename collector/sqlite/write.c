@@ -27,9 +27,7 @@ static void update_run(struct database *store, int64_t run, const struct store_b
         "UPDATE runs SET last_ns = max(last_ns, ?), puts = puts + 1, received_ns = max(received_ns, ?),"
         " closed = closed OR ? WHERE id = ?",
         "iiii", batch->end_ns, batch->received_ns, (int64_t)(batch->header.flags & BATCH_CLOSING), run);
-    if (*batch->box.hardware)
-        DATABASE_RUN(store, "UPDATE runs SET hardware = ?1 WHERE id = ?2 AND hardware < ?1", "ti",
-                     batch->box.hardware, run);
+    spell_note_hardware(store, run, batch->box.hardware);
     if (batch->header.class != BATCH_MEASUREMENTS)
         return;
     int64_t due_ns = GREATER(time_floor(dated_ns, level_ns[1]) + level_ns[1], clock_ns(CLOCK_REALTIME));

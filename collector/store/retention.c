@@ -53,7 +53,7 @@ static int64_t lengthened_ns(const struct clock_watch *watch, int64_t age_ns)
         if (present->until_ns - watch->settings[i].until_ns < age_ns)
             doubt_ns = GREATER(doubt_ns, present->boot_ns - watch->settings[i].boot_ns);
     }
-    return age_ns + LESSER(doubt_ns, INT64_MAX - age_ns);
+    return capped_sum(age_ns, doubt_ns);
 }
 
 struct store_policy clock_watch_policy(const struct clock_watch *watch, struct store_policy policy)

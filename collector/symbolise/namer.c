@@ -76,12 +76,6 @@ void namer_free(struct namer *namer)
     buffer_free(&namer->answer);
 }
 
-size_t namer_bytes(const struct namer *namer)
-{
-    return dictionary_bytes(&namer->modules) + dictionary_bytes(&namer->places) + namer->chains.capacity +
-           dictionary_bytes(&namer->functions) + dictionary_bytes(&namer->texts) + namer->module_bytes;
-}
-
 static bool names_itself(int kind)
 {
     return kind != WIRE_MODULE(USER) && kind != WIRE_MODULE(KERNEL) && kind != WIRE_MODULE(KERNEL_MODULE);

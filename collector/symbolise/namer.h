@@ -68,7 +68,6 @@ struct namer {
 
 void namer_init(struct namer *namer, struct store *store, struct symbol_cache *cache);
 void namer_free(struct namer *namer);
-size_t namer_bytes(const struct namer *namer);
 
 uint32_t namer_module(struct namer *namer, const WireModule *wire);
 WireBytes namer_build_id(const struct namer *namer, uint32_t module);

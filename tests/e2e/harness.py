@@ -247,6 +247,14 @@ class Lab:
         self.processes.append(subprocess.Popen([str(part) for part in command], **options))
         return self.processes[-1]
 
+    def small_disk(self, size):
+        """Returns the folder `disk`, and the prefix of a command for which that is a tmpfs of this size."""
+        disk = self.folder / "disk"
+        disk.mkdir()
+        holder = self.start("unshare", "--mount", "sh", "-c", f'mount -t tmpfs -o size={size} none "$0" && echo && exec cat', disk)
+        assert holder.stdout.readline()
+        return disk, ("nsenter", "--mount", "--target", holder.pid)
+
     def close(self):
         for process in self.processes:
             end_group(process)

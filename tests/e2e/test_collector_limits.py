@@ -238,11 +238,7 @@ def test_a_reader_that_does_not_read_is_cut_off(lab):
 
 
 def test_a_full_disk_gets_503_and_nothing_acknowledged_is_lost(lab, small):
-    disk = lab.folder / "disk"
-    disk.mkdir()
-    holder = lab.start("unshare", "--mount", "sh", "-c", 'mount -t tmpfs -o size=2M none "$0" && echo && exec cat', disk)
-    assert holder.stdout.readline()
-    inside = "nsenter", "--mount", "--target", holder.pid
+    disk, inside = lab.small_disk("2M")
     batch = padded(small, 16)
     backlog = [another(batch, number) for number in range(150)]
 

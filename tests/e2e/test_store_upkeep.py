@@ -152,11 +152,7 @@ def test_what_a_deleted_day_alone_needed_goes_before_the_next_day(store):
 
 @pytest.mark.parametrize("command", ["compact", "serve"])
 def test_a_store_that_has_filled_its_disk_can_be_cut(lab, command):
-    disk = lab.folder / "disk"
-    disk.mkdir()
-    holder = lab.start("unshare", "--mount", "sh", "-c", 'mount -t tmpfs -o size=6M none "$0" && echo && exec cat', disk)
-    assert holder.stdout.readline()
-    inside = "nsenter", "--mount", "--target", holder.pid
+    disk, inside = lab.small_disk("6M")
     collector = lab.collector("disk", prefix=inside, flags=("--device-rate", "off"))
     days = (day_with_its_own_build(day) for day in range(200))
     refused = next(batches for batches in days if wire.post(collector, *batches)[0] == 503)
