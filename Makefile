@@ -15,7 +15,7 @@ $(V).SILENT:
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
 BASE_FLAGS := -std=gnu11 -D_GNU_SOURCE -I. -Ibuild/generated -g -ffile-prefix-map=$(CURDIR)=. $(WARNINGS)
 
-sources = $(sort $(wildcard $1/*.c $1/*/*.c))
+sources = $(sort $(wildcard $1/*.c $1/*/*.c $1/*/*/*.c))
 WIRE := build/generated/proto/perfmote.pb-c
 PPROF := build/generated/collector/export/pprof.pb-c
 COMMON_SOURCES := $(call sources,common) $(WIRE).c

@@ -3,13 +3,23 @@
 #include <errno.h>
 #include <sys/mman.h>
 
-int arena_map(struct arena *arena, size_t size)
+static int map(struct arena *arena, size_t size, int sharing)
 {
-    void *block = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+    void *block = mmap(NULL, size, PROT_READ | PROT_WRITE, sharing | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
     if (block == MAP_FAILED)
         return -errno;
     *arena = (struct arena){.block = block, .size = size};
     return 0;
+}
+
+int arena_map(struct arena *arena, size_t size)
+{
+    return map(arena, size, MAP_PRIVATE);
+}
+
+int arena_map_shared(struct arena *arena, size_t size)
+{
+    return map(arena, size, MAP_SHARED);
 }
 
 void arena_unmap(struct arena *arena)

@@ -15,6 +15,8 @@ struct arena {
 
 /* Maps a block and makes every page resident, so that the cost is paid now. Returns a negative errno. */
 int arena_map(struct arena *arena, size_t size);
+/* The same, shared with the children that are forked afterwards. */
+int arena_map_shared(struct arena *arena, size_t size);
 void arena_unmap(struct arena *arena);
 
 /* NULL when the block has no room. */

@@ -25,7 +25,7 @@ static uint32_t checksum_of(const struct batch_header *header, const uint8_t *ba
 void batch_seal(struct batch_header *header, uint8_t *batch)
 {
     uint8_t *at = mempcpy(batch, BATCH_MAGIC, BATCH_MAGIC_BYTES) + sizeof(header->checksum);
-    *at++ = BATCH_VERSION;
+    *at++ = 1 + header->has_streams;
     *at++ = header->class;
     at = mempcpy(at, &header->flags, sizeof(header->flags));
     at = mempcpy(at, &header->body_bytes, sizeof(header->body_bytes));
@@ -66,10 +66,12 @@ int batch_peek(struct batch_header *header, const uint8_t *bytes, size_t size, s
     cursor_take(&cursor, BATCH_MAGIC_BYTES);
     header->checksum = cursor_u32(&cursor);
     uint8_t version = cursor_u8(&cursor);
-    if (!cursor.failed && version != BATCH_VERSION)
-        return error_set(error, EPROTONOSUPPORT,
-                         "the batch has format version %u, and this program reads version %d; upgrade it",
-                         version, BATCH_VERSION);
+    if (!cursor.failed && (!version || version > BATCH_VERSION_MAX))
+        return error_set(
+            error, EPROTONOSUPPORT,
+            "the batch has format version %u, and this program reads up to version %d; upgrade it", version,
+            BATCH_VERSION_MAX);
+    header->has_streams = version > 1;
     header->class = cursor_u8(&cursor);
     header->flags = cursor_u16(&cursor);
     header->body_bytes = cursor_u32(&cursor);

@@ -9,7 +9,7 @@
 enum {
     BATCH_MAGIC_BYTES = 4,
     BATCH_CHECKED_FROM = 8, /* the checksum covers everything after itself */
-    BATCH_VERSION = 1,
+    BATCH_VERSION_MAX = 2,
     BATCH_RUN_BYTES = 16,
     BATCH_DEVICE_MAX = 128,
     BATCH_FIXED_BYTES = 65, /* the header up to the device's name */
@@ -33,6 +33,7 @@ enum batch_flag {
 
 struct batch_header {
     uint32_t checksum;
+    bool has_streams; /* it has format version 2: several sampled events, or series */
     uint8_t class;
     uint16_t flags;
     uint32_t body_bytes;

@@ -27,6 +27,9 @@ typedef Perfmote__V1__ProgramPart__Identity WireProgramIdentity;
 typedef Perfmote__V1__ProgramPart__Line WireProgramLine;
 typedef Perfmote__V1__ProgramPart__Text WireProgramText;
 typedef Perfmote__V1__Reading WireReading;
+typedef Perfmote__V1__Series WireSeries;
+typedef Perfmote__V1__Series__Point WirePoint;
+typedef Perfmote__V1__StreamTotals WireStreamTotals;
 typedef Perfmote__V1__SymbolChunk WireSymbolChunk;
 typedef Perfmote__V1__Task WireTask;
 
@@ -34,6 +37,7 @@ typedef Perfmote__V1__Task WireTask;
 #define WIRE_EVENT(kind) PERFMOTE__V1__EVENT__KIND__##kind
 #define WIRE_MISSING(what) PERFMOTE__V1__BPF_EVENT__MISSING__##what
 #define WIRE_MODULE(kind) PERFMOTE__V1__MODULE__KIND__##kind
+#define WIRE_RULE(rule) PERFMOTE__V1__SERIES__RULE__##rule
 #define WIRE_SCOPE(scope) PERFMOTE__V1__READING__SCOPE__##scope
 #define WIRE_SOURCE(source) PERFMOTE__V1__SYMBOL_SOURCE__##source
 
@@ -43,8 +47,10 @@ enum {
     WIRE_BUILD_ID_MAX = 32,
     WIRE_CODE_OFFSETS_MAX = 2,
     WIRE_CPU_UNKNOWN = 65535,
+    WIRE_GROUP_EVENTS_MAX = 64,
     WIRE_READS_MAX = 6, /* events that samples read */
     WIRE_STACK_MAX = 1024,
+    WIRE_STREAMS_MAX = 16,
     WIRE_WANTED_MAX = 256, /* build ids in one acknowledgement */
 };
 

@@ -101,9 +101,10 @@ mbedtls:
 	cp -R $(WORK)/$@/include/psa $(SYSROOT)/include/tls/
 
 # Indented lines are ordinary lines, and the agent strips trailing comments itself, since it knows quotes.
+# No line of a file that common/text_file.h allows is too long. Its own inline comments know nothing of quotes.
 inih:
 	$(call unpack,$@)
-	$(call library,$@,inih,-DINI_MAX_LINE=4096 -DINI_ALLOW_MULTILINE=0 -DINI_ALLOW_INLINE_COMMENTS=0 \
+	$(call library,$@,inih,-DINI_MAX_LINE=65538 -DINI_HANDLER_LINENO=1 -DINI_ALLOW_MULTILINE=0 -DINI_ALLOW_INLINE_COMMENTS=0 \
 		-DINI_ALLOW_NO_VALUE=1 -DINI_STOP_ON_FIRST_ERROR=1 ini.c,ini.h)
 
 cmocka:

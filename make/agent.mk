@@ -42,19 +42,19 @@ build/generated/cores.ini: $(sort $(wildcard board/cores/*.ini))
 	mkdir -p $(@D)
 	cat $^ >$@
 
-build/generated/%.bpf.o: agent/bpf/programs/%.bpf.c agent/bpf/%.h $(HOST_SYSROOT)/.built
+build/generated/%.bpf.o: agent/linux/bpf/programs/%.bpf.c agent/linux/bpf/%.h $(HOST_SYSROOT)/.built
 	mkdir -p $(@D)
 	clang $(BPF_FLAGS) -c $< -o $@
 	llvm-strip --strip-debug $@
 
-$(foreach flavour,$(ARCHS) sanitize,build/$(flavour)/obj/agent/counters/catalogue.o): build/generated/cores.ini
-$(foreach flavour,$(ARCHS) sanitize,build/$(flavour)/obj/agent/counters/cgroup_counting.o): build/generated/cgroup_charge.bpf.o
+$(foreach flavour,$(ARCHS) sanitize,build/$(flavour)/obj/agent/sources/counters/catalogue.o): build/generated/cores.ini
+$(foreach flavour,$(ARCHS) sanitize,build/$(flavour)/obj/agent/sources/counters/cgroup_counting.o): build/generated/cgroup_charge.bpf.o
 
 # What a sample passes through is compiled for speed, and everything else for size.
-HOT_SOURCES := agent/decode/% agent/attribute/% agent/aggregate/% agent/encode/%_columns.c agent/replay/order.c agent/replay/event_list.c agent/replay/feed.c agent/replay/input.c \
-	agent/encode/column_writer.c agent/encode/sealer.c \
-	agent/linux/ring% agent/unwind/unwinder.c agent/unwind/row_cache.c agent/unwind/table_reader.c \
-	agent/unwind/code_reader.c agent/unwind/code_search.c agent/unwind/frame_state.c agent/arch/aarch64.c agent/sampler/pipeline.c common/intern.c common/lru.c
+HOT_SOURCES := $(addprefix agent/,pipeline/pipeline.c pipeline/decode/% pipeline/attribute/% pipeline/unwind/% pipeline/aggregate/% \
+	pipeline/encode/%_columns.c pipeline/encode/column_writer.c pipeline/encode/sealer.c linux/ring.c sources/samples/ring_merge.c \
+	replay/sorter.c replay/event_list.c replay/feed.c replay/input.c replay/recorded_box.c box/live_box.c arch/aarch64.c \
+	files/rows/table_reader.c files/rows/code_reader.c files/rows/code_search.c files/rows/frame_state.c) common/intern.c common/lru.c
 AGENT_FLAGS := -fstack-protector-strong -ffunction-sections -fdata-sections -fno-omit-frame-pointer \
 	-fno-asynchronous-unwind-tables -fno-unwind-tables
 # The build id covers the debug information, so that must not say where the sysroot was. gcc takes the last map that fits.

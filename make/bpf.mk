@@ -1,10 +1,10 @@
 # The agent's meter for BPF programs, and the programs that the tests and the demo profile.
 
-build/generated/run_meter.bpf.o: agent/bpf/cgroup_charge.h
-build/generated/run_meter.bpf.o build/generated/cgroup_charge.bpf.o: agent/bpf/map.h
-$(foreach flavour,$(ARCHS) sanitize fuzz,build/$(flavour)/obj/agent/counters/run_meters.o): build/generated/run_meter.bpf.o
+build/generated/run_meter.bpf.o: agent/linux/bpf/cgroup_charge.h
+build/generated/run_meter.bpf.o build/generated/cgroup_charge.bpf.o: agent/linux/bpf/map.h
+$(foreach flavour,$(ARCHS) sanitize fuzz,build/$(flavour)/obj/agent/sources/counters/run_meters.o): build/generated/run_meter.bpf.o
 
-build/generated/filter.bpf.o: tests/bpf/filter.bpf.c agent/bpf/map.h $(HOST_SYSROOT)/.built
+build/generated/filter.bpf.o: tests/bpf/filter.bpf.c agent/linux/bpf/map.h $(HOST_SYSROOT)/.built
 	mkdir -p $(@D)
 	clang $(BPF_FLAGS) -c $< -o $@
 

@@ -17,8 +17,9 @@ test: ## Run every test; ONLY=WORD runs those with WORD in their name
 	$(MAKE) test-programs
 	scripts/as-root.sh env CACHE=$(CACHE) tests/run.sh $(ONLY)
 
-lint: ## Check with clang-format, clang-tidy, shellcheck, eslint and tsc
+lint: ## Check the order of includes; and with clang-format, clang-tidy, shellcheck, eslint and tsc
 	scripts/deps.sh build test lint
+	scripts/layers.sh
 	clang-format --dry-run --Werror $(C_FILES)
 	shellcheck --external-sources $(SHELL_FILES)
 	$(MAKE) lint-page tidy

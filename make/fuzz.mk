@@ -12,8 +12,8 @@ build/fuzz/obj/%.o: %.c $(HOST_SYSROOT)/.built | $(WIRE).h $(PPROF).h
 	mkdir -p $(@D)
 	clang $(HOST_FLAGS) -O1 -gline-tables-only $(SANITIZE) -fsanitize=fuzzer-no-link -w -MMD -MP -c $< -o $@
 
-build/fuzz/obj/agent/counters/catalogue.o: build/generated/cores.ini
-build/fuzz/obj/agent/counters/cgroup_counting.o: build/generated/cgroup_charge.bpf.o
+build/fuzz/obj/agent/sources/counters/catalogue.o: build/generated/cores.ini
+build/fuzz/obj/agent/sources/counters/cgroup_counting.o: build/generated/cgroup_charge.bpf.o
 
 # From an archive, a target may replace a whole unit with a fake of its own.
 build/fuzz/product.a: $(FUZZ_OBJECTS)

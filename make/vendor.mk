@@ -30,7 +30,7 @@ $(VENDOR)/obj/%.o: %.c $(sysroot_vendor)/.built | $(WIRE).h
 	$(call $(LIBC)_cc,vendor) $(call agent_flags,vendor) -Wno-error -MMD -MP -c $< -o $@
 
 $(filter $(VENDOR)/obj/agent/%,$(call program_objects,vendor)): build/generated/cores.ini \
-	$(patsubst agent/bpf/programs/%.c,build/generated/%.o,$(wildcard agent/bpf/programs/*.bpf.c))
+	$(patsubst agent/linux/bpf/programs/%.c,build/generated/%.o,$(wildcard agent/linux/bpf/programs/*.bpf.c))
 
 $(VENDOR)/perfmote.debug: $(call program_objects,vendor) $(CODE_PARTS)
 	$(call $(LIBC)_link,vendor,$(LDFLAGS) $(filter %.o,$^) $(AGENT_LINK_FLAGS) $(AGENT_LIBRARIES)) -o $@

@@ -5,11 +5,12 @@
 
 #include "agent/cli/commands.h"
 #include "agent/cli/options.h"
-#include "agent/cli/planning.h"
+#include "agent/cli/preflight.h"
 #include "agent/linux/pseudo_nmi.h"
-#include "agent/sampler/probe.h"
-#include "agent/sampler/report.h"
-#include "agent/sampler/spool_plan.h"
+#include "agent/run/report.h"
+#include "agent/run/run.h"
+#include "agent/run/spool_plan.h"
+#include "agent/session/source_table.h"
 #include "common/units.h"
 
 static const char usage[] =
@@ -69,14 +70,17 @@ int command_check(int argc, char **argv)
     int status;
     struct counter_plan counters;
     if (!options_read(&settings, JSON_EXTRA, &json, usage, argc, argv, &status) ||
-        !planning_make(&settings, &counters, NULL, &status))
+        !preflight_run(&settings, &counters, NULL, &status))
         return status;
 
     settings.identity = identity_read();
     struct perf_setup setup;
     struct limitations limitations = {0};
     struct error error;
-    bool samples = probe_box(&settings, &counters, &setup, &limitations, &error) == 0;
+    sampler_probe(&settings, &limitations);
+    FOR_EACH_SOURCE (row, probe)
+        row->source->probe(&limitations);
+    bool samples = samples_probe(&settings, &counters, &setup, &limitations, &error) == 0;
     print_feature(&(struct limitation_text){"perf_events", "sampling the whole box", "the agent cannot run",
                                             error.text},
                   samples, json);

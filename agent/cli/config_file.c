@@ -65,7 +65,7 @@ static int take_pair(void *reading, const struct ini_pair *pair, struct error *e
             "'%s' is a setting, but stands under [labels]. Move it above that line; for a label of "
             "this name, write label = %s=VALUE there",
             pair->key, pair->key);
-    char label[INI_LINE_BYTES + 1];
+    char label[INI_VALUE_BYTES + 1];
     snprintf(label, sizeof(label), "%s%s%s", pair->key, pair->value ? "=" : "",
              pair->value ? pair->value : "");
     return apply(reading, "label", label, pair->line, error);

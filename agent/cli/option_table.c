@@ -4,7 +4,8 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "agent/sampler/spool_plan.h"
+#include "agent/run/spool_plan.h"
+#include "agent/sources/counters/core.h"
 #include "common/text.h"
 #include "common/units.h"
 
@@ -243,6 +244,8 @@ const struct flag run_flags[] = {
     {"sample-event", "NAME", "Event that drives sampling (cycles, else cpu-clock)", set_event_name,
      FIELD(counters.sample_event), false},
     {"period", "N", "Sample every N events, in place of --frequency", set_period, FIELD(period), false},
+    {"also-sample", "EVENT", "Another profile, as of page-faults or page-faults/period=100/; repeatable",
+     add_to_list, FIELD(counters.also_sampled), true},
     {"sample-metric", "NAME", "A metric whose events each sample reads, to have it by function",
      set_short_name, FIELD(counters.sample_metric), false},
     {"event", "NAME", "Events to count, in perf's spelling; repeatable, or with commas", add_to_list,

@@ -1,7 +1,7 @@
 /* The agent's flags, and how each one's value is read. */
 #pragma once
 
-#include "agent/settings.h"
+#include "agent/config/settings.h"
 #include "common/flags.h"
 
 /* These two fill a struct settings, and the third a bool. */

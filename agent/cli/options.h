@@ -1,7 +1,7 @@
 /* The flags of `run`, which are also the config file's keys, and how they become settings. */
 #pragma once
 
-#include "agent/settings.h"
+#include "agent/config/settings.h"
 #include "common/flags.h"
 
 /* The flags that a command has beyond those of `run`. */

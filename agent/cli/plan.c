@@ -3,11 +3,12 @@
 
 #include "agent/cli/commands.h"
 #include "agent/cli/options.h"
-#include "agent/cli/planning.h"
-#include "agent/sampler/budget.h"
-#include "agent/sampler/report.h"
-#include "agent/sampler/sample_group.h"
-#include "agent/sampler/spool_plan.h"
+#include "agent/cli/preflight.h"
+#include "agent/linux/limitations.h"
+#include "agent/run/report.h"
+#include "agent/run/spool_plan.h"
+#include "agent/session/budget.h"
+#include "agent/sources/samples/sample_group.h"
 #include "common/units.h"
 
 static const char usage[] =
@@ -42,8 +43,8 @@ static void report_settings(struct report *report, const struct settings *settin
 static void report_unwinding(struct report *report, const struct settings *settings,
                              const struct budget *budget)
 {
-    report_text(report, "unwind", budget->copies.bytes ? "tables" : "fp");
-    if (!budget->copies.bytes && settings->unwind == UNWIND_AUTO) {
+    report_text(report, "unwind", budget->allotment.copies.bytes ? "tables" : "fp");
+    if (!budget->allotment.copies.bytes && settings->unwind == UNWIND_AUTO) {
         const struct limitation_text *text = &limitation_texts[LACKS_STACK_COPIES];
         char note[256];
         snprintf(note, sizeof(note), "no room for %s. %s", text->feature, text->remedy);
@@ -53,35 +54,25 @@ static void report_unwinding(struct report *report, const struct settings *setti
 
 static void report_budget(struct report *report, const struct settings *settings, const struct budget *budget)
 {
+    const struct allotment *allotment = &budget->allotment;
     report_size(report, "memory_budget_bytes", settings->memory_bytes);
     report_size(report, "memory_least_bytes", budget->least_bytes);
     report_open(report, "memory_split");
     for (int part = 0; part < BUDGET_PARTS; part++)
-        report_size(report, budget_part_names[part], budget->parts[part]);
+        report_size(report, budget_part_names[part], allotment->parts[part]);
     report_close(report);
     report_open(report, "capacity");
-    report_size(report, "sample_ring_bytes", budget->rings.samples_bytes);
-    report_size(report, "sideband_ring_bytes", budget->rings.sideband_bytes);
-    report_size(report, "audit_ring_bytes", budget->rings.audit_bytes);
-    report_size(report, "stack_copy_bytes", budget->copies.bytes);
-    report_number(report, "unwind_rows", budget->pipeline.unwinding.rows);
-    report_number(report, "bpf_programs", budget->bpf.programs);
-    report_number(report, "processes", budget->pipeline.attributor.processes);
-    report_number(report, "files", budget->pipeline.attributor.modules);
-    report_number(report, "jit_functions",
-                  (uint64_t)JIT_SPANS_PER_SCALE * budget->pipeline.attributor.jit_scale);
-    report_number(report, "kernel_pieces", budget->pipeline.attributor.kernel_pieces);
-    report_number(report, "cgroups", budget->pipeline.attributor.cgroups);
-    report_number(report, "stacks", budget->pipeline.rows);
-    report_size(report, "batch_bytes", budget->pipeline.batch_bytes);
-    report_size(report, "queue_bytes", budget->queue_bytes);
+    for (size_t i = 0; i < allotment->capacity_count; i++) {
+        const char *name = allotment->capacities[i].name;
+        (strstr(name, "_bytes") ? report_size : report_number)(report, name, allotment->capacities[i].amount);
+    }
     report_close(report);
 }
 
 static void report_group(struct report *report, const struct core_plan *plan, size_t number)
 {
     const struct counter_group *group = &plan->groups[number];
-    const char *names[PLANNER_EVENTS_MAX];
+    const char *names[PACKING_EVENTS_MAX];
     report_open_item(report);
     for (size_t i = 0; i < group->size; i++)
         names[i] = plan->events[group->members[i]].name;
@@ -146,7 +137,26 @@ static void report_left_out(struct report *report, const struct want *want)
         report_reason(report, want->name, want->why_not);
 }
 
-static void report_core(struct report *report, const struct core_plan *plan, const struct sample_group *group)
+static void report_also_sampled(struct report *report, const struct settings *settings,
+                                const struct core_plan *plan)
+{
+    report_open_list(report, "also_sampled");
+    for (size_t i = 0; i < plan->also_count; i++) {
+        struct sample_group group;
+        if (plan->also[i].why_not[0])
+            continue;
+        sample_group_describe_also(&group, settings, plan, i);
+        report_open_item(report);
+        report_text(report, "event", group.names[0]);
+        report_number(report, group.period ? "period" : "frequency",
+                      group.period ? group.period : group.frequency);
+        report_close(report);
+    }
+    report_close(report);
+}
+
+static void report_core(struct report *report, const struct settings *settings, const struct core_plan *plan,
+                        const struct sample_group *group)
 {
     char cpus[512];
     cpus_format(&plan->core.cpus, cpus, sizeof(cpus));
@@ -158,6 +168,8 @@ static void report_core(struct report *report, const struct core_plan *plan, con
     report_truth(report, "nmi_watchdog", plan->watchdog_counters);
     report_text(report, "sample_event", plan->samples ? plan->sample_event.name : "");
     report_text(report, "sample_metric", plan->sample_metric.operand_count ? plan->sample_metric.name : "");
+    if (plan->also_count)
+        report_also_sampled(report, settings, plan);
     if (plan->branches.sample_type || plan->branches.why_not)
         report_branches(report, group, &plan->branches);
     report_open_list(report, "groups");
@@ -168,6 +180,9 @@ static void report_core(struct report *report, const struct core_plan *plan, con
     for (size_t i = 0; i < plan->want_count; i++)
         report_left_out(report, &plan->wants[i]);
     report_left_out(report, &plan->sample_metric);
+    for (size_t i = 0; i < plan->also_count; i++)
+        if (plan->also[i].why_not[0])
+            report_reason(report, plan->also[i].event.name, plan->also[i].why_not);
     report_close(report);
     report_close(report);
 }
@@ -180,7 +195,7 @@ int command_plan(int argc, char **argv)
     bool json = false;
     int status;
     if (!options_read(&settings, JSON_AND_PLAN_EXTRAS, &json, usage, argc, argv, &status) ||
-        !planning_make(&settings, &counters, &budget, &status))
+        !preflight_run(&settings, &counters, &budget, &status))
         return status;
     char text[96 * KIB];
     struct report report = report_begin(text, sizeof(text), json);
@@ -191,7 +206,7 @@ int command_plan(int argc, char **argv)
     for (size_t i = 0; i < counters.core_count; i++) {
         struct sample_group group;
         sample_group_describe(&group, &settings, &counters, &counters.cores[i]);
-        report_core(&report, &counters.cores[i], &group);
+        report_core(&report, &settings, &counters.cores[i], &group);
     }
     report_close(&report);
     report_end(&report);

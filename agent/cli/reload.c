@@ -26,7 +26,7 @@ static struct route *load_route(const struct settings *settings, struct error *e
 
 int reload_begin(struct reload *reload, const struct settings *settings, struct error *error)
 {
-    reload->orders = reload->changes_fd = -1;
+    reload->routes = reload->changes_fd = -1;
     reload->route = load_route(settings, error);
     return reload->route ? 0 : -EINVAL;
 }
@@ -63,7 +63,7 @@ void reload_run(struct reload *reload, const struct settings *running)
     /* A courier that has died needs no telling: its successor inherits the route. */
     struct live_settings live = {.labels = fresh.labels, .interval_ns = fresh.interval_ns};
     memcpy(live.destination, fresh.collector.text, sizeof(live.destination));
-    if (write(reload->changes_fd, &live, sizeof(live)) < 0 || route_send(route, reload->orders) == -EAGAIN) {
+    if (write(reload->changes_fd, &live, sizeof(live)) < 0 || route_send(route, reload->routes) == -EAGAIN) {
         log_warning("the sampler or the courier is not taking the new config; send SIGHUP again later");
         return;
     }

@@ -2,13 +2,13 @@
  * it to the children. A reload is applied whole, or not at all. */
 #pragma once
 
-#include "agent/settings.h"
+#include "agent/config/settings.h"
 
 struct reload {
     int argc;
     char **argv;
     struct route *route; /* the one in force */
-    int orders;          /* to the courier */
+    int routes;          /* to the courier */
     int changes_fd;      /* to the sampler */
 };
 

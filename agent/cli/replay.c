@@ -23,6 +23,7 @@ static const char usage[] =
 struct job {
     struct replay_request request;
     int64_t patience_ns;
+    size_t overhead_bytes;
     size_t arena_bytes;
 };
 
@@ -51,24 +52,25 @@ static const struct flag replay_flags[] = {
 };
 
 /* Returns all that the replay would take at that scale. */
-static size_t plan_scale(struct job *job, size_t overhead_bytes, uint32_t scale)
+static size_t total_at(void *context, uint32_t scale)
 {
+    struct job *job = context;
     struct replay replay;
     struct arena counter = {0};
     job->request.scale = scale;
     replay_init(&replay, &counter, &job->request);
     job->arena_bytes = round_up(counter.used, (size_t)getpagesize());
-    return overhead_bytes + job->arena_bytes;
+    return job->overhead_bytes + job->arena_bytes;
 }
 
 static int plan(struct job *job, struct budget *budget, struct error *error)
 {
     const struct perf_file *file = job->request.file;
     uint64_t memory_bytes = job->request.settings->memory_bytes;
-    *budget = (struct budget){.pipeline.batch_bytes = REPLAY_BATCH_BYTES,
+    *budget = (struct budget){.batch_bytes = REPLAY_BATCH_BYTES,
                               .queue_bytes = QUEUE_CLOSING_RESERVE + REPLAY_BATCH_BYTES};
-    size_t overhead_bytes = budget_plan_overhead(budget, job->request.settings) + perf_file_bytes(file);
-    size_t least_bytes = round_up(plan_scale(job, overhead_bytes, 1), 4 * KIB);
+    job->overhead_bytes = budget_plan_overhead(budget, job->request.settings) + perf_file_bytes(file);
+    size_t least_bytes = round_up(total_at(job, 1), 4 * KIB);
     if (memory_bytes < least_bytes && file->compression_window)
         return error_set(error, EINVAL,
                          "%s is compressed with a window of %s, which does not fit --memory %s; it needs "
@@ -79,10 +81,7 @@ static int plan(struct job *job, struct budget *budget, struct error *error)
         return error_set(error, EINVAL,
                          "--memory %s is too small for %s; the least that works is --memory %s",
                          units_size(memory_bytes).text, file->input.name, units_size(least_bytes).text);
-    uint32_t scale = 1;
-    while (scale < REPLAY_SCALE_MAX && plan_scale(job, overhead_bytes, scale + 1) <= memory_bytes)
-        scale++;
-    plan_scale(job, overhead_bytes, scale);
+    budget_find_scale(total_at, job, REPLAY_SCALE_MAX, memory_bytes);
     return 0;
 }
 

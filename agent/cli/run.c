@@ -2,7 +2,7 @@
 
 #include "agent/cli/commands.h"
 #include "agent/cli/options.h"
-#include "agent/cli/planning.h"
+#include "agent/cli/preflight.h"
 #include "agent/cli/supervisor.h"
 #include "agent/linux/code_parts.h"
 #include "common/log.h"
@@ -23,7 +23,7 @@ int command_run(int argc, char **argv)
     if (!options_check_destination(&settings))
         return EXIT_USAGE;
     settings.identity = identity_read();
-    if (!planning_make(&settings, &counters, &budget, &status))
+    if (!preflight_run(&settings, &counters, &budget, &status))
         return status;
     code_parts_set_aside(budget.unused_code);
     return supervisor_run(&settings, &budget, argc, argv);

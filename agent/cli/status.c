@@ -6,7 +6,7 @@
 
 #include "agent/cli/commands.h"
 #include "agent/cli/options.h"
-#include "agent/sampler/status.h"
+#include "agent/run/status.h"
 #include "common/log.h"
 
 static const char usage[] = "Usage: perfmote status [--json] [--state-dir DIR | --config FILE]\n\n"

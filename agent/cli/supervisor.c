@@ -15,9 +15,10 @@
 #include "agent/confine/policy.h"
 #include "agent/courier/courier.h"
 #include "agent/courier/output_file.h"
-#include "agent/linux/files.h"
-#include "agent/linux/limits.h"
-#include "agent/sampler/sampler.h"
+#include "agent/linux/code_parts.h"
+#include "agent/linux/rights.h"
+#include "agent/linux/small_file.h"
+#include "agent/run/run.h"
 #include "common/clock.h"
 #include "common/log.h"
 
@@ -54,7 +55,7 @@ static void die_with(pid_t parent)
 static int be_courier(struct supervisor *supervisor, pid_t parent)
 {
     struct error error;
-    file_close(&supervisor->reload.orders);
+    file_close(&supervisor->reload.routes);
     file_close(&supervisor->reload.changes_fd);
     file_close(&supervisor->state.listen_fd);
     file_close(&supervisor->state.folder_fd);
@@ -71,19 +72,19 @@ static int be_courier(struct supervisor *supervisor, pid_t parent)
 /* The parent keeps the courier's end of the socket, so batches in transit outlive a courier. */
 static void start_courier(struct supervisor *supervisor)
 {
-    int orders[2];
+    int routes[2];
     pid_t parent = getpid();
     supervisor->restart_ns = monotonic_ns() + RESTART_GAP_NS;
     supervisor->courier_pid = -1;
-    file_close(&supervisor->reload.orders);
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, orders) < 0)
+    file_close(&supervisor->reload.routes);
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, routes) < 0)
         return;
-    supervisor->reload.orders = orders[0];
-    supervisor->courier.orders = orders[1];
+    supervisor->reload.routes = routes[0];
+    supervisor->courier.routes = routes[1];
     supervisor->courier_pid = fork();
     if (supervisor->courier_pid == 0)
         _exit(be_courier(supervisor, parent));
-    close(orders[1]);
+    close(routes[1]);
 }
 
 /* The sampler has no use for the uplink's secrets, and only reads the ledger. */
@@ -121,7 +122,7 @@ static int connect_children(struct supervisor *supervisor, const struct budget *
     if (ledger == MAP_FAILED || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets) < 0)
         return error_set(error, errno, "cannot connect the sampler to the courier: %m");
     /* The kernel doubles this, and lets one more message in past it. */
-    int buffer_bytes = (int)(budget->pipeline.batch_bytes / 2 + KIB);
+    int buffer_bytes = (int)(budget->batch_bytes / 2 + KIB);
     setsockopt(sockets[0], SOL_SOCKET, SO_SNDBUF, &buffer_bytes, sizeof(buffer_bytes));
 
     int output_fd = settings->output[0] ? output_file_open(settings->output, error) : -1;
@@ -184,7 +185,7 @@ static int prepare(struct supervisor *supervisor, const struct budget *budget)
     struct error error;
     supervisor->state = (struct state_dir){.folder_fd = -1, .listen_fd = -1, .spool_fd = -1};
     supervisor->sampler_changes_fd = -1;
-    limits_adjust(supervisor->reload.argv != NULL);
+    rights_adjust(supervisor->reload.argv != NULL);
     int result = reload_begin(&supervisor->reload, supervisor->settings, &error);
     if (result == 0)
         result = user_choose(&supervisor->user, supervisor->settings->user, &error);
@@ -236,6 +237,7 @@ static int watch(struct supervisor *supervisor)
             reload_run(&supervisor->reload, supervisor->settings);
         else if (number == SIGTERM || number == SIGINT)
             pass_on_stop(supervisor);
+        code_parts_trim_stack();
     }
 }
 
@@ -256,6 +258,7 @@ static int supervise(struct supervisor *supervisor, struct producer producer)
     struct error error;
     pid_t parent = getpid();
     block_signals(supervisor);
+    code_parts_trim_stack();
     supervisor->sampler_pid = fork();
     if (supervisor->sampler_pid == 0)
         _exit(be_producer(supervisor, producer, parent));
@@ -277,14 +280,6 @@ static int supervise(struct supervisor *supervisor, struct producer producer)
     return WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_FAILURE;
 }
 
-static int run_sampler(void *context, int socket, const struct ledger *ledger)
-{
-    struct sampler_setup *setup = context;
-    setup->socket = socket;
-    setup->ledger = ledger;
-    return sampler_run(setup);
-}
-
 int supervisor_run(struct settings *settings, const struct budget *budget, int argc, char **argv)
 {
     struct supervisor supervisor = {.settings = settings, .reload = {.argc = argc, .argv = argv}};
@@ -295,7 +290,7 @@ int supervisor_run(struct settings *settings, const struct budget *budget, int a
                                   .state = &supervisor.state,
                                   .changes_fd = supervisor.sampler_changes_fd};
     if (status == EXIT_SUCCESS)
-        status = supervise(&supervisor, (struct producer){run_sampler, &setup});
+        status = supervise(&supervisor, (struct producer){sampler_run, &setup});
     state_dir_release(&supervisor.state);
     return status;
 }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "agent/courier/ledger.h"
-#include "agent/sampler/budget.h"
+#include "agent/session/budget.h"
 
 /* What makes batches. It runs in a child, with SIGTERM, SIGINT and SIGUSR1 blocked, and returns an exit
  * status. */

@@ -1,9 +1,9 @@
 #include "agent/top/top.h"
 #include "agent/cli/commands.h"
 #include "agent/cli/options.h"
-#include "agent/cli/planning.h"
+#include "agent/cli/preflight.h"
 #include "agent/linux/code_parts.h"
-#include "agent/linux/limits.h"
+#include "agent/linux/rights.h"
 #include "common/text.h"
 
 static const char usage[] =
@@ -29,12 +29,12 @@ int command_top(int argc, char **argv)
     settings.collector = (struct url){0};
     settings.unwind = UNWIND_FRAME_POINTERS;
     settings.bpf_code = request->by_cgroup = request->branches = false;
-    settings.output[0] = request->programs[0] = request->sample_metric[0] = request->branch_filter[0] =
-        request->branch_events[0] = '\0';
-    limits_adjust(true);
-    if (!planning_make(&settings, &counters, &budget, &status))
+    settings.output[0] = request->also_sampled[0] = request->programs[0] = request->sample_metric[0] =
+        request->branch_filter[0] = request->branch_events[0] = '\0';
+    rights_adjust(true);
+    if (!preflight_run(&settings, &counters, &budget, &status))
         return status;
-    settings.device_given = true; /* no other box can be taken for this one here */
-    code_parts_set_aside(budget.unused_code);
+
+    code_parts_set_aside(budget.unused_code & ~CODE_TOP);
     return top_run(&settings, &budget);
 }

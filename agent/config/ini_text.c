@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#define INI_HANDLER_LINENO 1 /* as cross/sysroot.mk builds it */
 #include <ini.h>
 #include <string.h>
 
@@ -9,33 +10,11 @@
 #include "common/text_file.h"
 
 struct reading {
-    const char *rest;
     ini_visitor *visit;
     void *context;
-    int line;
     int result;
     struct error *error;
 };
-
-/* inih's source of lines. A comment may be of any length. */
-static char *next_line(char *buffer, int capacity, void *context)
-{
-    struct reading *reading = context;
-    if (!*reading->rest)
-        return NULL;
-    const char *line = reading->rest + strspn(reading->rest, " \t");
-    size_t size = strcspn(line, "\n");
-    reading->rest = line + size + (line[size] == '\n');
-    reading->line++;
-    size = *line == '#' || *line == ';' ? 0 : size;
-    if (size >= LESSER((size_t)capacity - 2, INI_LINE_BYTES)) {
-        reading->result =
-            error_set(reading->error, EINVAL, "the line is longer than %d bytes", INI_LINE_BYTES - 1);
-        return NULL;
-    }
-    *(char *)mempcpy(buffer, line, size) = '\0';
-    return buffer;
-}
 
 static void cut_comment(char *text)
 {
@@ -70,32 +49,38 @@ static bool is_utf8(const char *text)
     return length;
 }
 
-static int take_pair(void *context, const char *section, const char *key, const char *raw)
+static int visit_pair(const struct reading *reading, struct ini_pair pair)
+{
+    char text[INI_VALUE_BYTES];
+    if (!text_copy(text, sizeof(text), pair.value ? pair.value : ""))
+        return error_set(reading->error, EINVAL, "the line is longer than %d bytes", INI_VALUE_BYTES - 1);
+    const char *value = bare_value(text);
+    if (!is_utf8(pair.key) || (value && !is_utf8(value)))
+        return error_set(reading->error, EINVAL, "this line is not UTF-8; save the file as UTF-8");
+    if (!value)
+        return error_set(reading->error, EINVAL, "the quotes of '%s' do not enclose the whole value",
+                         pair.key);
+    pair.value = pair.value ? value : NULL;
+    return reading->visit(reading->context, &pair, reading->error);
+}
+
+static int take_pair(void *context, const char *section, const char *key, const char *value, int line)
 {
     struct reading *reading = context;
-    char text[INI_LINE_BYTES];
     char heading[64];
-    text_copy(text, sizeof(text), raw ? raw : "");
     text_copy(heading, sizeof(heading), section);
-    const char *value = bare_value(text);
-    if (!is_utf8(key) || (value && !is_utf8(value))) {
-        reading->result = error_set(reading->error, EINVAL, "this line is not UTF-8; save the file as UTF-8");
-        return false;
-    }
-    struct ini_pair pair = {text_trim(heading), key, raw ? value : NULL, reading->line};
-    reading->result =
-        value ? reading->visit(reading->context, &pair, reading->error)
-              : error_set(reading->error, EINVAL, "the quotes of '%s' do not enclose the whole value", key);
+    reading->result = visit_pair(reading, (struct ini_pair){text_trim(heading), key, value, line});
     return reading->result == 0;
 }
 
 int ini_text_read(const char *text, const char *name, ini_visitor *visit, void *context, struct error *error)
 {
-    struct reading reading = {.rest = text, .visit = visit, .context = context, .error = error};
-    if (ini_parse_stream(next_line, &reading, take_pair, &reading) != 0 && reading.result == 0)
+    struct reading reading = {.visit = visit, .context = context, .error = error};
+    int line = ini_parse_string(text, take_pair, &reading);
+    if (line && reading.result == 0)
         reading.result = error_set(error, EINVAL, "this is neither KEY = VALUE, a [section] nor a comment");
-    if (reading.result < 0)
-        error_prefix(error, "%s:%d: ", name, reading.line);
+    if (line)
+        error_prefix(error, "%s:%d: ", name, line);
     return reading.result;
 }
 

@@ -4,7 +4,7 @@
 #include "common/error.h"
 
 enum {
-    INI_LINE_BYTES = 1024
+    INI_VALUE_BYTES = 1024
 };
 
 struct ini_pair {

@@ -47,12 +47,17 @@ static const struct filter_rule sampler_rules[] = {
     ALLOW_WITHOUT(open_by_handle_at, 2, WRITING), /* a cgroup, by its id */
     ALLOW(perf_event_open), ALLOW(bpf),
     ALLOW_WITH(setresuid, 1, UINT32_MAX), /* never the effective id; see locked_memory.h */
-    ALLOW(memfd_create), /* the vDSO is read as a file */
+    ALLOW(futex), ALLOW(getcpu), ALLOW(wait4), /* for the file worker */
     ALLOW_MASKED(ioctl, 1, 0xff00, '$' << 8), /* perf's */
     ALLOW_WITH(ioctl, 1, SIOCGIFNAME),
 #ifdef __x86_64__
     ALLOW(epoll_wait), ALLOW(readlink), ALLOW(access),
 #endif
+};
+
+static const struct filter_rule worker_rules[] = {
+    ALLOW(futex), ALLOW(statfs),
+    ALLOW(memfd_create), /* the vDSO is read as a file */
 };
 
 /* What would change the way that the box runs, or outlast the agent. */
@@ -117,15 +122,22 @@ static void install(const struct settings *settings, const char *process, const 
         log_warning("the %s runs without its seccomp filter: %s", process, strerror(-result));
 }
 
-void policy_filter_sampler(const struct settings *settings)
+void policy_filter_sampler(const struct settings *settings, pid_t worker)
 {
+    const struct filter_rule own_rules[] = {ALLOW_WITH(sched_setaffinity, 0, (uint32_t)worker)};
     bool loads_later = settings->counters.programs[0];
     const struct filter_rules lists[] = {
         RULES_IF(true, bpf_change_rules),    RULES_IF(!loads_later, bpf_load_rules),
         RULES_IF(true, sampler_rules),       RULES_IF(true, shared_rules),
-        RULES_IF(loads_later, libbpf_rules),
+        RULES_IF(loads_later, libbpf_rules), RULES_IF(true, own_rules),
     };
     install(settings, "sampler", lists, COUNT_OF(lists));
+}
+
+void policy_filter_files(const struct settings *settings)
+{
+    const struct filter_rules lists[] = {RULES_IF(true, shared_rules), RULES_IF(true, worker_rules)};
+    install(settings, "file worker", lists, COUNT_OF(lists));
 }
 
 void policy_filter_courier(const struct settings *settings)

@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "agent/linux/files.h"
+#include "agent/linux/small_file.h"
 #include "common/log.h"
 #include "common/text.h"
 #include "common/units.h"

@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "agent/linux/limits.h"
+#include "agent/linux/rights.h"
 #include "common/error.h"
 
 struct user {

@@ -7,7 +7,7 @@
 #include <sys/ioctl.h>
 
 #include "agent/courier/http_answer.h"
-#include "agent/linux/files.h"
+#include "agent/linux/small_file.h"
 #include "common/clock.h"
 
 #define STAGE_NS (20 * NS_PER_S)

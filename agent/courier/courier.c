@@ -15,6 +15,7 @@
 #include "common/wire.h"
 
 /* An answer that took longer than this says too little about the time. */
+#define TOO_NEW "has format version" /* in every release's answer */
 #define TIMELY_NS (5 * NS_PER_S)
 
 enum {
@@ -166,6 +167,21 @@ static bool condemns(const struct http_answer *answer, const struct batch_header
            batch_check(&(struct batch_header){0}, batch, batch_bytes(header), &(struct error){{0}}) < 0;
 }
 
+/* What an earlier run has spooled should not hold up a run whose batches the collector can read. */
+static void postpone_for_upgrade(struct courier *courier, const struct http_answer *answer,
+                                 const struct batch_header *header)
+{
+    struct error error;
+    error_write(&error, "the collector %s is too old for batches with --also-sample; upgrade it",
+                courier->setup->route->collector.authority);
+    if (!courier->holding.loan || memcmp(header->run, courier->ledger->run, sizeof(header->run)) == 0) {
+        fail(courier, &error, answer);
+        return;
+    }
+    log_warning("%s. Those of an earlier run are left in the spool", error.text);
+    holding_end_flight(&courier->holding, FLIGHT_POSTPONED);
+}
+
 static void take_answer(struct courier *courier, const struct http_answer *answer,
                         const struct batch_header *header, const uint8_t *batch)
 {
@@ -187,6 +203,9 @@ static void take_answer(struct courier *courier, const struct http_answer *answe
         log_warning("%s forbids batches that were spooled under the name %s, so they are left in the spool",
                     authority, header->device);
         holding_end_flight(&courier->holding, FLIGHT_POSTPONED);
+    } else if (answer->status == 400 && header->has_streams &&
+               memmem(body, (size_t)quoted, TOO_NEW, strlen(TOO_NEW))) {
+        postpone_for_upgrade(courier, answer, header);
     } else if (answer->status / 100 != 2) {
         error_write(&error, "%s answered %d %.*s%s", authority, answer->status, quoted, body,
                     uplink_advice(&courier->uplink, answer->status));
@@ -276,12 +295,12 @@ static void serve(struct courier *courier)
         int64_t now_ns = monotonic_ns();
         publish_spooling(courier, now_ns);
         struct pollfd fds[] = {{.fd = setup->socket, .events = POLLIN},
-                               {.fd = setup->orders, .events = POLLIN},
+                               {.fd = setup->routes, .events = POLLIN},
                                uplink_poll(&courier->uplink)};
         poll(fds, COUNT_OF(fds), clock_timeout_ms(next_work_ns(courier, now_ns), now_ns));
         if (fds[0].revents && !receive(courier))
             return;
-        if (fds[1].revents && route_receive(setup->route, setup->orders)) {
+        if (fds[1].revents && route_receive(setup->route, setup->routes)) {
             break_off(courier);
             pace_forgive(&courier->pace);
         }

@@ -9,7 +9,7 @@ struct courier_setup {
     int socket;
     struct ledger *ledger;
     struct route *route;
-    int orders;    /* brings a new route on SIGHUP; may be -1 */
+    int routes;    /* brings a new route on SIGHUP; may be -1 */
     int output_fd; /* -1 if batches go to the collector */
     size_t queue_bytes;
     int spool_fd;

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "agent/courier/certificate.h"
-#include "agent/linux/files.h"
+#include "agent/linux/small_file.h"
 
 /* The chain goes out in one record, with a few bytes for each certificate. */
 #define CHAIN_BYTES_MAX (MBEDTLS_SSL_OUT_CONTENT_LEN - 128)

@@ -1,13 +1,13 @@
 /* What passes between the sampler and the courier.
  *
- * A socket pair carries messages. To the courier: a sealed batch, or an order of one byte. To the sampler: a
+ * A socket pair carries messages. To the courier: a sealed batch, or a command of one byte. To the sampler: a
  * collector's Acknowledgement, which also wakes it to send more symbols.
  *
  * The ledger is a shared page that only the courier writes, and that the sampler does not trust. Counts kept
  * there need no message, so they cannot be lost, and they outlive a courier that crashes. */
 #pragma once
 
-#include "agent/aggregate/books.h"
+#include "agent/courier/drops.h"
 #include "common/batch.h"
 
 /* The run is ending: retry at once. */

@@ -8,7 +8,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "agent/linux/files.h"
+#include "agent/linux/small_file.h"
 #include "common/text.h"
 
 int __wrap_socket(int family, int type, int protocol);

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "agent/linux/files.h"
+#include "agent/linux/small_file.h"
 
 static bool holds_other_data(const char *path)
 {

@@ -6,8 +6,8 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-#include "agent/linux/files.h"
 #include "agent/linux/library_pool.h"
+#include "agent/linux/small_file.h"
 #include "common/clock.h"
 #include "common/text.h"
 #include "common/token_file.h"
@@ -100,7 +100,7 @@ void route_free(struct route *route)
     munmap(route, sizeof(*route));
 }
 
-int route_send(const struct route *route, int orders)
+int route_send(const struct route *route, int routes)
 {
     union descriptor_message control = {
         .header = {.cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS}};
@@ -111,17 +111,17 @@ int route_send(const struct route *route, int orders)
         message.msg_control = &control;
         message.msg_controllen = sizeof(control.bytes);
     }
-    return sendmsg(orders, &message, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ? -errno : 0;
+    return sendmsg(routes, &message, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ? -errno : 0;
 }
 
-bool route_receive(struct route *route, int orders)
+bool route_receive(struct route *route, int routes)
 {
     union descriptor_message control = {0};
     struct iovec part = {route, sizeof(*route)};
     struct msghdr message = {
         .msg_iov = &part, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof(control.bytes)};
     int old_fd = route->credentials.bundle_fd;
-    if (recvmsg(orders, &message, MSG_DONTWAIT) <= 0)
+    if (recvmsg(routes, &message, MSG_DONTWAIT) <= 0)
         return false;
     file_close(&old_fd);
     route->credentials.bundle_fd = -1;

@@ -48,8 +48,8 @@ struct route *route_load(const struct url *collector, const struct route_request
 void route_free(struct route *route);
 
 /* Over a socket that keeps messages apart. Neither waits. The receiver's route is replaced in place. */
-int route_send(const struct route *route, int orders);
-bool route_receive(struct route *route, int orders);
+int route_send(const struct route *route, int routes);
+bool route_receive(struct route *route, int routes);
 
 /* What routes, name lookups and TLS take from the budget, beyond the courier's arena. */
 size_t route_budget_bytes(const struct url *collector);

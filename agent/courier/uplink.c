@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "agent/linux/files.h"
+#include "agent/linux/small_file.h"
 #include "common/clock.h"
 #include "common/text.h"
 

@@ -9,9 +9,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "agent/linux/files.h"
 #include "agent/linux/mounts.h"
 #include "agent/linux/procfs.h"
+#include "agent/linux/small_file.h"
 #include "common/text.h"
 
 enum {

@@ -6,17 +6,22 @@
 #include <unistd.h>
 
 #define BOUND extern const char __attribute__((weak))
-BOUND unwinding_text_start[], command_text_start[], loader_text_start[], tls_text_start[], parts_text_end[];
-BOUND unwinding_data_start[], command_data_start[], loader_data_start[], tls_data_start[], parts_data_end[];
+BOUND unwinding_text_start[], command_text_start[], top_text_start[], loader_text_start[], tls_text_start[],
+    parts_text_end[];
+BOUND unwinding_data_start[], command_data_start[], top_data_start[], loader_data_start[], tls_data_start[],
+    parts_data_end[];
 
 enum {
-    PARTS = 4
+    PARTS = 5,
+    DEAD_STACK_BYTES = 256 * 1024, /* more than planning takes */
 };
 
 /* Of the code and of the constants, in the order of enum code_part. */
 static const char *const bounds[][PARTS + 1] = {
-    {unwinding_text_start, command_text_start, loader_text_start, tls_text_start, parts_text_end},
-    {unwinding_data_start, command_data_start, loader_data_start, tls_data_start, parts_data_end},
+    {unwinding_text_start, command_text_start, top_text_start, loader_text_start, tls_text_start,
+     parts_text_end},
+    {unwinding_data_start, command_data_start, top_data_start, loader_data_start, tls_data_start,
+     parts_data_end},
 };
 
 /* Returns the bytes in the pages that hold nothing but unused parts. */
@@ -55,4 +60,12 @@ size_t code_parts_bytes(unsigned unused)
 void code_parts_set_aside(unsigned unused)
 {
     walk_unused(unused, true);
+}
+
+/* The call itself needs a little room below this frame. */
+void code_parts_trim_stack(void)
+{
+    uintptr_t page = (uintptr_t)getpagesize();
+    uintptr_t end = ((uintptr_t)__builtin_frame_address(0) - KIB) / page * page;
+    madvise((void *)(end - DEAD_STACK_BYTES), DEAD_STACK_BYTES, MADV_DONTNEED);
 }

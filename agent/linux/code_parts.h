@@ -7,10 +7,11 @@
 #include "common/base.h"
 
 enum code_part {
-    CODE_UNWINDING = 1,  /* the sources of rows */
-    CODE_COMMANDS = 2,   /* replay, check and plan; and what only the planning of counters needs */
-    CODE_BPF_LOADER = 4, /* all of libbpf but its system calls, and the agent's BPF objects */
-    CODE_TLS = 8,
+    CODE_UNWINDING = 1, /* the sources of rows */
+    CODE_COMMANDS = 2,  /* replay, check and plan; and what only the planning of counters needs */
+    CODE_TOP = 4,
+    CODE_BPF_LOADER = 8, /* all of libbpf but its system calls, and the agent's BPF objects */
+    CODE_TLS = 16,
 };
 
 /* What the program's image can take, without a set of parts. */
@@ -18,3 +19,6 @@ size_t code_parts_bytes(unsigned unused);
 
 /* Takes those parts out of memory, here and in later children. Using one would only bring it back. */
 void code_parts_set_aside(unsigned unused);
+
+/* Gives back the stack that calls which have returned, such as the reading of a config, have touched. */
+void code_parts_trim_stack(void);

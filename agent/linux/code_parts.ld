@@ -5,7 +5,9 @@ SECTIONS
     .text.parts : {
         unwinding_text_start = .;
         /* Not agent/arch: names need its decoders too. */
-        EXCLUDE_FILE(*unwinder.o *row_cache.o) *agent/unwind/*.o(.text .text.*)
+        *agent/files/rows/*.o(.text .text.*)
+        *agent/files/row_job.o(.text .text.*)
+        *agent/pipeline/unwind/*.o(.text .text.*)
         command_text_start = .;
         *agent/replay/*.o(.text .text.*)
         *agent/cli/replay.o(.text .text.*)
@@ -13,13 +15,17 @@ SECTIONS
         *agent/linux/identity.o(.text .text.*)
         *agent/linux/pseudo_nmi.o(.text .text.*)
         *agent/cli/plan.o(.text .text.*)
-        *agent/counters/catalogue.o(.text .text.*)
-        *agent/counters/core.o(.text .text.*)
-        *agent/counters/event_*.o(.text .text.*)
-        *agent/counters/metric.o(.text .text.*)
-        *agent/counters/sysfs_events.o(.text .text.*)
+        *agent/sources/counters/catalogue.o(.text .text.*)
+        *agent/sources/counters/core.o(.text .text.*)
+        *agent/sources/counters/event_*.o(.text .text.*)
+        *agent/sources/counters/metric.o(.text .text.*)
+        *agent/sources/counters/sysfs_events.o(.text .text.*)
         *libzstd.a:*decompress*.o(.text .text.*)
         *libz.a:inf*.o(.text .text.*)
+        *agent/session/budget.o(.text .text.*)
+        *agent/cli/preflight.o(.text .text.*)
+        top_text_start = .;
+        *agent/top/*.o(.text .text.*)
         loader_text_start = .;
         *libbpf.a:libbpf*.o(.text .text.*)
         *libbpf.a:btf*.o(.text .text.*)
@@ -50,13 +56,14 @@ SECTIONS
         *agent/linux/identity.o(.rodata .rodata.*)
         *agent/linux/pseudo_nmi.o(.rodata .rodata.*)
         *agent/cli/plan.o(.rodata .rodata.*)
-        *agent/counters/catalogue.o(.rodata .rodata.*)
-        *agent/counters/core.o(.rodata .rodata.*)
-        *agent/counters/event_*.o(.rodata .rodata.*)
-        *agent/counters/metric.o(.rodata .rodata.*)
-        *agent/counters/sysfs_events.o(.rodata .rodata.*)
+        *agent/sources/counters/catalogue.o(.rodata .rodata.*)
+        *agent/sources/counters/core.o(.rodata .rodata.*)
+        *agent/sources/counters/event_*.o(.rodata .rodata.*)
+        *agent/sources/counters/metric.o(.rodata .rodata.*)
+        *agent/sources/counters/sysfs_events.o(.rodata .rodata.*)
         *libzstd.a:*decompress*.o(.rodata .rodata.*)
         *libz.a:inf*.o(.rodata .rodata.*)
+        top_data_start = .;
     }
     /* A section each, since equal strings are merged within one. */
     .rodata.loader : {

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "agent/linux/files.h"
+#include "agent/linux/small_file.h"
 #include "common/text.h"
 
 static bool take_number(const char **text, unsigned long *number)

@@ -10,7 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "agent/linux/files.h"
+#include "agent/linux/small_file.h"
 #include "common/text.h"
 
 #define NET "/sys/class/net/"

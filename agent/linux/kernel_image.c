@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <sys/utsname.h>
 
-#include "agent/linux/files.h"
+#include "agent/linux/small_file.h"
 
 #define ASSUMED_IMAGE_BYTES (64 * MIB)
 

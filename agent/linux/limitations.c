@@ -40,7 +40,7 @@ const struct limitation_text limitation_texts[LIMITATIONS] = {
     [LACKS_HOST_PIDS] = {"host_pids", "the host's PID namespace",
                          "processes outside this namespace show as [outside], without user frames",
                          "Run the agent in the host's PID namespace"},
-    [LACKS_SECCOMP] = {"seccomp", "seccomp filters", "the sampler and the courier may make any system call",
+    [LACKS_SECCOMP] = {"seccomp", "seccomp filters", "the agent's processes may make any system call",
                        "Build with CONFIG_SECCOMP_FILTER"},
     [LACKS_OWN_ACCOUNT] =
         {"own_account", "an account of its own for locked memory",
@@ -57,14 +57,19 @@ const struct limitation_text limitation_texts[LIMITATIONS] = {
         {"stack_copies", "copies of the stack, which unwind tables need",
          "user stacks follow frame pointers only",
          "Raise --memory, lower --frequency, grant CAP_IPC_LOCK, or choose that with --unwind fp"},
+    [LACKS_FILE_ANSWERS] = {"file_answers", "a file system that answers",
+                            "stacks that reach into its files are marked [file not answering] until it does, "
+                            "and their frames there have no names",
+                            "Look for an NFS or FUSE mount whose server has gone, or for failing flash"},
     [LACKS_COUNTERS] = {"counters", "some of the counters that were asked for",
                         "their events and metrics are absent", "`perfmote plan` gives the reason for each"},
     [LACKS_CGROUP_COUNTERS] = {"cgroup_counters", "the BPF program that counts by cgroup",
                                "counters are reported for the box alone",
                                "Grant CAP_BPF, and use Linux 5.10 or later, built with CONFIG_BPF_EVENTS"},
-    /* The log has already told of these two, with the reason. */
+    /* The log has already told of these, with the reason. */
     [LACKS_BRANCHES] = {"branches", NULL, NULL, NULL},
     [LACKS_BRANCH_COUNTERS] = {"branch_counters", NULL, NULL, NULL},
+    [LACKS_ALSO_SAMPLE] = {"also_sample", NULL, NULL, NULL},
     [LACKS_BPF_COUNTERS] =
         {"bpf_counters", "the kernel's statistics of BPF programs", "nothing is counted for programs",
          "Grant CAP_SYS_ADMIN, and use Linux 5.8 or later or set the sysctl kernel.bpf_stats_enabled to 1"},

@@ -22,6 +22,7 @@ enum limitation {
     /* From here on, only a run can find them. */
     LACKS_TABLE_ROOM,
     LACKS_STACK_COPIES,
+    LACKS_FILE_ANSWERS,
     LACKS_COUNTERS,
     LACKS_CGROUP_COUNTERS,
     LACKS_BPF_COUNTERS,
@@ -29,6 +30,7 @@ enum limitation {
     LACKS_BPF_HOLD,
     LACKS_BRANCHES,
     LACKS_BRANCH_COUNTERS,
+    LACKS_ALSO_SAMPLE,
     LIMITATIONS,
 };
 
@@ -48,6 +50,11 @@ struct limitations {
 static inline void limitations_add(struct limitations *set, enum limitation limitation, bool applies)
 {
     set->bits |= (uint32_t)applies << limitation;
+}
+
+static inline void limitations_remove(struct limitations *set, enum limitation limitation)
+{
+    set->bits &= ~(UINT32_C(1) << limitation);
 }
 
 static inline bool limitations_has(struct limitations set, enum limitation limitation)

@@ -1,7 +1,7 @@
 /* The mounts that the agent itself sees. */
 #pragma once
 
-#include "agent/linux/files.h"
+#include "agent/linux/small_file.h"
 
 /* Its text is valid until the next is read. */
 struct mount {

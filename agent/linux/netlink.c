@@ -4,7 +4,7 @@
 #include <linux/netlink.h>
 #include <sys/socket.h>
 
-#include "agent/linux/files.h"
+#include "agent/linux/small_file.h"
 
 enum outcome {
     GOES_ON,

@@ -6,10 +6,10 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "agent/linux/files.h"
-#include "agent/linux/limits.h"
 #include "agent/linux/locked_memory.h"
+#include "agent/linux/rights.h"
 #include "agent/linux/ring.h"
+#include "agent/linux/small_file.h"
 #include "common/clock.h"
 
 int perf_open(const struct perf_event_attr *attr, unsigned cpu, int leader_fd)
@@ -44,6 +44,7 @@ struct perf_event_attr perf_member_attr(const struct perf_event_attr *samples,
     if (member)
         return attr;
     attr.pinned = group->pinned;
+    attr.sample_freq = group->frequency;
     if (group->period) { /* a software event that is asked for its period samples every occurrence */
         attr.freq = 0;
         attr.sample_period = group->period;
@@ -89,8 +90,8 @@ static void explain_refusal(struct error *error)
     long paranoid = file_number("/proc/sys/kernel/perf_event_paranoid", 2);
     bool knows_perfmon = file_number("/proc/sys/kernel/cap_last_cap", CAP_PERFMON) >= CAP_PERFMON;
     bool perfmon_suffices = knows_perfmon && paranoid <= 2;
-    bool should_be_let = paranoid <= 0 || limits_capable(CAPABILITY(SYS_ADMIN)) ||
-                         (perfmon_suffices && limits_capable(CAPABILITY(PERFMON)));
+    bool should_be_let = paranoid <= 0 || rights_capable(CAPABILITY(SYS_ADMIN)) ||
+                         (perfmon_suffices && rights_capable(CAPABILITY(PERFMON)));
     if (should_be_let)
         error_write(
             error,

@@ -7,9 +7,9 @@
 
 #include <linux/perf_event.h>
 
-#include "agent/decode/record.h"
 #include "agent/linux/cpus.h"
 #include "agent/linux/limitations.h"
+#include "agent/linux/perf_record.h"
 #include "common/error.h"
 
 /* What to count, as the kernel takes it. */
@@ -21,12 +21,12 @@ struct event_code {
 };
 
 enum {
-    SAMPLE_GROUPS_MAX = 4,
+
     SAMPLE_MEMBERS_MAX = 1 + SAMPLE_READS_MAX + BRANCH_SLOTS_MAX,
 };
 
-/* How one kind of core is sampled: the event that drives it, those that log with its branches, and those that
- * each sample reads. */
+/* How one kind of core is sampled for one stream: the event that drives it, those that log with its branches,
+ * and those that each sample reads. */
 struct sample_group {
     struct cpus cpus;
     const char *names[SAMPLE_MEMBERS_MAX];
@@ -35,6 +35,8 @@ struct sample_group {
     uint8_t reads[SAMPLE_READS_MAX]; /* positions in `codes` */
     uint8_t read_count;
     uint64_t period; /* 0 to sample by frequency */
+    unsigned frequency;
+    uint16_t stream;
     bool pinned;
     struct branch_layout branches; /* its sample_type is 0 for none */
     uint32_t logging;              /* a bit for each position that logs */
@@ -44,8 +46,6 @@ struct perf_setup {
     struct perf_event_attr samples; /* but for what a group adds */
     struct perf_event_attr sideband;
     struct perf_event_attr audit; /* `ksymbol` is 0 if the kernel has no such records */
-    struct sample_group groups[SAMPLE_GROUPS_MAX];
-    size_t group_count;
 };
 
 /* Settles the attributes by opening events on one CPU. An error names the permission or option that is

@@ -8,8 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "agent/linux/files.h"
-#include "agent/linux/limits.h"
+#include "agent/linux/rights.h"
+#include "agent/linux/small_file.h"
 #include "common/clock.h"
 #include "common/text.h"
 
@@ -27,7 +27,7 @@ bool procfs_comm(uint32_t pid, uint32_t tid, char comm[COMM_BYTES])
 }
 
 /* START-END PERMISSIONS OFFSET MAJOR:MINOR INODE PATH */
-static bool parse_mapping(char *line, struct mapping_record *mapping, bool with_data)
+bool procfs_parse_mapping(char *line, struct mapping_record *mapping, bool with_data)
 {
     char *range = lines_word(&line);
     bool is_data = !strchr(lines_word(&line), 'x');
@@ -50,7 +50,7 @@ void procfs_visit_maps(uint32_t pid, uint32_t tid, struct maps_visit *visit)
     char *line;
     lines_open(&lines, "/proc/%u/task/%u/maps", pid, tid);
     for (visit->lines = 0; (line = lines_next(&lines)) && visit->lines++ < visit->lines_max;)
-        if (parse_mapping(line, &mapping, visit->with_data) && !visit->visit(visit->context, &mapping))
+        if (procfs_parse_mapping(line, &mapping, visit->with_data) && !visit->visit(visit->context, &mapping))
             break;
     visit->whole = !line && !lines.failed;
     lines_close(&lines);
@@ -63,15 +63,11 @@ void procfs_mappings(uint32_t pid, uint32_t tid,
                       &(struct maps_visit){.visit = visit, .context = context, .lines_max = MAPS_LINES_MAX});
 }
 
-int procfs_open_memory(uint32_t tid, uint64_t address)
+int procfs_open_memory(uint32_t tid)
 {
     char path[32];
-    char byte;
     snprintf(path, sizeof(path), "/proc/%u/mem", tid);
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd >= 0 && pread(fd, &byte, 1, (off_t)address) != 1)
-        file_close(&fd);
-    return fd;
+    return open(path, O_RDONLY | O_CLOEXEC);
 }
 
 /* Gives the line's last number, and returns how many it has. */
@@ -172,5 +168,5 @@ bool procfs_sees_host_pids(void)
 
 bool procfs_sees_other_users(void)
 {
-    return limits_capable(CAPABILITY(SYS_PTRACE)) && access("/proc/self/maps", R_OK) == 0;
+    return rights_capable(CAPABILITY(SYS_PTRACE)) && access("/proc/self/maps", R_OK) == 0;
 }

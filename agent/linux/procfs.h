@@ -1,7 +1,7 @@
 /* What /proc says about processes now. */
 #pragma once
 
-#include "agent/decode/record.h"
+#include "agent/linux/perf_record.h"
 
 enum {
     MAPS_LINES_MAX = 65536 /* the default of the sysctl vm.max_map_count */
@@ -27,8 +27,11 @@ struct maps_visit {
 
 void procfs_visit_maps(uint32_t pid, uint32_t tid, struct maps_visit *visit);
 
-/* A descriptor for the memory of the thread's process, or -1 if it cannot be read at that address. */
-int procfs_open_memory(uint32_t tid, uint64_t address);
+/* One line of that list, into which the mapping's path then points. */
+bool procfs_parse_mapping(char *line, struct mapping_record *mapping, bool with_data);
+
+/* A descriptor for the memory of the thread's process, or -1. */
+int procfs_open_memory(uint32_t tid);
 
 struct process_identity {
     uint32_t uid;     /* that its new files get */

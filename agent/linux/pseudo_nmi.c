@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "agent/linux/files.h"
+#include "agent/linux/small_file.h"
 #include "common/text.h"
 
 /* The last mention counts. The kernel reads a truth from its first letters. */

@@ -6,7 +6,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include "agent/linux/mapped_file.h"
+#include "agent/files/mapped_file.h"
 #include "agent/replay/features.h"
 #include "common/elf/elf_file.h"
 #include "common/text.h"
@@ -69,7 +69,7 @@ bool captured_mapping_complete(struct mapping_record *mapping, const struct perf
     mapping->build_id = id->bytes;
     mapping->build_id_size = id->size;
     mapping->inode = !is_anonymous(mapping->path);
-    mapping->major = mapping->minor = 0;
+    mapping->generation = mapping->major = mapping->minor = 0;
     mapping->size = round_up(LESSER(mapping->size, UINT64_MAX - PAGE_BYTES), PAGE_BYTES);
     return true;
 }

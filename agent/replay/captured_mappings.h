@@ -1,7 +1,7 @@
 /* A capture's records of mappings, which also tell where the kernel and its modules lay. */
 #pragma once
 
-#include "agent/attribute/kernel_code.h"
+#include "agent/pipeline/attribute/kernel_code.h"
 #include "agent/replay/perf_file.h"
 
 /* False unless it maps a process's code. Gives it its build id, which is kept in `id`, and an inode of 0

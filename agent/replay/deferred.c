@@ -75,7 +75,7 @@ static void end_stay(struct deferred *deferred, struct stay *stay)
     for (struct waiting_sample *waiting = stay->first, *next; waiting; waiting = next) {
         struct record record = {
             .kind = RECORD_SAMPLE,
-            .event = waiting->event,
+            .stream = waiting->event,
             .cpu = waiting->cpu,
             .pid = waiting->pid,
             .tid = tid,
@@ -132,7 +132,7 @@ static struct waiting_sample *copy_sample(struct deferred *deferred, const struc
                                     .branches = sample->branches,
                                     .pid = record->pid,
                                     .cpu = record->cpu,
-                                    .event = record->event,
+                                    .event = record->stream,
                                     .kernel_count = (uint8_t)sample->kernel.count,
                                     .has_user_leaf = sample->user.count};
     uint8_t *room = copy->bytes;

@@ -3,7 +3,7 @@
  * leaves. Samples wait here until then. */
 #pragma once
 
-#include "agent/decode/record.h"
+#include "agent/pipeline/decode/record.h"
 #include "common/heap.h"
 #include "common/lru.h"
 

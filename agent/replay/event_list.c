@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "agent/counters/event_names.h"
+#include "agent/sources/counters/event_names.h"
 
 #define KNOWN_READ_FORMATS ((PERF_FORMAT_LOST << 1) - 1)
 

@@ -1,7 +1,7 @@
 /* The events of a capture, and which of them a record is of. */
 #pragma once
 
-#include "agent/decode/record.h"
+#include "agent/pipeline/decode/record.h"
 #include "agent/replay/input.h"
 
 enum {

@@ -163,7 +163,7 @@ uint64_t features_read(struct perf_file *file, struct window *window)
 {
     struct section sections[FEATURES];
     for (size_t i = 0; i < FEATURES; i++)
-        sections[i] = perf_file_section(file, window, file->features[i]);
+        sections[i] = input_section(&file->input, window, file->features[i]);
     section_string(&sections[FEATURE_HOSTNAME], file->host, sizeof(file->host));
     section_string(&sections[FEATURE_OS_RELEASE], file->release, sizeof(file->release));
     section_string(&sections[FEATURE_ARCH], file->arch, sizeof(file->arch));

@@ -66,7 +66,7 @@ static void advance(struct feed *feed, int64_t time_ns)
     time_ns = LESSER(time_ns, clock->first_ns + SPAN_MAX_NS);
     if (time_ns >= feed->seal_ns) {
         if (feed->seal_ns)
-            pipeline_seal(feed->pipeline, clock->now_ns);
+            pipeline_seal(feed->pipeline, clock->now_ns, NULL);
         feed->pipeline->profile_start_ns = time_ns;
         feed->seal_ns = time_ns + feed->interval_ns - (time_ns - clock->first_ns) % feed->interval_ns;
     }
@@ -137,7 +137,7 @@ static void take_group(struct feed *feed, struct record *record, const struct ca
         last->value = value;
         if (!record->sample.period)
             continue;
-        record->event = (uint16_t)(event - feed->file->events.at);
+        record->stream = (uint16_t)(event - feed->file->events.at);
         pass_on_or_hold(feed, record);
         record->sample.branches.count = 0;
     }
@@ -150,7 +150,7 @@ static void take_sample(struct feed *feed, struct record *record, const struct c
     if (!(type & PERF_SAMPLE_TID))
         record->pid = record->tid = UINT32_MAX;
     record->cpu = type & PERF_SAMPLE_CPU ? LESSER(record->cpu, WIRE_CPU_UNKNOWN) : WIRE_CPU_UNKNOWN;
-    record->event = (uint16_t)(event - feed->file->events.at);
+    record->stream = (uint16_t)(event - feed->file->events.at);
     if (event->layout.branches.sample_type & PERF_SAMPLE_BRANCH_CALL_STACK)
         take_lbr_chain(feed, &record->sample);
     /* A chain is of no use without its thread, and is not needed beside a copy of the stack. */
@@ -192,8 +192,8 @@ static void take_sideband(struct feed *feed, struct record *record)
     if (record->kind == RECORD_EXEC || record->kind == RECORD_EXIT)
         deferred_end_wait(&feed->deferred, record->tid);
     if (record->kind == RECORD_BPF && !record->bpf.unloaded)
-        captured_programs_load(&feed->programs, record->bpf.id, &pipeline->attributor.kernel,
-                               &pipeline->encoder.sealer, feed->written);
+        captured_programs_load(&feed->programs, record->bpf.id, &pipeline->attributor.kernel, feed->sealer,
+                               feed->written);
     if (record->kind != RECORD_MAPPING || captured_mapping_complete(&record->mapping, feed->file, &id))
         pipeline_take(pipeline, record);
     else if (captured_mapping_place(&record->mapping, feed->file, &pipeline->attributor.kernel))
@@ -241,6 +241,5 @@ void feed_take(struct feed *feed, const struct captured_event *event, struct per
 void feed_finish(struct feed *feed)
 {
     deferred_finish(&feed->deferred);
-    pipeline_seal(feed->pipeline, feed->clock.now_ns);
-    pipeline_close(feed->pipeline, feed->clock.now_ns);
+    pipeline_seal(feed->pipeline, feed->clock.now_ns, NULL);
 }

@@ -14,7 +14,8 @@ struct feed {
     const struct perf_file *file;
     struct pipeline *pipeline;
     struct captured_programs programs;
-    const struct written_tables *written; /* the owner sets it */
+    const struct written_tables *written; /* the owner sets these two */
+    struct sealer *sealer;
     struct capture_clock clock;
     int64_t interval_ns;
     int64_t seal_ns;     /* 0 until a record has had a time */
@@ -33,9 +34,9 @@ struct feed {
 void feed_init(struct feed *feed, struct arena *arena, const struct perf_file *file,
                struct pipeline *pipeline, int64_t interval_ns, uint32_t scale);
 
-/* An order_sink's `take`. */
+/* A sorter_sink's `take`. */
 void feed_take(struct feed *feed, const struct captured_event *event, struct perf_event_header header,
                const uint8_t *bytes);
 
-/* Seals what is left, and the closing batch. */
+/* Seals what is left. */
 void feed_finish(struct feed *feed);

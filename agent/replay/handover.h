@@ -4,7 +4,7 @@
 #pragma once
 
 #include "agent/replay/progress.h"
-#include "agent/sampler/courier_link.h"
+#include "agent/session/courier_link.h"
 
 struct handover {
     struct courier_link link;

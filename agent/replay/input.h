@@ -70,6 +70,19 @@ struct section {
     bool failed;
 };
 
+struct file_range {
+    uint64_t offset;
+    uint64_t size;
+};
+
+/* Over as much of the range as the input has. */
+static inline struct section input_section(const struct input *input, struct window *window,
+                                           struct file_range range)
+{
+    uint64_t start = LESSER(range.offset, input->size);
+    return (struct section){window, input->fd, start, start + LESSER(range.size, input->size - start), false};
+}
+
 /* Gives zeros, and sets `failed`, past the end. */
 void section_read(struct section *section, void *target, size_t size);
 void section_skip(struct section *section, uint64_t size);

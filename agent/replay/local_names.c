@@ -18,11 +18,18 @@ struct copy {
     struct elf_file elf;
 };
 
-void local_names_init(struct local_names *names, struct arena *arena, struct attributor *attributor,
-                      struct sealer *sealer, const char *root)
+static uint8_t open_table(void *context, const struct build_id *id)
 {
-    *names = (struct local_names){.root = root};
-    shipper_init(&names->shipper, arena, attributor, sealer);
+    const struct local_names *names = context;
+    return files_open_symbols(names->shipper.files, names->sending, id);
+}
+
+void local_names_init(struct local_names *names, struct arena *arena, struct files *files,
+                      struct modules *modules, struct sealer *sealer, const char *root)
+{
+    *names =
+        (struct local_names){.shipper = {files, modules, sealer, open_table, .context = names}, .root = root};
+    shipper_init(&names->shipper, arena);
     written_tables_init(&names->written, arena, TABLES_REMEMBERED);
 }
 
@@ -89,27 +96,28 @@ static struct copy find_copy(const struct local_names *names, const struct modul
     return best;
 }
 
-int local_names_open(void *names, const struct module *module)
+bool local_names_open(const void *names, const struct module *module, int64_t used_ns,
+                      struct mapped_file *file)
 {
-    return find_copy(names, module).fd;
+    (void)used_ns;
+    *file = (struct mapped_file){.fd = find_copy(names, module).fd, .by_path = true};
+    return file->fd >= 0;
 }
 
-void local_names_send(void *context, struct module *module)
+void local_names_send(struct local_names *names, struct module *module)
 {
-    struct local_names *names = context;
     const struct build_id *id = &module->code.id;
     names->sampled++;
     if (!id->size)
         identify_on_trust(names, module);
     names->without_id += !id->size;
     struct copy copy = id->size ? find_copy(names, module) : (struct copy){.fd = -1};
-    if (!copy.elf.source) {
-        file_close(&copy.fd);
+    file_close(&copy.fd);
+    if (!copy.elf.source)
         return;
-    }
     names->found++;
     struct shipper *shipper = &names->shipper;
-    modules_hold(&shipper->attributor->modules, id, copy.fd, true);
+    names->sending = module;
     uint64_t key = batch_table_key(id->bytes, id->size, copy.elf.source);
     if (!written_tables_has(&names->written, key)) {
         struct run_place place = table_run_enter(
@@ -118,5 +126,4 @@ void local_names_send(void *context, struct module *module)
             shipper_step(shipper);
         table_run_leave(shipper->sealer, place);
     }
-    modules_let_go(&shipper->attributor->modules, INT64_MAX);
 }

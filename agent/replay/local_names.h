@@ -2,11 +2,12 @@
  * Where the capture has no id, a file below a root that the user named is taken on trust. */
 #pragma once
 
-#include "agent/names/written_tables.h"
+#include "agent/pipeline/encode/written_tables.h"
 
 struct local_names {
     struct shipper shipper;
     struct written_tables written;
+    const struct module *sending;
     const char *root; /* what the capture's paths are below; "" for this machine's own root */
     uint32_t sampled;
     uint32_t without_id;
@@ -15,11 +16,12 @@ struct local_names {
     char first_unverified[128];
 };
 
-void local_names_init(struct local_names *names, struct arena *arena, struct attributor *attributor,
-                      struct sealer *sealer, const char *root);
+void local_names_init(struct local_names *names, struct arena *arena, struct files *files,
+                      struct modules *modules, struct sealer *sealer, const char *root);
 
-/* A module_watcher's `sampled`. */
-void local_names_send(void *context, struct module *module);
+/* At a module's first sample. It may give the module an id. */
+void local_names_send(struct local_names *names, struct module *module);
 
-/* And its `open`. */
-int local_names_open(void *names, const struct module *module);
+/* For a file_opener. */
+bool local_names_open(const void *names, const struct module *module, int64_t used_ns,
+                      struct mapped_file *file);

@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "agent/linux/files.h"
+#include "agent/linux/small_file.h"
 #include "agent/replay/features.h"
 #include "agent/replay/inflater.h"
 #include "agent/replay/programs.h"
@@ -26,13 +26,6 @@ struct file_header {
     struct file_range unused;
     uint64_t features; /* the first 64 of the set */
 };
-
-struct section perf_file_section(const struct perf_file *file, struct window *window, struct file_range range)
-{
-    uint64_t start = LESSER(range.offset, file->input.size);
-    return (struct section){window, file->input.fd, start,
-                            start + LESSER(range.size, file->input.size - start), false};
-}
 
 static bool is_inside(const struct perf_file *file, struct file_range range)
 {
@@ -98,15 +91,15 @@ static int read_attrs(struct perf_file *file, struct window *window, const struc
         return error_set(error, EBADMSG, "is damaged: its header gives no possible size for an event");
     int result = 0;
     for (uint64_t i = 0; i < header->attrs.size / header->attr_bytes && result == 0; i++) {
-        struct section attr = perf_file_section(
-            file, window,
+        struct section attr = input_section(
+            &file->input, window,
             (struct file_range){header->attrs.offset + i * header->attr_bytes, header->attr_bytes});
         struct file_range range;
         if ((result = event_list_add(&file->events, &attr, header->attr_bytes - sizeof(range), error)) < 0)
             break;
         attr.at = attr.end - sizeof(range);
         section_read(&attr, &range, sizeof(range));
-        struct section ids = perf_file_section(file, window, range);
+        struct section ids = input_section(&file->input, window, range);
         result = event_list_add_ids(&file->events, &ids, error);
     }
     return result;
@@ -123,7 +116,8 @@ static void find_sections(struct perf_file *file, struct window *window, const s
         return;
     }
     file->data_end = header->data.offset + header->data.size;
-    struct section table = perf_file_section(file, window, (struct file_range){file->data_end, UINT64_MAX});
+    struct section table =
+        input_section(&file->input, window, (struct file_range){file->data_end, UINT64_MAX});
     for (unsigned feature = 0; feature < 64 && header->size > OLDEST_HEADER_BYTES; feature++) {
         struct file_range range;
         if (!(header->features >> feature & 1))
@@ -140,7 +134,7 @@ static void find_sections(struct perf_file *file, struct window *window, const s
 static int read_header(struct perf_file *file, struct window *window, struct error *error)
 {
     struct file_header header = {0};
-    struct section start = perf_file_section(file, window, (struct file_range){0, sizeof(header)});
+    struct section start = input_section(&file->input, window, (struct file_range){0, sizeof(header)});
     section_read(&start, &header, start.end);
     int result = check_magic(header.magic, start.end, error);
     if (result < 0)

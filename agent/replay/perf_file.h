@@ -2,8 +2,10 @@
  * data; the pipe form has it in records among the others. */
 #pragma once
 
-#include "agent/encode/sealer.h"
+#include "agent/replay/capture_clock.h"
 #include "agent/replay/event_list.h"
+#include "common/arena.h"
+#include "common/batch.h"
 #include "common/elf/build_id.h"
 
 /* The records that perf itself adds to the kernel's. */
@@ -41,11 +43,6 @@ enum {
     FILE_IDS_MAX = 1 << 16
 };
 
-struct file_range {
-    uint64_t offset;
-    uint64_t size;
-};
-
 /* A path that the capture gives two ids for has none. */
 struct file_id {
     uint64_t path_hash;
@@ -81,9 +78,6 @@ void perf_file_close(struct perf_file *file);
 
 /* The memory that the description takes. */
 size_t perf_file_bytes(const struct perf_file *file);
-
-struct section perf_file_section(const struct perf_file *file, struct window *window,
-                                 struct file_range range);
 
 /* How much of the file a record takes: two kinds may be followed by data that their header does not count. */
 uint64_t perf_file_record_bytes(struct perf_event_header header, const uint8_t *bytes);

@@ -1,8 +1,8 @@
 #include "agent/replay/programs.h"
 
-#include "agent/bpf/placing.h"
-#include "agent/encode/bpf_table.h"
 #include "agent/replay/table_run.h"
+#include "agent/sources/bpf/bpf_table.h"
+#include "agent/sources/bpf/placing.h"
 
 enum {
     HEADS_WINDOW_BYTES = 1024,
@@ -46,7 +46,7 @@ static bool next_entry(struct section *list, enum feature feature, struct entry 
 
 static struct section open_list(const struct perf_file *file, struct window *window, enum feature feature)
 {
-    struct section list = perf_file_section(file, window, file->features[feature]);
+    struct section list = input_section(&file->input, window, file->features[feature]);
     section_u32(&list); /* how many */
     return list;
 }

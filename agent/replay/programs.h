@@ -2,7 +2,8 @@
  * lines. */
 #pragma once
 
-#include "agent/names/written_tables.h"
+#include "agent/pipeline/attribute/kernel_code.h"
+#include "agent/pipeline/encode/written_tables.h"
 #include "agent/replay/perf_file.h"
 
 struct captured_programs {

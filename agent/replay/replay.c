@@ -1,6 +1,5 @@
 #include "agent/replay/replay.h"
 
-#include <errno.h>
 #include <sys/utsname.h>
 
 /* These decide where batches are cut, so they do not grow with the budget. */
@@ -9,52 +8,73 @@ enum {
     BRANCHES = 4096,
 };
 
-static void before_seal(void *context, struct books *books, const struct profile *profile)
+static void settle(struct sink *sink, struct books *books)
 {
-    (void)books;
-    (void)profile;
-    struct replay *replay = context;
-    limitations_add(&replay->pipeline.encoder.device.limitations, LACKS_TABLE_ROOM,
-                    replay->feed.overflowed || replay->feed.deferred.overflowed);
+    const struct replay *replay = (const struct replay *)sink;
+    limitations_add(&books->limitations, LACKS_TABLE_ROOM,
+                    recorded_box_overflowed(&replay->box) || replay->feed.overflowed ||
+                        replay->feed.deferred.overflowed);
 }
 
 void replay_init(struct replay *replay, struct arena *arena, const struct replay_request *request)
 {
     const struct event_list *events = &request->file->events;
-    uint32_t scale = request->scale;
-    const struct pipeline_capacity capacity = {
-        .attributor = {.processes = 128 * scale,
-                       .modules = 256 + 96 * scale,
-                       .kernel_pieces = 256 + 96 * scale,
-                       .cgroups = 64 * scale,
-                       .jit_scale = LESSER(scale, 64),
-                       .offline = true},
-        .unwinding = {events->sample_types & PERF_SAMPLE_STACK_USER ? 2048 * LESSER(scale, 64) : 0,
-                      16 + 4 * LESSER(scale, 32)},
-        .rows = ROWS,
-        .branches = events->sample_types & PERF_SAMPLE_BRANCH_STACK ? BRANCHES : 0,
-        .branch_slots = events->branch_slots,
-        .batch_bytes = REPLAY_BATCH_BYTES,
-    };
     struct pipeline *pipeline = &replay->pipeline;
+    struct attributor *attributor = &pipeline->attributor;
+    uint32_t scale = request->scale;
+    bool unwinds = events->sample_types & PERF_SAMPLE_STACK_USER;
     replay->request = request;
-    pipeline_init(pipeline, arena, &capacity,
-                  (struct pipeline_hooks){.before_seal = before_seal, .context = replay});
-    order_init(&replay->order, arena, request->file, WINDOW_BYTES + 16 * KIB * LESSER(scale, 64));
+    files_init(&replay->files, arena, (struct files_capacity){1, unwinds ? 16 + 4 * LESSER(scale, 32) : 0},
+               (struct file_opener){local_names_open, &replay->names});
+    pipeline_init(pipeline, arena,
+                  (struct aggregate_capacity){
+                      .rows = ROWS,
+                      .streams = GREATER(events->count, 1),
+                      .branches = events->sample_types & PERF_SAMPLE_BRANCH_STACK ? BRANCHES : 0,
+                      .branch_slots = events->branch_slots},
+                  &replay->encoder.sink);
+    pipeline->profile.memo =
+        ARENA_ARRAY(arena, struct profile_memo, 1); /* only a record can change what it holds */
+    attributor_init(attributor, arena,
+                    (struct attributor_capacity){recorded_box_tasks(128 * scale), .modules = 256 + 96 * scale,
+                                                 .kernel_pieces = 256 + 96 * scale,
+                                                 .jit_scale = LESSER(scale, 64)},
+                    &replay->box.box, &replay->files);
+    recorded_box_init(&replay->box, arena, 64 * scale, attributor,
+                      (struct event_sink){pipeline_take_event, pipeline});
+    if (unwinds) {
+        row_cache_init(&attributor->unwinder.cache, arena, 2048 * LESSER(scale, 64), &replay->files);
+        attributor->unwinder.cache.machine = machine_named(request->file->arch);
+    }
+    encoder_init(&replay->encoder, arena, &pipeline->profile, &pipeline->books, REPLAY_BATCH_BYTES);
+    sorter_init(&replay->sorter, arena, request->file, WINDOW_BYTES + 16 * KIB * LESSER(scale, 64));
     feed_init(&replay->feed, arena, request->file, pipeline, request->settings->interval_ns, scale);
-    local_names_init(&replay->names, arena, &pipeline->attributor, &pipeline->encoder.sealer, request->root);
+    local_names_init(&replay->names, arena, &replay->files, &attributor->modules, &replay->encoder.sealer,
+                     request->root);
 }
 
-static void describe_event(const void *context, uint16_t number, struct device_facts *facts)
+static void describe_event(struct sample_stream *stream, const struct event_list *events,
+                           const struct captured_event *event)
 {
-    const struct event_list *events = context;
-    const struct captured_event *event = &events->at[number];
-    facts->sampling.event = event->name;
-    facts->logged.count = 0;
+    stream->event = event->name;
     for (const struct captured_event *member = &events->at[event->leader];
-         facts->logged.count < event->layout.branches.slots; member++)
+         stream->logged.count < event->layout.branches.slots; member++)
         if (member->logs)
-            facts->logged.names[facts->logged.count++] = member->name;
+            stream->logged.names[stream->logged.count++] = member->name;
+}
+
+/* A capture's clock need not count from its boot, so the capture's start stands in for that. When a table is
+ * sent depends on this machine's files, so that must not show. */
+static void date_batch(const void *context, const struct batch_header *header, int64_t end_ns,
+                       WireClock *clock)
+{
+    const struct capture_clock *capture = context;
+    end_ns = batch_is_table(header) ? capture->first_ns : end_ns;
+    clock->uptime_ns = (uint64_t)GREATER(end_ns - capture->first_ns, 0);
+    clock->replayed = true;
+    if (capture->dated)
+        clock->wall_ns = (int64_t)((uint64_t)end_ns + capture->wall_offset_ns);
+    clock->remaining_ns = (uint64_t)LESSER(GREATER(capture->last_ns - end_ns, 0), INT64_C(1) << 59);
 }
 
 static void send_batch(void *context, const struct batch_header *header, const uint8_t *batch)
@@ -88,25 +108,32 @@ int replay_run(struct replay *replay, struct replay_hooks hooks, struct error *e
 {
     const struct perf_file *file = replay->request->file;
     const struct settings *settings = replay->request->settings;
-    struct encoder *encoder = &replay->pipeline.encoder;
+    struct encoder *encoder = &replay->encoder;
     const char *device = settings->device[0] ? settings->device : file->host[0] ? file->host : "capture";
     replay->hooks = hooks;
     replay->feed.written = &replay->names.written;
     encoder->device =
         (struct device_facts){.arch = file->arch, .kernel = file->release, .labels = &settings->labels};
-    encoder->events = (struct event_describer){describe_event, &file->events};
-    if (sealer_start_offline(&encoder->sealer, device, (struct batch_outlet){send_batch, replay},
-                             file->digest, &replay->feed.clock) < 0)
-        return error_set(error, ENOMEM, "the compressor does not fit the memory that was planned for it");
+    encoder->sink.settle = settle;
+    replay->feed.sealer = &encoder->sealer;
+    replay->box.names = &replay->names;
+    replay->box.clock = &replay->feed.clock;
+    replay->box.jit_root = jit_root(replay->request);
+    for (uint32_t i = 0; i < file->events.count; i++)
+        describe_event(&replay->pipeline.profile.streams[i], &file->events, &file->events.at[i]);
+    struct run_origin origin = {.date = date_batch, .context = &replay->feed.clock};
+    memcpy(origin.run, file->digest, sizeof(origin.run));
+    memcpy(origin.boot_id, file->digest, sizeof(origin.boot_id));
+    int result =
+        sealer_start(&encoder->sealer, device, origin, (struct batch_outlet){send_batch, replay}, error);
+    if (result < 0)
+        return result;
     if (settings->output[0])
         written_tables_scan(&replay->names.written, settings->output);
-    attributor_start_offline(&replay->pipeline.attributor,
-                             (struct module_watcher){local_names_send, local_names_open, &replay->names});
-    replay->pipeline.attributor.jit.offline_root = jit_root(replay->request);
-    unwinder_start(&replay->pipeline.attributor.unwinder, machine_named(file->arch));
-
-    int result = order_run(&replay->order, (struct order_sink){take_record, tick, replay}, error);
-    if (result == 0)
-        feed_finish(&replay->feed);
-    return result;
+    result = sorter_run(&replay->sorter, (struct sorter_sink){take_record, tick, replay}, error);
+    if (result < 0)
+        return result;
+    feed_finish(&replay->feed);
+    encoder_seal_closing(encoder, replay->feed.clock.now_ns);
+    return 0;
 }

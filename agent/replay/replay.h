@@ -3,10 +3,11 @@
  * copies are unwound with the files that are here, and files without a build id are those below --symfs. */
 #pragma once
 
+#include "agent/config/settings.h"
+#include "agent/pipeline/encode/encoder.h"
 #include "agent/replay/feed.h"
-#include "agent/replay/local_names.h"
-#include "agent/replay/order.h"
-#include "agent/settings.h"
+#include "agent/replay/recorded_box.h"
+#include "agent/replay/sorter.h"
 
 struct replay_request {
     const struct perf_file *file;
@@ -17,15 +18,18 @@ struct replay_request {
 
 struct replay_hooks {
     struct batch_outlet outlet;
-    /* As an order_sink's; it has the outlet's context. */
+    /* As a sorter_sink's; it has the outlet's context. */
     int (*tick)(void *context, uint64_t done_bytes, struct error *error);
 };
 
 struct replay {
+    struct encoder encoder; /* first, as its sink is */
     const struct replay_request *request;
     struct replay_hooks hooks;
+    struct files files;
+    struct recorded_box box;
     struct pipeline pipeline;
-    struct order order;
+    struct sorter sorter;
     struct feed feed;
     struct local_names names;
 };

@@ -2,7 +2,7 @@
  * goes to the same row, and most samples of a large capture are such repeats. */
 #pragma once
 
-#include "agent/sampler/pipeline.h"
+#include "agent/pipeline/pipeline.h"
 #include "common/hash.h"
 
 enum {
@@ -23,7 +23,7 @@ static inline void sample_memo_take(struct remembered_sample *memo, struct pipel
     const struct sample_record *sample = &record->sample;
     struct profile *profile = &pipeline->profile;
     uint64_t digest = hash_word(hash_word(0, (uint64_t)record->pid << 32 | record->tid), sample->cgroup_id);
-    digest = hash_word(digest, (uint64_t)record->cpu << 32 | (uint32_t)record->event << 16 |
+    digest = hash_word(digest, (uint64_t)record->cpu << 32 | (uint32_t)record->stream << 16 |
                                    sample->kernel.count << 8 | sample->user.count);
     for (size_t i = 0; i < sample->kernel.count; i++)
         digest = hash_word(digest, call_chain_at(sample->kernel, i));

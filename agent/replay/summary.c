@@ -70,7 +70,7 @@ static void log_limits(struct replay *replay)
 {
     const struct replay_request *request = replay->request;
     const struct event_list *events = &request->file->events;
-    if (attributor_overflowed(&replay->pipeline.attributor) || replay->feed.overflowed)
+    if (recorded_box_overflowed(&replay->box) || replay->feed.overflowed)
         log_warning(
             "the capture has more processes, mappings or cgroups than fit in %s, so some samples may be "
             "misattributed; give more --memory",
@@ -82,10 +82,10 @@ static void log_limits(struct replay *replay)
                  replay->feed.deferred.overflowed
                      ? "Too many waited at once; give more --memory"
                      : "Their threads did not return from the kernel, or the records were lost");
-    if (replay->order.late)
+    if (replay->sorter.late)
         log_warning("%" PRIu64
                     " records were too far out of order, and may be misattributed; `perf inject` sorts them",
-                    replay->order.late);
+                    replay->sorter.late);
     if (replay->pipeline.books.sideband_lost)
         log_warning("%" PRIu64 " records about processes are malformed, so some samples may be misattributed",
                     replay->pipeline.books.sideband_lost);
@@ -100,16 +100,16 @@ static void log_limits(struct replay *replay)
 int summary_log(struct replay *replay)
 {
     const struct perf_file *file = replay->request->file;
-    const struct sealer *sealer = &replay->pipeline.encoder.sealer;
-    const struct order *order = &replay->order;
+    const struct sealer *sealer = &replay->encoder.sealer;
+    const struct sorter *sorter = &replay->sorter;
     log_skipped(&replay->feed);
     log_names(&replay->names);
     log_limits(replay);
-    if (order->end == ORDER_DAMAGED)
+    if (sorter->end == SORTER_DAMAGED)
         log_error("%s is damaged near byte %" PRIu64 " of %" PRIu64
                   "; what comes before that has been replayed",
-                  file->input.name, order->plain.at, file->input.size);
-    else if (order->end == ORDER_TRUNCATED || file->lack)
+                  file->input.name, sorter->plain.at, file->input.size);
+    else if (sorter->end == SORTER_TRUNCATED || file->lack)
         log_warning("%s is truncated: it lacks %s. What is whole has been replayed", file->input.name,
                     file->lack ? file->lack : "the end of its last record");
     const uint64_t *dropped = replay->pipeline.books.samples_dropped.count;
@@ -117,5 +117,5 @@ int summary_log(struct replay *replay)
              " were lost while recording, and %" PRIu64 " are malformed",
              sealer->totals[BATCH_MEASUREMENTS], sealer->header.device, dropped[DROP_KERNEL_RING_FULL],
              dropped[DROP_MALFORMED_RECORD]);
-    return order->end == ORDER_DAMAGED ? EXIT_FAILURE : EXIT_SUCCESS;
+    return sorter->end == SORTER_DAMAGED ? EXIT_FAILURE : EXIT_SUCCESS;
 }

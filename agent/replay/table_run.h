@@ -2,7 +2,7 @@
  * So each table is a run of its own, and the capture's run is the same with or without it. */
 #pragma once
 
-#include "agent/names/written_tables.h"
+#include "agent/pipeline/encode/written_tables.h"
 #include "common/hash.h"
 
 struct run_place {

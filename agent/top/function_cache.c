@@ -1,6 +1,6 @@
 #include "agent/top/function_cache.h"
 
-#include "agent/names/symbol_source.h"
+#include "agent/files/symbol_job.h"
 #include "common/hash.h"
 #include "common/text.h"
 
@@ -11,7 +11,6 @@ void function_cache_init(struct function_cache *cache, struct arena *arena, uint
     *cache = (struct function_cache){.at = ARENA_ARRAY(arena, struct cached_function, capacity),
                                      .capacity = capacity};
     cache->asked = ARENA_ARRAY(arena, struct cached_function, capacity / 2);
-    cache->reader = ARENA_ARRAY(arena, struct symbol_reader, 1);
 }
 
 uint64_t function_cache_key(const struct build_id *id)
@@ -56,8 +55,9 @@ void function_cache_ask(struct function_cache *cache, uint64_t offset)
 /* Each offset keeps the last symbol between the offset before it and itself, and in `module` the start of the
  * first between itself and the next. Of two names for one place, malloc is better known
  * than __libc_malloc. */
-static void offer(struct function_cache *cache, const struct symbol *symbol)
+static void offer(void *context, const struct symbol *symbol)
 {
+    struct function_cache *cache = context;
     uint32_t position = first_from(cache, symbol->offset);
     struct cached_function *asked = &cache->asked[position];
     if (position)
@@ -98,15 +98,12 @@ static void keep_found(struct function_cache *cache, uint64_t module)
     }
 }
 
-void function_cache_pass(struct function_cache *cache, struct attributor *attributor,
-                         const struct build_id *id)
+void function_cache_pass(struct function_cache *cache, struct live_box *box, const struct build_id *id)
 {
-    enum symbol_result result =
-        symbol_source_open(cache->reader, attributor, id) ? SYMBOL_SKIPPED : SYMBOLS_ENDED;
-    for (struct symbol symbol; result < SYMBOLS_ENDED;)
-        if ((result = symbol_reader_next(cache->reader, &symbol)) == SYMBOL_FOUND)
-            offer(cache, &symbol);
-    symbol_reader_close(cache->reader);
+    enum symbol_result result = live_box_open_symbols(box, id) ? SYMBOL_SKIPPED : SYMBOLS_ENDED;
+    while (result < SYMBOLS_ENDED)
+        result = files_read_symbols(box->files, (struct symbol_step){SIZE_MAX, SIZE_MAX, offer, cache});
+    files_close_symbols(box->files);
     if (result == SYMBOLS_ENDED) /* part of a table would give wrong names */
         keep_found(cache, function_cache_key(id));
     cache->asked_count = 0;

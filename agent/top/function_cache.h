@@ -2,8 +2,7 @@
  * around the offsets that have been sampled, and only those are kept. */
 #pragma once
 
-#include "agent/attribute/attributor.h"
-#include "agent/names/symbol_reader.h"
+#include "agent/box/live_box.h"
 
 struct cached_function {
     uint64_t module; /* see function_cache_key; 0 if the entry is free */
@@ -19,7 +18,6 @@ struct function_cache {
     uint32_t next;                 /* to be replaced */
     struct cached_function *asked; /* for the next pass, by offset */
     uint32_t asked_count;
-    struct symbol_reader *reader;
 };
 
 void function_cache_init(struct function_cache *cache, struct arena *arena, uint32_t capacity);
@@ -30,5 +28,4 @@ const char *function_cache_name(const struct function_cache *cache, uint64_t mod
 
 /* Ask for offsets of one module, and then make the pass. Those that find no room are left for another. */
 void function_cache_ask(struct function_cache *cache, uint64_t offset);
-void function_cache_pass(struct function_cache *cache, struct attributor *attributor,
-                         const struct build_id *id);
+void function_cache_pass(struct function_cache *cache, struct live_box *box, const struct build_id *id);

@@ -5,15 +5,20 @@
 
 #include "common/text.h"
 
-void gauges_take(void *context, const struct counter_reading *reading)
+/* The wire numbers the groups of all cores in a row. */
+void gauges_take(struct gauges *gauges, const WireReading *reading)
 {
-    struct gauges *gauges = context;
-    const struct core_plan *plan = &gauges->counting->plan->cores[reading->core];
-    const struct counter_group *group = &plan->groups[reading->group];
+    const struct core_plan *cores = gauges->counting->plan->cores;
+    size_t core = 0;
+    size_t number = reading->group;
+    while (number >= cores[core].group_count)
+        number -= cores[core++].group_count;
+    const struct core_plan *plan = &cores[core];
+    const struct counter_group *group = &plan->groups[number];
     for (size_t i = 0; reading->running_ns && i < plan->want_count; i++) {
         const struct want *want = &plan->wants[i];
-        struct gauge *gauge = &gauges->at[reading->core][i];
-        if (want->group != (int)reading->group)
+        struct gauge *gauge = &gauges->at[core][i];
+        if (want->group != (int)number)
             continue;
         gauge->enabled_ns += reading->enabled_ns;
         gauge->running_ns += reading->running_ns;

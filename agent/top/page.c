@@ -28,23 +28,23 @@ static void flow_add(struct flow *flow, const char *item)
     text_append(flow->line, sizeof(flow->line), "%s%s", flow->line[0] ? "  " : "", item);
 }
 
-static void draw_header(struct screen *screen, const struct capture *capture, const struct view *view,
+static void draw_header(struct screen *screen, const struct session *session, const struct view *view,
                         int64_t span_ns, uint64_t lost)
 {
-    const struct device_facts *device = &capture->pipeline.encoder.device;
+    const struct pipeline *pipeline = &session->pipeline;
     char line[ITEM_BYTES] = "";
     if (view->idle_weight)
         text_append(line, sizeof(line), ", %.0f%% idle",
                     100 * (double)view->idle_weight / (double)view->weight);
     if (lost)
         text_append(line, sizeof(line), ", %" PRIu64 " LOST", lost);
-    if (capture->governor.divisor > 1)
-        text_append(line, sizeof(line), ", at 1/%u of the rate", capture->governor.divisor);
-    screen_line(screen, "%.24s: %" PRIu64 " samples of %s in %.1fs%s", capture->settings->device,
-                view->samples, device->sampling.event, (double)span_ns / NS_PER_S, line);
+    if (session->governor.divisor > 1)
+        text_append(line, sizeof(line), ", at 1/%u of the rate", session->governor.divisor);
+    screen_line(screen, "%.24s: %" PRIu64 " samples of %s in %.1fs%s", session->settings->device,
+                view->samples, pipeline->profile.streams->event, (double)span_ns / NS_PER_S, line);
     line[0] = '\0';
     for (int i = 0; i < LIMITATIONS; i++)
-        if (limitations_has(device->limitations, i))
+        if (limitations_has(pipeline->books.limitations, i))
             text_append(line, sizeof(line), " %s", limitation_texts[i].code);
     if (line[0])
         screen_line(screen, "Doing without (see `perfmote check`):%s", line);
@@ -89,12 +89,12 @@ static void draw_list(struct screen *screen, const char *title, struct tally *ta
                     100 * (double)tally->other / whole);
 }
 
-void page_draw(struct screen *screen, const struct capture *capture, struct view *view,
+void page_draw(struct screen *screen, const struct session *session, struct view *view,
                const struct gauges *gauges, int64_t span_ns, uint64_t lost)
 {
     double busy = (double)(view->weight - view->idle_weight);
     screen_begin(screen);
-    draw_header(screen, capture, view, span_ns, lost);
+    draw_header(screen, session, view, span_ns, lost);
     draw_gauges(screen, gauges);
     int left = screen->rows - screen->row;
     int few = GREATER(left / 6, 1);

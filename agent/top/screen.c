@@ -7,7 +7,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "agent/linux/files.h"
+#include "agent/linux/small_file.h"
 
 #define HOME "\033[H"
 #define ERASE_LINE "\033[K"

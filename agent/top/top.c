@@ -3,147 +3,105 @@
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/epoll.h>
-#include <sys/signalfd.h>
 #include <unistd.h>
 
 #include "agent/top/page.h"
-#include "common/clock.h"
 #include "common/log.h"
 
-enum wake_tag {
-    WAKE_CAPTURE, /* 0, as capture.h has it */
-    WAKE_SIGNAL,
-    WAKE_KEY,
-};
-
 struct top {
-    struct capture capture;
+    struct sink sink; /* first */
+    struct session session;
     struct view view;
     struct gauges gauges;
     struct screen screen;
-    struct ledger ledger;
-    struct courier_link link; /* it leads nowhere */
-    int epoll_fd;
     uint64_t lost;
-    bool stopping;
 };
 
-static void update_books(void *context, struct books *books)
+static void settle(struct sink *sink, struct books *books)
 {
-    (void)context;
-    books->cpu_ns = (uint64_t)clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+    books->cpu_ns = (uint64_t)files_cpu_ns(&((struct top *)sink)->session.files);
 }
 
-static int watch(const struct top *top, int fd, enum wake_tag tag)
+static void take_profile(struct sink *sink, const struct profile *profile, struct time_span span,
+                         const WireBatch *series)
 {
-    return epoll_ctl(top->epoll_fd, EPOLL_CTL_ADD, fd,
-                     &(struct epoll_event){.events = EPOLLIN, .data.u32 = tag});
+    (void)span, (void)series;
+    view_take(&((struct top *)sink)->view, profile);
 }
 
-static int start(struct top *top, struct error *error)
+static void take_reading(struct sink *sink, const struct reading_interval *interval, const WireBatch *reading)
 {
-    sigset_t signals;
-    sigemptyset(&signals);
-    for (const int *number = (const int[]){SIGTERM, SIGINT, SIGHUP, SIGQUIT, 0}; *number; number++)
-        sigaddset(&signals, *number);
-    sigprocmask(SIG_BLOCK, &signals, NULL);
-
-    top->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-    if (watch(top, signalfd(-1, &signals, SFD_CLOEXEC), WAKE_SIGNAL) < 0)
-        return error_set(error, errno,
-                         "cannot set up the event loop: %m. It needs CONFIG_EPOLL and CONFIG_SIGNALFD");
-    /* There is no courier to wait for, or to warn of. */
-    top->link = (struct courier_link){.socket = -1, .ledger = &top->ledger, .stuck = true, .warned = true};
-    top->gauges.counting = &top->capture.counters.counting;
-    top->capture.pipeline.viewer = (struct sample_viewer){view_take, &top->view};
-    top->capture.counters.viewer = (struct reading_viewer){gauges_take, &top->gauges};
-    int result = capture_start(&top->capture, &top->link, top->epoll_fd, error);
-    if (result < 0)
-        return result;
-    limitations_log(top->capture.pipeline.encoder.device.limitations, &(struct limitations){0});
-    capture_announce(&top->capture);
-    screen_open(&top->screen);
-    if (top->screen.reads_keys)
-        watch(top, STDIN_FILENO, WAKE_KEY);
-    return 0;
-}
-
-/* Until a round is called for. */
-static void await_round(struct top *top, int64_t deadline_ns)
-{
-    while (!top->stopping && monotonic_ns() < deadline_ns) {
-        struct epoll_event event;
-        if (epoll_wait(top->epoll_fd, &event, 1, clock_timeout_ms(deadline_ns, monotonic_ns())) <= 0)
-            continue;
-        if (event.data.u32 == WAKE_CAPTURE && capture_worth_reading(&top->capture))
-            return;
-        top->stopping =
-            event.data.u32 == WAKE_SIGNAL || (event.data.u32 == WAKE_KEY && screen_quits(&top->screen));
-    }
+    (void)interval;
+    if (reading)
+        gauges_take(&((struct top *)sink)->gauges, reading->readings[0]);
 }
 
 /* Naming is left out of the CPU limit, as it has a limit of its own. */
-static void refresh(struct top *top, int64_t now_ns)
+static void refresh(struct sink *sink, struct time_span span)
 {
-    struct capture *capture = &top->capture;
-    int64_t span_ns = now_ns - capture->sealed_ns;
-    int64_t cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-    uint64_t lost = drops_sum(&capture->pipeline.books.samples_dropped, false);
-    view_finish(&top->view, &capture->pipeline.attributor);
-    capture->governor.work.excused_ns += (uint64_t)(clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns);
-    capture_seal(capture, now_ns);
-    page_draw(&top->screen, capture, &top->view, &top->gauges, span_ns, lost - top->lost);
+    struct top *top = (struct top *)sink;
+    struct session *session = &top->session;
+    if (session->stopping && top->screen.in_place)
+        return;
+    int64_t cpu_ns = files_cpu_ns(&session->files);
+    uint64_t lost = drops_sum(&session->pipeline.books.samples_dropped, false);
+    view_finish(&top->view, &session->box);
+    session->governor.work.excused_ns += (uint64_t)(files_cpu_ns(&session->files) - cpu_ns);
+    page_draw(&top->screen, session, &top->view, &top->gauges, span.end_ns - span.start_ns, lost - top->lost);
     top->lost = lost;
     view_clear(&top->view);
     memset(top->gauges.at, 0, sizeof(top->gauges.at));
+    session->stopping |= top->screen.failure != 0;
 }
 
-static void show(struct top *top, const struct settings *settings)
+static void take_keys(void *context)
 {
-    struct capture *capture = &top->capture;
-    int64_t end_ns = settings->duration_ns ? capture->sealed_ns + settings->duration_ns : INT64_MAX;
-    for (int64_t now_ns = capture->sealed_ns; now_ns < end_ns && !top->screen.failure;) {
-        int64_t refresh_ns = capture->sealed_ns + settings->interval_ns;
-        refresh_ns =
-            refresh_ns > end_ns - settings->interval_ns / 4 ? end_ns : refresh_ns; /* no sliver at the end */
-        await_round(top, LESSER(now_ns + capture_round_ns(capture), refresh_ns));
-        now_ns = monotonic_ns();
-        bool due = top->stopping ? !top->screen.in_place : now_ns >= refresh_ns;
-        capture_read(capture, now_ns, due);
-        if (due)
-            refresh(top, now_ns);
-        if (top->stopping)
-            return;
-    }
+    struct top *top = context;
+    top->session.stopping |= screen_quits(&top->screen);
 }
 
 /* The view has what `run` would give the courier. */
+static int start(struct top *top, const struct settings *settings, struct budget budget, struct error *error)
+{
+    static const int signals[] = {SIGTERM, SIGINT, SIGHUP, SIGQUIT, 0};
+    struct session *session = &top->session;
+    const size_t *parts = budget.allotment.parts;
+    size_t view_bytes = budget.queue_bytes + parts[BUDGET_SOCKET];
+    struct arena counter = {0};
+    view_init(&top->view, &counter, view_bytes);
+    budget.arena_bytes += counter.used - parts[BUDGET_ENCODING] - parts[BUDGET_SYMBOLS];
+    int result = session_open(session, settings, &budget, &top->sink, signals, error);
+    if (result < 0)
+        return result;
+    view_init(&top->view, &session->arena, view_bytes);
+    top->gauges.counting = &session->sources.counters.counting;
+    session->least_tail_ns = settings->interval_ns / 4;
+    if ((result = session_start(session, error)) < 0)
+        return result;
+    limitations_log(session->pipeline.books.limitations, &(struct limitations){0});
+    samples_announce(&session->sources.samples);
+    screen_open(&top->screen);
+    if (top->screen.reads_keys)
+        session_watch(session, STDIN_FILENO, (struct watcher){take_keys, top});
+    return 0;
+}
+
 int top_run(const struct settings *settings, const struct budget *budget)
 {
-    size_t view_bytes = budget->queue_bytes + budget->parts[BUDGET_SOCKET];
-    struct top top = {0};
-    struct arena counter = {0};
-    struct arena arena;
+    struct top top = {.sink = {.settle = settle,
+                               .take_profile = take_profile,
+                               .take_reading = take_reading,
+                               .end_interval = refresh}};
     struct error error;
-    view_init(&top.view, &counter, view_bytes);
-    if (arena_map(&arena, budget->sampler_arena_bytes + counter.used) < 0) {
-        log_error("cannot allocate the tables: %m. Lower --memory");
-        return EXIT_FAILURE;
-    }
-    capture_init(&top.capture, &arena, settings, budget, (struct capture_hooks){update_books, NULL});
-    view_init(&top.view, &arena, view_bytes);
-    int result = start(&top, &error);
+    int result = start(&top, settings, *budget, &error);
     if (result == 0)
-        show(&top, settings);
+        result = session_run(&top.session, &error);
     screen_close(&top.screen);
     if (result == 0 && top.screen.failure && top.screen.failure != EPIPE)
         result = error_set(&error, top.screen.failure, "cannot write to standard output: %s",
                            strerror(top.screen.failure));
     if (result < 0)
         log_error("%s", error.text);
-    capture_stop(&top.capture);
-    capture_close(&top.capture);
-    arena_unmap(&arena);
+    session_close(&top.session);
     return result < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

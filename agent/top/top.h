@@ -1,8 +1,7 @@
-/* The loop of `perfmote top`: one process, which captures as the sampler does and draws in place
- * of sending. */
+/* `perfmote top`: a session whose sink is the screen. */
 #pragma once
 
-#include "agent/sampler/budget.h"
+#include "agent/session/budget.h"
 
 /* Returns an exit status. */
 int top_run(const struct settings *settings, const struct budget *budget);

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "agent/bpf/placing.h"
+#include "agent/sources/bpf/placing.h"
 #include "common/clock.h"
 #include "common/text.h"
 
@@ -65,45 +65,59 @@ static void add_task(struct view *view, const char *comm, const char *cgroup, ui
 }
 
 /* The innermost, with the helpers that it calls. */
-static void add_program(struct view *view, const struct attributed_sample *sample)
+static void add_program(struct view *view, const struct profile *profile, uint16_t kernel_stack,
+                        uint64_t weight)
 {
-    for (const struct frame *frame = sample->kernel.at; frame < sample->kernel.at + sample->kernel.count;
-         frame++) {
-        if (frame->code->kind != WIRE_MODULE(KERNEL_FUNCTION) ||
-            !text_after(frame->code->name, PROGRAM_PREFIX))
+    const profile_frame *root = kernel_stack ? intern_key(&profile->stacks, kernel_stack - 1) : NULL;
+    for (size_t depth = root ? intern_size(&profile->stacks, kernel_stack - 1) / sizeof(*root) : 0;
+         depth--;) {
+        const struct profile_module *code = intern_key(&profile->modules, profile_frame_module(root[depth]));
+        if (code->kind != WIRE_MODULE(KERNEL_FUNCTION) || !text_after(code->name, PROGRAM_PREFIX))
             continue;
         char symbol[sizeof(PROGRAM_PREFIX) + 2 * (size_t)PROGRAM_NAME_BYTES];
-        snprintf(symbol, sizeof(symbol), "%.*s", (int)strcspn(frame->code->name, "/"), frame->code->name);
+        snprintf(symbol, sizeof(symbol), "%.*s", (int)strcspn(code->name, "/"), code->name);
         add_text(&view->programs, *program_symbol_name(symbol) ? program_symbol_name(symbol) : symbol,
-                 sample->period);
+                 weight);
         return;
     }
 }
 
-void view_take(void *context, const struct attributed_sample *sample)
+static void add_leaf(struct view *view, const struct profile_module *code, struct place place,
+                     uint64_t weight)
 {
-    static const struct code nowhere = {.name = "[unknown]"};
-    struct view *view = context;
-    struct frame leaf = sample->kernel.count ? sample->kernel.at[0]
-                        : sample->user.count ? sample->user.at[0]
-                                             : (struct frame){&nowhere, 0};
-    bool has_symbols = leaf.code->offer && leaf.code->kind != WIRE_MODULE(KERNEL_FUNCTION);
-    const char *slash = leaf.code->kind == WIRE_MODULE(KERNEL_FUNCTION) ? strchr(leaf.code->name, '/') : NULL;
-    struct view_module module = {leaf.code->kind, has_symbols ? leaf.code->id : (struct build_id){0}, ""};
-    text_copy(module.name, sizeof(module.name), slash ? slash + 1 : leaf.code->name);
+    bool has_symbols = code->offer && code->kind != WIRE_MODULE(KERNEL_FUNCTION);
+    const char *slash = code->kind == WIRE_MODULE(KERNEL_FUNCTION) ? strchr(code->name, '/') : NULL;
+    struct view_module module = {code->kind, has_symbols ? code->id : (struct build_id){0}, ""};
+    text_copy(module.name, sizeof(module.name), slash ? slash + 1 : code->name);
     size_t size = offsetof(struct view_module, name) + strlen(module.name) + 1;
     tally_add(&view->modules, &module, size, 0);
-    struct place place = {has_symbols ? leaf.offset : 0, intern_find(&view->modules.keys, &module, size),
-                          strcmp(sample->comm, IDLE_TASK) == 0};
+    place.offset = has_symbols ? place.offset : 0;
+    place.module = intern_find(&view->modules.keys, &module, size);
     if (place.module == INTERN_FULL)
-        view->places.other += sample->period;
+        view->places.other += weight;
     else
-        tally_add(&view->places, &place, sizeof(place), sample->period);
-    if (!place.in_idle_task)
-        add_task(view, sample->comm, sample->cgroup, sample->period);
-    add_program(view, sample);
-    view->samples++;
-    view->weight += sample->period;
+        tally_add(&view->places, &place, sizeof(place), weight);
+}
+
+void view_take(struct view *view, const struct profile *profile)
+{
+    static const struct profile_module nowhere = {.name = "[unknown]"};
+    for (uint32_t i = 0; i < profile->rows.count; i++) {
+        const struct profile_row *row = intern_key(&profile->rows, i);
+        const struct profile_task *task = intern_key(&profile->tasks, row->task);
+        uint16_t stack = row->kernel_stack ? row->kernel_stack : row->user_stack;
+        const profile_frame *root = stack ? intern_key(&profile->stacks, stack - 1) : NULL;
+        profile_frame leaf = root ? root[intern_size(&profile->stacks, stack - 1) / sizeof(*root) - 1] : 0;
+        struct place place = {(uint64_t)profile_frame_offset(leaf),
+                              .in_idle_task = strcmp(task->comm, IDLE_TASK) == 0};
+        add_leaf(view, root ? intern_key(&profile->modules, profile_frame_module(leaf)) : &nowhere, place,
+                 profile->weights[i]);
+        if (!place.in_idle_task)
+            add_task(view, task->comm, task->cgroup, profile->weights[i]);
+        add_program(view, profile, row->kernel_stack, profile->weights[i]);
+        view->samples += profile->samples[i];
+        view->weight += profile->weights[i];
+    }
 }
 
 static const char *name_at(const struct view *view, const struct place *place)
@@ -125,7 +139,7 @@ static void ask_for(struct view *view, const struct view_module *module, uint64_
     }
 }
 
-static void make_passes(struct view *view, struct attributor *attributor)
+static void make_passes(struct view *view, struct live_box *box)
 {
     for (uint32_t i = 0; i < view->places.keys.count; i++) {
         const struct place *place = intern_key(&view->places.keys, i);
@@ -135,12 +149,12 @@ static void make_passes(struct view *view, struct attributor *attributor)
     int64_t now_ns = monotonic_ns();
     while (view->rested_ns < now_ns + CREDIT_NS &&
            tally_take_heaviest(&view->modules, &module) > view->weight / WORTH_A_PASS / 4) {
-        int64_t cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+        int64_t cpu_ns = files_cpu_ns(box->files);
         ask_for(view, module, view->weight / WORTH_A_PASS); /* the hot ones first, in case room runs out */
         ask_for(view, module, 0);
-        function_cache_pass(&view->cache, attributor, &((const struct view_module *)module)->id);
+        function_cache_pass(&view->cache, box, &((const struct view_module *)module)->id);
         view->rested_ns =
-            GREATER(view->rested_ns, now_ns) + REST_FACTOR * (clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns);
+            GREATER(view->rested_ns, now_ns) + REST_FACTOR * (files_cpu_ns(box->files) - cpu_ns);
     }
 }
 
@@ -152,9 +166,9 @@ static const char *label_of(const struct view_module *module)
 }
 
 /* Interrupts and softirqs land on the idle task too, and are work. */
-void view_finish(struct view *view, struct attributor *attributor)
+void view_finish(struct view *view, struct live_box *box)
 {
-    make_passes(view, attributor);
+    make_passes(view, box);
     view->functions.other = view->places.other;
     for (uint32_t i = 0; i < view->places.keys.count; i++) {
         const struct place *place = intern_key(&view->places.keys, i);
@@ -166,7 +180,7 @@ void view_finish(struct view *view, struct attributor *attributor)
             continue;
         }
         if (place->in_idle_task)
-            add_task(view, IDLE_TASK, attributor->cgroups.any_mounted ? "/" : "", weight);
+            add_task(view, IDLE_TASK, box->cgroups.any_mounted ? "/" : "", weight);
         char key[2 * sizeof(module->name)];
         int size = snprintf(key, sizeof(key), "%s%c%s",
                             !name   ? "[not named yet]"

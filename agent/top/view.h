@@ -1,6 +1,7 @@
 /* What `top` shows of the samples since its last refresh. */
 #pragma once
 
+#include "agent/pipeline/aggregate/profile.h"
 #include "agent/top/function_cache.h"
 #include "agent/top/tally.h"
 
@@ -23,8 +24,7 @@ struct view {
 void view_init(struct view *view, struct arena *arena, size_t bytes);
 void view_clear(struct view *view);
 
-/* For a sample_viewer, whose context is the view. */
-void view_take(void *context, const struct attributed_sample *sample);
+void view_take(struct view *view, const struct profile *profile);
 
 /* Names the places, fills in `functions`, and takes idle time out of everything. */
-void view_finish(struct view *view, struct attributor *attributor);
+void view_finish(struct view *view, struct live_box *box);

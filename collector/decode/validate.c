@@ -1,11 +1,14 @@
 #include "collector/decode/validate.h"
 
+#include <math.h>
+
 #include "collector/decode/validate_bpf.h"
 #include "common/formula.h"
 
 /* Limits that keep every sum and product of these values within 64 bits. */
 #define TIME_MAX (UINT64_C(1) << 60) /* 36 years */
 #define TOTAL_MAX (UINT64_C(1) << 48)
+#define VALUE_MAX 1e100 /* and these within a double */
 
 enum {
     LIST_MAX = 64,
@@ -39,6 +42,36 @@ static uint64_t unsealed_drops(WireDrop *const *drops, size_t count)
     return sum;
 }
 
+static const char *check_streams(const struct batch_header *header, const WireHealth *health)
+{
+    uint64_t sealed = 0;
+    for (size_t i = 0; i < health->n_streams; i++) {
+        const WireStreamTotals *stream = health->streams[i];
+        if (i == WIRE_STREAMS_MAX || stream->event.len > TEXT_MAX || stream->sealed > TOTAL_MAX ||
+            stream->here > stream->sealed || unsealed_drops(stream->dropped, stream->n_dropped) == UINT64_MAX)
+            return "it lists more than 16 streams, or their totals cannot be true";
+        sealed += stream->sealed;
+    }
+    return health->n_streams && sealed != header->items_total ? "its streams' totals do not balance" : NULL;
+}
+
+static const char *check_series(const WireSeries *series)
+{
+    if (!series->name.len || series->name.len > NAME_MAX_BYTES || series->unit.len > LIST_MAX ||
+        (unsigned)series->rule > WIRE_RULE(GAUGE))
+        return "a series has no name, too long a name or unit, or an unknown rule";
+    for (size_t i = 0; i < series->n_points; i++) {
+        const WirePoint *point = series->points[i];
+        bool is_bounded = fabs(point->value) <= VALUE_MAX &&
+                          (!point->n_bounds || (point->n_bounds == 2 && fabs(point->bounds[0]) <= VALUE_MAX &&
+                                                fabs(point->bounds[1]) <= VALUE_MAX));
+        if (!is_bounded || !point->covered_ns || point->covered_ns > TIME_MAX ||
+            point->subject.len > TEXT_MAX)
+            return "a point of a series has a value or a time that cannot be true, or too long a subject";
+    }
+    return NULL;
+}
+
 static const char *check_health(const struct batch_header *header, const WireHealth *health)
 {
     if (!health)
@@ -50,7 +83,8 @@ static const char *check_health(const struct batch_header *header, const WireHea
         return "its totals do not balance";
     uint64_t counts = health->events_seen | health->sideband_lost | health->throttles |
                       health->samples_unattributed | health->memory_budget_bytes | health->memory_peak_bytes;
-    return counts > TOTAL_MAX || health->cpu_ns > TIME_MAX ? "its totals cannot be true" : NULL;
+    return counts > TOTAL_MAX || health->cpu_ns > TIME_MAX ? "its totals cannot be true"
+                                                           : check_streams(header, health);
 }
 
 static const char *check_metric(const WireMetric *metric, size_t events)
@@ -67,7 +101,8 @@ static const char *check_metric(const WireMetric *metric, size_t events)
 static const char *check_group(const WireCounterGroup *group)
 {
     const char *fault = NULL;
-    if (group->n_events > GROUP_EVENTS_MAX || group->n_metrics > LIST_MAX || group->pmu.len > NAME_MAX_BYTES)
+    if (group->n_events > WIRE_GROUP_EVENTS_MAX || group->n_metrics > LIST_MAX ||
+        group->pmu.len > NAME_MAX_BYTES)
         return "a group has more than 64 events or metrics, or its PMU's name is too long";
     for (size_t i = 0; i < group->n_events; i++)
         if (group->events[i]->name.len > NAME_MAX_BYTES)
@@ -196,6 +231,8 @@ static const char *check_measurements(const struct batch_header *header, const W
 {
     const char *fault = check_health(header, body->health);
     fault = fault ? fault : check_counters(body);
+    for (size_t i = 0; i < body->n_series && !fault; i++)
+        fault = check_series(body->series[i]);
     if (fault || !body->profile)
         return fault ? fault : header->items ? "its header states samples, and it has no profile" : NULL;
     fault = check_tables(body->profile);

@@ -5,7 +5,6 @@
 #include "common/wire.h"
 
 enum {
-    GROUP_EVENTS_MAX = 64,
     TEXT_MAX = 4096,
     NAME_MAX_BYTES = 255,
 };

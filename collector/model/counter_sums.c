@@ -1,8 +1,7 @@
 #include "collector/model/counter_sums.h"
 
-#include "collector/decode/validate.h"
 #include "collector/model/cgroup_path.h"
-#include "collector/symbolise/program_name.h"
+#include "collector/model/program_name.h"
 
 void counter_sums_init(struct counter_sums *sums, struct counter_choice choice)
 {
@@ -62,7 +61,7 @@ static void add_to_line(struct counter_sums *sums, const struct counter_line *li
 static void add_lines(struct counter_sums *sums, struct counter_line line, const struct addition *addition)
 {
     const WireCounterGroup *group = addition->group;
-    WireBytes names[GROUP_EVENTS_MAX];
+    WireBytes names[WIRE_GROUP_EVENTS_MAX];
     for (uint32_t i = 0; i < group->n_events; i++) {
         names[i] = group->events[i]->name;
         line.what = texts_add(&sums->texts, names[i]);

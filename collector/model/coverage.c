@@ -126,7 +126,11 @@ void coverage_add_batch(struct coverage *coverage, const WireBatch *body)
     if (!profile || (profile->n_branch_count && !profile->n_row_samples))
         return;
     struct buffer text = {0};
-    const struct stream stream = {STREAM_SAMPLES, box_text(&text, profile->event)};
+    const WireBytes *first = body->health->n_streams ? &body->health->streams[0]->event : &profile->event;
+    bool is_main = first->len == profile->event.len &&
+                   (!first->len || memcmp(first->data, profile->event.data, first->len) == 0);
+    const struct stream stream = {is_main ? STREAM_SAMPLES : STREAM_EXTRA_SAMPLES,
+                                  box_text(&text, profile->event)};
     if (clock->replayed) {
         coverage_add_interval(coverage, stream, (struct interval){0});
         coverage_add_interval(coverage, (struct stream){STREAM_EVERY, ""}, interval);

@@ -13,7 +13,8 @@
 
 /* Stores keep these values. */
 enum stream_kind {
-    STREAM_SAMPLES = 's', /* one for each event */
+    STREAM_SAMPLES = 's',       /* one for each event */
+    STREAM_EXTRA_SAMPLES = 'x', /* of an event that a run samples beside its main one */
     STREAM_COUNTERS = 'c',
     /* Time that is every other stream's of its run. A capture's batches leave out an event that has no
      * sample, and what was stored in format 1 may not tell streams apart. */

@@ -44,6 +44,9 @@ void health_free(struct health *health)
         dictionary_free(&health->flows[i].why.counts);
         dictionary_free(&health->flows[i].earlier.counts);
     }
+    for (uint32_t i = 0; i < dictionary_count(&health->streams); i++)
+        dictionary_free(&((struct stream_flow *)dictionary_value(&health->streams, i))->why.counts);
+    dictionary_free(&health->streams);
     dictionary_free(&health->stacks_truncated.counts);
     *health = (struct health){0};
 }
@@ -51,6 +54,27 @@ void health_free(struct health *health)
 int64_t flow_seen(const struct flow *flow)
 {
     return capped_sum(flow->stored, flow->dropped);
+}
+
+struct stream_flow *health_stream(struct health *health, const char *event)
+{
+    health->streams.value_size = sizeof(struct stream_flow);
+    return dictionary_entry_text(&health->streams, event);
+}
+
+/* A run that samples one event does not name it in its totals, so its drops go with any that is a main one.
+ */
+int64_t health_dropped_of(const struct health *health, const char *event)
+{
+    const struct stream_flow *own = dictionary_find(&health->streams, event, strlen(event) + 1);
+    if (own && !own->is_main)
+        return own->dropped;
+    int64_t dropped = health->flows[BATCH_MEASUREMENTS].dropped;
+    for (uint32_t i = 0; i < dictionary_count(&health->streams); i++) {
+        const struct stream_flow *other = dictionary_value(&health->streams, i);
+        dropped -= other == own ? 0 : LESSER(other->dropped, dropped);
+    }
+    return dropped;
 }
 
 void health_explain_gaps(struct health *health)
@@ -97,6 +121,14 @@ void health_add(struct health *sum, const struct health *later)
         flow->unexplained = capped_sum(flow->unexplained, more->unexplained);
         reasons_add_all(&flow->why, &more->why);
         reasons_add_all(&flow->earlier, &more->earlier);
+    }
+    for (uint32_t i = 0; i < dictionary_count(&later->streams); i++) {
+        struct stream_flow *flow = health_stream(sum, dictionary_key(&later->streams, i));
+        const struct stream_flow *more = dictionary_value(&later->streams, i);
+        flow->stored = capped_sum(flow->stored, more->stored);
+        flow->dropped = capped_sum(flow->dropped, more->dropped);
+        flow->is_main |= more->is_main;
+        reasons_add_all(&flow->why, &more->why);
     }
     reasons_add_all(&sum->stacks_truncated, &later->stacks_truncated);
     for (size_t i = 0; i < TALLIES; i++)
@@ -146,6 +178,20 @@ static void read_flow(struct totals *totals, enum batch_class class, uint64_t se
         totals->sealed[class] -= drops[i]->sealed ? 0 : (int64_t)drops[i]->count;
 }
 
+static void read_streams(struct dictionary *streams, const WireHealth *wire)
+{
+    struct buffer text = {0};
+    streams->value_size = sizeof(struct stream_totals);
+    for (size_t i = 0; i < wire->n_streams; i++) {
+        const WireStreamTotals *stream = wire->streams[i];
+        struct stream_totals *totals = dictionary_entry_text(streams, box_text(&text, stream->event));
+        dictionary_free(&totals->drops.counts); /* if it is listed twice */
+        *totals = (struct stream_totals){(int64_t)stream->sealed, (int64_t)stream->here,
+                                         read_reasons(stream->dropped, stream->n_dropped, NULL)};
+    }
+    buffer_free(&text);
+}
+
 struct totals totals_read(const WireHealth *wire)
 {
     struct totals totals = {
@@ -175,6 +221,7 @@ struct totals totals_read(const WireHealth *wire)
     read_flow(&totals, BATCH_MEASUREMENTS, wire->samples_seen, wire->samples_dropped,
               wire->n_samples_dropped);
     read_flow(&totals, BATCH_EVENTS, wire->events_seen, wire->events_dropped, wire->n_events_dropped);
+    read_streams(&totals.streams, wire);
     return totals;
 }
 
@@ -185,6 +232,9 @@ void totals_free(struct totals *totals)
         dictionary_free(&totals->sealed_drops[i].counts);
         dictionary_free(&totals->earlier_drops[i].counts);
     }
+    for (uint32_t i = 0; i < dictionary_count(&totals->streams); i++)
+        dictionary_free(&((struct stream_totals *)dictionary_value(&totals->streams, i))->drops.counts);
+    dictionary_free(&totals->streams);
     dictionary_free(&totals->stacks_truncated.counts);
     *totals = (struct totals){0};
 }

@@ -32,6 +32,15 @@ struct flow {
     struct reasons earlier; /* what the spools of earlier runs have lost; no part of the above */
 };
 
+/* One event's part of the samples, in the runs that sample several. */
+struct stream_flow {
+    int64_t stored;
+    int64_t dropped;
+    struct reasons why; /* a box does not know whose samples a batch held, so all that went with one are
+                           "batch_missing" */
+    bool is_main;       /* in any of those runs */
+};
+
 /* Running totals that need no reconciling. */
 enum tally {
     TALLY_UNATTRIBUTED,
@@ -59,6 +68,7 @@ void gauges_add(struct gauges *sum, const struct gauges *later);
 /* Zero-initialised, it is empty. */
 struct health {
     struct flow flows[FLOWS];
+    struct dictionary streams; /* by event: a struct stream_flow */
     struct reasons stacks_truncated;
     int64_t tallies[TALLIES];
     struct gauges gauges; /* the latest, but for the highest peak */
@@ -75,12 +85,24 @@ void health_free(struct health *health);
 
 int64_t flow_seen(const struct flow *flow);
 
+/* Makes it if need be. */
+struct stream_flow *health_stream(struct health *health, const char *event);
+
+/* Of the samples that were dropped, those that are of the event, or may be. */
+int64_t health_dropped_of(const struct health *health, const char *event);
+
 /* After a device's last run. A run cannot know what became of its spool, so later ones give the reasons. */
 void health_explain_gaps(struct health *health);
 
 bool health_has_losses(const struct health *health);
 
 void health_add(struct health *sum, const struct health *later);
+
+struct stream_totals {
+    int64_t sealed;
+    int64_t here; /* of those, in the batch or roll-up itself */
+    struct reasons drops;
+};
 
 /* A batch's running totals. Zero-initialised, they are those at the start of a run. */
 struct totals {
@@ -90,6 +112,7 @@ struct totals {
     struct reasons sealed_drops[FLOWS];
     struct reasons earlier_drops[FLOWS];
     struct reasons stacks_truncated;
+    struct dictionary streams; /* by event, the main one first: a struct stream_totals */
     int64_t batches_sealed[BATCH_CLASSES];
     int64_t tallies[TALLIES];
     struct gauges gauges;

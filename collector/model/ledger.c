@@ -171,6 +171,36 @@ static void enter_gain(const struct totals *before, const struct totals *now, st
     sum->gauges.measures_cpu |= now->gauges.measures_cpu;
 }
 
+/* Stores count the samples of all streams together, so each one's are told from the totals. What follows a
+ * hole is one batch or roll-up, which says how many it holds itself. `before` is NULL if there is no gain to
+ * tell. */
+static void enter_streams(const struct segment *segments, size_t i, const struct totals *before,
+                          const struct totals *now, struct health *sum)
+{
+    static const struct stream_totals none;
+    bool after_hole = follows_hole(segments, i);
+    bool has_gain = before && gain_is_selected(segments, i);
+    for (uint32_t number = 0; number < dictionary_count(&now->streams) && (has_gain || segments[i].selected);
+         number++) {
+        const char *event = dictionary_key(&now->streams, number);
+        const struct stream_totals *stream = dictionary_value(&now->streams, number);
+        const struct stream_totals *earlier =
+            before ? dictionary_find(&before->streams, event, strlen(event) + 1) : NULL;
+        struct stream_flow *flow = health_stream(sum, event);
+        int64_t gained = GREATER(stream->sealed - (earlier ? earlier : &none)->sealed, stream->here);
+        flow->is_main |= !number;
+        if (segments[i].selected)
+            flow->stored = capped_sum(flow->stored, after_hole || !before ? stream->here : gained);
+        if (!has_gain)
+            continue;
+        int64_t missing = after_hole && segments[i - 1].selected ? gained - stream->here : 0;
+        int64_t lost =
+            reasons_add_growth(&flow->why, &stream->drops, &(earlier ? earlier : &none)->drops, INT64_MAX);
+        reasons_add(&flow->why, "batch_missing", missing);
+        flow->dropped = capped_sum(capped_sum(flow->dropped, missing), lost);
+    }
+}
+
 void ledger_enter(struct ledger *ledger, size_t segment, struct totals totals, struct health *sum)
 {
     const struct segment *segments = segments_of(ledger, BATCH_MEASUREMENTS);
@@ -185,6 +215,7 @@ void ledger_enter(struct ledger *ledger, size_t segment, struct totals totals, s
         enter_gain(&ledger->totals, &totals, sum);
         enter_other_holes(ledger, &totals, true, sum);
     }
+    enter_streams(segments, segment, has_gain ? &ledger->totals : NULL, &totals, sum);
     if (segments[segment].selected)
         gauges_add(&sum->gauges, &totals.gauges);
     totals_free(&ledger->totals);

@@ -16,11 +16,13 @@ struct series_point *series_at(struct series *series, int64_t step_ns, uint32_t 
 
 void series_add_span(struct series *series, const struct span *span)
 {
-    if (span->stream.kind != STREAM_SAMPLES)
+    if (span->stream.kind != STREAM_SAMPLES && span->stream.kind != STREAM_EXTRA_SAMPLES)
         return;
     struct series_point *point = series_at(series, span->step_ns, span->device, span->stream.name);
     extent_add(&point->extent, span->extent);
     covered_add(&point->covered, span->covered);
+    if (span->stream.kind == STREAM_SAMPLES)
+        point->main_ns = capped_sum(point->main_ns, span->covered.ns);
     point->time_uncertain |= span->time_uncertain;
     point->devices += !point->devices || point->last_device != span->device;
     point->last_device = span->device;
@@ -42,8 +44,9 @@ struct series series_by_event(const struct series *series)
     for (uint32_t i = 0; i < dictionary_count(&series->points); i++) {
         const struct series_place *place = dictionary_key(&series->points, i);
         const struct series_point *point = dictionary_value(&series->points, i);
-        covered_add(&series_at(&sums, 0, 0, dictionary_key(&series->events, place->event))->covered,
-                    point->covered);
+        struct series_point *sum = series_at(&sums, 0, 0, dictionary_key(&series->events, place->event));
+        covered_add(&sum->covered, point->covered);
+        sum->main_ns = capped_sum(sum->main_ns, point->main_ns);
     }
     return sums;
 }
@@ -62,10 +65,13 @@ static bool stands_for_time(const char *event)
 }
 
 /* The events of one capture are sampled equally long. */
-bool event_outranks(const char *a, int64_t a_ns, const char *b, int64_t b_ns)
+bool event_outranks(const char *a, const struct series_point *a_time, const char *b,
+                    const struct series_point *b_time)
 {
-    if (a_ns != b_ns)
-        return a_ns > b_ns;
+    if (a_time->main_ns != b_time->main_ns)
+        return a_time->main_ns > b_time->main_ns;
+    if (a_time->covered.ns != b_time->covered.ns)
+        return a_time->covered.ns > b_time->covered.ns;
     return stands_for_time(a) != stands_for_time(b) ? stands_for_time(a) : strcmp(a, b) < 0;
 }
 
@@ -74,18 +80,18 @@ const char *series_main_event(const struct series *series, const struct series *
     if (other && !dictionary_count(&series->events))
         series = other;
     const char *best = NULL;
-    int64_t best_ns = 0;
+    struct series_point best_time = {0};
     bool best_is_shared = false;
     for (uint32_t i = 0; i < dictionary_count(&series->events); i++) {
         const char *event = dictionary_key(&series->events, i);
-        int64_t event_ns = series_find(series, 0, event).covered.ns;
+        struct series_point time = series_find(series, 0, event);
         bool is_shared = other && series_find(other, 0, event).covered.ns;
         bool is_better =
-            is_shared != best_is_shared ? is_shared : !best || event_outranks(event, event_ns, best, best_ns);
+            is_shared != best_is_shared ? is_shared : !best || event_outranks(event, &time, best, &best_time);
         if (!is_better)
             continue;
         best = event;
-        best_ns = event_ns;
+        best_time = time;
         best_is_shared = is_shared;
     }
     return best ? best : "";

@@ -33,6 +33,7 @@ struct series_place {
 struct series_point {
     struct extent extent;
     struct covered covered;
+    int64_t main_ns; /* of that, the time for which it was a run's main event */
     bool time_uncertain;
     uint32_t devices;
     uint32_t last_device;
@@ -63,11 +64,12 @@ struct series series_by_event(const struct series *series);
 
 uint64_t series_point_weight(const struct series_point *point);
 
-/* Weights of different events cannot be added, so an answer is of one: that which was sampled longest. These
- * take series without steps. */
+/* Weights of different events cannot be added, so an answer is of one: that which was a main event longest,
+ * and then that which was sampled longest. These take series without steps. */
 
-/* Whether `a`, which was sampled for that long, is to be shown before `b`. */
-bool event_outranks(const char *a, int64_t a_ns, const char *b, int64_t b_ns);
+/* Whether `a` is to be shown before `b`. */
+bool event_outranks(const char *a, const struct series_point *a_time, const char *b,
+                    const struct series_point *b_time);
 
 /* "" if nothing was sampled. One that `other` has too is preferred; that may be NULL. */
 const char *series_main_event(const struct series *series, const struct series *other);

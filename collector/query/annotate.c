@@ -7,10 +7,10 @@
 #include "collector/base/json_fields.h"
 #include "collector/export/annotated.h"
 
+#include "collector/model/program_name.h"
 #include "collector/query/annotation.h"
 #include "collector/query/native_annotation.h"
 #include "collector/query/profile_reader.h"
-#include "collector/symbolise/program_name.h"
 #include "common/text.h"
 
 /* The value of a table's id. */

@@ -4,9 +4,9 @@
 #include "collector/base/box_text.h"
 #include "collector/base/timestamp.h"
 #include "collector/model/cgroup_path.h"
+#include "collector/model/program_name.h"
 #include "collector/query/bpf_event.h"
 #include "collector/query/query.h"
-#include "collector/symbolise/program_name.h"
 #include "common/text.h"
 
 struct found {

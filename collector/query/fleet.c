@@ -38,8 +38,7 @@ static struct load *choose_loads(const struct query *query, const struct series 
                                   dictionary_value(&series->points, i)};
         struct load *best = &loads[place->device];
         if (load.point->covered.ns && (!wanted || strcmp(load.event, wanted) == 0) &&
-            (!best->event ||
-             event_outranks(load.event, load.point->covered.ns, best->event, best->point->covered.ns)))
+            (!best->event || event_outranks(load.event, load.point, best->event, best->point)))
             *best = load;
     }
     return loads;

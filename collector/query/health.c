@@ -10,6 +10,32 @@ json_t *query_reason_fields(const struct reasons *reasons)
     return fields;
 }
 
+json_t *query_stream_fields(const struct health *health)
+{
+    json_t *fields = json_object();
+    for (uint32_t i = 0; i < dictionary_count(&health->streams); i++) {
+        const struct stream_flow *flow = dictionary_value(&health->streams, i);
+        json_object_set_new(fields, dictionary_key(&health->streams, i),
+                            json_pack("{sI sI sI so}", "samples_seen",
+                                      (json_int_t)capped_sum(flow->stored, flow->dropped), "samples_stored",
+                                      (json_int_t)flow->stored, "samples_dropped", (json_int_t)flow->dropped,
+                                      "dropped", query_reason_fields(&flow->why)));
+    }
+    return fields;
+}
+
+/* In a table, each event of a device that samples several has a row of its own below the device's. */
+static void add_stream_rows(json_t *rows, json_t *streams)
+{
+    const char *event;
+    json_t *fields;
+    json_object_foreach (streams, event, fields) {
+        json_t *row = json_copy(fields);
+        json_object_set_new(row, "device", json_sprintf("  %s", event));
+        json_array_append_new(rows, row);
+    }
+}
+
 /* A replay measures no costs. */
 static json_t *measured(int64_t number, bool is_measured)
 {
@@ -58,6 +84,7 @@ static json_t *describe(const struct device_books *books)
         {"earlier_samples_dropped", query_reason_fields(&samples->earlier)},
         {"earlier_events_dropped", query_reason_fields(&events->earlier)},
         {"stacks_truncated", query_reason_fields(&health->stacks_truncated)},
+        {"streams", query_stream_fields(health)},
     };
     json_t *row = json_object();
     for (size_t i = 0; i < COUNT_OF(fields); i++)
@@ -98,6 +125,8 @@ void query_health(struct query *query)
         query_mark_covered(query, row, device->extent);
         extent_add(&extent, device->extent);
         json_array_append_new(rows, row);
+        if (query->request->format == FORMAT_TOP)
+            add_stream_rows(rows, json_object_get(row, "streams"));
     }
     query_write_rows(query, rows, columns, "No device matches.");
     query_note_covered(query, "The answer", extent);

@@ -17,6 +17,7 @@ enum request_part {
     PART_STEP = 1 << 6,
     PART_BASE = 1 << 7,
     PART_BRANCHES = 1 << 8,
+    PART_SERIES = 1 << 9,
 };
 
 struct query_kind {

@@ -11,11 +11,11 @@ json_t *query_loss_fields(const struct health *health)
                      (json_int_t)health->runs_unclean);
 }
 
-int64_t query_samples_dropped(struct query *query)
+int64_t query_samples_dropped(struct query *query, const char *event)
 {
     struct fleet_books books = books_read(query->roster);
     struct device_books total = books_total(&books);
-    int64_t dropped = total.health.flows[BATCH_MEASUREMENTS].dropped;
+    int64_t dropped = health_dropped_of(&total.health, event);
     if (dropped)
         query_note_covered(query, "The count of dropped samples", total.extent);
     health_free(&total.health);
@@ -44,6 +44,7 @@ void query_losses(struct query *query)
                             "dropped", query_reason_fields(&total.health.flows[BATCH_MEASUREMENTS].why));
     json_object_update_new(row, query_loss_fields(&total.health));
     json_object_set_new(row, "events_dropped_by", query_reason_fields(&total.health.flows[BATCH_EVENTS].why));
+    json_object_set_new(row, "streams", query_stream_fields(&total.health));
     query_mark_covered(query, row, total.extent);
     query_write_rows(query, json_pack("[o]", row), columns, "");
     query_note_covered(query, "The answer", total.extent);

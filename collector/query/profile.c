@@ -21,7 +21,7 @@ static void write_one_event(struct query *query, struct named_profile *profile, 
     query_choose_event(query, profile, times, request->format != FORMAT_PPROF);
     profile->by_weight = goes_by_weight(request, profile);
     if (request->format == FORMAT_TOP) {
-        profile->samples_dropped = query_samples_dropped(query);
+        profile->samples_dropped = query_samples_dropped(query, profile->event);
         profile_write_top(query->out, profile, request->limit);
     } else if (request->format == FORMAT_FOLDED) {
         profile_write_folded(query->out, profile);

@@ -233,18 +233,18 @@ void query_choose_event(struct query *query, struct named_profile *profile, cons
                         bool alone)
 {
     uint32_t best = UINT32_MAX;
-    int64_t best_ns = 0;
+    struct series_point best_time = {0};
     const char *event = series_main_event(times, NULL);
     for (uint32_t i = 0, last = best; i < dictionary_count(&profile->rows); i++) {
         uint32_t number = ((const struct named_row *)dictionary_key(&profile->rows, i))->event;
         if (number == last)
             continue;
         const char *name = dictionary_key(&profile->texts, last = number);
-        int64_t name_ns = series_find(times, 0, name).covered.ns;
-        if (best != UINT32_MAX && !event_outranks(name, name_ns, event, best_ns))
+        struct series_point time = series_find(times, 0, name);
+        if (best != UINT32_MAX && !event_outranks(name, &time, event, &best_time))
             continue;
         best = number;
-        best_ns = name_ns;
+        best_time = time;
         event = name;
     }
     named_profile_choose_event(profile, query->request->event ? query->request->event : event, alone);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "collector/export/listing.h"
+#include "collector/model/point_sums.h"
 #include "collector/query/kinds.h"
 #include "collector/query/request.h"
 #include "collector/store/books.h"
@@ -67,6 +68,7 @@ void query_write_rows(struct query *query, json_t *rows, const struct column *co
 void query_devices(struct query *query);
 void query_profile(struct query *query);
 void query_counters(struct query *query);
+void query_series(struct query *query);
 void query_events(struct query *query);
 void query_annotate(struct query *query);
 void query_health(struct query *query);
@@ -85,9 +87,13 @@ void query_scrape(struct query *query);
 /* The lines of that kind, as an array that the caller releases. */
 json_t *query_counter_rows(struct query *query);
 
+/* One line of `series`, but for its device. */
+json_t *query_point_fields(const struct point_sums *sums, uint32_t number);
+
 /* The fields that `health`, `fleet` and `losses` have in common. */
 json_t *query_loss_fields(const struct health *health);
 json_t *query_reason_fields(const struct reasons *reasons);
+json_t *query_stream_fields(const struct health *health);
 
-/* Samples that the selected runs took in the range and that are not stored. */
-int64_t query_samples_dropped(struct query *query);
+/* Samples of the event that the selected runs took in the range and that are not stored. */
+int64_t query_samples_dropped(struct query *query, const char *event);

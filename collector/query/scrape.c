@@ -25,6 +25,8 @@ struct scrape {
     struct totals *totals; /* for each of those; without a rate divisor if there are none */
     json_t *counters;
     size_t next_counter;
+    struct point_sums points; /* by the position in `recent` */
+    uint32_t next_point;
     size_t devices_omitted;
     size_t series_omitted;
     /* Of the device in hand. */
@@ -145,6 +147,25 @@ static void add_counters(struct scrape *scrape)
     scrape->next_counter = end;
 }
 
+static void add_series(struct scrape *scrape, uint32_t position)
+{
+    for (; scrape->next_point < dictionary_count(&scrape->points.points); scrape->next_point++) {
+        if (((const struct point_place *)dictionary_key(&scrape->points.points, scrape->next_point))
+                ->device != position)
+            return;
+        json_t *row = query_point_fields(&scrape->points, scrape->next_point);
+        const json_t *rate = json_object_get(row, "per_second");
+        add(scrape,
+            rate
+                ? (struct family){"device_series_rate", "A series' amount a second, in the latest intervals."}
+                : (struct family){"device_series_level", "A series' mean level in the latest intervals."},
+            LABELS("device", scrape->name, "series", field_text(row, "series"), "subject",
+                   field_text(row, "subject"), "unit", field_text(row, "unit")),
+            json_number_value(rate ? rate : json_object_get(row, "value")));
+        json_decref(row);
+    }
+}
+
 /* A box whose times are all uncertain was last seen when it was last heard from. */
 static int64_t last_seen_ns(const struct run *run)
 {
@@ -166,6 +187,7 @@ static void add_device(struct scrape *scrape, const struct run *run, const struc
     if (totals->gauges.rate_divisor)
         add_health(scrape, totals);
     add_counters(scrape);
+    add_series(scrape, (uint32_t)(run - scrape->recent.runs));
 }
 
 static void choose_runs(struct scrape *scrape)
@@ -200,6 +222,8 @@ static void keep_totals(void *context, const struct scanned_batch *batch)
     struct totals *totals = &scrape->totals[batch->run - scrape->recent.runs];
     totals_free(totals);
     *totals = totals_read(batch->body->health);
+    point_sums_add(&scrape->points, batch->body,
+                   (struct point_place){.device = (uint32_t)(totals - scrape->totals)}, 0);
 }
 
 static void read_recent(struct scrape *scrape)
@@ -218,6 +242,7 @@ static void read_recent(struct scrape *scrape)
 void query_scrape(struct query *query)
 {
     struct scrape scrape = {.query = query};
+    point_sums_init(&scrape.points);
     choose_runs(&scrape);
     read_recent(&scrape);
     size_t count = scrape.recent.run_count;
@@ -241,5 +266,6 @@ void query_scrape(struct query *query)
     exposition_finish(exposition, query->out);
     free(scrape.recent.runs);
     free(scrape.totals);
+    point_sums_free(&scrape.points);
     json_decref(scrape.counters);
 }

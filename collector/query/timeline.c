@@ -83,7 +83,7 @@ void query_timeline(struct query *query)
     struct series events = series_by_event(&loads);
     const char *event = query->request->event ? query->request->event : series_main_event(&events, NULL);
     write_steps(query, &loads, event);
-    int64_t dropped = query->request->format == FORMAT_TOP ? query_samples_dropped(query) : 0;
+    int64_t dropped = query->request->format == FORMAT_TOP ? query_samples_dropped(query, event) : 0;
     if (dropped)
         query_note(query, "%lld samples of these devices were dropped; `query health` says why.",
                    (long long)dropped);

@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "collector/model/program_name.h"
 #include "collector/query/profile_reader.h"
-#include "collector/symbolise/program_name.h"
 
 struct grower {
     struct call_tree *tree;
@@ -121,7 +121,7 @@ static void add_side(struct grower *grower, struct query *query)
     tree->sides[grower->side].samples = profile->total.samples;
     tree->sides[grower->side].weight = tree->by_samples ? profile->total.samples : profile->total.weight;
     if (query->request->format == FORMAT_TOP)
-        tree->sides[grower->side].samples_dropped = query_samples_dropped(query);
+        tree->sides[grower->side].samples_dropped = query_samples_dropped(query, call_tree_event(tree));
     free(sample);
     free(grower->frames);
     series_free(&times);

@@ -12,14 +12,14 @@
 
 enum {
     LEVEL = 3,
-    READING_BYTES = 48 + 10 * GROUP_EVENTS_MAX,
+    READING_BYTES = 48 + 10 * WIRE_GROUP_EVENTS_MAX,
 };
 
 struct reading_sum {
     uint64_t enabled_ns;
     uint64_t running_ns;
     uint64_t runs;
-    uint64_t values[GROUP_EVENTS_MAX];
+    uint64_t values[WIRE_GROUP_EVENTS_MAX];
 };
 
 /* Where parts go. The first failure sticks. */
@@ -33,6 +33,7 @@ void rollup_init(struct rollup *rollup)
 {
     *rollup = (struct rollup){.deflater = ZSTD_createCCtx()};
     profile_merge_init(&rollup->profiles);
+    point_sums_init(&rollup->points);
     messages_init(&rollup->groups, &perfmote__v1__counter_group__descriptor);
     messages_init(&rollup->readings, &perfmote__v1__reading__descriptor);
 }
@@ -43,6 +44,7 @@ static void forget_sums(struct rollup *rollup)
     messages_free(&rollup->groups);
     messages_free(&rollup->readings);
     buffer_free(&rollup->reading_sums);
+    point_sums_free(&rollup->points);
 }
 
 void rollup_free(struct rollup *rollup)
@@ -61,6 +63,7 @@ void rollup_begin(struct rollup *rollup, int64_t span_ns)
     buffer_free(&rollup->parts);
     rollup->span_ns = span_ns;
     rollup->counter_interval = UINT64_MAX;
+    memset(rollup->stream_samples, 0, sizeof(rollup->stream_samples));
 }
 
 static bool write_part(struct output *output, WireBatch body, struct batch_header header)
@@ -115,6 +118,15 @@ static bool write_profile(void *context, const WireProfile *profile, int64_t tim
     return write_part(output, body, header_for(output->rollup, samples));
 }
 
+static bool write_series(void *context, WireSeries *series)
+{
+    struct output *output = context;
+    WireBatch body = WIRE_INIT(BATCH);
+    body.n_series = 1;
+    body.series = &series;
+    return write_part(output, body, header_for(output->rollup, 0));
+}
+
 /* Writes as many of a group's readings, from `first` on, as fit a part, and returns where it stopped. */
 static uint32_t write_readings(struct output *output, const uint32_t *order, uint32_t first, uint32_t count)
 {
@@ -163,6 +175,7 @@ static int write_sums(struct rollup *rollup, struct error *error)
 {
     struct output output = {.rollup = rollup, .out = &rollup->parts};
     profile_merge_parts(&rollup->profiles, write_profile, &output);
+    point_sums_parts(&rollup->points, write_series, &output);
     uint32_t *order = dictionary_sorted(&rollup->readings.encoded, compare_readings, &rollup->readings);
     for (uint32_t next = 0, count = dictionary_count(&rollup->readings.encoded); next < count;)
         next = write_readings(&output, order, next, count);
@@ -209,6 +222,8 @@ static void keep_totals(struct rollup *rollup, const struct unpacked *batch)
 {
     const ProtobufCMessage *health = &batch->body->health->base;
     rollup->header = batch->header;
+    for (size_t i = 0; i < batch->body->health->n_streams; i++)
+        rollup->stream_samples[i] += batch->body->health->streams[i]->here;
     rollup->totals.size = 0;
     protobuf_c_message_pack(health,
                             buffer_extend(&rollup->totals, protobuf_c_message_get_packed_size(health)));
@@ -227,8 +242,11 @@ int rollup_add(struct rollup *rollup, const uint8_t *bytes, size_t size, struct 
             profile_merge_add(&rollup->profiles, batch.body->profile, MERGE_ALL, 0);
         if (batch.body->n_readings)
             add_readings(rollup, batch.body);
+        point_sums_add(&rollup->points, batch.body, (struct point_place){0}, 0);
         size_t held =
-            profile_merge_bytes(&rollup->profiles) + rollup->reading_sums.capacity +
+            dictionary_bytes(&rollup->points.points) + dictionary_bytes(&rollup->points.subjects) +
+            2 * dictionary_bytes(&rollup->points.series.encoded) + profile_merge_bytes(&rollup->profiles) +
+            rollup->reading_sums.capacity +
             2 * (dictionary_bytes(&rollup->readings.encoded) + dictionary_bytes(&rollup->groups.encoded));
         if (held > MERGE_BYTES_MAX && write_sums(rollup, error) < 0)
             return -EBADMSG;
@@ -243,6 +261,8 @@ static int write_totals(struct rollup *rollup, struct buffer *out, struct error 
     WireBatch body = WIRE_INIT(BATCH);
     body.health = perfmote__v1__health__unpack(NULL, rollup->totals.size, rollup->totals.bytes);
     header.items = 0;
+    for (size_t i = 0; i < body.health->n_streams; i++)
+        body.health->streams[i]->here = LESSER(rollup->stream_samples[i], body.health->streams[i]->sealed);
     write_part(&output, body, header);
     perfmote__v1__health__free_unpacked(body.health, NULL);
     return result_of(&output, error);
@@ -263,7 +283,7 @@ int rollup_totals(struct rollup *rollup, const uint8_t *bytes, size_t size, stru
     int result = unpack(&rollup->unpacker, bytes, size, &batch, error);
     if (result < 0)
         return result;
+    rollup_begin(rollup, 0);
     keep_totals(rollup, &batch);
-    rollup->span_ns = 0;
     return write_totals(rollup, out, error);
 }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "collector/decode/unpack.h"
-#include "collector/model/profile_merge.h"
+#include "collector/model/point_sums.h"
 
 struct rollup {
     struct unpacker unpacker;
@@ -12,6 +12,8 @@ struct rollup {
     struct messages groups;
     struct messages readings; /* without their counts */
     struct buffer reading_sums;
+    struct point_sums points;
+    uint64_t stream_samples[WIRE_STREAMS_MAX];
     struct batch_header header; /* of the last batch */
     struct buffer totals;       /* its health, encoded */
     uint64_t counter_interval;

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "collector/base/box_text.h"
+#include "collector/model/program_name.h"
 #include "collector/symbolise/context.h"
-#include "collector/symbolise/program_name.h"
 #include "collector/symbolise/program_table.h"
 #include "common/text.h"
 

@@ -212,7 +212,10 @@ bool batches_route_submit(struct batches_route *route, struct exchange *exchange
                                     exchange->body.size, &exchange->clock, &error);
     if (result == 0)
         return work_queue_offer(&route->queue, exchange);
-    condemn(exchange, result == -EFBIG ? MHD_HTTP_CONTENT_TOO_LARGE : MHD_HTTP_BAD_REQUEST, error.text);
+    if (result == -EPROTONOSUPPORT) /* a later collector will take it, so the box is to keep it */
+        exchange_refuse(exchange, MHD_HTTP_BAD_REQUEST, error.text);
+    else
+        condemn(exchange, result == -EFBIG ? MHD_HTTP_CONTENT_TOO_LARGE : MHD_HTTP_BAD_REQUEST, error.text);
     return false;
 }
 

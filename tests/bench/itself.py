@@ -15,14 +15,14 @@ WATCHING_HZ = 20000
 WATCHING_S = 12 * INTERVAL_S
 # Patterns for a frame's source file, or for its function where it has none. A library's frames rarely lead to its caller.
 STAGES = {
-    "Waking and sleeping": r"agent/sampler/sampler\.c|agent/cli/supervisor|epoll_|sys_poll",
-    "Reading and ordering the rings": r"agent/decode/|agent/linux/(ring|cpu_rings)|agent/sampler/pipeline",
-    "Processes, mappings and cgroups": r"agent/attribute/",
+    "Waking and sleeping": r"agent/session/session\.c|agent/cli/supervisor|epoll_|sys_poll",
+    "Reading and ordering the rings": r"agent/pipeline/(decode/|pipeline)|agent/linux/ring|agent/sources/samples/",
+    "Processes, mappings and cgroups": r"agent/pipeline/attribute/|agent/box/",
     "Checking that files are unchanged": r"stat(at)?$",
     "Reading files, in the kernel": r"sys_pread",
-    "Unwinding": r"agent/unwind/",
-    "Aggregating": r"agent/aggregate/",
-    "Encoding and compressing": r"agent/encode/|^(protobuf_c|ZSTD|HUF|FSE|HIST|BIT|crc32)_",
+    "Unwinding": r"agent/pipeline/unwind/|agent/files/row",
+    "Aggregating": r"agent/pipeline/aggregate/",
+    "Encoding and compressing": r"agent/pipeline/encode/|^(protobuf_c|ZSTD|HUF|FSE|HIST|BIT|crc32)_",
     "Sending, with TLS": r"agent/courier/|^(mbedtls|chacha20|poly1305)_|sys_send",
 }
 OTHER = "The rest"

@@ -3,7 +3,7 @@
 
 #include <bpf/bpf_helpers.h>
 
-#include "agent/bpf/map.h"
+#include "agent/linux/bpf/map.h"
 
 char licence[] SEC("license") = "Dual BSD/GPL";
 

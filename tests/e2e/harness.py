@@ -168,7 +168,7 @@ class Agent(Daemon, Source):
     def pids(self):
         eventually(lambda: self.status()["courier_pid"])
         status = self.status()
-        return status["pid"], status["sampler_pid"], status["courier_pid"]
+        return status["pid"], status["sampler_pid"], status["courier_pid"], status["worker_pid"]
 
 
 class Cgroups:

@@ -47,9 +47,12 @@ def descriptors_of(pid):
 ])
 def test_each_process_has_only_what_its_job_needs_and_so_has_the_next_courier(lab, flags, uid, more):
     agent = lab.agent("--collector", "http://127.0.0.1:1", "--interval", "1h", *flags)
-    supervisor, sampler, courier = agent.pids()
+    supervisor, sampler, courier, worker = agent.pids()
     assert_holds(supervisor, {"setuid", "setgid", "kill", "dac_override", "dac_read_search"}, 0)
     assert_holds(sampler, SAMPLER | more, 0, saved_uid=65523)
+    assert_holds(worker, SAMPLER | more, 0, saved_uid=65523)
+    assert {filters_of(thread) for thread in os.listdir(f"/proc/{worker}/task")} == {1}
+    assert not any(word in str(descriptors_of(worker)) for word in ("socket:", "pipe:", "perf_event", str(agent.log_path.parent)))
     assert_holds(courier, set(), uid)
     os.kill(courier, signal.SIGKILL)
     courier = eventually(lambda: (pid := agent.pids()[2]) != courier and pid)
@@ -71,7 +74,7 @@ def test_a_spool_that_is_a_link_is_not_given_away(lab):
 
 
 def test_the_filters_can_be_turned_off(lab):
-    assert [filters_of(pid) for pid in lab.agent("--seccomp=no").pids()] == [0, 0, 0]
+    assert [filters_of(pid) for pid in lab.agent("--seccomp=no").pids()] == [0, 0, 0, 0]
 
 
 def test_a_user_that_the_courier_cannot_be_stops_the_start(lab):
@@ -87,7 +90,7 @@ def test_a_plain_user_with_cap_perfmon_delivers_and_its_courier_has_not_even_tha
     collector = lab.collector()
     agent = lab.agent("--collector", collector.url, "--interval", "200ms", "--frequency", "997",
                       program=shutil.copy(AGENT, lab.folder), prefix=as_nobody("perfmon"))
-    for pid, names in zip(agent.pids(), (set(), {"perfmon"}, set())):
+    for pid, names in zip(agent.pids(), (set(), {"perfmon"}, set(), {"perfmon"})):
         assert_holds(pid, names, 65534)
     run(shutil.copy(WORKLOADS / "split", lab.folder), 0.3)
     delivers(agent)
@@ -104,10 +107,10 @@ def test_on_a_kernel_without_seccomp_it_runs_and_says_so(lab):
 
 def test_a_ledger_full_of_nonsense_neither_stops_the_sampler_nor_spoils_status(lab):
     agent = lab.agent("--collector", "http://127.0.0.1:1", "--interval", "100ms", "--spool-size", "1M")
-    _, sampler, courier = agent.pids()
+    _, sampler, courier, _ = agent.pids()
     ledger = r"(?m)^(\w+)-\w+ (....) .*/dev/zero"
-    assert re.search(ledger, Path(f"/proc/{sampler}/maps").read_text())[2] == "r--s"
     address = int(re.search(ledger, Path(f"/proc/{courier}/maps").read_text())[1], 16)
+    assert (f"{address:x}", "r--s") in re.findall(ledger, Path(f"/proc/{sampler}/maps").read_text())
     os.kill(courier, signal.SIGSTOP)
     for page in b"\xff" * 4096, b"\x7f" * 4096, b"\x80" * 4096, b"\x1b\n\"\\" * 1024, random.Random(1).randbytes(4096):
         with open(f"/proc/{courier}/mem", "r+b", buffering=0) as memory:

@@ -9,7 +9,7 @@ import tempfile
 import pytest
 import wire
 from fleets import COMM, DEVICE, SITE, branch_capture, copies, counted, interval, send
-from harness import AGENT, ROOT, Lab, run
+from harness import AGENT, ROOT, WORKLOADS, Lab, run
 from programs import FILTER
 
 PAGE = ROOT / "collector/page"
@@ -39,6 +39,15 @@ def browse():
 @pytest.mark.parametrize("scenario", ["fromFleetToCause", "profile", "compareDevicesAndTimes", "counters", "bpf", "markupAndEmptyStates"])
 def test_with_the_real_agents_data(browse, firmwares, scenario):
     browse(scenario, firmwares)
+
+
+def test_a_second_event_has_its_own_flame_graph(browse, lab):
+    collector = lab.collector()
+    agent = lab.agent("--collector", collector.url, "--interval", "500ms", "--also-sample", "page-faults/period=100/", "--unwind", "fp")
+    run(WORKLOADS / "kernel_faults", 100000)
+    run(WORKLOADS / "split", 0.5)
+    agent.stop()
+    browse("secondEvent", collector)
 
 
 def test_an_empty_collector_asks_for_a_token_and_then_says_how_to_start(browse, lab):

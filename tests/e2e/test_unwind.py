@@ -229,14 +229,14 @@ def test_a_file_outside_the_root_file_system_is_not_held_between_rounds(lab):
     if os.stat("/dev/shm").st_dev == os.stat("/").st_dev or os.statvfs("/dev/shm").f_flag & os.ST_NOEXEC:
         pytest.skip("/dev/shm is not a file system of its own that programs can run from")
     agent = lab.agent(*FLAGS, "--interval", "1h")
-    sampler = agent.pids()[1]
+    worker = agent.pids()[3]
     with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
         path = shutil.copy(program("split-gcc-pie"), f"{folder}/mounted")
         run(path, 0.5)
         for _ in range(2):  # the second round has started since the program ended
             seen = agent.status()["samples_seen"]
             eventually(lambda: agent.status()["samples_seen"] > seen)
-        assert path not in open_files(sampler)
+        assert path not in open_files(worker)
         agent.stop()
     assert_split(agent.profile("--comm", "mounted"), "_start")
 

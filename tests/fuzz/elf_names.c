@@ -2,7 +2,7 @@
  */
 #include <fcntl.h>
 
-#include "agent/names/symbol_reader.h"
+#include "agent/files/symbols/symbol_reader.h"
 #include "collector/debuginfo/file_symbols.h"
 #include "collector/debuginfo/other_ids.h"
 #include "tests/fuzz/fuzz.h"

@@ -1,7 +1,7 @@
 /* A list of events and metrics, each resolved for two imagined cores. */
 #include <errno.h>
 
-#include "agent/counters/metric.h"
+#include "agent/sources/counters/metric.h"
 #include "tests/fuzz/fuzz.h"
 
 static void resolve(const char *name, const struct core *core, const struct catalogue *catalogue)

@@ -1,5 +1,5 @@
 /* A metric file, and the plan for its model `mine`, its metric `m` and its event `e`. */
-#include "agent/counters/plan.h"
+#include "agent/sources/counters/counter_plan.h"
 #include "common/text.h"
 #include "tests/fuzz/fuzz.h"
 

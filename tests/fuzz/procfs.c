@@ -3,11 +3,11 @@
 
 #include <fcntl.h>
 
-#include "agent/counters/sysfs_events.h"
+#include "agent/files/symbols/symbol_reader.h"
 #include "agent/linux/cgroupfs.h"
 #include "agent/linux/cpus.h"
 #include "agent/linux/mounts.h"
-#include "agent/names/symbol_reader.h"
+#include "agent/sources/counters/sysfs_events.h"
 #include "tests/fuzz/fuzz.h"
 
 static const char *input_path; /* NULL between inputs, when libFuzzer opens files of its own */

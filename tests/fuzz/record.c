@@ -1,6 +1,6 @@
 /* The decoder of perf records, under any layout. An input is the layout's fields, then one record.
  * Fuzz for 10 minutes. */
-#include "agent/decode/record.h"
+#include "agent/pipeline/decode/record.h"
 
 #include "tests/fuzz/fuzz.h"
 

@@ -3,7 +3,7 @@
 #include <elf.h>
 #include <fcntl.h>
 
-#include "agent/unwind/unwinder.h"
+#include "agent/pipeline/unwind/unwinder.h"
 #include "tests/fuzz/fuzz.h"
 
 enum {
@@ -19,10 +19,18 @@ struct image {
     struct module module;
 };
 
-static int open_image(void *context, const struct module *module)
+static bool open_image(const void *context, const struct module *module, int64_t used_ns,
+                       struct mapped_file *file)
 {
-    (void)module;
-    return open(((const struct image *)context)->path, O_RDONLY | O_CLOEXEC);
+    (void)module, (void)used_ns;
+    *file = (struct mapped_file){.fd = open(((const struct image *)context)->path, O_RDONLY | O_CLOEXEC)};
+    return file->fd >= 0;
+}
+
+static const uint8_t *read_stack(void *context, uint64_t address)
+{
+    (void)context, (void)address;
+    return NULL;
 }
 
 static struct frame find_code(void *context, uint64_t address, const struct module **module)
@@ -64,7 +72,7 @@ static void make_words(uint64_t *words, size_t count, const uint8_t *bytes, size
 static void walk(struct unwinder *unwinder, struct image *image, const uint8_t *bytes,
                  const struct elf_file *elf)
 {
-    const struct machine *machine = unwinder->machine;
+    const struct machine *machine = unwinder->cache.machine;
     uint64_t words[REGISTERS + STACK_WORDS];
     uint64_t stack[STACK_WORDS];
     struct frames frames;
@@ -83,7 +91,8 @@ static void walk(struct unwinder *unwinder, struct image *image, const uint8_t *
         FUZZ_REQUIRE(row->kind == ROW_NO_FILE || row->kind == ROW_TOO_COSTLY ||
                      offset - row->start < row->size);
         words[machine->has_link_register ? machine->pc : 8] = LOADED_AT + offset;
-        FUZZ_REQUIRE(unwinder_walk(unwinder, &record, (struct code_finder){find_code, image}, &frames));
+        FUZZ_REQUIRE(
+            unwinder_walk(unwinder, &record, (struct code_finder){find_code, read_stack, image}, &frames));
         FUZZ_REQUIRE(frames.count >= 1 && frames.count <= RECORD_FRAMES_MAX);
     }
 }
@@ -93,19 +102,21 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     static _Alignas(16) uint8_t block[128 * KIB];
     struct arena arena = {.block = memset(block, 0, sizeof(block)), .size = sizeof(block)};
     struct image image = {.path = fuzz_file(bytes, size), .size = size};
-    struct modules modules = {.offline = {.open = open_image, .context = &image}, .round = 1};
+    struct files files;
     struct elf_file elf;
-    int fd = open_image(&image, NULL);
+    int fd = open(image.path, O_RDONLY | O_CLOEXEC);
     bool has_code = elf_file_read(&elf, fd);
     close(fd);
     if (!has_code)
         return 0;
-    struct unwinder unwinder;
+    struct unwinder unwinder = {0};
+    image.module.key.path = "";
     image.module.code.id = elf.id;
-    unwinder_init(&unwinder, &arena, (struct row_cache_capacity){32, 1}, &modules);
-    unwinder_start(&unwinder, machine_named(bytes[offsetof(Elf64_Ehdr, e_machine)] == EM_AARCH64 ? "aarch64"
-                                                                                                 : "x86_64"));
+    files_init(&files, &arena, (struct files_capacity){1, 1}, (struct file_opener){open_image, &image});
+    row_cache_init(&unwinder.cache, &arena, 32, &files);
+    unwinder.cache.machine =
+        machine_named(bytes[offsetof(Elf64_Ehdr, e_machine)] == EM_AARCH64 ? "aarch64" : "x86_64");
     walk(&unwinder, &image, bytes, &elf);
-    row_cache_let_go(&unwinder.cache, true);
+    files_end_round(&files, true);
     return 0;
 }

@@ -1,4 +1,4 @@
-"""What each device has seen, stored and lost in a range, by docs/architecture.md."""
+"""What each device has seen, stored and lost in a range, by docs/operation.md."""
 
 from collections import Counter
 from itertools import pairwise
@@ -61,6 +61,9 @@ def enter_run(archive, selection, run, selected, sums):
         elif hole_is_selected(archive, selection, before, held, selected) if follows_hole else held in selected:
             for sealed in since:
                 sums.update({key: count for key, count in sealed.gains.items() if key[1] not in SEALED_REASONS})
+                if run.streams and sealed.event:
+                    sums["dropped of " + sealed.event, "kernel_ring_full"] += sealed.ring_lost
+                    sums["dropped of " + sealed.event, "batch_missing"] += sealed.items * (sealed not in archive.arrived)
                 if sealed not in archive.arrived:
                     count_missing(sums, sealed)
         before, since = held, []
@@ -83,6 +86,12 @@ def device_books(archive, selection, box, selected):
     for kind, flow in FLOWS.items():
         dropped, kept = reasons(sums, flow + "_dropped"), sum(held.batch.items for held in stored if held.batch.kind == kind)
         line.update({flow + "_stored": kept, flow + "_dropped": sum(dropped.values()), flow + "_seen": kept + sum(dropped.values()), flow + "_why": dropped})
+    line["streams"] = {}
+    for event in {event for run in runs for event in run.streams}:
+        dropped = reasons(sums, "dropped of " + event)
+        kept = sum(held.batch.items for held in stored if held.run.streams and held.batch.event == event)
+        if kept or dropped:
+            line["streams"][event] = {"samples_seen": kept + sum(dropped.values()), "samples_stored": kept, "samples_dropped": sum(dropped.values()), "dropped": dropped}
     heard = {held.run for held in stored}
     unclosed = {run for run in runs if not any(batch.closing and batch in archive.arrived for batch in run.batches)}
     return {**line, "stacks_truncated": reasons(sums, "stacks_truncated"),
@@ -107,6 +116,7 @@ def health(archive, selection):
 def as_expected(row):
     """A line of `query health`, in the form that `health` gives."""
     line = {**row, "cpu_ns": row["cpu_ns"] or 0, "memory_peak_bytes": row["memory_peak_bytes"] or 0}
+    line["streams"] = {event: stream for event, stream in row["streams"].items() if stream["samples_seen"]}
     for flow, listing in ("samples", "dropped"), ("events", "events_dropped_by"):
         parts = grouped(row[listing].items(), lambda item: MISSING if item[0] in (*SEALED_REASONS, "batch_missing") else item[0])
         line[flow + "_why"] = {reason: sum(count for _, count in items) for reason, items in parts.items()}

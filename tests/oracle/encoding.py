@@ -142,6 +142,16 @@ def health(batch, totals, items, sealed):
     return fields
 
 
+def streams(batch, sealed, lost):
+    return [{"event": event.encode(), "sealed": sealed[event], "here": batch.items * (event == batch.event),
+             "dropped": [{"reason": b"kernel_ring_full", "count": lost[event]}] * bool(lost[event])} for event in batch.run.streams]
+
+
+def series(point):
+    return {"name": point.series.encode(), "unit": b"units", "rule": point.rule.upper(),
+            "points": [{"subject": point.subject.encode(), "value": point.value, "covered_ns": point.covered}]}
+
+
 def content(batch):
     run = batch.run
     body = {"clock": {"boot_id": run.boot.id, "uptime_ns": batch.end - run.boot.start, "wall_ns": batch.wall, "span_ns": batch.span,
@@ -157,23 +167,27 @@ def content(batch):
         body["profile"] = profile(batch)
     if batch.readings:
         body.update(counter_groups=GROUPS, readings=[reading(read) for read in batch.readings], counter_interval=batch.interval)
-    return {**body, "events": [event(batch, happening) for happening in batch.happenings]}
+    return {**body, "series": [series(point) for point in batch.points], "events": [event(batch, happening) for happening in batch.happenings]}
 
 
 def encode_run(run):
     """Returns the bytes of each batch that is not lost."""
     encoded, totals, items, sealed = {}, Counter(), Counter(), Counter()
+    stream_items, stream_lost = Counter(), Counter()
     for batch in run.batches:
+        stream_items[batch.event] += batch.items
+        stream_lost[batch.event] += batch.ring_lost
         totals += batch.gains
         items[batch.kind] += batch.items
         if not batch.lost:
             body = content(batch)
             if batch.kind == MEASUREMENTS:
-                body["health"] = health(batch, totals, items, sealed)
+                body["health"] = {**health(batch, totals, items, sealed), "streams": streams(batch, stream_items, stream_lost)}
             plain = message_class("proto/perfmote.proto", "perfmote.v1.Batch")(**body).SerializeToString()
             flags = wire.TABLE_END if batch.table else wire.CLOSING * batch.closing
             table_key = int.from_bytes(batch.table.build_id[-8:], "little") if batch.table else 0
-            encoded[batch] = bytes(wire.Batch(COMPRESSOR.compress(plain), len(plain), 1, batch.kind, flags, batch.items, run.id, batch.sequence,
+            version = 2 if run.streams and batch.kind == MEASUREMENTS else 1
+            encoded[batch] = bytes(wire.Batch(COMPRESSOR.compress(plain), len(plain), version, batch.kind, flags, batch.items, run.id, batch.sequence,
                                               items[batch.kind], table_key, run.box.host.encode()))
         sealed[batch.kind] += 1
     return encoded

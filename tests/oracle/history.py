@@ -51,6 +51,7 @@ class Run:
     ids: tuple  # those of its box that it found
     end: int = 0
     uneven_counters: bool = False
+    streams: list = ()  # its events, the main one first, if it samples several
     batches: list = field(default_factory=list)  # of every class, as they were sealed
     loss_reason: str = ""  # that the agent gives for the batches that it loses, if it knows of them
     report_lag: int = 0  # in batches, until it does
@@ -90,6 +91,14 @@ class Reading(NamedTuple):
     values: dict  # by event
 
 
+class Point(NamedTuple):
+    series: str
+    rule: str
+    subject: str
+    value: int
+    covered: int
+
+
 class Happening(NamedTuple):
     time: int
     kind: str
@@ -118,6 +127,8 @@ class Batch:
     branches: list = ()
     readings: list = ()
     happenings: list = ()
+    points: list = ()
+    ring_lost: int = 0  # samples of its event, which are part of its gains
     table: software.Build = None
     ballast: int = 0  # bytes of names that nothing uses
     gains: Counter = field(default_factory=Counter)  # what it adds to the run's totals; a reason's key is (list, reason)
@@ -150,6 +161,9 @@ class Agent:
         self.limitations = dice.choice(([], ["pmu"]))
         live = run.route != "replay"
         self.events = [dice.choice(("cpu-clock", "cpu-clock", "cpu-clock", "cycles", "page-faults"))] if live else ["cycles", "cache-misses"]
+        if live and not run.old_agent and dice.random() < 0.4:
+            self.events += dice.sample([event for event in ("cpu-clock", "page-faults", "cache-misses") if event not in self.events], dice.randint(1, 2))
+            run.streams = self.events
         self.tick = SECOND // dice.choice((19, 99, 99, 999))
         self.divisor = 1
         self.saturated = dice.random() < 0.3
@@ -194,7 +208,13 @@ class Agent:
             return rows, 0
         return rows, lost * step
 
+    def measure_points(self):
+        span, dice = self.end - self.start, self.dice
+        levels = [Point("temperature", "gauge", zone, dice.randint(-20, 90), span // dice.randint(1, 3)) for zone in ("cpu", "radio") if dice.random() < 0.8]
+        return levels + [Point(event, "add", "", dice.randrange(10**6), span) for event in self.events[1:]]
+
     def seal_profile(self, event):
+        lost_before = self.gains["samples_dropped", "kernel_ring_full"]
         sampled = [self.sample_cpu(event, cpu) for cpu in range(self.run.box.cpus)]
         rows = [row for cpu_rows, _ in sampled for row in cpu_rows]
         lost_time = sum(time for _, time in sampled)
@@ -204,12 +224,15 @@ class Agent:
         span = self.end - self.start
         first_share = span * sum(row.weight for row in rows[:cut]) // sum(row.weight for row in rows) if cut else 0
         parts = [(rows[:cut], first_share), (rows[cut:], span - first_share)] if cut else [(rows, span)]
+        ring_lost = self.gains["samples_dropped", "kernel_ring_full"] - lost_before
+        points = self.measure_points() if self.run.streams and event == self.events[0] else ()
         for part, share in parts:
             periods = {row.weight / row.samples for row in part}
             period = int(min(periods)) if len(periods) == 1 and min(periods).is_integer() else 0
             tells_share = not self.run.old_agent and self.run.route != "replay"
-            self.seal(MEASUREMENTS, event=event, period=period, rows=part, share=share if tells_share else span, lost_time=lost_time)
-            lost_time = 0
+            self.seal(MEASUREMENTS, event=event, period=period, rows=part, share=share if tells_share else span, lost_time=lost_time,
+                      ring_lost=ring_lost, points=points)
+            lost_time, ring_lost, points = 0, 0, ()
 
     def seal_branches(self):
         dice, branches = self.dice, []

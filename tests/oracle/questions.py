@@ -162,6 +162,11 @@ class Questions:
         rows = [{**row, "time": seconds_of(row["time"]) * SECOND // step} for row in self.rows("counters", selection, None, ("step", f"{step // SECOND}s")) if "event" in row]
         compare(expected, by(rows, "device", "time", "scope", "subject", "event"))
 
+    def ask_series(self):
+        selection, step = self.selection(), self.step()
+        rows = [{**row, "time": seconds_of(row["time"]) * SECOND // step} for row in self.rows("series", selection, None, ("step", f"{step // SECOND}s"))]
+        compare(records.series(self.archive, selection, step), by(rows, "device", "time", "series", "subject"))
+
     def ask_events(self):
         selection = self.selection()
         expected = records.events(self.archive, selection)

@@ -1,7 +1,7 @@
-"""The answers that do not come from samples: devices, labels, counters and events."""
+"""The answers that do not come from samples: devices, labels, counters, series and events."""
 
 from archive import grouped
-from history import EVENTS, MEASUREMENTS, MINUTE
+from history import EVENTS, MEASUREMENTS, MINUTE, SECOND
 from matching import ANYTHING, Near, Unclear, stamp
 
 
@@ -77,4 +77,18 @@ def events(archive, selection):
             time = held.start + happening.time - held.batch.happenings[0].time
             if selection.since <= time < selection.until and time >= 0:
                 lines[names[held.run.box], stamp(time), happening.kind] = {"window_ns": happening.window, "time_uncertain": held.uncertain}
+    return lines
+
+
+def series(archive, selection, step):
+    names, lines = archive.names(), {}
+    points = ((held, point) for held in archive.select(selection) for point in held.batch.points)
+    for key, pairs in grouped(points, lambda pair: (names[pair[0].run.box], pair[0].end // step, pair[1].series, pair[1].subject)).items():
+        values, times = [point.value for _, point in pairs], [point.covered for _, point in pairs]
+        if pairs[0][1].rule == "add":
+            figures = {"value": sum(values), "per_second": Near(sum(values) * SECOND / sum(times)), "least": None, "most": None}
+        else:
+            mean = sum(value * time for value, time in zip(values, times)) / sum(times)
+            figures = {"value": Near(mean, slack=1e-6), "per_second": None, "least": min(values), "most": max(values)}
+        lines[key] = {**figures, "covered_ns": sum(times), "rule": pairs[0][1].rule}
     return lines

@@ -9,6 +9,7 @@ from history import SECOND
 from matching import Near
 
 LAYERS = "user", "kernel", "softirq", "irq"
+AS_MAIN = "as the main event"
 
 
 @dataclass
@@ -50,8 +51,9 @@ def sampled_time(helds):
     times = {(held.run, held.batch.interval, held.batch.event, held.batch.sequence if held.batch.share < held.batch.span else None): held.batch.share
              for held in helds if held.batch.event and not held.batch.branches}
     sums = Counter()
-    for (_, _, event, _), time in times.items():
+    for (run, _, event, _), time in times.items():
         sums[event] += time
+        sums[event, AS_MAIN] += time * (event not in run.streams[1:])
     return sums
 
 
@@ -60,8 +62,9 @@ def lost_time(helds, event):
 
 
 def longest(times, among=None):
-    """Of equally long ones, that which stands for time."""
-    return min(times if among is None else among, key=lambda event: (-times[event], event not in ("cpu-clock", "cycles"), event), default="")
+    """As a main event, and then at all. Of equally long ones, that which stands for time."""
+    events = (key for key in (times if among is None else among) if isinstance(key, str))
+    return min(events, key=lambda event: (-times[event, AS_MAIN], -times[event], event not in ("cpu-clock", "cycles"), event), default="")
 
 
 def load(event, weight, time):

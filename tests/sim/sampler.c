@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <sys/socket.h>
 
-#include "agent/encode/encoder.h"
-#include "agent/sampler/courier_link.h"
+#include "agent/pipeline/encode/encoder.h"
+#include "agent/session/courier_link.h"
 #include "common/clock.h"
 #include "tests/sim/sim.h"
 
@@ -23,6 +23,7 @@ static struct {
     struct encoder encoder;
     struct labels labels;
     struct books books;
+    struct profile profile;
     struct courier_link link;
     enum stage stage;
     bool closed;
@@ -124,7 +125,7 @@ static void seal_samples(int64_t now_ns)
     WireBatch part = WIRE_INIT(BATCH);
     part.profile = &profile;
     update_books();
-    encoder_begin_measurements(&sampler.encoder, &sampler.books, samples, now_ns - NS_PER_S, now_ns);
+    encoder_begin_measurements(&sampler.encoder, 0, samples, (struct time_span){now_ns - NS_PER_S, now_ns});
     finish(&part, samples, 0, 0);
 }
 
@@ -188,9 +189,13 @@ void sampler_begin(unsigned intervals, bool patient)
     sampler.intervals_left = intervals;
     sampler.patient = patient;
     sampler.next_ns = world.now_ns + INTERVAL_NS;
+    sampler.encoder.books = &sampler.books;
+    sampler.encoder.profile = &sampler.profile;
     sealer_init(sealer, &arena, BATCH_BYTES_MAX);
-    REQUIRE(sealer_start(sealer, DEVICE, (struct batch_outlet){send_batch, &sampler.link}) == 0, "no sealer");
-    world_boot_id(sealer->boot_id);
+    REQUIRE(sealer_start(sealer, DEVICE, sealer_draw_origin(),
+                         (struct batch_outlet){send_batch, &sampler.link}, &(struct error){{0}}) == 0,
+            "no sealer");
+    world_boot_id(sealer->origin.boot_id);
     for (size_t i = 0; i < sizeof(sealer->header.run); i++)
         sealer->header.run[i] = (uint8_t)draw(256);
 }
@@ -224,7 +229,7 @@ static void end_run(void)
         done &= !courier_link_unsettled(&sampler.link, class);
     if (done && !sampler.closed) {
         update_books();
-        encoder_seal_closing(&sampler.encoder, &sampler.books, monotonic_ns());
+        encoder_seal_closing(&sampler.encoder, monotonic_ns());
         sampler.closed = true;
         enter(sampler.stage);
     } else if (done || world.now_ns >= sampler.limit_ns) {

@@ -177,7 +177,7 @@ static int run_courier(void)
     const struct courier_setup setup = {.socket = COURIER_FD,
                                         .ledger = &world.ledger,
                                         .route = &route,
-                                        .orders = -1,
+                                        .routes = -1,
                                         .output_fd = -1,
                                         .queue_bytes = world.queue_bytes,
                                         .spool_fd = FOLDER_FD,

@@ -1,8 +1,8 @@
 /* Attribution from hand-built records. Ids above the kernel's largest are used, so that /proc knows none. */
 #include <unistd.h>
 
-#include "agent/attribute/attributor.h"
-#include "agent/linux/files.h"
+#include "agent/box/live_box.h"
+#include "agent/linux/small_file.h"
 #include "common/text.h"
 #include "tests/unit/unit.h"
 
@@ -10,6 +10,8 @@
 #define TEXT 0x400000U
 
 static struct attributor attributor;
+static struct live_box live;
+static struct files files;
 static struct attributed_sample sample;
 static unsigned fates;
 
@@ -28,31 +30,32 @@ static void start(void)
 {
     struct arena arena = test_arena();
     fates = 0;
-    attributor_init(
-        &attributor, &arena,
-        (struct attributor_capacity){.processes = 128, .modules = 64, .kernel_pieces = 8, .cgroups = 8},
-        (struct look_ahead){look_ahead, no_remaps, NULL}, (struct event_sink){0});
+    files_init(&files, &arena, (struct files_capacity){.workers = 1}, live_box_opener);
+    attributor_init(&attributor, &arena,
+                    (struct attributor_capacity){live_box_tasks(128), .modules = 64, .kernel_pieces = 8},
+                    &live.box, &files);
+    live_box_init(&live, &arena, 8, &attributor, &files, (struct event_sink){0});
+    live.reader.look_ahead = (struct look_ahead){look_ahead, no_remaps, NULL};
 }
 
 static void map(uint32_t pid, uint64_t address, uint64_t offset, const char *path)
 {
     struct mapping_record mapping = {
         .start = address, .size = 0x2000, .offset = offset, .inode = path[1] != '/', .path = path};
-    attributor_follow(&attributor,
-                      &(struct record){.kind = RECORD_MAPPING, .pid = pid, .tid = pid, .mapping = mapping});
+    live.box.follow(&live.box,
+                    &(struct record){.kind = RECORD_MAPPING, .pid = pid, .tid = pid, .mapping = mapping});
 }
 
 static void exec(uint32_t pid, const char *comm, const char *path)
 {
-    attributor_follow(&attributor,
-                      &(struct record){.kind = RECORD_EXEC, .pid = pid, .tid = pid, .comm = comm});
+    live.box.follow(&live.box, &(struct record){.kind = RECORD_EXEC, .pid = pid, .tid = pid, .comm = comm});
     map(pid, TEXT, 0x1000, path);
 }
 
 static void task(enum record_kind kind, uint32_t pid, uint32_t tid, uint32_t parent)
 {
-    attributor_follow(
-        &attributor,
+    live.box.follow(
+        &live.box,
         &(struct record){.kind = kind, .pid = pid, .tid = tid, .parent = {.pid = parent, .tid = parent}});
 }
 
@@ -174,7 +177,7 @@ TEST(a_process_with_thousands_of_files_evicts_no_other_and_keeps_its_program)
         }
         expect(FAR, FAR, TEXT, "hoard", "hoard", 0x1000);
         expect(FAR, FAR, 0x10000000 + 2500 * 0x4000, "hoard", "[unknown]", 0);
-        assert_true(attributor_overflowed(&attributor));
+        assert_true(attributor.tasks.overflowed);
         for (uint32_t pid = FAR + 1; path_bytes < 1000 && pid < FAR + 50; pid++)
             expect(pid, pid, TEXT, "idle", "idle", 0x1000);
     }

@@ -1,8 +1,8 @@
 /* Aggregation and encoding, checked by a reader that is written from the schema's comments alone. */
 #include <zstd.h>
 
-#include "agent/encode/encoder.h"
-#include "agent/sampler/budget.h"
+#include "agent/pipeline/encode/encoder.h"
+#include "agent/session/budget.h"
 #include "common/hash.h"
 #include "tests/unit/unit.h"
 
@@ -94,11 +94,14 @@ static uint64_t round_trip(uint64_t seed, uint32_t variety, uint32_t periods, si
     struct profile profile;
     struct fingerprint sent = {0};
     struct fingerprint received = {0};
-    profile_init(&profile, &arena, 768, 0);
-    encoder_init(&encoder, &arena, &profile, batch_bytes);
-    assert_int_equal(sealer_start(&encoder.sealer, "box", (struct batch_outlet){receive, &received}), 0);
-    encoder.device = (struct device_facts){
-        .arch = "arch", .kernel = "kernel", .sampling.event = "cycles", .labels = &(struct labels){0}};
+    struct books books = {0};
+    profile_init(&profile, &arena, 768, 0, 1);
+    profile.streams[0] = (struct sample_stream){"cycles", .continuous = true};
+    encoder_init(&encoder, &arena, &profile, &books, batch_bytes);
+    assert_int_equal(sealer_start(&encoder.sealer, "box", sealer_draw_origin(),
+                                  (struct batch_outlet){receive, &received}, &(struct error){{0}}),
+                     0);
+    encoder.device = (struct device_facts){.arch = "arch", .kernel = "kernel", .labels = &(struct labels){0}};
     for (int i = 0; i < 3000; i++) {
         sample = (struct attributed_sample){
             &"abcd"[draw(&seed, 4)], "/", draw(&seed, 3), 1000 + draw(&seed, periods), {0}, {0}, NULL};
@@ -107,11 +110,11 @@ static uint64_t round_trip(uint64_t seed, uint32_t variety, uint32_t periods, si
               sample.period);
         if (profile_add(&profile, &sample, 0))
             continue;
-        encoder_seal_profile(&encoder, &profile, &(struct books){0}, 0, 0);
+        encoder.sink.take_profile(&encoder.sink, &profile, (struct time_span){0}, NULL);
         profile_clear(&profile);
         assert_true(profile_add(&profile, &sample, 0));
     }
-    encoder_seal_profile(&encoder, &profile, &(struct books){0}, 0, 0);
+    encoder.sink.take_profile(&encoder.sink, &profile, (struct time_span){0}, NULL);
     assert_memory_equal(&sent, &received, offsetof(struct fingerprint, batches));
     return received.batches;
 }
@@ -145,8 +148,8 @@ TEST(the_budgets_parts_add_up_and_the_stated_least_is_exact)
             assert_int_equal(budget_plan(&budget, &settings, &(struct counter_plan){0}, &error), 0);
             size_t sum = 0;
             for (int part = 0; part < BUDGET_PARTS; part++) {
-                assert_true(budget.parts[part] <= settings.memory_bytes);
-                sum += budget.parts[part];
+                assert_true(budget.allotment.parts[part] <= settings.memory_bytes);
+                sum += budget.allotment.parts[part];
             }
             assert_int_equal(sum, settings.memory_bytes);
         }

@@ -18,7 +18,7 @@ static const struct settings settings = {.seccomp = true, .collector.host = "box
 
 static bool be_sampler(void)
 {
-    policy_filter_sampler(&settings);
+    policy_filter_sampler(&settings, 0);
     return open("/dev/null", O_RDONLY) >= 0 && REFUSED(openat(AT_FDCWD, "/dev/null", O_WRONLY)) &&
            REFUSED(socket(AF_INET, SOCK_STREAM, 0)) && REFUSED(socket(AF_INET6, SOCK_STREAM, 0)) &&
            REFUSED(syscall(SYS_bpf, BPF_PROG_LOAD, NULL, 0));

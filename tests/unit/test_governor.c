@@ -1,5 +1,5 @@
 /* The CPU limit, on an agent whose cost is made up. */
-#include "agent/sampler/governor.h"
+#include "agent/sources/governor.h"
 #include "tests/unit/unit.h"
 
 struct box {

@@ -1,5 +1,5 @@
 /* The decoder and the merge, on records laid out by hand from perf_event_open(2). */
-#include "agent/linux/ring_merge.h"
+#include "agent/sources/samples/ring_merge.h"
 #include "tests/unit/unit.h"
 
 #define SIDEBAND_TYPE (PERF_SAMPLE_TID | PERF_SAMPLE_TIME)
@@ -78,7 +78,7 @@ static struct fixture *fixture_new(void)
     struct fixture *fixture = ARENA_ARRAY(&arena, struct fixture, 1);
     ring_merge_init(&fixture->merge, &arena, RINGS, 0);
     for (unsigned i = 0; i < RINGS; i++)
-        fixture->merge.sources[i] = (struct ring_source){
+        fixture->merge.readers[i] = (struct ring_reader){
             .ring = {.control = &fixture->controls[i],
                      .data = (uint8_t *)fixture->data[i],
                      .size = RING_BYTES},

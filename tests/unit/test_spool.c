@@ -3,7 +3,7 @@
 
 #include "agent/courier/holding.h"
 #include "agent/courier/pace.h"
-#include "agent/sampler/courier_link.h"
+#include "agent/session/courier_link.h"
 #include "tests/unit/unit.h"
 
 static struct ledger ledger;

@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "agent/names/symbol_reader.h"
+#include "agent/files/symbols/symbol_reader.h"
 #include "tests/unit/unit.h"
 
 extern const char __executable_start[];

@@ -11,7 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "agent/unwind/row_sources.h"
+#include "agent/files/rows/row_sources.h"
 
 enum verdict {
     EQUAL,

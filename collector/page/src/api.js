@@ -10,7 +10,8 @@ import { askForToken, token } from "./token.js";
  * @typedef {{key: string, value: string, devices: number, last_seen: string}} Label
  * @typedef {{samples_seen: number, samples_dropped: number, batches_missing: number, runs_unclean: number}} Lost
  * @typedef {Lost & {device: string, event?: string, unit?: Unit, load?: number, device_ns?: number}} Load
- * @typedef {Lost & {devices_with_losses: number, dropped: Record<string, number>, events_dropped: number}} Losses
+ * @typedef {Lost & {devices_with_losses: number, dropped: Record<string, number>, events_dropped: number,
+ *     streams: Record<string, {samples_dropped: number}>}} Losses
  * @typedef {{time: string, span_ns: number, event: string, unit: Unit, user: number, kernel: number,
  *     softirq: number, irq: number}} Step
  * @typedef {{device: string, time: string, span_ns: number, scope: string, subject: string, event?: string,

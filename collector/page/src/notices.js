@@ -7,9 +7,11 @@ import { SELECTION, address, changed, only } from "./route.js";
 /** @param {import("./api.js").Losses} losses */
 function describe(losses) {
     const reasons = Object.entries(losses.dropped).map(([reason, samples]) => `${reason}: ${count(samples)}`);
+    const events = Object.entries(losses.streams).map(([event, stream]) => `${event}: ${count(stream.samples_dropped)}`);
     return [
         losses.samples_dropped && `${plural(losses.samples_dropped, "sample was", "samples were")} dropped, ` +
             `${percent(losses.samples_dropped / losses.samples_seen)} of all (${reasons.join(", ")}).`,
+        losses.samples_dropped && events.length && `On boxes that sample several events, ${events.join(", ")}.`,
         losses.batches_missing && `${plural(losses.batches_missing, "batch is", "batches are")} missing.`,
         losses.events_dropped && `${plural(losses.events_dropped, "audit event was", "audit events were")} dropped.`,
         losses.runs_unclean && `${plural(losses.runs_unclean, "run")} ended without a closing batch.`,

@@ -235,3 +235,14 @@ export async function largeFleet({ page, open, settled }) {
     await settled();
     assert.match(await page.locator(".verdict").innerText(), /201% more CPU in firmware 4\.10\s+Grew most: parse/);
 }
+
+/** @type {Scenario} */
+export async function secondEvent({ page, open, settled }) {
+    await open("profile");
+    assert.match(await card(page, "Functions").innerText(), /samples of (cpu-clock|cycles)/);
+    await follow(page, "page-faults");
+    await settled();
+    assert.match(await card(page, "Functions").innerText(), /samples of page-faults/);
+    assert.ok(await frame(page, "kernel_faults").isVisible());
+    assert.ok(await card(page, /^Events /).isVisible());
+}

@@ -40,7 +40,8 @@ function timelineCard(view, steps) {
     const periods = steps.map(({ time, span_ns }) =>
         ({ start: secondsOf(time), end: secondsOf(time) + span_ns / 1e9 }));
     const series = LAYERS.map(([label, tint]) => ({ label, colour: tint, values: steps.map((step) => step[label]) }));
-    return card(el("span", "", "CPU ", el("small", "", measure(event, unit))), rangeLinks(view),
+    const title = unit === "cores" || event.includes("cycles") ? "CPU " : "Events ";
+    return card(el("span", "", title, el("small", "", measure(event, unit))), rangeLinks(view),
         chart(periods, series, { format: (value) => rate(value, unit), signal: view.signal, stacked: true }));
 }
 

@@ -1,0 +1,92 @@
+/* What the user asked of a run, by flags and the config file. */
+#pragma once
+
+#include <string.h>
+
+#include "agent/courier/route.h"
+#include "agent/linux/cpus.h"
+#include "agent/linux/identity.h"
+#include "common/batch.h"
+
+enum {
+    SETTING_PATH_BYTES = CREDENTIALS_PATH_BYTES,
+    LABELS_MAX = 16,
+    COUNTER_LIST_BYTES = 1024,
+    EVENT_NAME_BYTES = 96,
+};
+
+struct labels {
+    size_t count;
+    struct label {
+        char key[64];
+        char value[128];
+    } at[LABELS_MAX];
+};
+
+/* As the user wrote it. */
+struct counter_request {
+    char events[COUNTER_LIST_BYTES]; /* lists, with commas */
+    char metrics[COUNTER_LIST_BYTES];
+    char metric_file[512];
+    char sample_event[EVENT_NAME_BYTES]; /* "" for the best that there is */
+    char also_sampled[COUNTER_LIST_BYTES];
+    char sample_metric[64];
+    bool by_cgroup;
+    char programs[COUNTER_LIST_BYTES]; /* BPF programs to count for, or "all" */
+    bool branches;
+    char branch_filter[64];
+    char branch_events[COUNTER_LIST_BYTES];
+    /* To plan for another box. */
+    char models[128];
+    uint64_t general_counters; /* 0 for as many as it has */
+    bool watchdog;
+};
+
+enum unwind_mode {
+    UNWIND_AUTO,
+    UNWIND_FRAME_POINTERS,
+};
+
+struct settings {
+    char config[SETTING_PATH_BYTES];
+    struct url collector;
+    char output[SETTING_PATH_BYTES];
+    char state_dir[SETTING_PATH_BYTES];
+    bool device_given;
+    struct box_identity identity; /* read once, by the commands that need it */
+    bool state_dir_given;
+    char device[BATCH_DEVICE_MAX + 1];
+    struct labels labels;
+    int64_t duration_ns; /* 0 is for ever */
+    int64_t interval_ns;
+    unsigned frequency;
+    uint64_t memory_bytes;
+    struct cpus present;
+    struct cpus sampled;
+    uint64_t period; /* 0 to sample by frequency */
+    struct counter_request counters;
+    enum unwind_mode unwind;
+    bool bpf_code;
+    uint32_t cpu_limit_ppm; /* of one CPU; 0 for no limit */
+    uint64_t spool_bytes;
+    bool spool_bytes_given;
+    uint64_t max_rate_bytes; /* a second; 0 for no limit */
+    struct route_request route;
+    char user[64]; /* the courier's; "" for the default */
+    bool seccomp;
+    bool syslog;
+    uint32_t spellings[64]; /* for each flag of `run`, a hash of the values that it was given */
+};
+
+/* Whether the run has BPF programs of its own. */
+static inline bool settings_load_bpf(const struct settings *settings)
+{
+    return settings->counters.by_cgroup || settings->counters.programs[0];
+}
+
+/* What a running sampler takes over on SIGHUP. */
+struct live_settings {
+    struct labels labels;
+    int64_t interval_ns;
+    char destination[sizeof(((struct url *)0)->text)]; /* for `status` */
+};

@@ -1,0 +1,13 @@
+/* Reads a process's mappings and its memory. Both wait for locks that a process may hold while it waits for a
+ * file system. */
+#pragma once
+
+#include "agent/files/files.h"
+#include "agent/linux/procfs.h"
+
+/* As procfs_visit_maps, for executable mappings. The visitor must not ask for files. */
+void files_visit_maps(struct files *files, uint32_t pid, uint32_t tid, struct maps_visit *visit);
+
+/* False unless it has read all of it. The size is at most a page of 4K. */
+bool files_read_memory(struct files *files, uint32_t pid, uint32_t tid, uint64_t address, void *bytes,
+                       size_t size);

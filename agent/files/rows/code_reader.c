@@ -1,0 +1,85 @@
+#include "agent/files/rows/code_reader.h"
+
+enum {
+    BEHIND_BYTES = 256, /* loops lead back, and so does the search for a prologue */
+    READ_BYTES = 1536,
+    /* Instructions of varying length that are decoded from a wrong start fall into step within this. */
+    SYNCHRONISING_BYTES = 96,
+};
+
+void code_read(struct code_reader *code, uint64_t address, struct instruction *instruction)
+{
+    struct table_reader *reader = code->reader;
+    const struct machine *machine = reader->machine;
+    const struct elf_segment *segment = segments_find(code->segments, address, true);
+    struct cursor bytes = {0};
+    if (segment && code->allowance && !(address & (machine->instruction_alignment - 1U))) {
+        uint64_t offset = segment_offset(segment, address);
+        size_t size = LESSER(INSTRUCTION_BYTES_MAX, segment->file.size - (address - segment->address));
+        if (!table_reader_holds(reader, offset, size))
+            table_reader_view(reader, offset - LESSER(offset, BEHIND_BYTES), READ_BYTES);
+        bytes = table_reader_view(reader, offset, size);
+    }
+    code->allowance -= code->allowance > 0;
+    machine->decode(bytes, address, instruction);
+}
+
+bool code_read_number(struct code_reader *code, uint64_t address, size_t size, bool is_signed,
+                      uint64_t *number)
+{
+    const struct elf_segment *segment = segments_find(code->segments, address, false);
+    if (!segment || !code->allowance)
+        return false;
+    code->allowance--;
+    struct cursor bytes = table_reader_view(code->reader, segment_offset(segment, address), size);
+    *number = cursor_sized(&bytes, size, is_signed);
+    return !bytes.failed;
+}
+
+bool code_read_call_before(struct code_reader *code, uint64_t address, struct instruction *call)
+{
+    for (const uint8_t *size = code->reader->machine->call_sizes; *size; size++) {
+        code_read(code, address - *size, call);
+        if (call->flow == FLOW_CALL && call->size == *size &&
+            (!call->target || segments_find(code->segments, call->target, true)))
+            return true;
+    }
+    return false;
+}
+
+/* A linker fills the room between two sections with zeros, and an odd number of them would hide the
+ * instruction that follows. No compiler starts a run with two. */
+static uint64_t skip_zeros(struct code_reader *code, uint64_t address, uint64_t end)
+{
+    uint64_t bytes;
+    if (code->reader->machine->instruction_alignment > 1 ||
+        !code_read_number(code, address, 2, false, &bytes) || bytes)
+        return address;
+    while (address < end && code_read_number(code, address, 1, false, &bytes) && !bytes)
+        address++;
+    return address;
+}
+
+size_t code_list_runs(struct code_reader *code, struct row_span window,
+                      struct run_start starts[RUN_WINDOW_BYTES])
+{
+    const struct elf_segment *segment = segments_find(code->segments, window.end - 1, true);
+    if (!segment)
+        return 0;
+    uint64_t address = window.start - LESSER(window.start, SYNCHRONISING_BYTES);
+    address = GREATER(address & -(uint64_t)code->reader->machine->instruction_alignment, segment->address);
+    uint8_t last_flow = address == segment->address ? FLOW_STOP : FLOW_NEXT;
+    size_t count = 0;
+    for (struct instruction instruction; address < window.end && code->allowance;
+         address += instruction.size) {
+        if (last_flow > FLOW_CALL && (address = skip_zeros(code, address, window.end)) >= window.end)
+            break;
+        code_read(code, address, &instruction);
+        if (instruction.flow == FLOW_PADDING)
+            continue;
+        if (address >= window.start && last_flow >= FLOW_CALL)
+            starts[count++] = (struct run_start){(uint16_t)(address - window.start), last_flow == FLOW_CALL};
+        last_flow = instruction.flow;
+    }
+    return count;
+}

@@ -1,0 +1,173 @@
+#include "agent/files/rows/row_sources.h"
+
+#include "agent/files/rows/landmarks.h"
+
+enum {
+    INSTRUCTIONS_MAX = 64000, /* for one row */
+    PROLOGUE_COST_MAX = 8,
+};
+
+struct question {
+    struct file_tables *tables;
+    struct code_search *search;
+    struct code_reader code;
+    uint64_t pc;
+    enum row_use use;
+};
+
+/* A source gives a row with the uses for which it holds, and the span around the pc in which it does. */
+struct answer {
+    struct unwind_row row;
+    struct row_span span;
+    bool met_damage;
+};
+
+typedef bool row_source(struct question *question, struct answer *answer);
+
+/* For a row that holds for the question as it was asked, and no other. */
+static bool answer_exactly(const struct question *question, struct answer *answer)
+{
+    answer->row.flags |= question->use == ROW_FOR_SUSPECT ? ROW_FOR_SUSPECT | ROW_FOR_CALL : question->use;
+    answer->span = (struct row_span){question->pc, question->pc + 1};
+    return true;
+}
+
+static bool answer_kind(const struct question *question, enum row_kind kind, struct answer *answer)
+{
+    answer->row = (struct unwind_row){.kind = kind};
+    return answer_exactly(question, answer);
+}
+
+/* Looks at the instructions at the place. Returns ROW_RULES if they are what the walk takes them for. */
+static enum row_kind examine(struct question *question, struct instruction *call)
+{
+    bool interrupted = question->use == ROW_FOR_INTERRUPTED;
+    uint64_t address = question->pc + !interrupted;
+    if (landmark_is_trampoline(&question->code, address, interrupted))
+        return ROW_SIGNAL;
+    if (interrupted || code_read_call_before(&question->code, address, call))
+        return ROW_RULES;
+    return landmark_starts_function(&question->code, address) ? ROW_PLANTED : ROW_UNCALLED;
+}
+
+/* Go's runtime makes up return addresses of its own, so none is suspect for following no call. */
+static bool ask_go_table(struct question *question, struct answer *answer)
+{
+    if (!go_table_find(&question->tables->go, question->code.reader, question->pc, &answer->row,
+                       &answer->span))
+        return false;
+    answer->row.flags |= ROW_FOR_INTERRUPTED | ROW_FOR_CALL | ROW_FOR_SUSPECT;
+    return true;
+}
+
+/* Before version 15, clang describes an ARM64 prologue only at its end, and an epilogue not at all. So its
+ * first row runs too far, and that of the body runs to the function's end. */
+static bool is_coarse(const struct machine *machine, const struct answer *answer, struct row_span function)
+{
+    if (!machine->has_link_register || answer->row.followed[FOLLOWED_RETURN].kind == RULE_UNDEFINED)
+        return false;
+    if (answer->row.cfa.offset)
+        return answer->span.end == function.end;
+    return answer->span.start == function.start && answer->span.end != function.end;
+}
+
+static bool refine(struct question *question, struct answer *answer)
+{
+    unsigned cost_max = answer->row.cfa.offset ? 0 : PROLOGUE_COST_MAX;
+    uint32_t allowance = question->code.allowance;
+    struct unwind_row row;
+    if (code_rows_find_ahead(question->search, &question->code, question->pc, cost_max, &row)) {
+        row.flags |= answer->row.flags & ROW_LINKED;
+        answer->row = row;
+    }
+    question->code.allowance = allowance;
+    struct row_span span = code_rows_span(&question->code, question->pc, &answer->row);
+    answer->span =
+        (struct row_span){GREATER(span.start, answer->span.start), LESSER(span.end, answer->span.end)};
+    answer->row.flags |= ROW_FOR_INTERRUPTED;
+    return true;
+}
+
+static bool ask_frame_table(struct question *question, struct eh_frame *table, struct answer *answer)
+{
+    struct unwind_row *row = &answer->row;
+    struct row_span function;
+    eh_frame_find(table, question->code.reader, question->pc, row, &answer->span, &function);
+    bool is_outermost = row->followed[FOLLOWED_RETURN].kind == RULE_UNDEFINED;
+    bool is_usable = row->kind == ROW_RULES && (is_outermost || row->cfa.base != REGISTER_NONE);
+    answer->met_damage |= !is_usable && row->kind != ROW_NO_TABLE;
+    if (!is_usable)
+        return false;
+
+    /* A return address right after a function may as well be the start of the next. */
+    bool is_last_byte = question->pc + 1 == function.end;
+    if (question->use == ROW_FOR_SUSPECT || is_last_byte || row->flags & ROW_INTERRUPTS) {
+        enum row_kind kind = examine(question, &(struct instruction){0});
+        if (kind == ROW_SIGNAL || (kind != ROW_RULES && !(row->flags & ROW_INTERRUPTS)))
+            return answer_kind(question, kind, answer);
+        return answer_exactly(question, answer);
+    }
+    bool coarse = is_coarse(question->code.reader->machine, answer, function);
+    if (coarse && question->use == ROW_FOR_INTERRUPTED)
+        return refine(question, answer);
+    answer->span.end = LESSER(answer->span.end, function.end - 1);
+    row->flags |= coarse ? ROW_FOR_CALL : ROW_FOR_CALL | ROW_FOR_INTERRUPTED;
+    return true;
+}
+
+static bool ask_eh_frame(struct question *question, struct answer *answer)
+{
+    return ask_frame_table(question, &question->tables->eh_frame, answer);
+}
+
+static bool ask_debug_frame(struct question *question, struct answer *answer)
+{
+    return ask_frame_table(question, &question->tables->debug_frame, answer);
+}
+
+static bool ask_instructions(struct question *question, struct answer *answer)
+{
+    struct instruction call;
+    enum row_kind kind = examine(question, &call);
+    if (kind != ROW_RULES)
+        return answer_kind(question, kind, answer);
+    bool interrupted = question->use == ROW_FOR_INTERRUPTED;
+    struct code_place place = {question->pc + !interrupted, interrupted ? NULL : &call};
+    if (landmark_is_outermost(&question->code, place, question->tables->entry)) {
+        answer->row = (struct unwind_row){.followed[FOLLOWED_RETURN].kind = RULE_UNDEFINED};
+        return answer_exactly(question, answer);
+    }
+    if (!code_rows_find(question->search, &question->code, place, &answer->row))
+        return false;
+    answer_exactly(question, answer);
+    question->code.allowance = INSTRUCTIONS_MAX;
+    if (interrupted)
+        answer->span = code_rows_span(&question->code, question->pc, &answer->row);
+    else
+        answer->row.flags |= ROW_FOR_SUSPECT;
+    return true;
+}
+
+static bool give_up(struct question *question, struct answer *answer)
+{
+    return answer_kind(question, answer->met_damage ? ROW_BAD_TABLE : ROW_NO_TABLE, answer);
+}
+
+static row_source *const sources[] = {ask_go_table, ask_eh_frame, ask_debug_frame, ask_instructions, give_up};
+
+struct unwind_row row_sources_find(struct file_tables *tables, struct row_workspace *workspace,
+                                   uint32_t offset, enum row_use use)
+{
+    struct question question = {
+        tables, &workspace->search, {&workspace->reader, &tables->segments, INSTRUCTIONS_MAX}, .use = use};
+    struct answer answer = {0};
+    workspace->search.waypoints = &tables->waypoints;
+    bool is_code = segments_place_code(&tables->segments, offset, &question.pc);
+    for (size_t i = is_code ? 0 : COUNT_OF(sources) - 1; i < COUNT_OF(sources); i++)
+        if (sources[i](&question, &answer))
+            break;
+    struct unwind_row row = answer.row;
+    row.start = offset - (uint32_t)LESSER(question.pc - answer.span.start, offset);
+    row.size = offset - row.start + (uint32_t)LESSER(answer.span.end - question.pc, UINT32_MAX - offset);
+    return row;
+}

@@ -1,0 +1,156 @@
+#include "agent/pipeline/aggregate/profile.h"
+
+#include "common/hash.h"
+#include "common/text.h"
+
+enum {
+    FRAMES_PER_ROW = 5,
+    ROWS_PER_TASK = 8,
+    MEAN_TASK_BYTES = 64,
+    MODULES_LEAST = 256, /* more than the frames of the deepest sample */
+    MODULES_MAX = 768,   /* each function of a JIT is one */
+    ROWS_PER_MODULE = 4,
+    MEAN_MODULE_BYTES = 72,
+};
+
+void profile_init(struct profile *profile, struct arena *arena, uint32_t rows, uint32_t read_count,
+                  uint32_t streams)
+{
+    rows = LESSER(rows, PROFILE_ROWS_MAX);
+    uint32_t tasks = rows / ROWS_PER_TASK;
+    *profile = (struct profile){.read_count = read_count, .stream_count = streams};
+    profile->streams = ARENA_ARRAY(arena, struct sample_stream, streams);
+    uint32_t modules = LESSER(GREATER(rows / ROWS_PER_MODULE, MODULES_LEAST), MODULES_MAX);
+    intern_init(&profile->modules, arena, modules, modules * MEAN_MODULE_BYTES);
+    intern_init(&profile->tasks, arena, tasks, tasks * MEAN_TASK_BYTES + sizeof(struct profile_task));
+    intern_init(&profile->stacks, arena, rows, rows * FRAMES_PER_ROW * sizeof(profile_frame));
+    intern_init(&profile->rows, arena, rows, rows * sizeof(struct profile_row));
+    profile->samples = ARENA_ARRAY(arena, uint32_t, rows);
+    profile->weights = ARENA_ARRAY(arena, uint64_t, rows);
+    profile->reads = ARENA_ARRAY(arena, uint64_t, rows * read_count);
+}
+
+void profile_clear(struct profile *profile)
+{
+    intern_clear(&profile->modules);
+    intern_clear(&profile->tasks);
+    intern_clear(&profile->stacks);
+    intern_clear(&profile->rows);
+    branch_table_clear(&profile->branches);
+    profile_forget_memo(profile);
+    profile->total = 0;
+    for (uint32_t i = 0; i < profile->stream_count; i++)
+        profile->streams[i].lost_ns = 0;
+}
+
+void profile_forget_memo(struct profile *profile)
+{
+    profile->generation++;
+    if (profile->memo)
+        *profile->memo = (struct profile_memo){0};
+}
+
+static uint32_t intern_module(struct profile *profile, const struct code *code)
+{
+    struct profile_module key;
+    memcpy(key.code_offsets, code->code_offsets, sizeof(key.code_offsets));
+    key.kind = code->kind;
+    key.offer = code->offer;
+    key.id = code->id;
+    text_copy(key.name, sizeof(key.name), code->name);
+    return intern_add(&profile->modules, &key, offsetof(struct profile_module, name) + strlen(key.name) + 1);
+}
+
+static inline uint32_t add_module(struct profile *profile, const struct code *code)
+{
+    /* A JIT's function may give its place to another at any sample. */
+    struct profile_memo *memo = code->kind == WIRE_MODULE(JIT_FUNCTION) ? NULL : profile->memo;
+    size_t slot = hash_word(0, (uintptr_t)code) % PROFILE_CODES;
+    if (memo && memo->codes[slot] == code)
+        return memo->modules[slot];
+    uint32_t module = intern_module(profile, code);
+    if (memo && module != INTERN_FULL) {
+        memo->codes[slot] = code;
+        memo->modules[slot] = (uint16_t)module;
+    }
+    return module;
+}
+
+bool profile_add_frame(struct profile *profile, struct frame frame, profile_frame *added)
+{
+    uint32_t module = add_module(profile, frame.code);
+    *added = (uint64_t)module << PROFILE_OFFSET_BITS | (uint64_t)profile_frame_offset(frame.offset);
+    return module != INTERN_FULL;
+}
+
+bool profile_add_task(struct profile *profile, const struct attributed_sample *sample, uint16_t stream,
+                      uint32_t *task)
+{
+    struct profile_memo *memo = profile->memo;
+    if (memo && memo->cgroup == sample->cgroup) {
+        const struct profile_task *last = intern_key(&profile->tasks, *task = memo->task);
+        if (last->stream == stream && strcmp(last->comm, sample->comm) == 0)
+            return true;
+    }
+    struct profile_task key;
+    memset(key.comm, 0, sizeof(key.comm));
+    text_copy(key.comm, sizeof(key.comm), sample->comm);
+    key.stream = stream;
+    text_copy(key.cgroup, sizeof(key.cgroup), sample->cgroup);
+    *task = intern_add(&profile->tasks, &key, offsetof(struct profile_task, cgroup) + strlen(key.cgroup) + 1);
+    if (memo && *task != INTERN_FULL) {
+        memo->cgroup = sample->cgroup;
+        memo->task = *task;
+    }
+    return *task != INTERN_FULL;
+}
+
+static bool add_stack(struct profile *profile, const struct frames *frames, uint16_t *stack)
+{
+    profile_frame key[RECORD_FRAMES_MAX];
+    uint32_t module = 0;
+    size_t count = 0;
+    for (; count < frames->count; count++) {
+        const struct frame *frame = &frames->at[count];
+        if (!count || frame->code != frame[-1].code)
+            module = add_module(profile, frame->code);
+        if (module == INTERN_FULL && (profile->total || profile->branches.keys.count))
+            return false;
+        if (module ==
+            INTERN_FULL) /* one sample with more long names than the table holds: keep its leaf end */
+            break;
+        key[frames->count - 1 - count] =
+            (uint64_t)module << PROFILE_OFFSET_BITS | (uint64_t)profile_frame_offset(frame->offset);
+    }
+    *stack = 0;
+    if (!count)
+        return true;
+    uint32_t number = intern_add(&profile->stacks, key + frames->count - count, count * sizeof(*key));
+    *stack = (uint16_t)(number + 1);
+    return number != INTERN_FULL;
+}
+
+bool profile_add(struct profile *profile, const struct attributed_sample *sample, uint16_t stream)
+{
+    uint32_t task;
+    bool has_task = profile_add_task(profile, sample, stream, &task);
+    struct profile_row key = {.task = (uint16_t)task, .cpu = (uint16_t)sample->cpu};
+    if (profile->total == PROFILE_SAMPLES_MAX || !has_task ||
+        !add_stack(profile, &sample->kernel, &key.kernel_stack) ||
+        !add_stack(profile, &sample->user, &key.user_stack))
+        return false;
+    uint32_t rows = profile->rows.count;
+    uint32_t row = intern_add(&profile->rows, &key, sizeof(key));
+    if (row == INTERN_FULL)
+        return false;
+    profile->samples[row] = (row < rows ? profile->samples[row] : 0) + 1;
+    profile->weights[row] = (row < rows ? profile->weights[row] : 0) + sample->period;
+    uint64_t *reads = &profile->reads[row * profile->read_count];
+    for (uint32_t i = 0; i < profile->read_count; i++)
+        reads[i] = (row < rows ? reads[i] : 0) + sample->reads[i];
+    profile->period = !profile->total || profile->period == sample->period ? sample->period : 0;
+    profile->total++;
+    profile->streams[stream].kept++;
+    profile->last_row = row;
+    return true;
+}

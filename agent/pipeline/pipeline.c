@@ -1,0 +1,168 @@
+#include "agent/pipeline/pipeline.h"
+
+enum {
+    /* Branches were lost between two entries that lie further apart, or in the wrong order. */
+    RUN_BYTES_MAX = 1 << 16
+};
+
+static void seal_events(struct pipeline *pipeline, int64_t now_ns)
+{
+    if (pipeline->events.count)
+        SINK_CALL(pipeline->sink, take_events, &pipeline->events, now_ns);
+    event_log_clear(&pipeline->events);
+}
+
+void pipeline_take_event(void *context, const struct audit_event *event)
+{
+    struct pipeline *pipeline = context;
+    if (event_log_add(&pipeline->events, event))
+        return;
+    seal_events(pipeline, pipeline->attributor.box->now_ns(pipeline->attributor.box));
+    event_log_add(&pipeline->events, event);
+}
+
+void pipeline_init(struct pipeline *pipeline, struct arena *arena, struct aggregate_capacity capacity,
+                   struct sink *sink)
+{
+    *pipeline = (struct pipeline){.sink = sink, .cpus = capacity.cpus};
+    pipeline->sample = ARENA_ARRAY(arena, struct attributed_sample, 1);
+    profile_init(&pipeline->profile, arena, capacity.rows, capacity.reads, capacity.streams);
+    branch_table_init(&pipeline->profile.branches, arena, capacity.branches, capacity.branch_slots);
+    pipeline->recent = ARENA_ARRAY(arena, struct recent_samples, capacity.streams * capacity.cpus);
+    event_log_init(&pipeline->events, arena);
+}
+
+void pipeline_balance(struct pipeline *pipeline)
+{
+    const struct attributor *attributor = &pipeline->attributor;
+    struct books *books = &pipeline->books;
+    books->samples_unattributed = attributor->unattributed;
+    memcpy(books->stacks_truncated, attributor->unwinder.truncated, sizeof(books->stacks_truncated));
+    limitations_add(&books->limitations, LACKS_TABLE_ROOM,
+                    attributor->tasks.overflowed || attributor->kernel.overflowed);
+    SINK_CALL(pipeline->sink, settle, books);
+}
+
+static void seal_branches(struct pipeline *pipeline, int64_t now_ns)
+{
+    SINK_CALL(pipeline->sink, take_branches, &pipeline->profile,
+              (struct time_span){pipeline->profile_start_ns, now_ns});
+    branch_table_clear(&pipeline->profile.branches);
+}
+
+static void seal_profile(struct pipeline *pipeline, int64_t now_ns, const WireBatch *series)
+{
+    pipeline_balance(pipeline);
+    SINK_CALL(pipeline->sink, take_profile, &pipeline->profile,
+              (struct time_span){pipeline->profile_start_ns, now_ns}, series);
+    seal_branches(pipeline, now_ns);
+    profile_clear(&pipeline->profile);
+    pipeline->profiles_sealed++;
+    pipeline->profile_start_ns = now_ns;
+}
+
+static int64_t early_end_ns(const struct pipeline *pipeline, const struct record *record)
+{
+    return GREATER((int64_t)record->time_ns, pipeline->profile_start_ns);
+}
+
+static bool add_place(struct pipeline *pipeline, uint64_t address, profile_frame *place)
+{
+    return profile_add_frame(&pipeline->profile, attributor_place(&pipeline->attributor, address), place);
+}
+
+static void count_branch(struct pipeline *pipeline, const struct record *record, const struct branch_key *key,
+                         const struct branch *branch)
+{
+    while (!branch_table_add(&pipeline->profile.branches, key, branch, record->sample.branches.layout))
+        seal_branches(pipeline, early_end_ns(pipeline, record));
+}
+
+static bool is_run(const struct profile *profile, const struct branch_key *run, uint64_t bytes)
+{
+    const struct profile_module *module = intern_key(&profile->modules, profile_frame_module(run->from));
+    return bytes < RUN_BYTES_MAX && run->to - run->from == bytes &&
+           module->kind != WIRE_MODULE(PLACEHOLDER) && module->kind != WIRE_MODULE(KERNEL_PLACEHOLDER) &&
+           module->kind != WIRE_MODULE(JIT_FUNCTION);
+}
+
+/* Takes the entries before position `left`, oldest first. Returns how many are still left if the profile
+ * fills. */
+static size_t add_branches(struct pipeline *pipeline, const struct record *record, size_t left)
+{
+    const struct branch_stack *stack = &record->sample.branches;
+    struct branch_key edge = {.cpu = (uint16_t)record->cpu};
+    struct branch older = left < stack->count ? branch_stack_at(stack, left) : (struct branch){0};
+    if (!profile_add_task(&pipeline->profile, pipeline->sample, record->stream, &edge.task) ||
+        (older.to && !add_place(pipeline, older.to, &edge.to)))
+        return left;
+    for (bool whole = branch_layout_is_whole(stack->layout); left; left--) {
+        struct branch branch = branch_stack_at(stack, left - 1);
+        struct branch_key run = {.from = edge.to, .task = edge.task, .cpu = edge.cpu, .is_run = true};
+        if (!add_place(pipeline, branch.from, &edge.from) || !add_place(pipeline, branch.to, &edge.to))
+            break;
+        run.to = edge.from;
+        if (whole && older.to && is_run(&pipeline->profile, &run, branch.from - older.to))
+            count_branch(pipeline, record, &run, &branch);
+        count_branch(pipeline, record, &edge, &branch);
+        older = branch;
+    }
+    return left;
+}
+
+/* NULL if the CPU's losses are only counted. */
+static struct recent_samples *recent_on(const struct pipeline *pipeline, const struct record *record)
+{
+    return record->cpu < pipeline->cpus ? &pipeline->recent[record->stream * pipeline->cpus + record->cpu]
+                                        : NULL;
+}
+
+static void take_sample(struct pipeline *pipeline, const struct record *record)
+{
+    attributor_explain(&pipeline->attributor, record, pipeline->sample);
+    if (!profile_add(&pipeline->profile, pipeline->sample, record->stream)) {
+        seal_profile(pipeline, early_end_ns(pipeline, record), NULL);
+        profile_add(&pipeline->profile, pipeline->sample, record->stream);
+    }
+    if (recent_on(pipeline, record))
+        lost_time_note_sample(recent_on(pipeline, record), &pipeline->profile, pipeline->profiles_sealed,
+                              record, pipeline->sample->period);
+    size_t left = pipeline->profile.branches.keys.capacity ? record->sample.branches.count : 0;
+    while (left && (left = add_branches(pipeline, record, left)))
+        seal_profile(pipeline, early_end_ns(pipeline, record), NULL);
+}
+
+static void drop(struct pipeline *pipeline, const struct record *record, enum drop_reason reason,
+                 uint64_t count)
+{
+    pipeline->books.samples_dropped.count[reason] += count;
+    pipeline->profile.streams[record->stream].dropped[reason] += count;
+}
+
+void pipeline_take(struct pipeline *pipeline, const struct record *record)
+{
+    struct books *books = &pipeline->books;
+    if (record->sideband) {
+        books->sideband_lost += record->kind == RECORD_LOST ? record->lost : record->kind == RECORD_MALFORMED;
+        pipeline->attributor.tasks.time_ns = (int64_t)record->time_ns;
+        pipeline->attributor.box->follow(pipeline->attributor.box, record);
+        profile_forget_memo(&pipeline->profile);
+    } else if (record->kind == RECORD_SAMPLE) {
+        take_sample(pipeline, record);
+    } else if (record->kind == RECORD_LOST) {
+        drop(pipeline, record, DROP_KERNEL_RING_FULL, record->lost);
+        if (recent_on(pipeline, record))
+            lost_time_weigh(recent_on(pipeline, record), &pipeline->profile, pipeline->profiles_sealed,
+                            record);
+    } else if (record->kind == RECORD_MALFORMED) {
+        drop(pipeline, record, DROP_MALFORMED_RECORD, 1);
+    } else {
+        books->throttles += record->kind == RECORD_THROTTLE;
+    }
+}
+
+void pipeline_seal(struct pipeline *pipeline, int64_t now_ns, const WireBatch *series)
+{
+    seal_events(pipeline, now_ns);
+    seal_profile(pipeline, now_ns, series);
+}

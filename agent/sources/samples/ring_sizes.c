@@ -1,0 +1,93 @@
+#include "agent/sources/samples/ring_sizes.h"
+
+#include <unistd.h>
+
+#include "agent/linux/rights.h"
+
+enum {
+    COPY_BYTES_MIN = 4 * KIB,
+    COPY_BYTES_USUAL = 8 * KIB,
+    SAMPLE_BYTES = 400, /* without the copy */
+    /* How long a ring lasts on a busy CPU. More than the usual copy is taken only where it is at ease. */
+    LEAST_MS = 100,
+    AT_EASE_MS = 300,
+    /* Where that takes a small ring only, it also outlasts the first reading of a few programs from
+     * compressed flash. */
+    AMPLE_MS = 600,
+    AMPLE_RING_BYTES_MAX = 512 * KIB,
+    ASSUMED_HZ = 1000, /* with a period */
+    /* With the other rings, within the 516K a CPU that the kernel lets anyone lock. */
+    RING_BYTES_FREE = 256 * KIB,
+    RING_BYTES_MAX = 16 * MIB,
+    USUAL_SAMPLE_BYTES = 168,
+};
+
+static size_t bytes_for(struct sampling_load load, size_t copy_bytes, size_t ms)
+{
+    size_t samples = (load.by_period ? ASSUMED_HZ : load.frequency) * ms / 1000;
+    return GREATER(samples, 7) * (copy_bytes + SAMPLE_BYTES);
+}
+
+struct stack_copies ring_sizes_copies(const struct settings *settings, const struct counter_plan *plan,
+                                      size_t ring_bytes_max)
+{
+    struct sampling_load load = sample_group_load(settings, plan);
+    size_t cpus = GREATER(cpus_count(&settings->sampled), 1);
+    size_t copy = settings->memory_bytes < 16 * MIB ? 16 * KIB : 32 * KIB;
+    size_t most =
+        LESSER(LESSER(ring_bytes_max, RING_BYTES_MAX), settings->memory_bytes / 4 / cpus / load.streams);
+    most = LESSER(most, (RING_BYTES_FREE + rights_lockable_bytes() / cpus) / load.streams);
+    size_t ample = LESSER(bytes_for(load, copy, AMPLE_MS), AMPLE_RING_BYTES_MAX);
+    size_t wanted = GREATER(bytes_for(load, copy, AT_EASE_MS), ample);
+    size_t ring = GREATER(32 * KIB, (size_t)getpagesize());
+    while (2 * ring <= most && ring < wanted)
+        ring *= 2;
+    while (copy >= COPY_BYTES_MIN &&
+           ring < bytes_for(load, copy, copy > COPY_BYTES_USUAL ? AT_EASE_MS : LEAST_MS))
+        copy /= 2;
+    if (settings->unwind != UNWIND_AUTO || copy < COPY_BYTES_MIN || ring > most)
+        return (struct stack_copies){0};
+    /* An early wake leaves more of the ring for the time that the agent then takes. A ring that fills fast
+     * needs it, and one that fills slowly can afford it. */
+    bool fills_fast = ring < bytes_for(load, copy, AT_EASE_MS / 2);
+    bool fills_slowly = ring >= bytes_for(load, copy, AMPLE_MS);
+    return (struct stack_copies){(uint32_t)copy, ring, fills_fast || fills_slowly};
+}
+
+static size_t ring_bytes(size_t wanted, size_t least, size_t most)
+{
+    size_t size = GREATER(least, (size_t)getpagesize());
+    while (2 * size <= LESSER(wanted, most))
+        size *= 2;
+    return size;
+}
+
+/* But for copies of the stack, they stay within the 516K a CPU that the kernel lets an unprivileged user
+ * lock. */
+struct ring_sizes ring_sizes_plan(const struct settings *settings, const struct counter_plan *plan,
+                                  const struct allotment *allotment)
+{
+    struct sampling_load load = sample_group_load(settings, plan);
+    const struct stack_copies *copies = &allotment->copies;
+    size_t share = (size_t)allotment->scale * 64 * KIB / cpus_count(&settings->present);
+    bool dense = load.frequency > 500 || load.by_period || sample_group_has_branches(plan);
+    bool reads = sample_group_reading_core(plan);
+    struct ring_sizes sizes = {
+        .samples_bytes = copies->bytes ? copies->ring_bytes
+                                       : ring_bytes(share / load.streams, allotment->sample_ring_least,
+                                                    dense ? 256 * KIB : 128 * KIB),
+        .sideband_bytes = ring_bytes(share, 32 * KIB, 128 * KIB),
+        .audit_bytes = ring_bytes(share / 2, 8 * KIB, dense || copies->bytes ? 64 * KIB : 128 * KIB),
+        .stack_bytes = copies->bytes,
+    };
+    /* The kernel wakes the agent whenever it has written so much, whether or not that has been read. Plain
+     * samples at a low rate leave a second's room, so that an idle box is woken seldom. */
+    size_t room = GREATER(load.frequency * USUAL_SAMPLE_BYTES, sizes.samples_bytes / 4);
+    if (copies->wakes_early)
+        sizes.samples_wake_bytes = sizes.samples_bytes / 4;
+    else if (dense || copies->bytes || reads)
+        sizes.samples_wake_bytes = sizes.samples_bytes / 2;
+    else
+        sizes.samples_wake_bytes = sizes.samples_bytes - LESSER(room, sizes.samples_bytes / 2);
+    return sizes;
+}
