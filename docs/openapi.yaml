@@ -278,6 +278,31 @@ paths:
         "429": { $ref: "#/components/responses/Busy" }
         "500": { $ref: "#/components/responses/Failed" }
         "503": { $ref: "#/components/responses/Busy" }
+  /api/v1/series:
+    get:
+      operationId: series
+      summary: "Numbers that boxes measure over time"
+      parameters:
+        - $ref: "#/components/parameters/device"
+        - $ref: "#/components/parameters/label"
+        - $ref: "#/components/parameters/from"
+        - $ref: "#/components/parameters/to"
+        - $ref: "#/components/parameters/event"
+        - $ref: "#/components/parameters/step"
+        - { name: format, in: query, schema: { enum: [top, json], default: top } }
+      responses:
+        "200":
+          description: The answer, in the format that was asked for.
+          content:
+            text/plain: {}
+            application/x-ndjson: { schema: { $ref: "#/components/schemas/Series" } }
+        "400": { $ref: "#/components/responses/Wrong" }
+        "401": { $ref: "#/components/responses/Unknown" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "422": { $ref: "#/components/responses/Unanswerable" }
+        "429": { $ref: "#/components/responses/Busy" }
+        "500": { $ref: "#/components/responses/Failed" }
+        "503": { $ref: "#/components/responses/Busy" }
   /api/v1/events:
     get:
       operationId: events
@@ -494,7 +519,7 @@ components:
         description: "One context." }
     event:
       { name: event, in: query, schema: { type: string }, example: cpu-clock,
-        description: "The event that drove sampling; or one counter or metric." }
+        description: "The event that drove sampling; or one counter, metric or series." }
     program:
       { name: program, in: query, schema: { type: string }, example: drop_unwanted_packets,
         description: "A BPF program, by name or tag." }
@@ -559,6 +584,17 @@ components:
     Counts: { type: object, additionalProperties: { type: integer } }
     Unit: { enum: [cores, per_second] }
     Sides: { description: "The selection's, then for diff the base's.", type: array, items: { type: integer }, minItems: 1, maxItems: 2 }
+    Streams:
+      description: "By event, where several were sampled."
+      type: object
+      additionalProperties:
+        type: object
+        required: [samples_seen, samples_stored, samples_dropped, dropped]
+        properties:
+          samples_seen: { type: integer }
+          samples_stored: { type: integer }
+          samples_dropped: { type: integer }
+          dropped: { $ref: "#/components/schemas/Counts" }
     Device:
       type: object
       required: [device, labels, arch, kernel, agent_version, limitations, last_seen, time_uncertain]
@@ -604,6 +640,7 @@ components:
       properties:
         devices: { type: integer }
         devices_with_losses: { type: integer }
+        streams: { $ref: "#/components/schemas/Streams" }
         events_dropped_by: { $ref: "#/components/schemas/Counts" }
         dropped: { $ref: "#/components/schemas/Counts" }
         samples_seen: { type: integer }
@@ -729,6 +766,21 @@ components:
         per_run: { type: number }
         overhead_per_run: { type: number }
         gap_ns: { type: integer }
+    Series:
+      type: object
+      required: [device, time, series, subject, unit, rule, value, covered_ns]
+      properties:
+        device: { type: string }
+        time: { $ref: "#/components/schemas/Time" }
+        series: { type: string }
+        subject: { type: string }
+        unit: { type: string }
+        rule: { enum: [add, gauge] }
+        value: { type: number }
+        covered_ns: { type: integer }
+        per_second: { type: number }
+        least: { type: number }
+        most: { type: number }
     Event:
       type: object
       required: [device, time, kind, window_ns, time_uncertain]
@@ -847,6 +899,6 @@ components:
         spool_evicted: { type: integer }
         earlier_samples_dropped: { $ref: "#/components/schemas/Counts" }
         earlier_events_dropped: { $ref: "#/components/schemas/Counts" }
-        stacks_truncated: { $ref: "#/components/schemas/Counts" }
+        streams: { $ref: "#/components/schemas/Streams" }
         covers_from: { $ref: "#/components/schemas/Covers" }
         covers_to: { $ref: "#/components/schemas/Covers" }

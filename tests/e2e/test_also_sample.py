@@ -37,7 +37,7 @@ def two_events(shared_lab):
 
 def test_each_event_has_its_true_weight_in_either_store_and_after_a_roll_up(two_events, store):
     assert "page-faults with a period of 50" in two_events.log
-    store.command("import", two_events.output)
+    store.put(two_events.output.read_bytes())
     for _ in range(2):
         assert weight(store.profile("--event", "page-faults", "--comm", "kernel_faults")) == pytest.approx(FAULTS, rel=0.01)
         assert weight(store.profile("--event", "cpu-clock", "--comm", "split")) == pytest.approx(1e9, rel=0.1)
@@ -50,7 +50,7 @@ def test_each_event_has_its_true_weight_in_either_store_and_after_a_roll_up(two_
         assert count["value"] == pytest.approx(weight(store.profile("--event", "page-faults", "--idle")), abs=50 * os.cpu_count())
         assert "This is cpu-clock alone. Also sampled: page-faults" in store.text("profile")
         if "--data" in store.flags:
-            store.command("compact", "--keep-detail", "0")
+            store.compact("--keep-detail", "0")
 
 
 def test_a_ring_that_overflows_costs_only_its_own_event(lab):
@@ -105,8 +105,8 @@ def test_a_collector_gives_no_verdict_on_a_format_that_it_does_not_know(lab, two
     ("page-faults", {"event": "page-faults", "frequency": 99}),
     ("page-faults/freq=49/", {"event": "page-faults", "frequency": 49}),
     ("page-faults/period=100/u", {"event": "page-faults:u", "period": 100}),
-    ("armv8_pmuv3/event=0x03,period=5000/", {"event": "armv8_pmuv3/event=0x03/", "period": 5000}),
-    ("armv8_pmuv3/period=5000,event=0x03/", {"event": "armv8_pmuv3/event=0x03/", "period": 5000}),
+    ("cortex-a53/event=0x03,period=5000/", {"event": "cortex-a53/event=0x03/", "period": 5000}),
+    ("cortex-a53/period=5000,event=0x03/", {"event": "cortex-a53/event=0x03/", "period": 5000}),
 ])
 def test_the_rate_is_written_as_for_perf(spelling, expected):
     assert planned("--pmu", "cortex-a53", "--also-sample", spelling)["also_sampled"] == [expected]

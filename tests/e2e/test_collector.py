@@ -107,7 +107,7 @@ def test_a_bad_batch_is_refused_with_its_cause_and_changes_nothing(collector):
         (bytes(other)[:-1], 400, "truncated"),
         (bytes(other)[:-1] + b"?", 400, "checksum"),
         (bytes(other) + b"junk", 400, f"at byte {len(bytes(other))}"),
-        (replace(other, version=2), 400, "version 2"),
+        (replace(other, version=3), 400, "version 3"),
         (replace(other, kind=9), 400, "class"),
         (replace(other, device=b""), 400, "device"),
         (replace(other, body=b"plain"), 400, "not zstd"),

@@ -32,7 +32,7 @@ def test_thousands_of_mappings_are_not_read_over_and_over_and_every_program_keep
     bystander = build_split(lab.folder / "bystander")
     hoard = begun(lab, "hoard", 5000, lab.folder if files else "-")
     agent = lab.agent(*budget)
-    tracer = lab.start("strace", "-e", "trace=open,openat", "-o", lab.folder / "trace", "-p", agent.pids()[3], stderr=-1)
+    tracer = lab.start("strace", "-f", "-e", "trace=open,openat", "-o", lab.folder / "trace", "-p", agent.pids()[3], stderr=-1)
     assert b"attached" in tracer.stderr.readline()
     run(bystander, 0.4)
     let_work(hoard, 0.6)

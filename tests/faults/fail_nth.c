@@ -1,7 +1,7 @@
 /* Usage: fail_nth PROCESS N PROGRAM ARGUMENT...
  * Runs a program, and fails the Nth system call or marked allocation of one of its processes, which are
- * numbered from 0 as they start. N = 0 fails none. It prints JSON lines: the call that it failed, and for
- * each process what it held at its end, and how it ended. */
+ * numbered from 0 as they start, but for a grandchild, which is number 4. N = 0 fails none. It prints JSON
+ * lines: the call that it failed, and for each process what it held at its end, and how it ended. */
 #include <dirent.h>
 #include <elf.h>
 #include <errno.h>
@@ -29,8 +29,13 @@
 #define SECOND_ARGUMENT offsetof(struct user_regs_struct, regs[1])
 #endif
 
+enum {
+    GRANDCHILD = 4
+};
+
 struct process {
     pid_t pid;
+    long number;
     bool ended;
     long calls;
     long mappings; /* made, less those removed */
@@ -49,6 +54,7 @@ struct tracer {
     uint64_t live_address; /* the same in every process; 0 until an allocation has been marked */
     struct process processes[64];
     size_t process_count;
+    long next_number;
     struct thread threads[256];
     size_t thread_count;
 };
@@ -137,7 +143,7 @@ static void enter_call(struct tracer *tracer, struct thread *thread, long call, 
     /* The parent ends the courier with SIGKILL. Left to end by itself, it shows what it has leaked. */
     if (call == SYS_kill && arguments[1] == SIGKILL)
         set_register(thread->tid, SECOND_ARGUMENT, 0);
-    if (failure && ++process->calls == tracer->nth && process - tracer->processes == tracer->victim) {
+    if (failure && ++process->calls == tracer->nth && process->number == tracer->victim) {
         thread->failure = failure;
         disarm_call(thread->tid);
         printf("{\"failed\": %ld, \"allocation\": %s}\n", call, allocates ? "true" : "false");
@@ -158,6 +164,19 @@ static void follow_call(struct tracer *tracer, struct thread *thread)
     }
 }
 
+static long number_of(struct tracer *tracer, pid_t pid)
+{
+    char path[32], line[512] = "";
+    snprintf(path, sizeof(path), "/proc/%d/stat", pid);
+    int fd = open(path, O_RDONLY);
+    const char *name_end = read(fd, line, sizeof(line) - 1) > 0 ? strrchr(line, ')') : NULL;
+    close(fd);
+    if (tracer->process_count && name_end && strtol(name_end + 4, NULL, 10) != tracer->processes[0].pid)
+        return GRANDCHILD;
+    tracer->next_number += tracer->next_number == GRANDCHILD;
+    return tracer->next_number++;
+}
+
 static struct thread *thread_of(struct tracer *tracer, pid_t tid)
 {
     for (size_t i = 0; i < tracer->thread_count; i++)
@@ -170,8 +189,10 @@ static struct thread *thread_of(struct tracer *tracer, pid_t tid)
     while (process < tracer->processes + tracer->process_count &&
            syscall(SYS_tgkill, process->pid, tid, 0) < 0)
         process++;
-    if (process == tracer->processes + tracer->process_count)
-        tracer->processes[tracer->process_count++].pid = tid;
+    if (process == tracer->processes + tracer->process_count) {
+        *process = (struct process){.pid = tid, .number = number_of(tracer, tid)};
+        tracer->process_count++;
+    }
     tracer->threads[tracer->thread_count] = (struct thread){.tid = tid, .process = process};
     return &tracer->threads[tracer->thread_count++];
 }
@@ -214,8 +235,8 @@ static int follow_stop(struct tracer *tracer, struct thread *thread, int status)
         thread_of(tracer, (pid_t)child); /* so that children are numbered in the order of their birth */
     else if (event == PTRACE_EVENT_EXIT && thread->tid == process->pid)
         printf(
-            "{\"process\": %td, \"held\": {\"descriptors\": %ld, \"allocations\": %ld, \"mappings\": %ld}}\n",
-            process - tracer->processes, descriptors_of(process->pid),
+            "{\"process\": %ld, \"held\": {\"descriptors\": %ld, \"allocations\": %ld, \"mappings\": %ld}}\n",
+            process->number, descriptors_of(process->pid),
             tracer->live_address ? ptrace(PTRACE_PEEKDATA, process->pid, tracer->live_address, 0) : 0,
             process->mappings);
     else if (!event && WSTOPSIG(status) != SIGSTOP)
@@ -253,7 +274,7 @@ int main(int argc, char **argv)
         } else if (tid == thread->process->pid && !thread->process->ended) { /* an orphan is reported twice */
             thread->process->ended = true;
             ended++;
-            printf("{\"process\": %td, \"calls\": %ld, \"status\": %d}\n", thread->process - tracer.processes,
+            printf("{\"process\": %ld, \"calls\": %ld, \"status\": %d}\n", thread->process->number,
                    thread->process->calls, WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status));
         }
     }

@@ -46,7 +46,7 @@ class Outcome:
 class Sweep:
     def __init__(self, lab, set_up, program=MARKED):
         self.lab, self.set_up, self.program = lab, set_up, program
-        self.processes = ("parent", "probe", "sampler", "courier")
+        self.processes = ("parent", "probe", "sampler", "courier", "file worker")
         self.numbers = itertools.count()
         self.earlier_output = lab.folder / "earlier.pfm"
         self.flags = "--interval", "150ms", "--duration", "200ms", "--frequency", "997", "--cpu-limit", "off"
@@ -107,7 +107,7 @@ class Sweep:
         if outcome.hung or len(outcome.ends) < len(self.processes):
             return  # after a fork has failed, the numbers stand for other processes
         for number, end in outcome.ends.items():
-            number = min(number, len(self.processes) - 1)  # a courier that was started again
+            number = number if number < len(self.processes) else self.processes.index("courier")  # started again
             for kind, count in end.get("held", {}).items():
                 most = max(clean.ends[number].get("held", {kind: count})[kind] for clean in self.clean)
                 most += kind == "allocations" and outcome.is_known_leak
