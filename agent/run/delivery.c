@@ -99,7 +99,7 @@ static void work(struct sink *sink, int64_t *deadline_ns)
 {
     struct delivery *delivery = delivery_of(sink);
     struct session *session = delivery->session;
-    session->stopping |= delivery->link.ledger->output_closed;
+    session->stopping |= session->settings->output[0] && delivery->link.ledger->output_closed;
     if (!session->scene.ending && in_long_outage(delivery))
         unconfirmed_tables_spool_next(&delivery->unconfirmed, &delivery->link, &delivery->shipper);
     if (!may_ship(delivery))

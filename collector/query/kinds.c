@@ -95,9 +95,14 @@ static const struct {
 static int refuse(const char *what, unsigned wanted_parts, unsigned wanted_formats, struct error *error)
 {
     struct buffer names = {0};
-    for (const struct query_kind *kind = query_kinds; kind->name; kind++)
-        if (kind->parts & wanted_parts || kind->formats & wanted_formats)
-            buffer_print(&names, "%s%s", names.size ? " and " : "", kind->name);
+    const char *last = "";
+    for (const struct query_kind *kind = query_kinds; kind->name; kind++) {
+        if (!(kind->parts & wanted_parts || kind->formats & wanted_formats))
+            continue;
+        buffer_print(&names, "%s%s", names.size ? ", " : "", last);
+        last = kind->name;
+    }
+    buffer_print(&names, "%s%s", names.size ? " and " : "", last);
     const char *remedy = wanted_formats ? "use top or json" : "leave it out";
     int result = error_set(error, EINVAL, "%s: for %s only; %s", what, buffer_text(&names), remedy);
     buffer_free(&names);

@@ -22,7 +22,7 @@ def two_firmwares(lab):
     flags = "--frequency", "499", "--interval", "300ms", "--event", "context-switches,cpu-clock"
 
     shutil.copy(shutil.which("dd"), program)
-    old = lab.agent(*flags, "--device", "edge-1", "--label", "firmware=4.1")
+    old = lab.agent(*flags, "--device", "edge-1", "--label", "firmware=4.1", "--also-sample", "page-faults")
     run(program, "if=/dev/urandom", "of=/dev/null", "bs=64k", "count=800")
     old.stop()
 

@@ -40,7 +40,8 @@ def test_thousands_of_mappings_are_not_read_over_and_over_and_every_program_keep
     tracer.terminate()
     tracer.wait()
     agent.stop()
-    assert 0 < (lab.folder / "trace").read_text().count(f"/task/{hoard.pid}/maps") < 25, "it has made 30 mappings or more"
+    opened = (lab.folder / "trace").read_text()
+    assert str(bystander) in opened and opened.count(f"/task/{hoard.pid}/maps") < 25, "it has made 30 mappings or more"
     assert share(agent.profile("--comm", "storms"), "main", "hoard", "hoarding") > 0.8
     assert share(agent.profile("--comm", "bystander"), "main", "run_round") > 0.8
 

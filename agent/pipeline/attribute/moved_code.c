@@ -50,6 +50,7 @@ void moved_code_judge(struct tasks *tasks, struct process *process, const struct
         return;
     const struct mapping_record copy = {.start = search->start,
                                         .size = search->end - search->start,
-                                        .offset = mapping_file_offset(file, search->start)};
+                                        .offset = mapping_file_offset(file, search->start),
+                                        .inode = file->module->key.inode};
     moved_code_add(tasks, process, copy, module_share(file->module));
 }
