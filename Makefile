@@ -1,6 +1,7 @@
 # The only entry point. `make help` lists the targets.
 
-ARCHS := x86_64 aarch64
+WIDE_ARCHS := x86_64 aarch64
+ARCHS := $(WIDE_ARCHS) armv7
 HOST_ARCH := $(shell uname -m)
 # Source archives and sysroots. They outlive `make clean`.
 CACHE ?= $(CURDIR)/.cache
@@ -22,7 +23,7 @@ COMMON_SOURCES := $(call sources,common) $(WIRE).c
 
 .SECONDARY: $(WIRE).c $(PPROF).c
 
-all: $(ARCHS:%=build/%/perfmote) build/perfmote-collector ## The agent for both architectures, and the collector
+all: $(ARCHS:%=build/%/perfmote) build/perfmote-collector ## The agent for each architecture, and the collector
 
 help: ## This list
 	sed -n 's/^\([a-z-]*\):.*## /\1\t/p' $(MAKEFILE_LIST) | expand -t 25

@@ -8,8 +8,16 @@
 
 static inline uint64_t hash_word(uint64_t state, uint64_t word)
 {
-    unsigned __int128 product = (unsigned __int128)(state ^ word ^ 0x243f6a8885a308d3) * 0x9e3779b97f4a7c15;
-    return (uint64_t)product ^ (uint64_t)(product >> 64);
+    const uint64_t factor = 0x9e3779b97f4a7c15;
+    uint64_t mixed = state ^ word ^ 0x243f6a8885a308d3;
+#ifdef __SIZEOF_INT128__
+    uint64_t upper = (uint64_t)((unsigned __int128)mixed * factor >> 64);
+#else
+    uint64_t middle = (mixed >> 32) * (uint32_t)factor + ((mixed & UINT32_MAX) * (uint32_t)factor >> 32);
+    uint64_t upper = (mixed >> 32) * (factor >> 32) + (middle >> 32) +
+                     (((mixed & UINT32_MAX) * (factor >> 32) + (uint32_t)middle) >> 32);
+#endif
+    return mixed * factor ^ upper;
 }
 
 static inline uint64_t hash_bytes(uint64_t state, const void *data, size_t size)

@@ -28,7 +28,7 @@ static const struct unit size_units[] = {
 /* Without a suffix a fraction is refused unless it is of seconds: "1.000" may well mean a thousand. */
 static bool parse_quantity(const char *text, const struct unit *units, uint64_t *value)
 {
-    unsigned __int128 digits = 0;
+    uint64_t digits = 0;
     uint64_t divisor = 1;
     bool in_fraction = false;
     size_t count = 0;
@@ -47,9 +47,12 @@ static bool parse_quantity(const char *text, const struct unit *units, uint64_t 
         units++;
     if (!count || !units->suffix || (in_fraction && units->factor == 1))
         return false;
-    unsigned __int128 scaled = digits * units->factor / divisor;
-    *value = (uint64_t)scaled;
-    return scaled <= INT64_MAX / 2;
+    /* A digit at a time, from the last, so that nothing overflows. */
+    uint64_t fraction = 0;
+    for (; divisor > 1; divisor /= 10, digits /= 10)
+        fraction = (fraction + digits % 10 * units->factor) / 10;
+    return !__builtin_mul_overflow(digits, units->factor, value) &&
+           !__builtin_add_overflow(*value, fraction, value) && *value <= INT64_MAX / 2;
 }
 
 int units_parse_count(const char *text, uint64_t least, uint64_t most, uint64_t *count, struct error *error)

@@ -1,10 +1,10 @@
 # Builds one architecture's musl sysroot. The top Makefile runs it with:
-#   ARCH       x86_64 or aarch64
+#   ARCH       x86_64, aarch64 or armv7
 #   CROSS      the toolchain's prefix
 #   ARCHIVES   the folder that fetch.sh filled
 #   SYSROOT    where the headers and libraries go
-# and for a vendor's toolchain also with:
 #   GCC        the compiler, with its flags
+# and for a vendor's toolchain also with:
 #   LIBC       musl, or toolchain to build the libraries against the compiler's own C library
 #   PATCHES    a folder in which NAME*.patch changes the library of that name
 HERE := $(abspath $(dir $(lastword $(MAKEFILE_LIST))))

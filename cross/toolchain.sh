@@ -31,8 +31,11 @@ architecture() {
         echo x86_64
     elif defines __LP64__ && defines __AARCH64EL__; then
         echo aarch64
+    elif defines __ARMEL__ && defines __ARM_EABI__ && defines __ARM_ARCH_7A__; then
+        echo armv7
     else
-        fail "'${compiler[*]}' builds for neither x86-64 nor little-endian ARM64, and the agent runs on nothing else"
+        fail "'${compiler[*]}' builds for none of x86-64, little-endian ARM64 and ARMv7-A (-march=armv7-a in CFLAGS)," \
+            "and the agent runs on nothing else"
     fi
 }
 

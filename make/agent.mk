@@ -7,8 +7,11 @@ AGENT_LIBRARIES := -lbpf -lelf -lz -lzstd -lprotobuf-c -lmbedtls -Xlinker --wrap
 CODE_PARTS := agent/linux/code_parts.ld
 AGENT_LINK_FLAGS := $(foreach function,malloc calloc realloc free socket,-Wl,--wrap=$(function)) -Wl,-T,$(CODE_PARTS)
 
-cross = $(if $(filter $1,$(HOST_ARCH)),,$1-linux-gnu-)
+cross = $(or $(cross_$1),$(if $(filter $1,$(HOST_ARCH)),,$1-linux-gnu-))
 compiler = $(or $(compiler_$1),$(call cross,$1)gcc)
+# Some routers' cores have no FPU. This toolchain's libgcc does without one too.
+cross_armv7 := arm-linux-gnueabi-
+compiler_armv7 := $(cross_armv7)gcc -march=armv7-a -mthumb -mfloat-abi=soft
 
 # A sysroot's folder is named after its recipe, and after the versions of the compilers and of the kernel's headers, which
 # it copies. So a change to cross/ builds a new one, and so does an upgrade of those.
@@ -30,10 +33,11 @@ $(CACHE)/archives/.checked-$(RECIPE): | build/.tools
 	touch $@
 
 $(foreach arch,$(ARCHS),$(call sysroot,$(arch))/.built): $(call sysroot,%)/.built: | $(CACHE)/archives/.checked-$(RECIPE)
-	$(MAKE) -f cross/sysroot.mk ARCH=$* CROSS=$(call cross,$*) ARCHIVES=$(CACHE)/archives SYSROOT=$(@D) LIBC=musl PATCHES=
+	$(MAKE) -f cross/sysroot.mk ARCH=$* CROSS=$(call cross,$*) ARCHIVES=$(CACHE)/archives SYSROOT=$(@D) \
+		GCC='$(call compiler,$*)' LIBC=musl PATCHES=
 	touch $@
 
-# What the agent embeds: the tables of cores, and its BPF object, which is the same for both architectures.
+# What the agent embeds: the tables of cores, and its BPF object, which is the same for every architecture.
 HOST_SYSROOT := $(call sysroot,$(HOST_ARCH))
 BPF_FLAGS := -target bpf -O2 -g -I. -nostdlibinc -isystem $(HOST_SYSROOT)/include -ffile-prefix-map=$(CURDIR)=. \
 	-ffile-prefix-map=$(HOST_SYSROOT)=sysroot -Wall -Wextra -Werror
@@ -58,7 +62,12 @@ HOT_SOURCES := $(addprefix agent/,pipeline/pipeline.c pipeline/decode/% pipeline
 AGENT_FLAGS := -fstack-protector-strong -ffunction-sections -fdata-sections -fno-omit-frame-pointer \
 	-fno-asynchronous-unwind-tables -fno-unwind-tables
 # The build id covers the debug information, so that must not say where the sysroot was. gcc takes the last map that fits.
-agent_flags = $(BASE_FLAGS) -ffile-prefix-map=$(call sysroot,$1)=sysroot $(if $(filter $(HOT_SOURCES),$<),-O2,-Os) $(AGENT_FLAGS)
+agent_flags = $(BASE_FLAGS) -ffile-prefix-map=$(call sysroot,$1)=sysroot $(if $(filter $(HOT_SOURCES),$<),-O2,-Os) $(AGENT_FLAGS) \
+	$(if $(filter $(addprefix agent/arch/,$(foreign_$(or $(arch_$1),$1))),$<),-Os -fno-function-sections)
+# The decoders that only a replay needs. code_parts.ld knows them by their having one section.
+foreign_x86_64 := aarch64.c arm.c arm_common.c thumb.c
+foreign_aarch64 := x86.c
+foreign_armv7 := x86.c
 program_objects = $(call agent_objects,$1) build/$1/obj/agent/cli/main.o build/$1/obj/$(POOL_SOURCE:.c=.o)
 
 define agent_rules

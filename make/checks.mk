@@ -35,7 +35,7 @@ build/workloads/%: tests/workloads/%.c $(wildcard tests/workloads/*.h) | build/.
 	mkdir -p $(@D)
 	gcc $(WORKLOAD_FLAGS) $< -o $@
 
-# Unit tests run against musl on both architectures, and against glibc under ASan and UBSan.
+# Unit tests run against musl on each architecture, and against glibc under ASan and UBSan.
 UNIT_TESTS := $(basename $(notdir $(wildcard tests/unit/test_*.c)))
 COLLECTOR_TESTS := $(basename $(notdir $(wildcard tests/unit/collector/test_*.c)))
 

@@ -1,12 +1,20 @@
 # A userland as routers ship it, in $(FIRMWARE)/ARCH/KIND: `bare` has no unwind tables, and `tables` is its twin with
-# them. ARM64 has musl, BusyBox and dnsmasq, and x86-64 only musl. The tests find the folder as build/firmware.
+# them. ARM64 and ARMv7, which is Thumb-2, have musl, BusyBox and dnsmasq. The others have only musl: x86-64, i686, and
+# `arm`, which is ARMv7 in the Arm instruction set. The tests find the folder as build/firmware.
 
 FIRMWARE_FILES := $(addprefix tests/firmware/,sources.txt build.mk cc.sh no-tables.ld)
 FIRMWARE_RECIPE := $(shell { grep '^musl' cross/sources.txt; cat $(FIRMWARE_FILES); } | sha256sum | cut -c 1-12)
 FIRMWARE := $(CACHE)/firmware-$(FIRMWARE_RECIPE)-$(TOOLCHAINS)
 FIRMWARE_ARCHIVES := $(CACHE)/firmware-archives
 FIRMWARE_KINDS := bare tables
-firmware_programs_aarch64 := busybox dnsmasq
+FIRMWARE_ARCHS := $(ARCHS) i686 arm
+ROUTER_ARCHS := aarch64 armv7
+$(foreach arch,$(ROUTER_ARCHS),$(eval firmware_programs_$(arch) := busybox dnsmasq))
+cross_arm := $(cross_armv7)
+firmware_flags_armv7 := -march=armv7-a -mthumb
+firmware_flags_arm := -march=armv7-a -marm
+musl_arch = $(or $(if $(filter arm%,$1),arm),$(subst i686,i386,$1))
+headers_of = $(call sysroot,$(subst i686,x86_64,$(patsubst arm,armv7,$1)))
 
 $(FIRMWARE_ARCHIVES)/.checked-$(FIRMWARE_RECIPE): | build/.tools
 	cross/fetch.sh $(@D) tests/firmware/sources.txt
@@ -17,17 +25,18 @@ build/firmware:
 	ln -sfn $(abspath $(FIRMWARE)) $@
 
 define firmware_rules
-$(FIRMWARE_KINDS:%=$(FIRMWARE)/$1/%/.built): $(FIRMWARE)/$1/%/.built: | $(call sysroot,$1)/.built \
+$(FIRMWARE_KINDS:%=$(FIRMWARE)/$1/%/.built): $(FIRMWARE)/$1/%/.built: | $(call headers_of,$1)/.built \
 		$(FIRMWARE_ARCHIVES)/.checked-$(FIRMWARE_RECIPE)
-	$$(MAKE) -f tests/firmware/build.mk ARCH=$1 CROSS=$(call cross,$1) KIND=$$* PROGRAMS='$(firmware_programs_$1)' \
-		ARCHIVES='$(CACHE)/archives $(FIRMWARE_ARCHIVES)' HEADERS=$(call sysroot,$1)/include OUT=$$(abspath $$(@D))
+	$$(MAKE) -f tests/firmware/build.mk ARCH=$(call musl_arch,$1) CROSS=$(call cross,$1) KIND=$$* PROGRAMS='$(firmware_programs_$1)' \
+		ARCHIVES='$(CACHE)/archives $(FIRMWARE_ARCHIVES)' FLAGS='$(firmware_flags_$1)' \
+		HEADERS=$(call headers_of,$1)/include OUT=$$(abspath $$(@D))
 	touch $$@
 
 firmware-$1: $(FIRMWARE_KINDS:%=$(FIRMWARE)/$1/%/.built) build/firmware
 endef
-$(foreach arch,$(ARCHS),$(eval $(call firmware_rules,$(arch))))
+$(foreach arch,$(FIRMWARE_ARCHS),$(eval $(call firmware_rules,$(arch))))
 
-.PHONY: build/firmware $(ARCHS:%=firmware-%)
+.PHONY: build/firmware $(FIRMWARE_ARCHS:%=firmware-%)
 
 # The forwarder in each build, UNWINDING-LINKING, on the C library without tables. The box gets it stripped. On x86-64
 # it runs on this machine, so the loader stays in the cache.
@@ -55,12 +64,16 @@ forwarders-$1: $(FORWARDERS:%=build/$1/forwarder/root/%) build/firmware
 endef
 $(foreach arch,$(ARCHS),$(eval $(call forwarder_rules,$(arch))))
 
-ROUTER_TOOLS := $(addprefix build/aarch64/router/,add_entropy dns_load)
-$(ROUTER_TOOLS): build/aarch64/router/%: tests/firmware/%.c $(FIRMWARE)/aarch64/bare/.built
-	mkdir -p $(@D)
-	$(FIRMWARE)/aarch64/bare/cc $(BASE_FLAGS) -s $< -o $@
+define router_rules
+build/$1/router/%: tests/firmware/%.c $(FIRMWARE)/$1/bare/.built
+	mkdir -p $$(@D)
+	$(FIRMWARE)/$1/bare/cc $$(BASE_FLAGS) -s $$< -o $$@
 
-router: board-aarch64 firmware-aarch64 forwarders-aarch64 $(ROUTER_TOOLS) $(BOARDS)/aarch64-5.10/vmlinuz
-test-programs: router firmware-x86_64 forwarders-x86_64
+router-$1: board-$1 forwarders-$1 $(addprefix build/$1/router/,add_entropy dns_load)
+endef
+$(foreach arch,$(ROUTER_ARCHS),$(eval $(call router_rules,$(arch))))
 
-.PHONY: router $(ARCHS:%=forwarders-%)
+router: router-aarch64 firmware-aarch64 $(BOARDS)/aarch64-5.10/vmlinuz
+test-programs: router router-armv7 firmware-x86_64 forwarders-x86_64
+
+.PHONY: router $(ROUTER_ARCHS:%=router-%) $(ARCHS:%=forwarders-%)

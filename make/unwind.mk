@@ -58,7 +58,7 @@ unwind-$1: $(addprefix build/$1/unwind/,$(UNWIND_BUILDS:%=split-%) split-musl sp
 	scenes-gcc-pie scenes-gcc-static scenes-lld-pie scenes-musl scenes-gcc-bare scenes-lld-bare-small scenes-gcc-debug \
 	$(GO_BUILDS_$1))
 endef
-$(foreach arch,$(ARCHS),$(eval $(call unwind_rules,$(arch))))
+$(foreach arch,$(WIDE_ARCHS),$(eval $(call unwind_rules,$(arch))))
 
 build/$(HOST_ARCH)/unwind/split-rust: tests/unwind/split.rs
 	mkdir -p $(@D)
@@ -70,13 +70,13 @@ build/unwind-oracle: $(patsubst %.c,build/host/obj/%.o,tests/unwind/oracle.c $(c
 
 unwind-$(HOST_ARCH): build/$(HOST_ARCH)/unwind/split-rust build/unwind-oracle
 unwind-aarch64: build/aarch64/unwind/scenes-gcc-signed build/aarch64/unwind/scenes-bare-signed
-test-programs: $(ARCHS:%=unwind-%)
+test-programs: $(WIDE_ARCHS:%=unwind-%)
 
-.PHONY: $(ARCHS:%=unwind-%)
+.PHONY: $(WIDE_ARCHS:%=unwind-%)
 
 # For `make bench-unwind`: musl and SQLite by each compiler at each level, and Debian's programs for the board.
 COMPILED := $(CACHE)/compiled-$(shell cat tests/unwind/builds.mk tests/unwind/sources.txt | sha256sum | cut -c 1-12)
-COMPILED_BUILDS := $(foreach arch,$(ARCHS),$(addprefix $(COMPILED)/$(arch)/,gcc-O2 gcc-Os clang-O2 clang-Os))
+COMPILED_BUILDS := $(foreach arch,$(WIDE_ARCHS),$(addprefix $(COMPILED)/$(arch)/,gcc-O2 gcc-Os clang-O2 clang-Os))
 
 $(COMPILED)/sqlite/sqlite3.c: | build/.tools
 	cross/fetch.sh $(COMPILED) tests/unwind/sources.txt

@@ -17,10 +17,10 @@ agent: ## The agent alone, in build/vendor, with your toolchain: CROSS_COMPILE=P
 	rm $(VENDOR)/toolchain.new
 	$(MAKE) --assume-old=build/.tools HOST_SYSROOT=$(sysroot_vendor) $(VENDOR)/perfmote $(VENDOR)/licences.txt
 
-vendor_arch = $(shell sed -n 's/^architecture //p' $(VENDOR)/toolchain)
+arch_vendor = $(shell sed -n 's/^architecture //p' $(VENDOR)/toolchain)
 
 $(sysroot_vendor)/.built: $(VENDOR)/toolchain | $(CACHE)/archives/.checked-$(RECIPE)
-	$(MAKE) -f cross/sysroot.mk ARCH=$(vendor_arch) CROSS=$(CROSS_COMPILE) ARCHIVES=$(CACHE)/archives SYSROOT=$(@D) \
+	$(MAKE) -f cross/sysroot.mk ARCH=$(arch_vendor) CROSS=$(CROSS_COMPILE) ARCHIVES=$(CACHE)/archives SYSROOT=$(@D) \
 		GCC='$(compiler_vendor)' LIBC=$(LIBC) PATCHES=$(abspath $(PATCHES))
 	touch $@
 
@@ -37,7 +37,7 @@ $(VENDOR)/perfmote.debug: $(call program_objects,vendor) $(CODE_PARTS)
 
 $(VENDOR)/perfmote: $(VENDOR)/perfmote.debug
 	$(CROSS_COMPILE)strip -o $@ $<
-	echo "built $@ for $(vendor_arch)"
+	echo "built $@ for $(arch_vendor)"
 
 $(VENDOR)/licences.txt: $(VENDOR)/toolchain packaging/licences.sh LICENSE NOTICE | $(CACHE)/archives/.checked-$(RECIPE)
 	packaging/licences.sh $(CACHE)/archives agent $(LIBC) >$@

@@ -54,11 +54,11 @@ for source in tests/unit/test_*.c tests/unit/collector/test_*.c; do
     [[ $name == *"$only"* ]] || continue
     run_unit "build/sanitize/unit/$name"
     [[ $source == */collector/* ]] && continue
-    for arch in x86_64 aarch64; do
+    for arch in x86_64 aarch64 armv7; do
         if [ "$arch" = "$(uname -m)" ]; then
             run_unit "build/$arch/unit/$name"
         else
-            run_unit "build/$arch/unit/$name" "qemu-$arch"
+            run_unit "build/$arch/unit/$name" "qemu-${arch%v7}"
         fi
     done
 done

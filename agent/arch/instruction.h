@@ -12,8 +12,8 @@ enum {
 };
 
 enum {
-    INSTRUCTION_BYTES_MAX = 15,
-    EFFECTS_MAX = 3,
+    INSTRUCTION_BYTES_MAX = 16, /* that a decoder looks at */
+    EFFECTS_MAX = 5,
 };
 
 enum instruction_flow {
@@ -54,9 +54,12 @@ struct effect {
 struct instruction {
     uint8_t size;
     uint8_t flow;
-    uint8_t through;     /* the register of an indirect jump or a return */
-    bool is_range_check; /* a branch on "above", or on its opposite */
-    bool uses_frame;     /* it reads or writes memory at the stack pointer or above */
+    uint8_t through;        /* the register of an indirect jump or a return */
+    bool is_range_check;    /* a branch on "above", or on its opposite */
+    bool uses_frame;        /* it reads or writes memory at the stack pointer or above */
+    bool restores;          /* what it spoils comes from the stack */
+    bool reads_own_address; /* by a call to a stub that gives its return address, and is otherwise no call */
+    uint8_t optional_bytes; /* if not 0, it runs only on a condition, and so do the others within so many */
     uint8_t effect_count;
     uint64_t target;
     uint64_t spoilt; /* a bit for each register that ends up with a value that the effects do not give */
@@ -79,7 +82,14 @@ static inline uint64_t register_bit(unsigned number)
     return UINT64_C(1) << number;
 }
 
+/* By how much it raises the stack pointer, where that is by a constant. */
+static inline int64_t instruction_stack_rise(const struct instruction *instruction, unsigned sp)
+{
+    const struct effect *last = &instruction->effects[GREATER(instruction->effect_count, 1) - 1];
+    return last->operation == EFFECT_SET && last->to == sp && last->from == sp ? last->amount : 0;
+}
+
 static inline bool instruction_goes_on(const struct instruction *instruction)
 {
-    return instruction->flow < FLOW_JUMP;
+    return instruction->flow < FLOW_JUMP || instruction->optional_bytes;
 }

@@ -29,7 +29,9 @@ static bool open_module(const void *context, const struct module *module, int64_
     (void)context;
     if (module->key.inode)
         return mapped_file_open(file, &module->key, &module->user, used_ns);
-    *file = (struct mapped_file){.fd = elf_file_open_vdso(), .by_path = true, .on_root_fs = true};
+    bool is_narrow = module->key.device;
+    int fd = is_narrow == (sizeof(void *) == 4) ? elf_file_open_vdso() : procfs_copy_vdso(module->user.tid);
+    *file = (struct mapped_file){.fd = fd, .by_path = true, .on_root_fs = true};
     return file->fd >= 0;
 }
 
@@ -137,7 +139,7 @@ static void identify(struct box *box, const struct record *record, struct module
             module_forget_content(module);
     }
     module->remapped = false;
-    if (!module->key.inode && module->key.device) /* the agent has no copy of that vDSO */
+    if (!module->key.inode && strcmp(module->key.path, "[vdso]") != 0) /* no other such page is a file */
         module->state = MODULE_READ;
     if (module->state == MODULE_READ || tried)
         return;
@@ -189,8 +191,8 @@ void live_box_init(struct live_box *live, struct arena *arena, uint32_t cgroups,
                    struct attributor *attributor, struct files *files, struct event_sink events)
 {
     *live = (struct live_box){
-        .box = {"[vdso]", read_clock, follow, read_thread, read_process, name_task, fetch_mapping,
-                examine_copy, identify, find_jit_map, read_stack, place_kernel},
+        .box = {"[vdso] [vectors] [sigpage]", read_clock, follow, read_thread, read_process, name_task,
+                fetch_mapping, examine_copy, identify, find_jit_map, read_stack, place_kernel},
         .attributor = attributor,
         .files = files,
         .reader = {&attributor->tasks, files, .lines = allowance_full(LINES_BURST, LINES_PER_SECOND),

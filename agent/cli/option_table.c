@@ -244,7 +244,7 @@ const struct flag run_flags[] = {
     {"sample-event", "NAME", "Event that drives sampling (cycles, else cpu-clock)", set_event_name,
      FIELD(counters.sample_event), false},
     {"period", "N", "Sample every N events, in place of --frequency", set_period, FIELD(period), false},
-    {"also-sample", "EVENT", "Another profile, as of page-faults or page-faults/period=100/; repeatable",
+    {"also-sample", "EVENT", "Another profile, as of page-faults or page-faults/period=997/; repeatable",
      add_to_list, FIELD(counters.also_sampled), true},
     {"sample-metric", "NAME", "A metric whose events each sample reads, to have it by function",
      set_short_name, FIELD(counters.sample_metric), false},

@@ -10,12 +10,17 @@
 
 #include "common/log.h"
 
-#ifdef __x86_64__
+#if defined(__x86_64__)
 #define OWN_ARCH AUDIT_ARCH_X86_64
 #define RESULT_REGISTER(context) (context)->uc_mcontext.gregs[REG_RAX]
-#else
+#elif defined(__aarch64__)
 #define OWN_ARCH AUDIT_ARCH_AARCH64
 #define RESULT_REGISTER(context) (context)->uc_mcontext.regs[0]
+#elif defined(__arm__)
+#define OWN_ARCH AUDIT_ARCH_ARM
+#define RESULT_REGISTER(context) (context)->uc_mcontext.arm_r0
+#else
+#error "there is no seccomp filter for this architecture"
 #endif
 
 #define LOAD(offset) ((struct sock_filter)BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offset))

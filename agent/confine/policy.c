@@ -20,43 +20,66 @@
 #define REFUSE_WITH(name, argument, value) {SYS_##name, argument, true, UINT32_MAX, value}
 #define RULES_IF(applies, table) {table, (applies) ? COUNT_OF(table) : 0}
 
+#if defined(__x86_64__) || defined(__arm__)
+#define HAS_OLD_CALLS 1 /* such as open, beside openat */
+#elif defined(__aarch64__)
+#define HAS_OLD_CALLS 0
+#else
+#error "there is no list of system calls for this architecture"
+#endif
+
+/* A 32-bit C library makes the calls for large files, ids and times. It falls back to those for 32-bit times. */
+#ifdef __arm__
+#define ALLOW_WIDE(name, narrow_name) ALLOW(narrow_name)
+#define ALLOW_TIMED(name, old_name, new_name) ALLOW(old_name), ALLOW(new_name)
+#define SYS_MAP SYS_mmap2
+#define SYS_CONTROL SYS_fcntl64
+#define SYS_SET_USERS SYS_setresuid32
+#else
+#define ALLOW_WIDE(name, narrow_name) ALLOW(name)
+#define ALLOW_TIMED(name, old_name, new_name) ALLOW(name)
+#define SYS_MAP SYS_mmap
+#define SYS_CONTROL SYS_fcntl
+#define SYS_SET_USERS SYS_setresuid
+#endif
+
 #define WRITING (O_WRONLY | O_RDWR | O_CREAT | O_TRUNC)
 
 static const struct filter_rule shared_rules[] = {
-    ALLOW(read), ALLOW(pread64), ALLOW(readv), ALLOW(write), ALLOW(writev), ALLOW(lseek), ALLOW(close),
-    ALLOW(recvfrom), ALLOW(recvmsg), ALLOW(sendto), ALLOW(sendmsg), ALLOW(getsockopt), ALLOW(ppoll),
-    ALLOW(fstat), ALLOW(newfstatat), ALLOW(statx), ALLOW(fstatfs), ALLOW(getdents64),
+    ALLOW(read), ALLOW(pread64), ALLOW(readv), ALLOW(write), ALLOW(writev), ALLOW_WIDE(lseek, _llseek), ALLOW(close),
+    ALLOW(recvfrom), ALLOW(recvmsg), ALLOW(sendto), ALLOW(sendmsg), ALLOW(getsockopt), ALLOW_TIMED(ppoll, ppoll, ppoll_time64),
+    ALLOW_WIDE(fstat, fstat64), ALLOW_WIDE(newfstatat, fstatat64), ALLOW(statx), ALLOW_WIDE(fstatfs, fstatfs64), ALLOW(getdents64),
     ALLOW_WITHOUT(openat, 2, WRITING),
     /* Not F_SETOWN, which could aim a signal at another process. */
-    ALLOW_WITH(fcntl, 1, F_GETFD), ALLOW_WITH(fcntl, 1, F_SETFD), ALLOW_WITH(fcntl, 1, F_GETFL),
-    ALLOW_WITH(fcntl, 1, F_SETFL), ALLOW_WITH(fcntl, 1, F_DUPFD_CLOEXEC),
-    ALLOW_WITHOUT(mmap, 2, PROT_EXEC), ALLOW_WITHOUT(mprotect, 2, PROT_EXEC), ALLOW(munmap),
+    ALLOW_WITH(CONTROL, 1, F_GETFD), ALLOW_WITH(CONTROL, 1, F_SETFD), ALLOW_WITH(CONTROL, 1, F_GETFL),
+    ALLOW_WITH(CONTROL, 1, F_SETFL), ALLOW_WITH(CONTROL, 1, F_DUPFD_CLOEXEC),
+    ALLOW_WITHOUT(MAP, 2, PROT_EXEC), ALLOW_WITHOUT(mprotect, 2, PROT_EXEC), ALLOW(munmap),
     ALLOW_WITH(madvise, 2, MADV_DONTNEED), ALLOW_WITH(madvise, 2, MADV_NORMAL),
-    ALLOW(clock_gettime), ALLOW(clock_getres), ALLOW(gettimeofday), ALLOW(nanosleep), ALLOW(clock_nanosleep),
-    ALLOW(sched_yield), ALLOW(getpid), ALLOW(getppid), ALLOW(gettid), ALLOW(getuid), ALLOW(geteuid),
+    ALLOW_TIMED(clock_gettime, clock_gettime32, clock_gettime64), ALLOW_TIMED(clock_getres, clock_getres_time32, clock_getres_time64), ALLOW_WIDE(gettimeofday, gettimeofday_time32), ALLOW(nanosleep), ALLOW_TIMED(clock_nanosleep, clock_nanosleep_time32, clock_nanosleep_time64),
+    ALLOW(sched_yield), ALLOW(getpid), ALLOW(getppid), ALLOW(gettid), ALLOW_WIDE(getuid, getuid32), ALLOW_WIDE(geteuid, geteuid32),
     ALLOW(getrandom), ALLOW(uname),
     ALLOW(rt_sigprocmask), ALLOW(rt_sigreturn), ALLOW(restart_syscall), ALLOW(exit), ALLOW(exit_group),
-#ifdef __x86_64__
-    ALLOW(poll), ALLOW(stat), ALLOW(lstat), ALLOW_WITHOUT(open, 1, WRITING),
+#if HAS_OLD_CALLS
+    ALLOW(poll), ALLOW_WIDE(stat, stat64), ALLOW_WIDE(lstat, lstat64), ALLOW_WITHOUT(open, 1, WRITING),
 #endif
 };
 
 static const struct filter_rule sampler_rules[] = {
     ALLOW(epoll_pwait), ALLOW(epoll_ctl), ALLOW(accept), ALLOW(accept4),
-    ALLOW(statfs), ALLOW(readlinkat), ALLOW(faccessat), ALLOW(sched_getaffinity),
+    ALLOW_WIDE(statfs, statfs64), ALLOW(readlinkat), ALLOW(faccessat), ALLOW(sched_getaffinity),
     ALLOW_WITHOUT(open_by_handle_at, 2, WRITING), /* a cgroup, by its id */
     ALLOW(perf_event_open), ALLOW(bpf),
-    ALLOW_WITH(setresuid, 1, UINT32_MAX), /* never the effective id; see locked_memory.h */
-    ALLOW(futex), ALLOW(getcpu), ALLOW(wait4), /* for the file worker */
+    ALLOW_WITH(SET_USERS, 1, UINT32_MAX), /* never the effective id; see locked_memory.h */
+    ALLOW_TIMED(futex, futex, futex_time64), ALLOW(getcpu), ALLOW(wait4), /* for the file worker */
     ALLOW_MASKED(ioctl, 1, 0xff00, '$' << 8), /* perf's */
     ALLOW_WITH(ioctl, 1, SIOCGIFNAME),
-#ifdef __x86_64__
+#if HAS_OLD_CALLS
     ALLOW(epoll_wait), ALLOW(readlink), ALLOW(access),
 #endif
 };
 
 static const struct filter_rule worker_rules[] = {
-    ALLOW(futex), ALLOW(statfs),
+    ALLOW_TIMED(futex, futex, futex_time64), ALLOW_WIDE(statfs, statfs64),
     ALLOW(memfd_create), /* the vDSO is read as a file */
 };
 
@@ -74,13 +97,13 @@ static const struct filter_rule bpf_load_rules[] = {
 
 static const struct filter_rule libbpf_rules[] = {
     ALLOW(dup), ALLOW(dup3), ALLOW_WITH(prlimit64, 0, 0),
-#ifdef __x86_64__
+#if HAS_OLD_CALLS
     ALLOW(dup2),
 #endif
 };
 
 static const struct filter_rule file_rules[] = {
-    ALLOW(pwrite64), ALLOW(ftruncate), ALLOW(fsync), ALLOW(fdatasync),
+    ALLOW(pwrite64), ALLOW_WIDE(ftruncate, ftruncate64), ALLOW(fsync), ALLOW(fdatasync),
 };
 
 static const struct filter_rule spool_rules[] = {
@@ -90,9 +113,9 @@ static const struct filter_rule spool_rules[] = {
 static const struct filter_rule network_rules[] = {
     ALLOW_WITH(socket, 0, AF_INET), ALLOW_WITH(socket, 0, AF_INET6), ALLOW(connect), ALLOW(setsockopt),
     ALLOW_WITH(ioctl, 1, TIOCOUTQ),
-    ALLOW(adjtimex), ALLOW(clock_adjtime), /* without CAP_SYS_TIME, they only tell whether the clock is in step */
+    ALLOW(adjtimex), ALLOW_TIMED(clock_adjtime, clock_adjtime, clock_adjtime64), /* without CAP_SYS_TIME, they only tell whether the clock is in step */
     /* The name lookup, and its threads. */
-    ALLOW(bind), ALLOW(getsockname), ALLOW(eventfd2), ALLOW(futex), ALLOW(membarrier),
+    ALLOW(bind), ALLOW(getsockname), ALLOW(eventfd2), ALLOW_TIMED(futex, futex, futex_time64), ALLOW(membarrier),
     ALLOW_MASKED(clone, 0, CLONE_THREAD, CLONE_THREAD),
 };
 /* clang-format on */

@@ -178,7 +178,7 @@ static void postpone_for_upgrade(struct courier *courier, const struct http_answ
         fail(courier, &error, answer);
         return;
     }
-    log_warning("%s. Those of an earlier run are left in the spool", error.text);
+    log_warning("%s. Those of an earlier run are left in the spool, for the agent's next start", error.text);
     holding_end_flight(&courier->holding, FLIGHT_POSTPONED);
 }
 
@@ -200,7 +200,8 @@ static void take_answer(struct courier *courier, const struct http_answer *answe
                strcmp(header->device, courier->setup->device) != 0) {
         /* The credential may well be right for the present name, whose batches should not wait behind these.
          */
-        log_warning("%s forbids batches that were spooled under the name %s, so they are left in the spool",
+        log_warning("%s forbids batches that were spooled under the name %s, so they are left in the spool, "
+                    "for the agent's next start",
                     authority, header->device);
         holding_end_flight(&courier->holding, FLIGHT_POSTPONED);
     } else if (answer->status == 400 && header->has_streams &&

@@ -73,7 +73,8 @@ struct unwind_row files_find_row(struct files *files, const struct module *modul
     struct row_form *form = descriptors_offer(files, module);
     if (form && form->head.file->missing)
         return (struct unwind_row){.kind = ROW_NO_FILE};
-    if (!form || !(form->unwound = find_tables(files, module_content_key(module), form->head.file->subject)))
+    uint64_t key = module_content_key(module) + question.machine->word_bytes;
+    if (!form || !(form->unwound = find_tables(files, key, form->head.file->subject)))
         return pending;
     if (!may_spend(form->unwound, question.walks))
         return (struct unwind_row){.kind = ROW_TOO_COSTLY};

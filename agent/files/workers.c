@@ -50,9 +50,10 @@ void workers_init(struct workers *workers, struct arena *shared, uint32_t count,
     workers->desks = arena_take(shared, workers->count * workers->desk_bytes);
 }
 
-static void await_change(struct desk *desk, enum desk_state from, const struct timespec *timeout)
+/* For under a second, or with 0 for ever. The call takes a time in two words, whatever time_t is. */
+static void await_change(struct desk *desk, enum desk_state from, long timeout_ns)
 {
-    syscall(SYS_futex, &desk->state, FUTEX_WAIT, from, timeout);
+    syscall(SYS_futex, &desk->state, FUTEX_WAIT, from, timeout_ns ? (long[]){0, timeout_ns} : NULL);
 }
 
 static void announce(struct desk *desk, enum desk_state state)
@@ -67,7 +68,7 @@ static void *serve(void *argument)
     desk->hooks->confine(desk->hooks->context);
     for (announce(desk, DESK_FREE);;) {
         while (desk->state == DESK_FREE)
-            await_change(desk, DESK_FREE, NULL);
+            await_change(desk, DESK_FREE, 0);
         desk->job(desk->form);
         if (atomic_compare_exchange_strong(&desk->state, &(uint32_t){DESK_AWAITED}, DESK_FREE)) {
             syscall(SYS_futex, &desk->state, FUTEX_WAKE, 1);
@@ -107,7 +108,7 @@ int workers_start(struct workers *workers, struct worker_hooks hooks, struct err
     workers->pid = pid;
     clock_getcpuclockid(pid, &workers->cpu_clock);
     while (desk_at(workers, 0)->state == DESK_LEFT && workers_alive(workers))
-        await_change(desk_at(workers, 0), DESK_LEFT, &(struct timespec){.tv_nsec = LOOK_NS});
+        await_change(desk_at(workers, 0), DESK_LEFT, LOOK_NS);
     return 0;
 }
 
@@ -199,7 +200,7 @@ bool workers_run(struct workers *workers, file_job *job, file_job *tidy)
     /* Only what it has slept counts: time in which the whole agent stood still says nothing of the job. */
     for (int64_t waited_ns = 0; desk->state == DESK_AWAITED && may_wait(workers, waited_ns);
          waited_ns += LOOK_NS)
-        await_change(desk, DESK_AWAITED, &(struct timespec){.tv_nsec = LOOK_NS});
+        await_change(desk, DESK_AWAITED, LOOK_NS);
     if (!atomic_compare_exchange_strong(&desk->state, &(uint32_t){DESK_AWAITED}, DESK_LEFT))
         return true;
     tie_to_cpu(workers, -1);

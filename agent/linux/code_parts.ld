@@ -4,11 +4,12 @@ SECTIONS
 {
     .text.parts : {
         unwinding_text_start = .;
-        /* Not agent/arch: names need its decoders too. */
+        /* Not agent/arch: names need its decoders too. Those of other boxes are with the commands. */
         *agent/files/rows/*.o(.text .text.*)
         *agent/files/row_job.o(.text .text.*)
         *agent/pipeline/unwind/*.o(.text .text.*)
         command_text_start = .;
+        *agent/arch/*.o(.text)
         *agent/replay/*.o(.text .text.*)
         *agent/cli/replay.o(.text .text.*)
         *agent/cli/check.o(.text .text.*)

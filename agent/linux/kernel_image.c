@@ -11,6 +11,9 @@
 struct kallsyms_entry kallsyms_parse(char *line)
 {
     struct kallsyms_entry entry = {.address = strtoull(line, &line, 16)};
+#ifdef __arm__
+    entry.address &= ~UINT64_C(1); /* a Thumb-2 kernel's functions have odd ones */
+#endif
     char type = *lines_word(&line);
     entry.is_code = type && strchr("tTwW", type);
     entry.name = lines_word(&line);

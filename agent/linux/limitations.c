@@ -59,7 +59,7 @@ const struct limitation_text limitation_texts[LIMITATIONS] = {
          "Raise --memory, lower --frequency, grant CAP_IPC_LOCK, or choose that with --unwind fp"},
     [LACKS_FILE_ANSWERS] = {"file_answers", "a file system that answers",
                             "stacks that reach into its files are marked [file not answering] until it does, "
-                            "and their frames there have no names",
+                            "and those samples' frames there get no names",
                             "Look for an NFS or FUSE mount whose server has gone, or for failing flash"},
     [LACKS_COUNTERS] = {"counters", "some of the counters that were asked for",
                         "their events and metrics are absent", "`perfmote plan` gives the reason for each"},

@@ -27,7 +27,11 @@ static bool is_root(void)
  * root's, so no capability is lost. */
 static bool set_ids(int real, int saved)
 {
+#ifdef SYS_setresuid32 /* the other takes ids of 16 bits */
+    return syscall(SYS_setresuid32, real, UNCHANGED, saved) == 0;
+#else
     return syscall(SYS_setresuid, real, UNCHANGED, saved) == 0;
+#endif
 }
 
 void locked_memory_reserve_account(void)

@@ -220,7 +220,7 @@ int perf_setup_probe(struct perf_setup *setup, unsigned frequency, unsigned cpu,
     probe_audit(&setup->audit, cpu);
     limitations_add(limitations, LACKS_KSYMBOL_RECORDS, !setup->audit.ksymbol);
     long most = file_number("/proc/sys/kernel/perf_event_max_sample_rate", frequency);
-    if (frequency > most)
+    if ((long)frequency > most)
         return error_set(error, EINVAL,
                          "--frequency %u is above this kernel's limit of %ld. Lower it, or raise the sysctl "
                          "kernel.perf_event_max_sample_rate",

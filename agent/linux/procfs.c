@@ -5,12 +5,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "agent/linux/rights.h"
 #include "agent/linux/small_file.h"
 #include "common/clock.h"
+#include "common/descriptor.h"
 #include "common/text.h"
 
 #define HOST_PID_NAMESPACE_INODE 0xeffffffcU /* PROC_PID_INIT_INO, fixed since Linux 3.8 */
@@ -169,4 +171,27 @@ bool procfs_sees_host_pids(void)
 bool procfs_sees_other_users(void)
 {
     return rights_capable(CAPABILITY(SYS_PTRACE)) && access("/proc/self/maps", R_OK) == 0;
+}
+
+static bool look_for_vdso(void *found, const struct mapping_record *mapping)
+{
+    if (strcmp(mapping->path, "[vdso]") != 0)
+        return true;
+    *(struct mapping_record *)found = *mapping;
+    return false;
+}
+
+int procfs_copy_vdso(uint32_t tid)
+{
+    struct mapping_record vdso = {0};
+    procfs_mappings(tid, tid, look_for_vdso, &vdso);
+    int memory = vdso.size ? procfs_open_memory(tid) : -1;
+    int copy = memory >= 0 ? memfd_create("vdso", MFD_CLOEXEC) : -1;
+    char bytes[1024];
+    for (uint64_t at = 0; copy >= 0 && at < vdso.size; at += sizeof(bytes))
+        if (pread(memory, bytes, sizeof(bytes), (off_t)(vdso.start + at)) != sizeof(bytes) ||
+            file_write_all(copy, bytes, sizeof(bytes)) < 0)
+            file_close(&copy);
+    file_close(&memory);
+    return copy;
 }

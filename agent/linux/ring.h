@@ -21,9 +21,10 @@ void ring_close(struct ring *ring);
 /* The bytes at a position: in place, or copied to the scratch space if they wrap. */
 const uint8_t *ring_view(const struct ring *ring, uint64_t position, size_t size, uint8_t *scratch);
 
+/* A 32-bit kernel's own count wraps at 4G. */
 static inline uint64_t ring_head(const struct ring *ring)
 {
-    return __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
+    return ring->tail + (uint32_t)(__atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE) - ring->tail);
 }
 
 /* Gives everything before the tail back to the kernel. */

@@ -6,6 +6,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "agent/arch/machine.h"
 #include "agent/files/mapped_file.h"
 #include "agent/replay/features.h"
 #include "common/elf/elf_file.h"
@@ -79,7 +80,8 @@ bool captured_mapping_complete(struct mapping_record *mapping, const struct perf
  * Linux 5.11. */
 static bool find_stext(const struct perf_file *file, const char *path, uint64_t *address)
 {
-    if (strstr(path, "]_stext") || strcmp(file->arch, "x86_64") == 0)
+    if (strstr(path, "]_stext") || strcmp(file->arch, "x86_64") == 0 ||
+        machine_named(file->arch) == &machine_i386)
         return true;
     char *rest;
     unsigned long major = strtoul(file->release, &rest, 10);

@@ -42,9 +42,10 @@ void replay_init(struct replay *replay, struct arena *arena, const struct replay
                     &replay->box.box, &replay->files);
     recorded_box_init(&replay->box, arena, 64 * scale, attributor,
                       (struct event_sink){pipeline_take_event, pipeline});
+    attributor_set_machine(attributor, machine_named(request->file->arch));
     if (unwinds) {
         row_cache_init(&attributor->unwinder.cache, arena, 2048 * LESSER(scale, 64), &replay->files);
-        attributor->unwinder.cache.machine = machine_named(request->file->arch);
+        attributor->unwinder.machine = machine_named(request->file->arch);
     }
     encoder_init(&replay->encoder, arena, &pipeline->profile, &pipeline->books, REPLAY_BATCH_BYTES);
     sorter_init(&replay->sorter, arena, request->file, WINDOW_BYTES + 16 * KIB * LESSER(scale, 64));

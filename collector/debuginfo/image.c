@@ -322,6 +322,31 @@ void image_place(struct image *image, const struct question *question, struct pa
     answer->missing_unit = place->missing_unit;
 }
 
+/* What lies at an address of a 32-bit Arm file, by the last function or mapping symbol up to there. The size
+ * is cut to end at the next mapping symbol. */
+static const char *arm_code_kind(const struct image *image, uint64_t address, uint64_t *size)
+{
+    const char *kind = "arm";
+    uint64_t nearest = 0;
+    GElf_Shdr header = {0};
+    Elf_Data *data = elf_getdata(richest_symbols(image->elf, &header), NULL);
+    GElf_Sym symbol;
+    for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
+        const char *name = elf_strptr(image->elf, header.sh_link, symbol.st_name);
+        int mark = name && name[0] == '$' ? name[1] : 0;
+        uint64_t start;
+        if ((!mark && GELF_ST_TYPE(symbol.st_info) != STT_FUNC) || !address_of(image, &symbol, &start))
+            continue;
+        if (start > address && mark) {
+            *size = LESSER(*size, start - address);
+        } else if (start <= address && start >= nearest) {
+            nearest = start;
+            kind = mark == 'd' ? "data" : mark == 't' || symbol.st_value & 1 ? "thumb" : "arm";
+        }
+    }
+    return kind;
+}
+
 void image_code(const struct image *image, const struct question *question, struct buffer *answer)
 {
     struct segment segment = segments_find(&image->segments, question);
@@ -332,7 +357,12 @@ void image_code(const struct image *image, const struct question *question, stru
     if (!segment.size || !file || start >= file_size)
         return;
     int machine = image->header.e_machine;
-    buffer_print(answer, "%s%c", machine == EM_X86_64 ? "x86_64" : machine == EM_AARCH64 ? "aarch64" : "", 0);
-    buffer_append(answer, file + start,
-                  LESSER(LESSER(segment.size - skipped, file_size - start), question->size));
+    uint64_t size = LESSER(LESSER(segment.size - skipped, file_size - start), question->size);
+    const char *kind = machine == EM_X86_64    ? "x86_64"
+                       : machine == EM_386     ? "i386"
+                       : machine == EM_AARCH64 ? "aarch64"
+                                               : "";
+    buffer_print(answer, "%s%c",
+                 machine == EM_ARM ? arm_code_kind(image, segment.address + skipped, &size) : kind, 0);
+    buffer_append(answer, file + start, size);
 }

@@ -35,6 +35,8 @@ static void write_scalar(struct buffer *cell, const json_t *value, const char *k
 {
     if (json_is_string(value))
         buffer_escape(cell, json_string_value(value), json_string_length(value), "");
+    else if (json_is_real(value) && json_real_value(value) >= 1e4 && !ends_with(key, "_percent"))
+        buffer_print(cell, "%.0f", json_real_value(value));
     else if (json_is_real(value))
         buffer_print(cell, ends_with(key, "_percent") ? "%.2f%%" : "%.4g", json_real_value(value));
     else if (json_is_integer(value) && ends_with(key, "_bytes"))

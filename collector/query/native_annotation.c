@@ -34,6 +34,7 @@ struct annotator {
     const struct module_hit *hit; /* the next that has not been counted */
     const struct module_hit *end;
     struct disassembler disassembler;
+    char arch[16]; /* that it is open for; 32-bit Arm has two kinds of code, with data between */
 };
 
 /* A callee's time is that of the line which called it. An interrupt's is not. */
@@ -136,14 +137,18 @@ static json_t *list_code(struct annotator *annotator, json_t *row, uint64_t at, 
     json_t *list = NULL;
     struct cursor code = {0};
     while (at < end) {
-        const char *arch = "";
+        const char *arch = annotator->arch;
         if (code.left < LESSER(INSTRUCTION_BYTES_MAX, end - at))
             code = library_code(annotator->namer->cache->library, annotator->files, at, end - at,
                                 annotator->namer->deadline_ns, &annotator->code, &arch);
         if (!code.left)
             break;
-        if (!annotator->disassembler.least_bytes)
+        if (!annotator->disassembler.least_bytes || strcmp(arch, annotator->arch) != 0) {
+            disassembler_close(&annotator->disassembler);
             disassembler_open(&annotator->disassembler, arch);
+            memmove(annotator->arch, arch, strnlen(arch, sizeof(annotator->arch) - 1) + 1);
+            annotator->arch[sizeof(annotator->arch) - 1] = '\0';
+        }
         annotator->key.size = 0;
         size_t size = disassembler_append(&annotator->disassembler, &annotator->key, code.at, code.left, at);
         list = list ? list : json_array();

@@ -220,8 +220,13 @@ static void keep_totals(void *context, const struct scanned_batch *batch)
 {
     struct scrape *scrape = context;
     struct totals *totals = &scrape->totals[batch->run - scrape->recent.runs];
-    totals_free(totals);
-    *totals = totals_read(batch->body->health);
+    struct totals met = totals_read(batch->body->health);
+    if (met.seen[BATCH_MEASUREMENTS] >= totals->seen[BATCH_MEASUREMENTS]) { /* roll-ups come in any order */
+        totals_free(totals);
+        *totals = met;
+    } else {
+        totals_free(&met);
+    }
     point_sums_add(&scrape->points, batch->body,
                    (struct point_place){.device = (uint32_t)(totals - scrape->totals)}, 0);
 }

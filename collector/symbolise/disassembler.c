@@ -1,5 +1,6 @@
 #include "collector/symbolise/disassembler.h"
 
+#include <fnmatch.h>
 #include <pthread.h>
 #include <string.h>
 
@@ -8,12 +9,23 @@ static pthread_mutex_t capstone_lock = PTHREAD_MUTEX_INITIALIZER;
 
 void disassembler_open(struct disassembler *disassembler, const char *arch)
 {
-    bool is_x86 = strcmp(arch, "x86_64") == 0;
-    bool is_arm = strcmp(arch, "aarch64") == 0;
-    *disassembler = (struct disassembler){.least_bytes = is_x86 ? 1 : 4};
+    static const struct kind {
+        const char *pattern;
+        cs_arch arch;
+        cs_mode mode;
+        uint8_t least_bytes;
+    } kinds[] = {
+        {"x86_64", CS_ARCH_X86, CS_MODE_64, 1},     {"i[3-6]86", CS_ARCH_X86, CS_MODE_32, 1},
+        {"aarch64", CS_ARCH_ARM64, CS_MODE_ARM, 4}, {"armv8l", CS_ARCH_ARM64, CS_MODE_ARM, 4},
+        {"arm*", CS_ARCH_ARM, CS_MODE_ARM, 4},      {"thumb", CS_ARCH_ARM, CS_MODE_THUMB, 2},
+    };
+    const struct kind *kind = kinds;
+    while (kind < kinds + COUNT_OF(kinds) && fnmatch(kind->pattern, arch, 0) != 0)
+        kind++;
+    bool is_known = kind < kinds + COUNT_OF(kinds);
+    *disassembler = (struct disassembler){.least_bytes = is_known ? kind->least_bytes : 4};
     pthread_mutex_lock(&capstone_lock);
-    if ((is_x86 || is_arm) && cs_open(is_x86 ? CS_ARCH_X86 : CS_ARCH_ARM64, is_x86 ? CS_MODE_64 : CS_MODE_ARM,
-                                      &disassembler->handle) == CS_ERR_OK)
+    if (is_known && cs_open(kind->arch, kind->mode, &disassembler->handle) == CS_ERR_OK)
         disassembler->instruction = cs_malloc(disassembler->handle);
     pthread_mutex_unlock(&capstone_lock);
 }

@@ -78,7 +78,7 @@ static void find_symbols(struct elf_file *file, int fd, struct file_window *wind
     uint64_t count = hash_word_at(table_at(file, tags->plain[DT_HASH], UINT64_MAX), fd, window, 1);
     if (!count)
         count = count_by_gnu_hash(file, fd, window, table_at(file, tags->gnu_hash, UINT64_MAX));
-    size_t entry_bytes = file->is_64_bit ? sizeof(Elf64_Sym) : sizeof(Elf32_Sym);
+    size_t entry_bytes = elf_file_symbol_bytes(file);
     file->dynamic_symbols = table_at(file, tags->plain[DT_SYMTAB], count * entry_bytes);
     file->dynamic_strings = table_at(file, tags->plain[DT_STRTAB], tags->plain[DT_STRSZ]);
 }
@@ -92,7 +92,8 @@ static void guess_stubs(struct elf_file *file)
         file->call_relocations.size ? file->call_relocations : file->data_relocations;
     uint64_t tables_end = relocations.offset + relocations.size - code.offset;
     uint64_t start = tables_end < code.size ? tables_end : 0;
-    uint64_t reach = file->call_relocations.size / sizeof(Elf64_Rela) * STUB_BYTES_MAX + STUB_SLACK_BYTES;
+    uint64_t reach =
+        file->call_relocations.size / elf_file_relocation_bytes(file) * STUB_BYTES_MAX + STUB_SLACK_BYTES;
     uint64_t front_size = LESSER(reach, code.size - start);
     uint64_t back_size = LESSER(reach, code.size - start - front_size);
     file->stubs[0] = (struct elf_range){code.offset + start, front_size};
@@ -103,10 +104,12 @@ void elf_dynamic_read(struct elf_file *file, int fd, struct file_window *window,
 {
     struct tags tags = {0};
     read_tags(&tags, file, fd, window, dynamic);
-    if (!file->call_relocations.size && tags.plain[DT_PLTREL] == DT_RELA)
+    unsigned kind = file->is_64_bit ? DT_RELA : DT_REL; /* the tag of its size is the next */
+    file->got_address = tags.plain[DT_PLTGOT];
+    if (!file->call_relocations.size && tags.plain[DT_PLTREL] == kind)
         file->call_relocations = table_at(file, tags.plain[DT_JMPREL], tags.plain[DT_PLTRELSZ]);
     if (!file->data_relocations.size)
-        file->data_relocations = table_at(file, tags.plain[DT_RELA], tags.plain[DT_RELASZ]);
+        file->data_relocations = table_at(file, tags.plain[kind], tags.plain[kind + 1]);
     if (file->section_headers.size || !tags.plain[DT_SYMTAB])
         return;
     find_symbols(file, fd, window, &tags);

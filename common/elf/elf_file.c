@@ -1,5 +1,6 @@
 #include "common/elf/elf_file.h"
 
+#include <link.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
@@ -78,6 +79,19 @@ Elf64_Shdr elf_file_section(const struct elf_file *file, int fd, struct file_win
     return (Elf64_Shdr){narrow.sh_name,      narrow.sh_type,   narrow.sh_flags, narrow.sh_addr,
                         narrow.sh_offset,    narrow.sh_size,   narrow.sh_link,  narrow.sh_info,
                         narrow.sh_addralign, narrow.sh_entsize};
+}
+
+Elf64_Sym elf_file_symbol(const struct elf_file *file, struct cursor *cursor)
+{
+    if (file->is_64_bit) {
+        Elf64_Sym entry;
+        cursor_read(cursor, &entry, sizeof(entry));
+        return entry;
+    }
+    Elf32_Sym narrow;
+    cursor_read(cursor, &narrow, sizeof(narrow));
+    return (Elf64_Sym){narrow.st_name,  narrow.st_info,  narrow.st_other,
+                       narrow.st_shndx, narrow.st_value, narrow.st_size};
 }
 
 static const struct elf_segment *segment_at(const struct elf_segment *segments, size_t count,
@@ -186,9 +200,9 @@ static void read_section(struct reading *reading, const Elf64_Shdr *header, cons
     } else if (header->sh_type == SHT_DYNSYM) {
         file->dynamic_symbols = range;
         file->dynamic_strings = range_of_section(reading, header->sh_link);
-    } else if (strcmp(name, ".rela.plt") == 0) {
+    } else if (strcmp(name, file->is_64_bit ? ".rela.plt" : ".rel.plt") == 0) {
         file->call_relocations = range;
-    } else if (strcmp(name, ".rela.dyn") == 0) {
+    } else if (strcmp(name, file->is_64_bit ? ".rela.dyn" : ".rel.dyn") == 0) {
         file->data_relocations = range;
     } else if (strcmp(name, ".gnu_debugdata") == 0) {
         file->packed_symbols = range;
@@ -278,7 +292,7 @@ int elf_file_open_vdso(void)
     const uint8_t *image = (const uint8_t *)getauxval(AT_SYSINFO_EHDR);
     if (!image)
         return -1;
-    Elf64_Ehdr header;
+    ElfW(Ehdr) header;
     memcpy(&header, image, sizeof(header));
     int fd = memfd_create("vdso", MFD_CLOEXEC);
     /* The section headers end the image. */

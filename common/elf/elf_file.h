@@ -34,6 +34,7 @@ struct elf_file {
     bool is_64_bit;
     uint16_t machine;
     uint64_t entry;
+    uint64_t got_address; /* 0 if the file has no dynamic section */
     struct elf_range program_headers;
     struct elf_range section_headers;
     struct elf_segment code[ELF_SEGMENTS_MAX];
@@ -46,7 +47,7 @@ struct elf_file {
     struct elf_range packed_symbols; /* .gnu_debugdata */
     struct elf_range dynamic_symbols;
     struct elf_range dynamic_strings;
-    struct elf_range call_relocations;           /* .rela.plt */
+    struct elf_range call_relocations;           /* .rela.plt, or in a 32-bit file .rel.plt */
     struct elf_range data_relocations;           /* .rela.dyn */
     struct elf_range stubs[ELF_STUB_RANGES_MAX]; /* where there may be PLT stubs */
     struct elf_segment eh_frame;                 /* these two are known only from section headers */
@@ -75,6 +76,18 @@ static inline size_t elf_file_word_bytes(const struct elf_file *file)
 {
     return file->is_64_bit ? sizeof(uint64_t) : sizeof(uint32_t);
 }
+
+static inline size_t elf_file_symbol_bytes(const struct elf_file *file)
+{
+    return file->is_64_bit ? sizeof(Elf64_Sym) : sizeof(Elf32_Sym);
+}
+
+static inline size_t elf_file_relocation_bytes(const struct elf_file *file)
+{
+    return file->is_64_bit ? sizeof(Elf64_Rela) : sizeof(Elf32_Rel);
+}
+
+Elf64_Sym elf_file_symbol(const struct elf_file *file, struct cursor *cursor);
 
 /* A number as wide as the file's addresses. */
 uint64_t elf_file_word(const struct elf_file *file, struct cursor *cursor);

@@ -1,4 +1,4 @@
-/* The stubs through which x86-64 and ARM64 code calls into other files. No symbol names a stub. But each
+/* The stubs through which x86 and Arm code calls into other files. No symbol names a stub. But each
  * jumps through a slot of the GOT, and the slot's relocation says where to. */
 #pragma once
 

@@ -32,19 +32,6 @@ static enum symbol_result read_name(struct elf_symbols *symbols, uint64_t offset
     return file_window_at(&symbols->strings, symbols->fd, offset, 1).left ? SYMBOL_SKIPPED : SYMBOLS_FAILED;
 }
 
-static Elf64_Sym read_entry(struct cursor *cursor, bool is_64_bit)
-{
-    if (is_64_bit) {
-        Elf64_Sym entry;
-        cursor_read(cursor, &entry, sizeof(entry));
-        return entry;
-    }
-    Elf32_Sym narrow;
-    cursor_read(cursor, &narrow, sizeof(narrow));
-    return (Elf64_Sym){narrow.st_name,  narrow.st_info,  narrow.st_other,
-                       narrow.st_shndx, narrow.st_value, narrow.st_size};
-}
-
 /* How much of its section, or else of its segment, follows an address; 0 if that is not code. */
 static uint64_t code_left(struct elf_symbols *symbols, uint64_t address, size_t section_number)
 {
@@ -59,12 +46,12 @@ static uint64_t code_left(struct elf_symbols *symbols, uint64_t address, size_t 
 static enum symbol_result next_in_table(struct elf_symbols *symbols, struct elf_symbol *symbol)
 {
     const struct elf_file *file = symbols->file;
-    size_t entry_bytes = file->is_64_bit ? sizeof(Elf64_Sym) : sizeof(Elf32_Sym);
+    size_t entry_bytes = elf_file_symbol_bytes(file);
     if (file->symbols.size - symbols->position < entry_bytes)
         return SYMBOLS_ENDED;
     struct cursor cursor =
         file_window_at(&symbols->entries, symbols->fd, file->symbols.offset + symbols->position, entry_bytes);
-    Elf64_Sym entry = read_entry(&cursor, file->is_64_bit);
+    Elf64_Sym entry = elf_file_symbol(file, &cursor);
     symbols->position += entry_bytes;
     if (cursor.failed)
         return SYMBOLS_FAILED;
@@ -74,8 +61,8 @@ static enum symbol_result next_in_table(struct elf_symbols *symbols, struct elf_
         entry.st_name >= file->strings.size)
         return SYMBOL_SKIPPED;
     symbols->has_local_functions |= type == STT_FUNC && ELF64_ST_BIND(entry.st_info) == STB_LOCAL;
-    uint64_t thumb_bit = file->machine == EM_ARM;
-    *symbol = (struct elf_symbol){entry.st_value & ~thumb_bit, entry.st_size, SIZE_STATED};
+    symbols->is_thumb = file->machine == EM_ARM && entry.st_value & 1;
+    *symbol = (struct elf_symbol){entry.st_value - symbols->is_thumb, entry.st_size, SIZE_STATED};
     enum symbol_result result = read_name(symbols, file->strings.offset + entry.st_name, "");
     if (symbol->size || result != SYMBOL_FOUND)
         return result;

@@ -31,6 +31,7 @@ struct elf_symbols {
     int fd;
     char *name; /* of the symbol that was found last */
     size_t name_capacity;
+    bool is_thumb;            /* the last symbol of the table */
     bool has_local_functions; /* so far; they come first. Without them, there is code between the symbols */
 
     size_t stage;

@@ -206,7 +206,7 @@ static long exists(char **arguments)
 {
     uint32_t id = 0;
     bpf_prog_get_next_id(number(arguments[0]) - 1, &id);
-    return id == number(arguments[0]);
+    return id == (uint32_t)number(arguments[0]);
 }
 
 /* outlive SECONDS: closes the program, waits that long at most for its end, and answers in milliseconds. */

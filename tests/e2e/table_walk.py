@@ -18,15 +18,26 @@ WORDS_BEFORE_CHAIN = 0x103CF  # the bits of the fields that take one word each
 IS_DATA = 0x20  # in the upper byte of a mapping's misc
 FRAMES_MAX = 126
 ENTRY_BYTES = 80
-PT_LOAD, PT_GNU_EH_FRAME = 1, 0x6474E550
+PT_LOAD, PT_GNU_EH_FRAME, PT_ARM_EXIDX = 1, 0x6474E550, 0x70000001
 # perf's position for each register, by the name that readelf gives it.
 REGISTERS = {
     "x86_64": {"rax": 0, "rbx": 1, "rcx": 2, "rdx": 3, "rsi": 4, "rdi": 5, "rbp": 6, "sp": 7, "pc": 8, **{f"r{n}": 8 + n for n in range(8, 16)}},
     "aarch64": {**{f"x{n}": n for n in range(30)}, "ra": 30, "sp": 31, "pc": 32},
+    # The tasks of those two kernels that have 32 bits.
+    "i686": {"eax": 0, "ebx": 1, "ecx": 2, "edx": 3, "esi": 4, "edi": 5, "ebp": 6, "sp": 7, "pc": 8},
+    "arm": {**{f"r{n}": n for n in range(13)}, "sp": 13, "ra": 14, "pc": 32},
 }
 
 
+def is_narrow(image):
+    return image[4] == 1
+
+
 def program_headers(image):
+    if is_narrow(image):
+        (table,), (count,) = struct.unpack_from("<I", image, 28), struct.unpack_from("<H", image, 44)
+        headers = [(table + 32 * i, *struct.unpack_from("<8I", image, table + 32 * i)) for i in range(count)]
+        return [(at, kind, flags, *middle, align) for at, kind, *middle, flags, align in headers]
     (table,), (count,) = struct.unpack_from("<Q", image, 32), struct.unpack_from("<H", image, 56)
     return [(table + 56 * i, *struct.unpack_from("<IIQQQQQQ", image, table + 56 * i)) for i in range(count)]
 
@@ -34,13 +45,13 @@ def program_headers(image):
 def hide_tables(source, target):
     """Copies a file with nothing left that leads to its unwind tables, and with zeros in their place."""
     image = bytearray(Path(source).read_bytes())
-    for offset, size in re.findall(r" \.eh_frame(?:_hdr)? +\w+ +\w+ (\w+) (\w+)", run("readelf", "-SW", source).stdout):
+    for offset, size in re.findall(r" \.(?:eh_frame(?:_hdr)?|debug_frame) +\w+ +\w+ (\w+) (\w+)", run("readelf", "-SW", source).stdout):
         image[int(offset, 16) : int(offset, 16) + int(size, 16)] = bytes(int(size, 16))
     for at, kind, *_ in program_headers(image):
-        if kind == PT_GNU_EH_FRAME:
+        if kind in (PT_GNU_EH_FRAME, PT_ARM_EXIDX):
             struct.pack_into("<I", image, at, 0)
-    struct.pack_into("<Q", image, 40, 0)
-    struct.pack_into("<HH", image, 60, 0, 0)
+    struct.pack_into(*(("<I", image, 32) if is_narrow(image) else ("<Q", image, 40)), 0)
+    struct.pack_into("<HH", image, 48 if is_narrow(image) else 60, 0, 0)
     Path(target).write_bytes(image)
 
 
@@ -48,10 +59,11 @@ class Tables:
     def __init__(self, path):
         with open(path, "rb") as file:
             head = file.read(4096)
-        (self.entry,) = struct.unpack_from("<Q", head, 24)
+        (self.entry,) = struct.unpack_from("<I" if is_narrow(head) else "<Q", head, 24)
         self.segments = [(offset, address, size) for _, kind, _, offset, address, _, size, _, _ in program_headers(head) if kind == PT_LOAD]
-        text = run("readelf", "--debug-dump=frames-interp,no-follow-links", path).stdout.replace("rsp", "sp")
-        self.commons = dict(re.findall(r"(?m)^(\w{8}) \w+ 0+ CIE.*\n((?:.+\n)*)", text))
+        text = run("readelf", "--debug-dump=frames-interp,no-follow-links", path).stdout
+        text = re.sub(r"\b(rsp|esp|r13(?=\+))" if is_narrow(head) else "rsp", "sp", text)
+        self.commons = dict(re.findall(r"(?m)^(\w{8}) \w+ (?:0+|f+) CIE.*\n((?:.+\n)*)", text))
         entries = re.findall(r"FDE cie=(\w+) pc=(\w+)\.\.(\w+)\n((?:.+\n)*)", text)
         self.functions = sorted((int(start, 16), int(end, 16), rows or self.commons[common]) for common, start, end, rows in entries)
         self.starts = [function[0] for function in self.functions]
@@ -102,18 +114,21 @@ def step(row, values, word_at):
     return caller
 
 
-def walk(values, stack, mappings, root):
+def walk(values, stack, mappings, root, arch):
     def word_at(address):
-        return struct.unpack_from("<Q", stack, address - bottom)[0]
+        return struct.unpack_from("<I" if arch in ("i686", "arm") else "<Q", stack, address - bottom)[0]
 
     bottom, frames = values["sp"], []
     while len(frames) < FRAMES_MAX:
+        values["pc"] &= ~(arch == "arm")
         start, _, offset, path = next(mapping for mapping in reversed(mappings) if mapping[0] <= values["pc"] < mapping[1])
         tables = tables_of(f"{root}{path}")
         offset += values["pc"] - start
         address = tables.address_of(offset) - bool(frames)
         frames.append((Path(path).name, offset))
         row = tables.row(address)
+        if arch == "arm" and row and row.get("ra") == "u":  # which readelf also shows for a register that is not saved yet
+            row = {name: rule for name, rule in row.items() if name != "ra"}
         if len(frames) > 1 and (0 <= address - tables.entry < ENTRY_BYTES or (row and row.get("ra") == "u")):
             return tuple(reversed(frames))
         values = step(row, values, word_at)
@@ -158,7 +173,7 @@ def walk_capture(capture, arch, program, root=""):
                 continue
             walked.samples += 1
             try:
-                stack = walk(*read_sample(record, sample_type, mask, arch), mappings[pid], root)
+                stack = walk(*read_sample(record, sample_type, mask, arch), mappings[pid], root, arch)
             except (AttributeError, KeyError, OSError, StopIteration, TypeError, struct.error):  # no row, or none that step() knows
                 stack = None
             if not stack:

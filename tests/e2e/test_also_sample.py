@@ -122,3 +122,14 @@ def test_an_event_takes_a_counter_of_its_own_or_is_left_out():
     core = planned("--pmu", "cortex-a53", "--counters", 2, "--also-sample", "cache-misses,branch-misses,instructions,cycles", "--event", "branches")
     assert [also["event"] for also in core["also_sampled"]] == ["cache-misses", "branch-misses"]
     assert {item["name"] for item in core["left_out"]} == {"instructions", "cycles", "branches"}
+
+
+def test_other_events_cost_the_main_one_none_of_its_stack_and_a_burst_is_weighed_where_it_happened(lab):
+    flags = "--also-sample", "page-faults,faults,context-switches/period=11/"
+    alone, beside = (json.loads(run(AGENT, "plan", "--json", *more).stdout) for more in ((), flags))
+    assert beside["capacity"]["stack_copy_bytes"] == alone["capacity"]["stack_copy_bytes"] > 0
+    assert beside["cores"][0]["also_sampled"] == [{"event": "page-faults", "period": 101}, {"event": "context-switches", "period": 11}]
+    agent = lab.agent(*flags, "--unwind", "auto")
+    run("taskset", "-c", CPUS[0], WORKLOADS / "kernel_faults", 4000)
+    agent.stop()
+    assert weight(agent.profile("--event", "page-faults", "--comm", "kernel_faults")) == pytest.approx(4000, rel=0.06)

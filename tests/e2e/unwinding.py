@@ -224,9 +224,9 @@ def judge(walked, folder, hidden, root=""):
     return Verdict(ours.total(), (ours & walked.stacks).total(), marked, others - marked)
 
 
-def compare_rows(path):
+def compare_rows(path, with_exidx=False):
     """What tests/unwind/oracle.c counts in a file."""
-    return json.loads(run(ROOT / "build/unwind-oracle", path).stdout)
+    return json.loads(run("env", *["WITH_EXIDX=1"] * with_exidx, ROOT / "build/unwind-oracle", path).stdout)
 
 
 def c_library(arch):

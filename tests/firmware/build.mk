@@ -1,6 +1,7 @@
 # Builds a userland as router firmware is built: against a shared musl, for size, with no frame pointers and no build
 # ids, and shipped without section headers. make/firmware.mk runs it with:
-#   ARCH, CROSS   the architecture, and the toolchain's prefix
+#   ARCH, CROSS   the architecture as musl names it, and the toolchain's prefix
+#   FLAGS         for the core and its instruction set
 #   KIND          bare, or tables for the same code with unwind tables
 #   PROGRAMS      which of busybox and dnsmasq to build
 #   ARCHIVES      the folders that cross/fetch.sh filled
@@ -15,7 +16,7 @@ compile_bare := -fno-asynchronous-unwind-tables -fno-unwind-tables
 compile_tables := -fasynchronous-unwind-tables
 link_bare := -Wl,-T,no-tables.ld
 link_tables := -Wl,--eh-frame-hdr
-COMPILE := -Os -g -fomit-frame-pointer $(compile_$(KIND))
+COMPILE := $(FLAGS) -Os -g -fomit-frame-pointer $(compile_$(KIND))
 LINK := -Wl,--build-id=none
 # Only for what is built here: a program that someone builds with cc keeps the tables that its own flags give it.
 OWN_LINK := -L$(HERE) $(link_$(KIND))
@@ -46,7 +47,7 @@ musl:
 	cp -R $(addprefix $(HEADERS)/,linux asm asm-generic) $(OUT)/sdk/include/
 	$(call unpack,$@)
 	+$(call quietly,$@,./configure --target=$(ARCH) --prefix=$(OUT)/sdk --syslibdir=$(WORK) --disable-wrapper \
-		CC=$(CROSS)gcc AR=$(CROSS)ar RANLIB=$(CROSS)ranlib CFLAGS='-w $(COMPILE)' LDFLAGS='$(LINK) $(OWN_LINK)' && \
+		CC='$(strip $(CROSS)gcc $(FLAGS))' AR=$(CROSS)ar RANLIB=$(CROSS)ranlib CFLAGS='-w $(COMPILE)' LDFLAGS='$(LINK) $(OWN_LINK)' && \
 		$(MAKE) -s install)
 	$(call ship,$(OUT)/sdk/lib/libc.so,/lib/libc.so)
 	ln -s libc.so $(OUT)/root$(LOADER)

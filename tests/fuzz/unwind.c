@@ -72,22 +72,25 @@ static void make_words(uint64_t *words, size_t count, const uint8_t *bytes, size
 static void walk(struct unwinder *unwinder, struct image *image, const uint8_t *bytes,
                  const struct elf_file *elf)
 {
-    const struct machine *machine = unwinder->cache.machine;
+    const struct machine *machine = unwinder->machine;
     uint64_t words[REGISTERS + STACK_WORDS];
-    uint64_t stack[STACK_WORDS];
+    uint64_t stack[STACK_WORDS] = {0};
     struct frames frames;
     make_words(words, COUNT_OF(words), bytes, image->size, elf);
-    memcpy(stack, words + REGISTERS, sizeof(stack));
-    struct record record = {.sample = {.user = {(const uint8_t *)words, 8},
-                                       .state = {(const uint8_t *)words, machine->sampled_registers,
-                                                 (const uint8_t *)stack, sizeof(stack), sizeof(stack), 8}}};
-    words[machine->sp] = STACK_AT;
+    for (size_t i = 0; i < STACK_WORDS; i++)
+        memcpy((uint8_t *)stack + i * machine->word_bytes, &words[REGISTERS + i], machine->word_bytes);
+    struct record record = {
+        .sample = {.user = {(const uint8_t *)words, 8},
+                   .state = {(const uint8_t *)words, machine->sampled_registers, (const uint8_t *)stack,
+                             sizeof(stack), sizeof(stack), machine->word_bytes}}};
+    words[machine->has_link_register ? machine->sp : 7] = STACK_AT;
     for (uint64_t i = 0; i < LOOKUPS; i++) {
         struct elf_range code = elf->code[0].file;
         uint64_t offset =
             code.offset +
             (i * (code.size / LOOKUPS) + words[REGISTERS - 1] % (code.size / LOOKUPS | 1)) % (code.size | 1);
-        const struct unwind_row *row = row_cache_find(&unwinder->cache, &image->module, offset, 1 << i % 3);
+        const struct unwind_row *row =
+            row_cache_find(&unwinder->cache, machine, &image->module, offset, 1 << i % 3);
         FUZZ_REQUIRE(row->kind == ROW_NO_FILE || row->kind == ROW_TOO_COSTLY ||
                      offset - row->start < row->size);
         words[machine->has_link_register ? machine->pc : 8] = LOADED_AT + offset;
@@ -114,8 +117,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     image.module.code.id = elf.id;
     files_init(&files, &arena, (struct files_capacity){1, 1}, (struct file_opener){open_image, &image});
     row_cache_init(&unwinder.cache, &arena, 32, &files);
-    unwinder.cache.machine =
-        machine_named(bytes[offsetof(Elf64_Ehdr, e_machine)] == EM_AARCH64 ? "aarch64" : "x86_64");
+    unwinder.machine = machine_of_elf(elf.machine) ? machine_of_elf(elf.machine) : &machine_x86_64;
     walk(&unwinder, &image, bytes, &elf);
     files_end_round(&files, true);
     return 0;

@@ -18,6 +18,7 @@ HERE = Path(__file__).resolve().parent
 BOARDS = CACHE / "boards"
 ARM64_KERNELS = ("aarch64-5.10", "aarch64-6.1", "aarch64-6.12")
 X86_KERNEL = "x86_64-6.1"
+ARMV7_KERNEL = "armv7-6.1"
 # An appliance's kernel: small, with everything built in. Debian has none so old, so it is given to the tests.
 OLD_KERNEL = "aarch64-4.14"
 GIVEN_KERNELS = Path(os.environ.get("PERFMOTE_KERNELS", ROOT.parent / "shared/kernels"))
@@ -35,6 +36,8 @@ Files = dict[str, str | bytes | Path | Link]  # by path in the guest
 
 @dataclass(frozen=True)
 class Machine:
+    emulator: str
+    cpu: str
     model: str
     console: str
     network_card: str
@@ -44,10 +47,11 @@ class Machine:
 
 
 MACHINES = {
-    "aarch64": Machine("virt", "ttyAMA0", "virtio-net-device", "virtio-blk-device", "virtio_mmio", "tcg"),
+    "aarch64": Machine("aarch64", "cortex-a53", "virt", "ttyAMA0", "virtio-net-device", "virtio-blk-device", "virtio_mmio", "tcg"),
+    "armv7": Machine("arm", "cortex-a7", "virt,highmem=off", "ttyAMA0", "virtio-net-device", "virtio-blk-device", "virtio_mmio", "tcg"),
     # x86 patches its code through a passing breakpoint. With a thread for each CPU, QEMU 7.2 can keep its translation
     # of that breakpoint, and the guest traps on it for ever.
-    "x86_64": Machine("q35", "ttyS0", "virtio-net-pci,romfile=", "virtio-blk-pci", "virtio_pci", "tcg,thread=single"),
+    "x86_64": Machine("x86_64", "max", "q35", "ttyS0", "virtio-net-pci,romfile=", "virtio-blk-pci", "virtio_pci", "tcg,thread=single"),
 }
 
 
@@ -211,10 +215,10 @@ def write_media(board: Board, initramfs: Path, files: Files) -> list[str]:
 
 def qemu_command(board: Board, initramfs: Path, port: int) -> list[str]:
     netcat = f"{shlex.quote(str(BOARDS / f'busybox-{platform.machine()}/busybox'))} nc 127.0.0.1 {port}"
-    cpu = f"cortex-a53,pmu={'on' if board.pmu else 'off'}" if board.arch == "aarch64" else "max"
+    cpu = board.machine.cpu + (f",pmu={'on' if board.pmu else 'off'}" if board.arch == "aarch64" else "")
     icount = ["-icount", f"shift={board.instruction_ns.bit_length() - 1}"] if board.icount else []
     return [
-        f"qemu-system-{board.arch}", "-M", board.machine.model, "-cpu", cpu, "-accel", board.machine.accelerator,
+        f"qemu-system-{board.machine.emulator}", "-M", board.machine.model, "-cpu", cpu, "-accel", board.machine.accelerator,
         "-smp", str(board.cpus), "-m", str(board.memory_mb), *icount,
         "-nodefaults", "-display", "none", "-serial", "stdio", "-no-reboot",
         "-kernel", str(kernel_image(board.kernel, initramfs.parent)), "-initrd", str(initramfs),
@@ -222,6 +226,16 @@ def qemu_command(board: Board, initramfs: Path, port: int) -> list[str]:
         "-netdev", f"user,id=net,restrict=on,ipv6=off,guestfwd=tcp:{GUEST_COLLECTOR}-cmd:{netcat}",
         "-device", f"{board.machine.network_card},netdev=net", *board.qemu_flags,
     ]
+
+
+def armv7_pmu_flags(board: Board, command: list[str], folder: Path) -> list[str]:
+    """QEMU emulates this core's PMU, and leaves it out of its device tree."""
+    if board.arch != "armv7" or not board.pmu:
+        return []
+    run(*command, "-M", f"dumpdtb={folder}/own.dtb")
+    node = f'/ {{ pmu {{ compatible = "arm,{board.machine.cpu}-pmu"; interrupts = <1 7 {(1 << board.cpus) - 1 << 8 | 4}>; }}; }};'
+    run("dtc", "-q", "-O", "dtb", "-o", folder / "pmu.dtb", input=run("dtc", "-q", "-I", "dtb", folder / "own.dtb").stdout + node)
+    return ["-dtb", str(folder / "pmu.dtb")]
 
 
 def console_of(command: list[str], timeout_s: float) -> str:
@@ -251,6 +265,7 @@ class Rack:
             initramfs = Path(folder) / "initramfs.cpio"
             flash = write_media(board, initramfs, guest_files(board, name, script))
             command = qemu_command(board, initramfs, self.collector.port) + flash
+            command += armv7_pmu_flags(board, command, Path(folder))
             boot = Boot(self.collector, name, console_of(command, timeout_s))
         assert status in (None, boot.status), f"the script ended with status {boot.status}:\n{boot.console}"
         return boot

@@ -1,4 +1,4 @@
-"""Which function can be called from where, by the disassembly of unstripped ARM64 files. A stack can reach main and
+"""Which function can be called from where, by the disassembly of unstripped ARM64 or 32-bit Arm files. A stack can reach main and
 still lack a frame or have a false one, and this shows it."""
 
 import re
@@ -11,6 +11,7 @@ from debug_files import address_of, code_segments
 from harness import run
 
 ANYWHERE = "*"
+CONDITIONS = "eq|ne|cs|cc|mi|pl|vs|vc|hi|ls|ge|lt|gt|le"
 NEVER_FALLS_THROUGH = "b", "bl", "br", "ret", "brk", "nop", "udf"
 # gcc keeps these registers for a tail call through a pointer, and uses others for a jump table.
 TAIL_CALL_REGISTERS = "x16", "x17"
@@ -19,13 +20,15 @@ TAIL_CALL_REGISTERS = "x16", "x17"
 class Code:
     """Of one file. A function goes by the name that objdump gives it."""
 
+    objdump = "aarch64-linux-gnu-objdump"
+
     def __init__(self, path: Path):
         self.segments = code_segments(path)
         self.starts: list[int] = []
         self.names: list[str] = []
-        self.calls: dict[int, str] = {}
+        self.calls: dict[int, str] = {}  # by the last byte
         self.jumps: dict[str, set[str]] = defaultdict(set)
-        listing = run("aarch64-linux-gnu-objdump", "--disassemble", "--no-show-raw-insn", path).stdout
+        listing = run(self.objdump, "--disassemble", "--no-show-raw-insn", path).stdout
         falls_through = False
         for start, name, body in re.findall(r"(?m)^(\w+) <(.*)>:\n((?:.+\n)*)", listing):
             if falls_through:
@@ -42,7 +45,7 @@ class Code:
         for address, mnemonic, operands in re.findall(r"(?m)^ *(\w+):\t(\S+)\t?(.*)", body):
             target = re.search(r"<([^+>]*)", operands)
             if mnemonic in ("bl", "blr"):
-                self.calls[int(address, 16)] = target[1] if target else ANYWHERE
+                self.calls[int(address, 16) + 3] = target[1] if target else ANYWHERE
             elif target and re.fullmatch(r"b|b\..*|[ct]bn?z", mnemonic):
                 self.jumps[name].add(target[1])
             elif mnemonic == "br" and operands in TAIL_CALL_REGISTERS and not name.endswith("@plt"):
@@ -53,16 +56,35 @@ class Code:
         return self.names[bisect_right(self.starts, address) - 1]
 
 
+class NarrowCode(Code):
+    objdump = "arm-linux-gnueabi-objdump"
+
+    def read_function(self, name: str, body: str) -> bool:
+        runs_on = False
+        for address, mnemonic, operands in re.findall(r"(?m)^ *(\w+):\t(\w\S*)\t?(.*)", body):
+            target = re.search(r"^(?:\w+, )?\w+ <([^+>]*)", operands)
+            if re.fullmatch(rf"blx?({CONDITIONS})?", mnemonic):
+                for size in (4,) if target else (2, 4):
+                    self.calls.setdefault(int(address, 16) + size - 1, target[1] if target else ANYWHERE)
+            elif target and re.fullmatch(rf"b({CONDITIONS})?(\.[nw])?|cbn?z", mnemonic):
+                self.jumps[name].add(target[1])
+            elif mnemonic.startswith("bx") and operands not in ("lr", "pc"):
+                self.jumps[name].add(ANYWHERE)
+            runs_on = not re.fullmatch(r"(b|blx?|bx|nop|udf)(\.[nw])?", mnemonic) and "pc" not in operands
+        return runs_on
+
+
 class CallGraph:
     """Of the files in some folders, each of which is named as its module is."""
 
-    def __init__(self, *folders: Path):
+    def __init__(self, *folders: Path, is_narrow: bool = False):
+        self.kind = NarrowCode if is_narrow else Code
         self.paths = {path.name: path for folder in folders for path in folder.iterdir()}
         self.read: dict[str, Code] = {}
 
     def code(self, module: str) -> Code:
         if module not in self.read:
-            self.read[module] = Code(self.paths[module])
+            self.read[module] = self.kind(self.paths[module])
         return self.read[module]
 
     def reached_from(self, module: str, function: str) -> set[tuple[str, str]]:
@@ -81,10 +103,10 @@ class CallGraph:
 
     def can_call(self, caller: dict, callee: dict) -> bool:
         """A caller is placed at the last byte of its call. One at an instruction's start was interrupted by a signal."""
-        if caller["module"] not in self.paths or callee["module"] not in self.paths or caller["offset"] % 4 == 0:
+        if caller["module"] not in self.paths or callee["module"] not in self.paths or caller["offset"] % 2 == 0:
             return True
         calling, called = self.code(caller["module"]), self.code(callee["module"])
-        target = calling.calls.get(address_of(calling.segments, caller["offset"] - 3))
+        target = calling.calls.get(address_of(calling.segments, caller["offset"]))
         if not target:
             return calling.function_at(address_of(calling.segments, caller["offset"] + 1)) in ("__restore", "__restore_rt")
         reached = self.reached_from(caller["module"], target)

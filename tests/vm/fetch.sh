@@ -36,6 +36,10 @@ unpack() {
 
 # take_kernel [FLAVOUR MODULES]
 take_kernel() {
+    if [ "$arch$#" = armhf0 ]; then # which has no cloud kernel
+        take_kernel armmp 'virtio[a-z_]*\|net_failover\|failover\|squashfs\|overlay\|veth\|bridge\|stp\|llc\|sch_ingress\|cls_bpf\|fuse'
+        return
+    fi
     local package flavour=${1:-cloud-$arch}
     package=$(private_apt apt-cache show "linux-image-$flavour" | sed -n 's/^Depends:.*\(linux-image-[^ ,]*\).*/\1/p')
     [ -n "$package" ] || fail "$suite has no $flavour kernel"

@@ -4,14 +4,15 @@ reports over TLS, with a token, to a collector that has the unstripped files."""
 import secrets
 from pathlib import Path
 
-from board import GUEST_COLLECTOR, HERE, OLD_KERNEL, Boot, Files, Link, Rack
+from board import ARMV7_KERNEL, GUEST_COLLECTOR, HERE, OLD_KERNEL, Boot, Files, Link, Rack
 from certificates import Authority
 from forwarders import forwarder_folder
 from harness import ROOT, Lab
 
-FIRMWARE = ROOT / "build/firmware/aarch64"
+FIRMWARES = ROOT / "build/firmware"
+FIRMWARE = FIRMWARES / "aarch64"
 ROUTER_KERNEL = "aarch64-5.10"
-ROUTER_KERNELS = ROUTER_KERNEL, OLD_KERNEL
+ROUTER_KERNELS = ROUTER_KERNEL, OLD_KERNEL, ARMV7_KERNEL
 KINDS = "bare", "tables"
 APPLETS = "syslogd", "ash", "awk", "sed", "gzip"  # of BusyBox, that router.sh keeps busy
 BUDGET_BYTES = 4 << 20
@@ -64,15 +65,16 @@ class Routers(Rack):
         self.credentials: Files = {"/etc/perfmote/ca.pem": authority.cert, "/etc/perfmote/token": box_token}
 
         symbols = *(FIRMWARE / kind / "symbols" for kind in KINDS), forwarder_folder("aarch64") / "symbols"
+        symbols += FIRMWARES / "armv7/bare/symbols", forwarder_folder("armv7") / "symbols"
         flags = [*authority.issue(COLLECTOR_NAME, "127.0.0.1").flags, "--token-file", folder / "tokens"]
-        flags += [word for path in symbols for word in ("--symbols", path)]
+        flags += [word for path in symbols if path.exists() for word in ("--symbols", path)]
         super().__init__(lab.collector("routers", flags=flags, query_flags=("--ca", authority.cert, "--token-file", folder / "reader")))
 
-    def firmware(self, kind: str) -> Files:
+    def firmware(self, kind: str, arch: str) -> Files:
         return {
-            **files_below(FIRMWARE / kind / "root"),
-            **{f"/bin/{program.name}": program for program in (forwarder_folder("aarch64") / "root").iterdir()},
-            **{f"/bin/{tool}": ROOT / "build/aarch64/router" / tool for tool in ("add_entropy", "dns_load")},
+            **files_below(FIRMWARES / arch / kind / "root"),
+            **{f"/bin/{program.name}": program for program in (forwarder_folder(arch) / "root").iterdir()},
+            **{f"/bin/{tool}": ROOT / "build" / arch / "router" / tool for tool in ("add_entropy", "dns_load")},
             "/etc/urandom.seed": secrets.token_bytes(64),
             "/router.sh": HERE / "router.sh",
             "/etc/perfmote.conf": ROOT / "board/router.conf",
@@ -90,4 +92,4 @@ class Routers(Rack):
         overlayfs, so there the same files are in RAM."""
         options = {"memory_mb": 64, "squashfs": kernel != OLD_KERNEL, "cmdline": WITHOUT_TRACEFS, **options}
         pinning = ON_ONE_CPU if options.get("icount") else ""
-        return super().boot(f"{pinning}\n. /router.sh\n{script}", kernel=kernel, files=self.firmware(kind) | (files or {}), **options)
+        return super().boot(f"{pinning}\n. /router.sh\n{script}", kernel=kernel, files=self.firmware(kind, kernel.split("-")[0]) | (files or {}), **options)

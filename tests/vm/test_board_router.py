@@ -4,12 +4,12 @@ kernel. Its time follows its instructions, so the load on this machine costs it 
 import re
 
 import pytest
-from board import OLD_KERNEL
+from board import ARMV7_KERNEL, OLD_KERNEL
 from call_graph import CallGraph
 from debug_files import functions
 from forwarders import FORWARDERS, assert_each_handler_is_seen, assert_whole_and_named, forwarder_folder
 from harness import run, samples, through
-from router import APPLETS, BUDGET_BYTES, FIRMWARE, KINDS, ROUTER_KERNELS, SLOW_CPU
+from router import APPLETS, BUDGET_BYTES, FIRMWARE, FIRMWARES, KINDS, ROUTER_KERNELS, SLOW_CPU
 
 SHIPPED = "lib/libc.so", "bin/busybox", "usr/sbin/dnsmasq"
 # A subshell spins, a few pages of stack below main.
@@ -87,7 +87,8 @@ def test_those_stacks_pass_through_callbacks_assembly_and_system_calls(router):
 
 
 def test_each_caller_has_a_call_that_leads_to_its_callee(router):
-    graph = CallGraph(FIRMWARE / "bare/symbols", forwarder_folder("aarch64") / "symbols")
+    arch = router.kernel.split("-")[0]
+    graph = CallGraph(FIRMWARES / arch / "bare/symbols", forwarder_folder(arch) / "symbols", is_narrow=router.kernel == ARMV7_KERNEL)
     assert {call for row in router.stacks for call in graph.impossible_calls(row)} == set()
 
     deep = next(row for row in router.of("dnsmasq") if through("receive_query", "answer_request")(row))

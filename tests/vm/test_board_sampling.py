@@ -4,14 +4,14 @@ import time
 from datetime import datetime
 
 import pytest
-from board import ARM64_KERNELS, OLD_KERNEL, X86_KERNEL, Rack
+from board import ARM64_KERNELS, ARMV7_KERNEL, OLD_KERNEL, X86_KERNEL, Rack
 from harness import samples, through
 
-WITH_PMU = {kernel: {"kernel": kernel} for kernel in (OLD_KERNEL, *ARM64_KERNELS)}
+WITH_PMU = {kernel: {"kernel": kernel} for kernel in (OLD_KERNEL, *ARM64_KERNELS, ARMV7_KERNEL)}
 BOARDS = {**WITH_PMU, "aarch64-no-pmu": {"pmu": False}, X86_KERNEL: {"kernel": X86_KERNEL}}
 # The old kernel's JIT is off until it is turned on.
 OLD_LIMITATIONS = {"ksymbol_records", "cgroup_samples", "bpf_jit", "bpf_kallsyms"}
-SYSTEM_CALL_ENTRIES = {"do_syscall_64", "do_el0_svc", "el0_svc_naked"}
+SYSTEM_CALL_ENTRIES = {"do_syscall_64", "do_el0_svc", "el0_svc_naked", "ret_fast_syscall"}
 
 TOUR = """
 uname -r
@@ -41,7 +41,7 @@ def tour(rack, request):
 def test_the_device_reports_its_architecture_and_kernel(tour):
     (device,) = tour.rows("devices")
     assert device["kernel"] == tour.output.split()[0]
-    assert f"{device['arch']}-{device['kernel']}".startswith(tour.kernel + ".")
+    assert f"{device['arch'].removesuffix('l')}-{device['kernel']}".startswith(tour.kernel + ".")
 
 
 def test_cycles_drive_sampling_and_without_a_pmu_cpu_clock_does_and_says_so(tour):

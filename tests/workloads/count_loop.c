@@ -5,8 +5,8 @@
 int main(int argc, char **argv)
 {
     unsigned long turns = argc > 1 ? strtoul(argv[1], NULL, 10) / 2 : 1;
-#ifdef __aarch64__
-    __asm__ volatile("1: subs %0, %0, #1\n b.ne 1b" : "+r"(turns) : : "cc");
+#if defined(__aarch64__) || defined(__arm__)
+    __asm__ volatile("1: subs %0, %0, #1\n bne 1b" : "+r"(turns) : : "cc");
 #else
     __asm__ volatile("1: dec %0\n jnz 1b" : "+r"(turns) : : "cc");
 #endif

@@ -25,7 +25,7 @@ static bool is_refused(const struct seccomp_notif *call)
 {
     struct perf_event_attr attr = {0};
     struct iovec local = {&attr, PERF_ATTR_SIZE_VER5};
-    struct iovec remote = {(void *)call->data.args[0], PERF_ATTR_SIZE_VER5};
+    struct iovec remote = {(void *)(unsigned long)call->data.args[0], PERF_ATTR_SIZE_VER5};
     process_vm_readv((pid_t)call->pid, &local, 1, &remote, 1, 0);
     if (getenv("REFUSE_EXCLUDE"))
         return attr.type != PERF_TYPE_SOFTWARE &&

@@ -53,7 +53,11 @@ static bool leads_to_return(struct survey *survey, uint64_t address, int64_t dep
     struct instruction instruction = {0};
     while (instruction_goes_on(&instruction) && survey->instructions++ < INSTRUCTIONS_MAX) {
         code_read(survey->code, address += instruction.size, &instruction);
+        if (instruction.optional_bytes)
+            add_way(survey, address + instruction.optional_bytes, depth);
         if (instruction.flow == FLOW_RETURN) {
+            if (survey->code->reader->machine->has_link_register) /* then it may pop as it returns */
+                deepen(&instruction, survey->code->reader->machine->sp, &depth);
             survey->went_astray |= depth != 0;
             return !depth;
         }

@@ -5,6 +5,7 @@ enum {
     READ_BYTES = 1536,
     /* Instructions of varying length that are decoded from a wrong start fall into step within this. */
     SYNCHRONISING_BYTES = 96,
+    PROLOGUE_BYTES = 48, /* between two steps by which one makes its frame */
 };
 
 void code_read(struct code_reader *code, uint64_t address, struct instruction *instruction)
@@ -40,7 +41,7 @@ bool code_read_call_before(struct code_reader *code, uint64_t address, struct in
 {
     for (const uint8_t *size = code->reader->machine->call_sizes; *size; size++) {
         code_read(code, address - *size, call);
-        if (call->flow == FLOW_CALL && call->size == *size &&
+        if ((call->flow == FLOW_CALL || call->reads_own_address) && call->size == *size &&
             (!call->target || segments_find(code->segments, call->target, true)))
             return true;
     }
@@ -70,6 +71,7 @@ size_t code_list_runs(struct code_reader *code, struct row_span window,
     address = GREATER(address & -(uint64_t)code->reader->machine->instruction_alignment, segment->address);
     uint8_t last_flow = address == segment->address ? FLOW_STOP : FLOW_NEXT;
     size_t count = 0;
+    uint64_t prologue_end = 0;
     for (struct instruction instruction; address < window.end && code->allowance;
          address += instruction.size) {
         if (last_flow > FLOW_CALL && (address = skip_zeros(code, address, window.end)) >= window.end)
@@ -77,7 +79,12 @@ size_t code_list_runs(struct code_reader *code, struct row_span window,
         code_read(code, address, &instruction);
         if (instruction.flow == FLOW_PADDING)
             continue;
-        if (address >= window.start && last_flow >= FLOW_CALL)
+        /* 32-bit Arm has constants between its functions, which seem to run on into the next. */
+        bool lowers = code->reader->machine->thumb &&
+                      instruction_stack_rise(&instruction, code->reader->machine->sp) < 0;
+        bool starts_prologue = lowers && address >= prologue_end;
+        prologue_end = lowers ? address + PROLOGUE_BYTES : instruction.flow >= FLOW_CALL ? 0 : prologue_end;
+        if (address >= window.start && (last_flow >= FLOW_CALL || starts_prologue))
             starts[count++] = (struct run_start){(uint16_t)(address - window.start), last_flow == FLOW_CALL};
         last_flow = instruction.flow;
     }

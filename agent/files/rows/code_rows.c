@@ -100,7 +100,11 @@ static enum prologue prologue_at(struct code_reader *code, uint64_t address)
         is_lowered |= sp->base == machine->sp && sp->offset < 0;
     }
     bool is_realigned = sp->base >= REGISTERS && state.slot_count;
-    if (!is_lowered && !is_realigned)
+    /* There a run may start at any step that lowers the stack, and only the first saves the link register. */
+    bool saves_link = false;
+    for (size_t i = 0; i < state.slot_count; i++)
+        saves_link |= state.slots[i].content.base == machine->followed[FOLLOWED_RETURN];
+    if ((!is_lowered && !is_realigned) || (machine->thumb && !saves_link))
         return PROLOGUE_NONE;
     int32_t depth = (machine->has_link_register ? 0 : machine->word_bytes) - sp->offset;
     bool is_odd =
@@ -216,7 +220,7 @@ static bool keeps_row(const struct instruction *instruction, const struct machin
             return false;
         changed |= effect->operation == EFFECT_STORE ? 0 : register_bit(effect->to);
     }
-    return instruction->flow <= FLOW_BRANCH && !(changed & read);
+    return instruction->flow <= FLOW_BRANCH && !instruction->optional_bytes && !(changed & read);
 }
 
 struct row_span code_rows_span(struct code_reader *code, uint64_t address, const struct unwind_row *row)
@@ -233,7 +237,7 @@ struct row_span code_rows_span(struct code_reader *code, uint64_t address, const
     }
     span.end++;
     /* Only instructions of one size can be read backwards. */
-    for (int i = 0; i < SPAN_INSTRUCTIONS_MAX && machine->instruction_alignment > 1; i++) {
+    for (int i = 0; i < SPAN_INSTRUCTIONS_MAX && machine->has_one_size; i++) {
         code_read(code, span.start - machine->instruction_alignment, &instruction);
         if (!keeps_row(&instruction, machine, read))
             break;

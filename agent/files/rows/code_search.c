@@ -14,6 +14,8 @@ enum {
     CALL_COST = 1,
     FAR_CALL_COST =
         4, /* cold parts come first in a file, and there such a call runs into another function's */
+    KEPT_ARGUMENTS_COST = 8,
+    DROP_INSTRUCTIONS_MAX = 6,
     TABLE_COST = 1,
     NEXT_CASE_COST = 12, /* so that an interpreter's cases do not all wait at once */
     NEIGHBOUR_COST = 2,
@@ -217,7 +219,7 @@ static bool ends_thread(const struct machine *machine, const struct frame_state 
     struct value number = state->registers[machine->system_call.number];
     return value_is_constant(number) &&
            (number.offset == machine->system_call.exit || number.offset == machine->system_call.exit_group ||
-            number.offset == machine->system_call.signal_return);
+            machine_signal(machine, number.offset));
 }
 
 static void note_range_check(struct way *way, const struct instruction *instruction)
@@ -232,6 +234,40 @@ static void note_range_check(struct way *way, const struct instruction *instruct
     }
 }
 
+/* i386 pushes arguments, and drops them soon after a call that returns. A way that runs on from any other
+ * call has them still on the stack, where alignment does not give them away. */
+static bool keeps_arguments(struct code_search *search, const struct way *way)
+{
+    const struct machine *machine = machine_of(search);
+    struct instruction next = {0};
+    uint64_t address = way->address;
+    if (machine != &machine_i386 || !way->has_pushed)
+        return false;
+    for (int i = 0; i < DROP_INSTRUCTIONS_MAX && next.flow == FLOW_NEXT; i++) {
+        code_read(search->code, address += next.size, &next);
+        int64_t rise = instruction_stack_rise(&next, machine->sp);
+        if (rise)
+            return rise < 0;
+    }
+    return true;
+}
+
+/* The way goes on as if a condition held, and another as if it did not. */
+static void decide(struct code_search *search, struct way *way, struct instruction *instruction,
+                   unsigned cost)
+{
+    if (way->decided_bytes && instruction->flow == FLOW_BRANCH)
+        instruction->flow = FLOW_JUMP;
+    if (instruction->optional_bytes && !way->decided_bytes) {
+        way->address += instruction->optional_bytes;
+        put_off(search, way, cost);
+        way->address -= instruction->optional_bytes;
+        way->decided_bytes = instruction->optional_bytes;
+    }
+    way->decided_bytes -=
+        instruction->flow < FLOW_JUMP ? LESSER(way->decided_bytes, instruction->size) : way->decided_bytes;
+}
+
 /* Returns whether the way goes on at the same cost. */
 static bool take_step(struct code_search *search, struct way *way, unsigned cost)
 {
@@ -239,11 +275,13 @@ static bool take_step(struct code_search *search, struct way *way, unsigned cost
     struct instruction instruction;
     note_goal(search, way, false);
     code_read(search->code, way->address, &instruction);
+    decide(search, way, &instruction, cost);
     if (instruction.flow == FLOW_SYSTEM_CALL && ends_thread(machine, &way->state))
         return false;
     search->has_frame |= way->state.has_frame && !way->last_call;
     frame_state_apply(&way->state, machine, &instruction);
     note_range_check(way, &instruction);
+    way->has_pushed |= instruction_stack_rise(&instruction, machine->sp) < 0;
     uint64_t next = way->address += instruction.size;
     switch (way->state.is_astray ? FLOW_STOP : instruction.flow) {
     case FLOW_BRANCH:
@@ -255,6 +293,8 @@ static bool take_step(struct code_search *search, struct way *way, unsigned cost
         way->address = instruction.target;
         return is_new(search, way);
     case FLOW_CALL:
+        cost += keeps_arguments(search, way) ? KEPT_ARGUMENTS_COST : 0;
+        way->has_pushed = false;
         pass_call(search, way, instruction.target,
                   cost + (next + NEAR_BYTES < search->request.origin ? FAR_CALL_COST : CALL_COST));
         return false;
@@ -277,10 +317,12 @@ static bool take_case(struct code_search *search, struct way *way, unsigned cost
     struct jump_table table = way->state.table;
     size_t size = (size_t)abs(table.size);
     uint64_t address = (uint64_t)table.address + way->next_case * size;
-    uint64_t entry;
-    if (!code_read_number(search->code, address, size, table.size < 0, &entry))
+    uint64_t entry = way->next_case;
+    if (size && !code_read_number(search->code, address, size, table.size < 0, &entry))
         return false;
     way->address = (uint64_t)table.origin + (entry << table.shift);
+    if (machine_of(search)->word_bytes == 4) /* where sums wrap, and an address may have the Thumb bit */
+        way->address &= machine_of(search)->thumb ? UINT32_MAX - 1 : UINT32_MAX;
     if (!segments_find(search->code->segments, way->address, true))
         return false;
     if (++way->next_case < way->cases)

@@ -15,8 +15,10 @@ struct way {
     uint16_t compared;  /* the last constant that was */
     uint16_t cases;     /* how many a range check has let through */
     uint16_t next_case;
-    uint8_t check_age;   /* in instructions */
-    bool is_dispatching; /* it stands for one way to each of those cases */
+    uint8_t check_age;     /* in instructions */
+    uint8_t decided_bytes; /* of code ahead, whose condition it has taken to hold */
+    bool has_pushed;       /* since its last call */
+    bool is_dispatching;   /* it stands for one way to each of those cases */
 };
 
 struct passed_call {

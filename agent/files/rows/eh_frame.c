@@ -4,6 +4,7 @@
 
 enum encoding {
     ENCODED_LEB = 0x01,
+    ENCODED_32_BITS = 0x03,
     ENCODED_SIZE = 0x07,
     ENCODED_SIGNED = 0x08,
     ENCODED_FROM_HERE = 0x10,
@@ -56,12 +57,20 @@ uint64_t eh_frame_read_header(struct eh_frame *table, struct table_reader *reade
     uint64_t count = read_encoded(&header, start[2], 0);
     if (header.failed || count > UINT32_MAX)
         return 0;
-    table->index = (struct sorted_index){offset + (uint64_t)(header.at - start), address, (uint32_t)count};
+    table->index =
+        (struct sorted_index){offset + (uint64_t)(header.at - start), address, .count = (uint32_t)count};
     return section;
+}
+
+/* One that states no size means a word, which the encoding `word` says in full. */
+static uint8_t sized(uint8_t encoding, uint8_t word)
+{
+    return encoding & ENCODED_SIZE ? encoding : encoding | word;
 }
 
 static void read_augmentation(struct cfi_common *common, const char *letters, struct cursor *head)
 {
+    uint8_t word = common->pointer_encoding;
     common->augmented = *letters == 'z';
     head->failed |= *letters && !common->augmented;
     if (!common->augmented)
@@ -71,9 +80,9 @@ static void read_augmentation(struct cfi_common *common, const char *letters, st
     struct cursor data = cursor_over(bytes, bytes ? size : 0);
     while (*++letters) {
         if (*letters == 'R')
-            common->pointer_encoding = cursor_u8(&data);
+            common->pointer_encoding = sized(cursor_u8(&data), word);
         else if (*letters == 'P')
-            read_encoded(&data, cursor_u8(&data) & (ENCODED_SIZE | ENCODED_SIGNED), 0);
+            read_encoded(&data, sized(cursor_u8(&data) & (ENCODED_SIZE | ENCODED_SIGNED), word), 0);
         else if (*letters == 'L')
             cursor_u8(&data);
         else if (*letters == 'S')
@@ -90,7 +99,8 @@ static uint32_t common_id(const struct eh_frame *table)
 static bool read_common(const struct pass *pass, uint64_t offset, struct cfi_common *common)
 {
     struct table_reader *reader = pass->reader;
-    *common = (struct cfi_common){.first.cfa = {RULE_VALUE, REGISTER_NONE, 0}};
+    *common = (struct cfi_common){.pointer_encoding = reader->machine->word_bytes == 4 ? ENCODED_32_BITS : 0,
+                                  .first.cfa = {RULE_VALUE, REGISTER_NONE, 0}};
     struct cursor head = table_reader_view(reader, offset, HEAD_BYTES);
     const uint8_t *start = head.at;
     uint32_t length = cursor_u32(&head);
@@ -214,11 +224,11 @@ static int find_in_bucket(struct pass *pass, uint64_t pc, struct entry *entry)
 static int find_in_index(struct pass *pass, uint64_t pc, struct entry *entry)
 {
     struct eh_frame *table = pass->table;
-    int32_t found;
+    struct found_pair found;
     int result = table_reader_search(pass->reader, &table->index, table->pivots, pc, &found);
     if (result < 0)
         return result;
-    if (read_entry(pass, table->index.base + (uint64_t)(int64_t)found - table->address, entry) < 0)
+    if (read_entry(pass, table->index.base + (uint64_t)(int64_t)found.value - table->address, entry) < 0)
         return -EBADMSG;
     return covers(entry->function, pc) ? 0 : -ENOENT;
 }
@@ -227,8 +237,9 @@ static int find_in_index(struct pass *pass, uint64_t pc, struct entry *entry)
 static bool is_linked(const struct machine *machine, const struct unwind_row *row)
 {
     return row_saves_record(row, machine) &&
-           (machine->has_link_register || (row->cfa.base == machine->followed[FOLLOWED_FRAME] &&
-                                           row->cfa.kind == RULE_VALUE && row->cfa.offset == 16));
+           (machine->has_link_register ||
+            (row->cfa.base == machine->followed[FOLLOWED_FRAME] && row->cfa.kind == RULE_VALUE &&
+             row->cfa.offset == 2 * machine->word_bytes));
 }
 
 void eh_frame_find(struct eh_frame *table, struct table_reader *reader, uint64_t pc, struct unwind_row *row,

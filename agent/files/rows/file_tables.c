@@ -35,7 +35,12 @@ static void read_segments(struct file_tables *tables, struct table_reader *reade
         Elf64_Phdr header = elf_file_segment(file, reader->fd, &window, i);
         if (header.p_type == PT_GNU_EH_FRAME && !tables->eh_frame.size)
             locate_by_header(tables, reader, &header);
+        if (header.p_type == PT_ARM_EXIDX && file->machine == EM_ARM)
+            tables->exidx =
+                (struct sorted_index){header.p_offset, header.p_vaddr, (uint32_t)(header.p_filesz / 8), true};
     }
+    if (tables->exidx.count)
+        tables->eh_frame = (struct eh_frame){0};
 }
 
 static void take_section(struct eh_frame *table, struct elf_segment section)
@@ -61,7 +66,8 @@ void file_tables_locate(struct file_tables *tables, struct table_reader *reader)
     if (!elf_file_read_headers(&file, reader->fd) || file.machine != reader->machine->elf_machine ||
         elf_file_word_bytes(&file) != reader->machine->word_bytes)
         return;
-    tables->entry = file.entry;
+    tables->enters_thumb = file.machine == EM_ARM && file.entry & 1;
+    tables->entry = file.entry - tables->enters_thumb;
     read_segments(tables, reader, &file);
     struct go_location go;
     bool is_go = go_table_locate_in(&go, &file, reader->fd);
@@ -71,7 +77,7 @@ void file_tables_locate(struct file_tables *tables, struct table_reader *reader)
     struct row_span code = span_of_code(&tables->segments);
     if (code.start >= code.end)
         return;
-    if (!tables->eh_frame.index.count) {
+    if (!tables->eh_frame.index.count && !tables->exidx.count) {
         take_section(&tables->eh_frame, file.eh_frame);
         eh_frame_survey(&tables->eh_frame, reader, code);
     }

@@ -8,6 +8,8 @@
 struct file_tables {
     struct segments segments; /* none unless the file is for the reader's machine */
     uint64_t entry;
+    bool enters_thumb;
+    struct sorted_index exidx; /* it has the pivots of eh_frame, which a file with one does not search */
     struct eh_frame eh_frame;
     struct eh_frame debug_frame;
     struct go_table go;

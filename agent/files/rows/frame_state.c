@@ -67,6 +67,11 @@ static bool is_followed(const struct machine *machine, unsigned number)
     return memchr(machine->followed, (int)number, FOLLOWED);
 }
 
+static bool is_frame_pointer(const struct machine *machine, unsigned number)
+{
+    return number < 32 && machine->frame_pointers >> number & 1;
+}
+
 /* There is room only for what may matter: followed registers, and pushes. A prologue's come first. */
 static void store(struct frame_state *state, const struct machine *machine, const struct effect *effect)
 {
@@ -176,7 +181,7 @@ void frame_state_apply(struct frame_state *state, const struct machine *machine,
 {
     for (size_t i = 0; i < instruction->effect_count; i++) {
         const struct effect *effect = &instruction->effects[i];
-        bool from_stack = effect->from == machine->sp || effect->from == machine->followed[FOLLOWED_FRAME];
+        bool from_stack = effect->from == machine->sp || is_frame_pointer(machine, effect->from);
         if (effect->operation == EFFECT_STORE)
             store(state, machine, effect);
         else
@@ -184,7 +189,7 @@ void frame_state_apply(struct frame_state *state, const struct machine *machine,
                 effect->operation == EFFECT_LOAD && from_stack);
     }
     for (uint64_t spoilt = instruction->spoilt; spoilt; spoilt &= spoilt - 1)
-        set(state, machine, (unsigned)__builtin_ctzll(spoilt), unknown, false);
+        set(state, machine, (unsigned)__builtin_ctzll(spoilt), unknown, instruction->restores);
     state->has_frame |= instruction->uses_frame;
     if (instruction->flow == FLOW_CALL)
         return_from_call(state, machine);
@@ -195,8 +200,7 @@ void frame_state_apply(struct frame_state *state, const struct machine *machine,
 /* Anything else is longjmp's buffer, or the stack of another fiber. */
 static bool is_on_own_stack(const struct machine *machine, struct value address)
 {
-    return address.base == machine->followed[FOLLOWED_FRAME] ||
-           (address.base == machine->sp && address.offset >= 0);
+    return is_frame_pointer(machine, address.base) || (address.base == machine->sp && address.offset >= 0);
 }
 
 static struct value word_at(unsigned base, int64_t offset)
@@ -326,7 +330,7 @@ static struct rule find_followed(const struct frame_state *state, const struct m
 bool frame_state_row(const struct frame_state *state, const struct machine *machine,
                      const struct frame_exit *exit, struct unwind_row *row)
 {
-    *row = (struct unwind_row){.kind = ROW_RULES, .flags = machine->has_link_register ? ROW_SIGNED : 0};
+    *row = (struct unwind_row){.kind = ROW_RULES, .flags = machine->signs_returns ? ROW_SIGNED : 0};
     if (!find_cfa(state, machine, exit->cfa, row))
         return false;
     for (enum followed which = 0; which < FOLLOWED; which++)

@@ -24,7 +24,7 @@ void go_table_read_header(struct go_table *table, struct table_reader *reader,
     table->flags_offset = magic == MAGIC_1_18 ? 37 : 41;
     if (!header.failed)
         table->index = (struct sorted_index){location->functions_offset, location->text_address,
-                                             location->function_count};
+                                             .count = location->function_count};
 }
 
 /* Each step is a change of the value, in zigzag form, and the length of code that has it. */
@@ -55,9 +55,12 @@ static void describe_frame(const struct machine *machine, uint64_t depth, struct
         row->followed[FOLLOWED_RETURN] = (struct rule){RULE_SAVED, REGISTER_CFA, -pushed};
     if (!depth)
         return;
+    if (machine->has_link_register)
+        row->followed[FOLLOWED_RETURN] = rule_make(RULE_SAVED, REGISTER_CFA, -depth);
+    if (machine->word_bytes == 4) /* there Go keeps no frame pointer */
+        return;
     row->flags = ROW_LINKED;
     if (machine->has_link_register) {
-        row->followed[FOLLOWED_RETURN] = rule_make(RULE_SAVED, REGISTER_CFA, -depth);
         row->followed[FOLLOWED_FRAME] = (struct rule){RULE_VALUE, REGISTER_CFA, -8};
     } else {
         row->followed[FOLLOWED_FRAME] = (struct rule){RULE_SAVED, REGISTER_CFA, -16};
@@ -67,10 +70,11 @@ static void describe_frame(const struct machine *machine, uint64_t depth, struct
 bool go_table_find(struct go_table *table, struct table_reader *reader, uint64_t pc, struct unwind_row *row,
                    struct row_span *span)
 {
-    int32_t found;
+    struct found_pair found;
     if (!table->index.count || table_reader_search(reader, &table->index, table->pivots, pc, &found) < 0)
         return false;
-    struct cursor function = table_reader_view(reader, table->index.offset + (uint32_t)found, FUNCTION_BYTES);
+    struct cursor function =
+        table_reader_view(reader, table->index.offset + (uint32_t)found.value, FUNCTION_BYTES);
     if (function.left < FUNCTION_BYTES)
         return false;
     uint8_t flags = function.at[table->flags_offset];
@@ -84,6 +88,8 @@ bool go_table_find(struct go_table *table, struct table_reader *reader, uint64_t
     describe_frame(reader->machine, depth, row);
     if (flags & IS_OUTERMOST)
         row->followed[FOLLOWED_RETURN].kind = RULE_UNDEFINED;
+    else if (flags & SWITCHES_STACK && reader->machine->word_bytes == 4)
+        *row = (struct unwind_row){.kind = ROW_NO_TABLE};
     else if (flags & SWITCHES_STACK)
         *row = (struct unwind_row){.kind = ROW_SWITCHED, .flags = depth ? 0 : ROW_SKIPS_CALLER};
     return true;

@@ -18,7 +18,7 @@ struct rule {
 
 enum row_kind {
     ROW_RULES,
-    ROW_SIGNAL,   /* a signal handler returns here, and the stack holds every register */
+    ROW_SIGNAL,   /* a signal handler returns here. Every register is saved, from `cfa` on */
     ROW_SWITCHED, /* the function has left its caller's stack, and only frame pointers lead back there */
     ROW_NO_TABLE,
     ROW_BAD_TABLE,
@@ -81,6 +81,7 @@ static inline bool row_saves_record(const struct unwind_row *row, const struct m
 {
     struct rule frame = row->followed[FOLLOWED_FRAME];
     struct rule back = row->followed[FOLLOWED_RETURN];
-    return frame.kind == RULE_SAVED && back.kind == RULE_SAVED && frame.base == REGISTER_CFA &&
-           back.base == REGISTER_CFA && back.offset == frame.offset + machine->word_bytes;
+    return machine->has_frame_records && frame.kind == RULE_SAVED && back.kind == RULE_SAVED &&
+           frame.base == REGISTER_CFA && back.base == REGISTER_CFA &&
+           back.offset == frame.offset + machine->word_bytes;
 }

@@ -1,5 +1,7 @@
 #include "agent/files/rows/row_sources.h"
 
+#include "agent/files/rows/exidx.h"
+#include "agent/files/rows/instruction_set.h"
 #include "agent/files/rows/landmarks.h"
 
 enum {
@@ -13,6 +15,7 @@ struct question {
     struct code_reader code;
     uint64_t pc;
     enum row_use use;
+    int32_t signal_offset; /* once the place has been found to be a trampoline */
 };
 
 /* A source gives a row with the uses for which it holds, and the span around the pc in which it does. */
@@ -34,7 +37,7 @@ static bool answer_exactly(const struct question *question, struct answer *answe
 
 static bool answer_kind(const struct question *question, enum row_kind kind, struct answer *answer)
 {
-    answer->row = (struct unwind_row){.kind = kind};
+    answer->row = (struct unwind_row){.kind = kind, .cfa.offset = question->signal_offset};
     return answer_exactly(question, answer);
 }
 
@@ -43,8 +46,11 @@ static enum row_kind examine(struct question *question, struct instruction *call
 {
     bool interrupted = question->use == ROW_FOR_INTERRUPTED;
     uint64_t address = question->pc + !interrupted;
-    if (landmark_is_trampoline(&question->code, address, interrupted))
+    int32_t offset;
+    if (landmark_is_trampoline(&question->code, address, interrupted, &offset)) {
+        question->signal_offset = offset;
         return ROW_SIGNAL;
+    }
     if (interrupted || code_read_call_before(&question->code, address, call))
         return ROW_RULES;
     return landmark_starts_function(&question->code, address) ? ROW_PLANTED : ROW_UNCALLED;
@@ -125,6 +131,29 @@ static bool ask_debug_frame(struct question *question, struct answer *answer)
     return ask_frame_table(question, &question->tables->debug_frame, answer);
 }
 
+static bool find_in_exidx(struct question *question, struct answer *answer)
+{
+    struct file_tables *tables = question->tables;
+    return exidx_find(&tables->exidx, tables->eh_frame.pivots, &question->code, question->pc, &answer->row) &&
+           answer_exactly(question, answer);
+}
+
+/* An entry also covers whatever code without one follows its function, so it does not vouch for a call. */
+static bool ask_exidx(struct question *question, struct answer *answer)
+{
+    return question->tables->exidx.count && question->use != ROW_FOR_INTERRUPTED &&
+           examine(question, &(struct instruction){0}) == ROW_RULES && find_in_exidx(question, answer);
+}
+
+/* Code whose instructions do not tell is seldom a prologue or an epilogue. */
+static bool guess_by_exidx(struct question *question, struct answer *answer)
+{
+    question->code.allowance = INSTRUCTIONS_MAX;
+    bool found = find_in_exidx(question, answer);
+    answer->row.basis = BASIS_GUESS;
+    return found;
+}
+
 static bool ask_instructions(struct question *question, struct answer *answer)
 {
     struct instruction call;
@@ -153,7 +182,8 @@ static bool give_up(struct question *question, struct answer *answer)
     return answer_kind(question, answer->met_damage ? ROW_BAD_TABLE : ROW_NO_TABLE, answer);
 }
 
-static row_source *const sources[] = {ask_go_table, ask_eh_frame, ask_debug_frame, ask_instructions, give_up};
+static row_source *const sources[] = {ask_go_table,     ask_eh_frame,   ask_debug_frame, ask_exidx,
+                                      ask_instructions, guess_by_exidx, give_up};
 
 struct unwind_row row_sources_find(struct file_tables *tables, struct row_workspace *workspace,
                                    uint32_t offset, enum row_use use)
@@ -163,9 +193,14 @@ struct unwind_row row_sources_find(struct file_tables *tables, struct row_worksp
     struct answer answer = {0};
     workspace->search.waypoints = &tables->waypoints;
     bool is_code = segments_place_code(&tables->segments, offset, &question.pc);
+    const struct machine *machine = workspace->reader.machine;
+    if (is_code && machine->thumb && use == ROW_FOR_INTERRUPTED &&
+        instruction_set_is_thumb(&question.code, question.pc, tables->enters_thumb))
+        workspace->reader.machine = machine->thumb;
     for (size_t i = is_code ? 0 : COUNT_OF(sources) - 1; i < COUNT_OF(sources); i++)
         if (sources[i](&question, &answer))
             break;
+    workspace->reader.machine = machine;
     struct unwind_row row = answer.row;
     row.start = offset - (uint32_t)LESSER(question.pc - answer.span.start, offset);
     row.size = offset - row.start + (uint32_t)LESSER(answer.span.end - question.pc, UINT32_MAX - offset);

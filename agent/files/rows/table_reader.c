@@ -32,15 +32,21 @@ struct cursor table_reader_view(struct table_reader *reader, uint64_t offset, si
     return cursor_over(reader->window + skipped, LESSER(size, reader->size - skipped));
 }
 
-static int32_t word_at(const uint8_t *pairs, size_t position)
+static uint32_t word_at(const uint8_t *pairs, size_t position)
 {
-    int32_t word;
+    uint32_t word;
     memcpy(&word, pairs + position * sizeof(word), sizeof(word));
     return word;
 }
 
+static int32_t key_of(const struct sorted_index *index, uint32_t word, uint64_t position)
+{
+    return (int32_t)(index->is_self_relative ? (uint32_t)table_self_relative(word) + position * PAIR_BYTES
+                                             : word);
+}
+
 int table_reader_search(struct table_reader *reader, const struct sorted_index *index,
-                        uint32_t pivots[TABLE_PIVOTS], uint64_t address, int32_t *found)
+                        uint32_t pivots[TABLE_PIVOTS], uint64_t address, struct found_pair *found)
 {
     int64_t wanted = (int64_t)(address - index->base);
     uint64_t first = 0;
@@ -56,7 +62,7 @@ int table_reader_search(struct table_reader *reader, const struct sorted_index *
         }
         if (node < TABLE_PIVOTS)
             pivots[node] = pivot;
-        bool above = (int32_t)pivot <= wanted;
+        bool above = key_of(index, pivot, first + half) <= wanted;
         first += above ? half : 0;
         count = above ? count - half : half;
         node = 2 * node + above;
@@ -65,11 +71,14 @@ int table_reader_search(struct table_reader *reader, const struct sorted_index *
     const uint8_t *pairs = cursor_take(&rest, count * PAIR_BYTES);
     if (!pairs)
         return -EBADMSG;
-    if (!count || word_at(pairs, 0) > wanted)
+    if (!count || key_of(index, word_at(pairs, 0), first) > wanted)
         return -ENOENT;
+    size_t at = 0;
     for (; count > 1; count -= count / 2)
-        pairs += word_at(pairs, count / 2 * 2) <= wanted ? count / 2 * PAIR_BYTES : 0;
-    *found = word_at(pairs, 1);
+        at += key_of(index, word_at(pairs, 2 * (at + count / 2)), first + at + count / 2) <= wanted
+                  ? count / 2
+                  : 0;
+    *found = (struct found_pair){(uint32_t)(first + at), (int32_t)word_at(pairs, 2 * at + 1)};
     return 0;
 }
 

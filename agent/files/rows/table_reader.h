@@ -24,7 +24,18 @@ struct sorted_index {
     uint64_t offset;
     uint64_t base;
     uint32_t count;
+    bool is_self_relative; /* or less the word's own, in 31 bits. `base` is then the address of the index */
 };
+
+struct found_pair {
+    uint32_t position;
+    int32_t value; /* its second word */
+};
+
+static inline int32_t table_self_relative(uint32_t word)
+{
+    return (int32_t)(word << 1) >> 1;
+}
 
 void table_reader_start(struct table_reader *reader, int fd);
 
@@ -37,10 +48,10 @@ static inline bool table_reader_holds(const struct table_reader *reader, uint64_
 /* Valid until the next call. It is shorter than `size` where the file ends. */
 struct cursor table_reader_view(struct table_reader *reader, uint64_t offset, size_t size);
 
-/* Finds the last pair at or below an address, and gives its second word. The pivots, zeros at first, keep the
+/* Finds the last pair at or below an address. The pivots, zeros at first, keep the
  * top of the search, so that most take one read. Returns 0, -ENOENT, or -EBADMSG if the file ends early. */
 int table_reader_search(struct table_reader *reader, const struct sorted_index *index,
-                        uint32_t pivots[TABLE_PIVOTS], uint64_t address, int32_t *found);
+                        uint32_t pivots[TABLE_PIVOTS], uint64_t address, struct found_pair *found);
 
 /* LEB128. A signed number comes in two's complement, so that sums of hostile ones merely wrap. */
 uint64_t cursor_leb(struct cursor *cursor, bool is_signed);

@@ -9,15 +9,6 @@ enum {
     DECODED_MAX = 1 << 20,
 };
 
-static const struct machine *machine_of(const struct elf_file *file)
-{
-    if (file->machine == machine_x86_64.elf_machine)
-        return &machine_x86_64;
-    if (file->machine == machine_aarch64.elf_machine)
-        return &machine_aarch64;
-    return NULL;
-}
-
 struct sweep {
     uint32_t at;
     uint32_t limit;
@@ -57,9 +48,10 @@ static void step(struct sweep *sweep, const struct instruction *instruction, boo
 
 uint32_t code_extent_measure(struct elf_symbols *symbols, struct elf_range range, uint32_t *decoded)
 {
-    const struct machine *machine = machine_of(symbols->file);
+    const struct machine *machine = machine_of_elf(symbols->file->machine);
     if (!machine)
         return 0;
+    machine = symbols->is_thumb ? machine->thumb : machine;
     struct sweep sweep = {
         .limit = (uint32_t)LESSER(range.size, EXTENT_BYTES_MAX), .is_reached = true, .gap_start = NO_GAP};
     for (; *decoded < DECODED_MAX && sweep.at < sweep.limit &&

@@ -6,8 +6,9 @@ void lost_time_weigh(const struct recent_samples *recent, struct profile *profil
     uint32_t count = recent->batch == batch ? LESSER(recent->count, LOST_TIME_SAMPLES) : 0;
     if (recent->time_ns && loss->time_ns > recent->time_ns)
         profile->streams[loss->stream].lost_ns += loss->time_ns - recent->time_ns;
+    uint64_t weight = loss->lost * recent->period;
     for (uint32_t i = 0; i < count; i++) {
-        profile->weights[recent->rows[i]] += loss->lost * recent->period / count;
+        profile->weights[recent->rows[i]] += (weight + i) / count;
         profile->period = 0;
     }
 }

@@ -15,6 +15,11 @@ void attributor_init(struct attributor *attributor, struct arena *arena, struct 
     kernel_code_init(&attributor->kernel, arena, capacity.kernel_pieces);
 }
 
+void attributor_set_machine(struct attributor *attributor, const struct machine *machine)
+{
+    attributor->kernel.thumb_bit = machine && machine->has_link_register;
+}
+
 void attributor_follow(struct attributor *attributor, const struct record *record)
 {
     switch (record->kind) {
@@ -91,7 +96,7 @@ static inline struct frame place_in(struct attributor *attributor, const struct 
 static void follow_chain(struct attributor *attributor, struct call_chain chain, struct frames *frames)
 {
     for (size_t i = 0; i < chain.count; i++) {
-        uint64_t address = call_chain_at(chain, i);
+        uint64_t address = call_chain_at(chain, i) & ~attributor->kernel.thumb_bit;
         if (!address && i) /* the end of a thread's chain */
             return;
         const struct mapping *mapping = find_mapping(attributor, address);

@@ -31,6 +31,9 @@ struct attributor {
 void attributor_init(struct attributor *attributor, struct arena *arena, struct attributor_capacity capacity,
                      struct box *box, struct files *files);
 
+/* The kernel's, or NULL if it is not known. */
+void attributor_set_machine(struct attributor *attributor, const struct machine *machine);
+
 /* For the box: enters a sideband record in the tables. */
 void attributor_follow(struct attributor *attributor, const struct record *record);
 

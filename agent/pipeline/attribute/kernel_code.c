@@ -112,7 +112,7 @@ bool kernel_code_resolve(struct kernel_code *kernel, struct call_chain chain, in
     bool whole = true;
     frames->count = 0;
     for (size_t i = 0; i < chain.count; i++) {
-        uint64_t address = call_chain_at(chain, i);
+        uint64_t address = call_chain_at(chain, i) & ~kernel->thumb_bit;
         struct kernel_piece *piece = piece_at(kernel, address, time_ns);
         whole &= piece != NULL;
         if (piece && piece != &kernel->image) {

@@ -23,6 +23,7 @@ struct kernel_piece {
 };
 
 struct kernel_code {
+    uint64_t thumb_bit; /* 1 on Arm, where an odd address only says what kind of code it leads to */
     struct kernel_piece image;
     struct kernel_piece *pieces; /* sorted by start */
     uint32_t count;

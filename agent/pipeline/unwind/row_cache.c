@@ -39,14 +39,14 @@ static const struct unwind_row *look_in(struct unwind_row *set, uint32_t file, u
     return NULL;
 }
 
-const struct unwind_row *row_cache_find(struct row_cache *cache, const struct module *module, uint64_t offset,
-                                        enum row_use use)
+const struct unwind_row *row_cache_find(struct row_cache *cache, const struct machine *machine,
+                                        const struct module *module, uint64_t offset, enum row_use use)
 {
     if (!module->code.id.size || offset >= UINT32_MAX) {
         cache->absent.kind = module->state == MODULE_PENDING ? ROW_PENDING : ROW_NO_FILE;
         return &cache->absent;
     }
-    uint64_t key = module_content_key(module);
+    uint64_t key = module_content_key(module) + machine->word_bytes + (machine == machine->thumb);
     struct unwind_row *set = set_of(cache, key, offset >> BLOCK_BITS);
     const struct unwind_row *found = look_in(set, (uint32_t)key, (uint32_t)offset, use);
     if (found)
@@ -56,7 +56,7 @@ const struct unwind_row *row_cache_find(struct row_cache *cache, const struct mo
         return found;
 
     struct unwind_row row = files_find_row(
-        cache->files, module, (struct row_question){cache->machine, (uint32_t)offset, use, cache->walks});
+        cache->files, module, (struct row_question){machine, (uint32_t)offset, use, cache->walks});
     if (!row.size) {
         cache->absent.kind = row.kind;
         return &cache->absent;

@@ -6,7 +6,6 @@
 
 struct row_cache {
     struct files *files;
-    const struct machine *machine; /* NULL until there is one to unwind for */
     struct unwind_row *rows;
     uint32_t set_count;
     uint64_t walks;
@@ -16,5 +15,5 @@ struct row_cache {
 void row_cache_init(struct row_cache *cache, struct arena *arena, uint32_t rows, struct files *files);
 
 /* As files_find_row. The row is valid until the next call. */
-const struct unwind_row *row_cache_find(struct row_cache *cache, const struct module *module, uint64_t offset,
-                                        enum row_use use);
+const struct unwind_row *row_cache_find(struct row_cache *cache, const struct machine *machine,
+                                        const struct module *module, uint64_t offset, enum row_use use);

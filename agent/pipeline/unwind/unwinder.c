@@ -1,5 +1,9 @@
 #include "agent/pipeline/unwind/unwinder.h"
 
+#include <errno.h>
+
+#include "agent/pipeline/unwind/arm_pages.h"
+
 /* What a step comes to: an enum truncation, or one of these. */
 enum {
     WHOLE = TRUNCATIONS,
@@ -38,6 +42,7 @@ struct walk {
     /* Of the newest frame. */
     const struct module *module;
     bool interrupted;
+    bool in_thumb;  /* as its return address said */
     bool linked_to; /* a frame record led to it */
     uint8_t basis;  /* of the step that did */
     /* If it is not 0, the frames past this many rest on a guess. */
@@ -91,7 +96,11 @@ static void doubt(struct walk *walk, enum truncation reason)
 static bool push(struct walk *walk, uint64_t address, bool may_be_signed)
 {
     static const uint8_t widths[] = {48, 47, 42, NARROWEST_ADDRESS_BITS};
+    walk->in_thumb = walk->machine->thumb && address & 1;
+    address -= walk->in_thumb;
     struct frame frame = walk->finder.find(walk->finder.context, address, &walk->module);
+    if (walk->machine->thumb && arm_pages_place(address, &frame))
+        walk->module = NULL;
     for (size_t i = 0; !frame.code && may_be_signed && i < COUNT_OF(widths); i++)
         frame = walk->finder.find(walk->finder.context, address & ~(UINT64_MAX << widths[i]), &walk->module);
     if (walk->read_late)
@@ -108,7 +117,7 @@ static int follow_chain(struct walk *walk)
         return sample->user.count + sample->kernel.count >= RECORD_FRAMES_MAX ? TRUNCATED_DEPTH
                                                                               : TRUNCATED_STACK_COPY;
     walk->interrupted = false;
-    return push(walk, call_chain_at(sample->user, walk->chained++), walk->machine->has_link_register)
+    return push(walk, call_chain_at(sample->user, walk->chained++), walk->machine->signs_returns)
                ? GOES_ON
                : TRUNCATED_STACK_COPY;
 }
@@ -209,7 +218,7 @@ static int step_by_rules(struct walk *walk, const struct unwind_row *row)
             (struct rule){RULE_VALUE, machine->has_link_register ? machine->followed[0] : REGISTER_NONE, 0};
     uint64_t back = 0;
     outcome = evaluate(walk, rule, &back);
-    if (outcome == TRUNCATED_STACK_COPY && knows(walk, frame) &&
+    if (outcome == TRUNCATED_STACK_COPY && machine->has_frame_records && knows(walk, frame) &&
         back == walk->values[frame] + walk->word_bytes)
         return join_chain(walk, walk->values[frame]);
     if (outcome != GOES_ON)
@@ -231,18 +240,22 @@ static int step_by_rules(struct walk *walk, const struct unwind_row *row)
     return push(walk, back, row->flags & ROW_SIGNED) ? GOES_ON : TRUNCATED_BAD_ADDRESS;
 }
 
-static int step_through_signal(struct walk *walk)
+static int step_through_signal(struct walk *walk, const struct unwind_row *row)
 {
     const struct machine *machine = walk->machine;
-    uint64_t saved = walk->values[machine->sp] + machine->signal_offset;
+    uint64_t saved = walk->values[machine->sp];
+    uint64_t first;
+    if (row == &arm_pages_signal && load(walk, saved, &first))
+        saved += arm_pages_signal_offset((uint32_t)first);
+    saved += (uint64_t)row->cfa.offset;
     /* On ARM64 the kernel puts a frame record above the signal's frame, whose size varies. */
     if (!knows(walk, machine->sp))
         return TRUNCATED_NO_TABLE;
-    for (unsigned i = 0; i <= machine->pc; i++, saved += walk->word_bytes) {
+    for (unsigned i = 0; i < machine->from_signal.count; i++, saved += walk->word_bytes) {
         uint64_t value;
         if (!load(walk, saved, &value))
             return TRUNCATED_STACK_COPY;
-        learn(walk, machine->from_signal ? machine->from_signal[i] : i, value);
+        learn(walk, register_at(machine->from_signal, i), value);
     }
     walk->interrupted = true;
     walk->linked_to = false;
@@ -265,7 +278,7 @@ static int follow_record(struct walk *walk, uint64_t record, uint64_t next, uint
         learn(walk, machine->sp, end);
     walk->interrupted = false;
     walk->linked_to = true;
-    return push(walk, back, machine->has_link_register) ? GOES_ON : TRUNCATED_BAD_ADDRESS;
+    return push(walk, back, machine->signs_returns) ? GOES_ON : TRUNCATED_BAD_ADDRESS;
 }
 
 /* If the newest frame has no record of its own, the frame pointer leads past its caller. Then the address
@@ -295,7 +308,8 @@ static int step_by_frame_pointer(struct walk *walk, enum truncation reason)
     const struct machine *machine = walk->machine;
     unsigned frame = machine->followed[FOLLOWED_FRAME];
     uint64_t record = walk->values[frame];
-    if (!knows(walk, frame) || (walk->module && !hides_no_caller(walk, record)))
+    if (!machine->has_frame_records || !knows(walk, frame) ||
+        (walk->module && !hides_no_caller(walk, record)))
         return reason;
     if (!record)
         return walk->linked_to && !walk->certain ? WHOLE : (int)reason;
@@ -355,11 +369,14 @@ static void read_ahead(struct walk *walk)
 
 static const struct unwind_row *find_row(const struct walk *walk, struct row_cache *cache, uint64_t offset)
 {
-    if (!walk->module)
-        return &no_table;
+    const struct machine *machine = walk->machine;
+    const struct unwind_row *row =
+        machine->thumb ? arm_pages_row(&walk->frames->at[walk->frames->count - 1]) : NULL;
+    if (row || !walk->module)
+        return row ? row : &no_table;
     if (walk->interrupted)
-        return row_cache_find(cache, walk->module, offset, ROW_FOR_INTERRUPTED);
-    return row_cache_find(cache, walk->module, offset - 1,
+        return row_cache_find(cache, machine, walk->module, offset, ROW_FOR_INTERRUPTED);
+    return row_cache_find(cache, walk->in_thumb ? machine->thumb : machine, walk->module, offset - 1,
                           walk->basis == BASIS_TABLE && !walk->read_late ? ROW_FOR_CALL : ROW_FOR_SUSPECT);
 }
 
@@ -410,7 +427,7 @@ static int step(struct walk *walk, struct row_cache *cache)
             return row->flags & ROW_LINKED ? follow_chain(walk) : TRUNCATED_STACK_COPY;
         return row->basis == BASIS_GUESS ? step_by_guess(walk, row) : step_by_rules(walk, row);
     case ROW_SIGNAL:
-        return walk->chained ? TRUNCATED_STACK_COPY : step_through_signal(walk);
+        return walk->chained ? TRUNCATED_STACK_COPY : step_through_signal(walk, row);
     case ROW_SWITCHED:
         return step_across_stacks(walk, row);
     case ROW_PENDING:
@@ -431,13 +448,20 @@ static void step_back_into_trampoline(struct walk *walk, struct row_cache *cache
     const struct machine *machine = walk->machine;
     struct frame *leaf = walk->frames->at;
     unsigned resumes = machine->system_call.resumes;
-    bool may_be_in_call = resumes == REGISTER_NONE ? walk->values[machine->system_call.number] ==
-                                                         machine->system_call.signal_return
-                                                   : walk->values[resumes] == walk->values[machine->pc];
-    uint64_t call = leaf->offset - machine->system_call.bytes;
-    if (may_be_in_call && walk->sample->kernel.count && call < leaf->offset &&
-        find_row(walk, cache, call)->kind == ROW_SIGNAL)
-        leaf->offset = call;
+    unsigned number = machine->system_call.number;
+    bool may_be_in_call = resumes != REGISTER_NONE ? walk->values[resumes] == walk->values[machine->pc]
+                          : number == machine->system_call.result
+                              ? (int32_t)walk->values[number] == -ENOSYS
+                              : machine_signal(machine, (int64_t)walk->values[number]) != NULL;
+    if (!may_be_in_call || !walk->sample->kernel.count)
+        return;
+    for (uint64_t bytes = machine->thumb ? 2 : machine->system_call.bytes;
+         bytes <= machine->system_call.bytes && bytes <= leaf->offset; bytes *= 2) {
+        if (find_row(walk, cache, leaf->offset - bytes)->kind == ROW_SIGNAL) {
+            leaf->offset -= bytes;
+            return;
+        }
+    }
 }
 
 static void take_registers(struct walk *walk)
@@ -445,10 +469,9 @@ static void take_registers(struct walk *walk)
     const struct machine *machine = walk->machine;
     struct call_chain words = {walk->sample->state.registers, 0};
     for (uint64_t mask = walk->sample->state.register_mask; mask; mask &= mask - 1, words.count++) {
-        unsigned position = (unsigned)__builtin_ctzll(mask);
-        if (machine->sampled_registers >> position & 1)
-            learn(walk, machine->from_perf ? machine->from_perf[position] : position,
-                  call_chain_at(words, words.count));
+        uint64_t value = call_chain_at(words, words.count);
+        learn(walk, register_at(machine->from_perf, (unsigned)__builtin_ctzll(mask)),
+              machine->word_bytes == 4 ? (uint32_t)value : value);
     }
     walk->copy_start = walk->values[machine->sp];
     walk->first_link = walk->values[machine->followed[FOLLOWED_FRAME]];
@@ -457,8 +480,10 @@ static void take_registers(struct walk *walk)
 bool unwinder_walk(struct unwinder *unwinder, const struct record *record, struct code_finder finder,
                    struct frames *frames)
 {
-    const struct machine *machine = unwinder->cache.machine;
+    const struct machine *machine = unwinder->machine;
     const struct sample_record *sample = &record->sample;
+    if (machine && machine->narrow && sample->state.word_bytes != machine->word_bytes)
+        machine = machine->narrow;
 
     if (!machine || !sample->state.registers || sample->state.word_bytes != machine->word_bytes)
         return false;

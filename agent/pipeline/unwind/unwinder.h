@@ -17,12 +17,13 @@ struct code_finder {
 };
 
 struct unwinder {
+    const struct machine *machine; /* the kernel's; NULL if nothing is to be unwound */
     struct row_cache cache;
     bool met_pending; /* in the last walk: a file has not answered */
     uint64_t truncated[TRUNCATIONS];
 };
 
 /* A stack that is cut short gets a last frame of [truncated], and is counted. False, with nothing done, if
- * the sample lacks the registers of the cache's machine. */
+ * the sample lacks the registers of the machine. */
 bool unwinder_walk(struct unwinder *unwinder, const struct record *record, struct code_finder finder,
                    struct frames *frames);

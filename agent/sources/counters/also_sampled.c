@@ -45,7 +45,7 @@ static int cut_rate(char *name, struct also_sampled *also, struct error *error)
 
 static bool same_event(const struct event *a, const struct event *b)
 {
-    return strcasecmp(a->name, b->name) == 0;
+    return strcasecmp(a->name, b->name) == 0 || memcmp(&a->code, &b->code, sizeof(a->code)) == 0;
 }
 
 /* Which event is the main one may depend on the box, so that it is no error to name it again. */
@@ -57,6 +57,9 @@ static int resolve(struct core_plan *plan, struct also_sampled also, const char 
         result = error_set(error, ENOENT, "it can be counted here, but cannot drive sampling");
     if (result == 0 && same_event(&also.event, &plan->sample_event))
         result = error_set(error, ENOENT, "it drives the main profile already");
+    for (size_t i = 0; result == 0 && i < plan->also_count; i++)
+        if (same_event(&also.event, &plan->also[i].event))
+            result = error_set(error, ENOENT, "it is %s by another name", plan->also[i].event.name);
     if (result < 0) {
         text_copy(also.event.name, sizeof(also.event.name), name);
         text_copy(also.why_not, sizeof(also.why_not), error->text);

@@ -16,7 +16,29 @@ enum {
     ARM_INSTRUCTIONS = 0x08
 };
 
-/* arm-IMPLEMENTER-PART, or intel- or amd-FAMILY-MODEL, in hex. */
+/* A 32-bit kernel has no MIDR in sysfs, and gives its fields for each processor. */
+static bool identify_listed_arm(const struct core *core, char *identity, size_t capacity)
+{
+    struct lines lines;
+    unsigned long implementer = 0;
+    bool is_own = false;
+    bool found = false;
+    lines_open(&lines, "/proc/cpuinfo");
+    for (char *line; !found && (line = lines_next(&lines));) {
+        const char *colon = strchr(line, ':');
+        unsigned long value = colon ? strtoul(colon + 1, NULL, 0) : 0;
+        if (text_after(line, "processor"))
+            is_own = value >= (unsigned long)core->probe_cpu;
+        else if (text_after(line, "CPU implementer"))
+            implementer = value;
+        else if ((found = is_own && text_after(line, "CPU part")))
+            snprintf(identity, capacity, "armv7-%02lx-%03lx", implementer, value);
+    }
+    lines_close(&lines);
+    return found;
+}
+
+/* arm- or armv7-IMPLEMENTER-PART, or intel- or amd-FAMILY-MODEL, in hex. */
 static void identify(const struct core *core, char *identity, size_t capacity)
 {
     char text[512];
@@ -27,6 +49,8 @@ static void identify(const struct core *core, char *identity, size_t capacity)
         return;
     }
     file_read(text, sizeof(text), "/proc/cpuinfo");
+    if (!strstr(text, "vendor_id") && identify_listed_arm(core, identity, capacity))
+        return;
     const char *family = strstr(text, "\ncpu family\t: ");
     const char *model = strstr(text, "\nmodel\t\t: ");
     const char *vendor = strstr(text, "GenuineIntel")   ? "intel"
@@ -76,7 +100,8 @@ static unsigned listed_counters(const struct core *core, const struct catalogue 
  * group whose leader is enabled. 0 if the event cannot be opened. */
 static unsigned probe_counters(const struct core *core, const struct catalogue *catalogue)
 {
-    bool is_arm = catalogue_distance(catalogue, core->model, "armv8") >= 0;
+    bool is_arm = catalogue_distance(catalogue, core->model, "armv8") >= 0 ||
+                  catalogue_distance(catalogue, core->model, "armv7") >= 0;
     struct perf_event_attr attr = {
         .size = sizeof(attr),
         .type = is_arm ? core->type : PERF_TYPE_HARDWARE,

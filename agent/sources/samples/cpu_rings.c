@@ -29,11 +29,12 @@ void cpu_rings_init(struct cpu_rings *rings, struct arena *arena, const struct c
     }
 }
 
-size_t cpu_rings_bytes(const struct cpus *present, size_t sample_rings, struct ring_sizes sizes)
+size_t cpu_rings_bytes(const struct cpus *present, size_t sampled_cpus, uint32_t streams,
+                       struct ring_sizes sizes)
 {
     size_t page = (size_t)getpagesize();
     return cpus_count(present) * (sizes.sideband_bytes + sizes.audit_bytes + 2 * page) +
-           sample_rings * (sizes.samples_bytes + page);
+           sampled_cpus * (sizes.samples_bytes + (streams - 1) * sizes.other_bytes + streams * page);
 }
 
 size_t cpu_rings_mapped_bytes(const struct cpu_rings *rings)
@@ -82,8 +83,9 @@ static void apply_group(struct perf_event_attr *attr, struct record_layout *layo
                         const struct sample_group *group, uint32_t divisor)
 {
     *attr = perf_member_attr(attr, group, 0);
+    /* An even period would keep in step with two tasks that take turns. */
     if (group->period)
-        attr->sample_period = layout->period = group->period * divisor;
+        attr->sample_period = layout->period = group->period * divisor + (divisor > 1);
     else
         attr->sample_freq = GREATER(group->frequency / divisor, 1);
     layout->branches = group->branches;
@@ -120,6 +122,11 @@ static int open_reader(struct cpu_rings *rings, struct ring_reader *reader, stru
                                      : rings->sizes.samples_bytes;
     attr.wakeup_watermark =
         reader->audit ? 1 : (uint32_t)(group ? rings->sizes.samples_wake_bytes : size / 2);
+    if (reader->stream) {
+        size = rings->sizes.other_bytes;
+        attr.wakeup_watermark = (uint32_t)size / 4;
+        attr.sample_stack_user = LESSER(attr.sample_stack_user, rings->sizes.other_stack_bytes);
+    }
     int fd = perf_open(&attr, reader->cpu, -1);
     if (fd < 0)
         return perf_explain(fd, group ? group->names[0] : "dummy", reader->cpu, error);

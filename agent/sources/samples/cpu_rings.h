@@ -11,6 +11,8 @@ struct ring_sizes {
     size_t samples_wake_bytes;
     size_t sideband_bytes;
     size_t audit_bytes;
+    size_t other_bytes; /* for each stream but the main one */
+    uint32_t other_stack_bytes;
     uint32_t stack_bytes; /* that a sample may carry */
 };
 
@@ -31,7 +33,8 @@ void cpu_rings_init(struct cpu_rings *rings, struct arena *arena, const struct c
                     const struct cpus *sampled, uint32_t streams, struct ring_sizes sizes);
 
 /* What the kernel takes for the rings once every present CPU is online, and what it takes now. */
-size_t cpu_rings_bytes(const struct cpus *present, size_t sample_rings, struct ring_sizes sizes);
+size_t cpu_rings_bytes(const struct cpus *present, size_t sampled_cpus, uint32_t streams,
+                       struct ring_sizes sizes);
 size_t cpu_rings_mapped_bytes(const struct cpu_rings *rings);
 
 /* Opens the online CPUs' rings. They wake the epoll set with a tag of 0: samples as the sizes say, sideband

@@ -20,37 +20,37 @@ enum {
     RING_BYTES_FREE = 256 * KIB,
     RING_BYTES_MAX = 16 * MIB,
     USUAL_SAMPLE_BYTES = 168,
+    OTHER_SAMPLES_LEAST = 64, /* that the ring of an event of --also-sample holds */
 };
 
-static size_t bytes_for(struct sampling_load load, size_t copy_bytes, size_t ms)
+static size_t bytes_for(const struct settings *settings, size_t copy_bytes, size_t ms)
 {
-    size_t samples = (load.by_period ? ASSUMED_HZ : load.frequency) * ms / 1000;
+    size_t samples = (settings->period ? ASSUMED_HZ : settings->frequency) * ms / 1000;
     return GREATER(samples, 7) * (copy_bytes + SAMPLE_BYTES);
 }
 
 struct stack_copies ring_sizes_copies(const struct settings *settings, const struct counter_plan *plan,
                                       size_t ring_bytes_max)
 {
-    struct sampling_load load = sample_group_load(settings, plan);
+    uint32_t streams = sample_group_streams(plan);
     size_t cpus = GREATER(cpus_count(&settings->sampled), 1);
     size_t copy = settings->memory_bytes < 16 * MIB ? 16 * KIB : 32 * KIB;
-    size_t most =
-        LESSER(LESSER(ring_bytes_max, RING_BYTES_MAX), settings->memory_bytes / 4 / cpus / load.streams);
-    most = LESSER(most, (RING_BYTES_FREE + rights_lockable_bytes() / cpus) / load.streams);
-    size_t ample = LESSER(bytes_for(load, copy, AMPLE_MS), AMPLE_RING_BYTES_MAX);
-    size_t wanted = GREATER(bytes_for(load, copy, AT_EASE_MS), ample);
+    size_t most = LESSER(LESSER(ring_bytes_max, RING_BYTES_MAX), settings->memory_bytes / 4 / cpus);
+    most = LESSER(most, (RING_BYTES_FREE + rights_lockable_bytes() / cpus) / streams);
+    size_t ample = LESSER(bytes_for(settings, copy, AMPLE_MS), AMPLE_RING_BYTES_MAX);
+    size_t wanted = GREATER(bytes_for(settings, copy, AT_EASE_MS), ample);
     size_t ring = GREATER(32 * KIB, (size_t)getpagesize());
     while (2 * ring <= most && ring < wanted)
         ring *= 2;
     while (copy >= COPY_BYTES_MIN &&
-           ring < bytes_for(load, copy, copy > COPY_BYTES_USUAL ? AT_EASE_MS : LEAST_MS))
+           ring < bytes_for(settings, copy, copy > COPY_BYTES_USUAL ? AT_EASE_MS : LEAST_MS))
         copy /= 2;
     if (settings->unwind != UNWIND_AUTO || copy < COPY_BYTES_MIN || ring > most)
         return (struct stack_copies){0};
     /* An early wake leaves more of the ring for the time that the agent then takes. A ring that fills fast
      * needs it, and one that fills slowly can afford it. */
-    bool fills_fast = ring < bytes_for(load, copy, AT_EASE_MS / 2);
-    bool fills_slowly = ring >= bytes_for(load, copy, AMPLE_MS);
+    bool fills_fast = ring < bytes_for(settings, copy, AT_EASE_MS / 2);
+    bool fills_slowly = ring >= bytes_for(settings, copy, AMPLE_MS);
     return (struct stack_copies){(uint32_t)copy, ring, fills_fast || fills_slowly};
 }
 
@@ -67,22 +67,28 @@ static size_t ring_bytes(size_t wanted, size_t least, size_t most)
 struct ring_sizes ring_sizes_plan(const struct settings *settings, const struct counter_plan *plan,
                                   const struct allotment *allotment)
 {
-    struct sampling_load load = sample_group_load(settings, plan);
+    uint32_t streams = sample_group_streams(plan);
     const struct stack_copies *copies = &allotment->copies;
     size_t share = (size_t)allotment->scale * 64 * KIB / cpus_count(&settings->present);
-    bool dense = load.frequency > 500 || load.by_period || sample_group_has_branches(plan);
+    bool dense = settings->frequency > 500 || settings->period || sample_group_has_branches(plan);
     bool reads = sample_group_reading_core(plan);
     struct ring_sizes sizes = {
         .samples_bytes = copies->bytes ? copies->ring_bytes
-                                       : ring_bytes(share / load.streams, allotment->sample_ring_least,
+                                       : ring_bytes(share / streams, allotment->sample_ring_least,
                                                     dense ? 256 * KIB : 128 * KIB),
         .sideband_bytes = ring_bytes(share, 32 * KIB, 128 * KIB),
         .audit_bytes = ring_bytes(share / 2, 8 * KIB, dense || copies->bytes ? 64 * KIB : 128 * KIB),
         .stack_bytes = copies->bytes,
     };
+    /* The other streams leave the main one as it would be alone, and share an eighth of the budget. */
+    size_t other_share =
+        settings->memory_bytes / 8 / cpus_count(&settings->present) / GREATER(streams - 1, 1);
+    sizes.other_bytes = ring_bytes(other_share, 32 * KIB, sizes.samples_bytes);
+    sizes.other_stack_bytes =
+        LESSER(sizes.stack_bytes, GREATER(sizes.other_bytes / OTHER_SAMPLES_LEAST, COPY_BYTES_MIN));
     /* The kernel wakes the agent whenever it has written so much, whether or not that has been read. Plain
      * samples at a low rate leave a second's room, so that an idle box is woken seldom. */
-    size_t room = GREATER(load.frequency * USUAL_SAMPLE_BYTES, sizes.samples_bytes / 4);
+    size_t room = GREATER(settings->frequency * USUAL_SAMPLE_BYTES, sizes.samples_bytes / 4);
     if (copies->wakes_early)
         sizes.samples_wake_bytes = sizes.samples_bytes / 4;
     else if (dense || copies->bytes || reads)

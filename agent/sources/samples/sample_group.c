@@ -7,7 +7,8 @@
 #include "agent/sources/counters/also_sampled.h"
 
 enum {
-    ASSUMED_KHZ = 2000000
+    ASSUMED_KHZ = 2000000,
+    USUAL_PERIOD = 101, /* a prime, which keeps in step with no pattern */
 };
 
 const struct core_plan *sample_group_reading_core(const struct counter_plan *plan)
@@ -120,19 +121,17 @@ void sample_group_describe_also(struct sample_group *group, const struct setting
     const struct also_sampled *also = &core->also[position];
     *group = (struct sample_group){.period = also->period,
                                    .frequency = also->frequency ? also->frequency : settings->frequency};
+    /* At a frequency, the kernel gives a burst's weight to whatever is sampled after it. */
+    if (!also->period && !also->frequency && !also->event.on_pmu && !perf_is_clock(&also->event.code))
+        group->period = USUAL_PERIOD;
     enrol(group, &also->event);
     set_rate(group, core, &also->event);
 }
 
-struct sampling_load sample_group_load(const struct settings *settings, const struct counter_plan *plan)
+uint32_t sample_group_streams(const struct counter_plan *plan)
 {
-    struct sampling_load load = {1, settings->frequency, settings->period};
-    for (size_t i = 0; i < ALSO_SAMPLED_MAX; i++) {
-        if (!also_sampled_anywhere(plan, i))
-            continue;
-        load.streams++;
-        load.frequency = GREATER(load.frequency, plan->cores->also[i].frequency);
-        load.by_period |= plan->cores->also[i].period != 0;
-    }
-    return load;
+    uint32_t streams = 1;
+    for (size_t i = 0; i < ALSO_SAMPLED_MAX; i++)
+        streams += also_sampled_anywhere(plan, i);
+    return streams;
 }

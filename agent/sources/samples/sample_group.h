@@ -22,11 +22,5 @@ void sample_group_describe(struct sample_group *group, const struct settings *se
 void sample_group_describe_also(struct sample_group *group, const struct settings *settings,
                                 const struct core_plan *core, size_t position);
 
-/* What the streams together ask of a CPU's rings. */
-struct sampling_load {
-    uint32_t streams;
-    unsigned frequency; /* the highest that is known */
-    bool by_period;     /* one has a period, and so a rate that is not known */
-};
-
-struct sampling_load sample_group_load(const struct settings *settings, const struct counter_plan *plan);
+/* The main one, and those of --also-sample that some core has. */
+uint32_t sample_group_streams(const struct counter_plan *plan);

@@ -33,10 +33,13 @@ struct event_count {
 int samples_probe(const struct settings *settings, const struct counter_plan *plan, struct perf_setup *setup,
                   struct limitations *limitations, struct error *error)
 {
+    unsigned frequency = settings->frequency;
+    for (size_t i = 0; i < plan->cores->also_count; i++)
+        frequency = GREATER(frequency, plan->cores->also[i].frequency);
     int result = -ENODEV;
     for (size_t i = 0; i < plan->core_count && result == -ENODEV; i++)
-        result = perf_setup_probe(setup, sample_group_load(settings, plan).frequency,
-                                  (unsigned)plan->cores[i].core.probe_cpu, limitations, error);
+        result =
+            perf_setup_probe(setup, frequency, (unsigned)plan->cores[i].core.probe_cpu, limitations, error);
     if (result == -ENODEV)
         return error_set(error, ENODEV, "none of the CPUs to sample is online. Name others with --cpus");
     limitations_add(limitations, LACKS_PMU,
@@ -50,7 +53,7 @@ struct aggregate_capacity samples_aggregate(const struct scene *scene, const str
     const struct core_plan *reading = sample_group_reading_core(scene->plan);
     return (struct aggregate_capacity){
         .rows = (allotment_is_least(allotment) ? 0 : 256) + 768 * LESSER(scale, 24),
-        .streams = sample_group_load(scene->settings, scene->plan).streams,
+        .streams = sample_group_streams(scene->plan),
         .cpus = cpus_end(&scene->settings->present),
         .reads = reading ? reading->sample_metric.operand_count : 0,
         .branches = sample_group_has_branches(scene->plan) ? 512 * LESSER(scale, 24) : 0,
@@ -81,7 +84,7 @@ static void allocate(void *state, struct scene *scene, struct arena *arena, stru
     scene->box->reader.look_ahead = (struct look_ahead){look_ahead, look_ahead_remaps, &samples->rings.merge};
     allotment_enter(allotment, BUDGET_RINGS, arena);
     allotment->parts[BUDGET_RINGS] +=
-        cpu_rings_bytes(&settings->present, (size_t)streams * cpus_count(&settings->sampled), sizes);
+        cpu_rings_bytes(&settings->present, cpus_count(&settings->sampled), streams, sizes);
     allotment_note(allotment, "sample_ring_bytes", sizes.samples_bytes);
     allotment_note(allotment, "sideband_ring_bytes", sizes.sideband_bytes);
     allotment_note(allotment, "audit_ring_bytes", sizes.audit_bytes);
@@ -134,15 +137,16 @@ static int open_rings(void *state, struct error *error)
     struct scene *scene = samples->scene;
     struct cpu_rings *rings = &samples->rings;
     struct pipeline *pipeline = scene->pipeline;
-    const struct machine *machine = machine_own();
+    const struct machine *machine = machine_named(scene->names.machine);
     int result =
         samples_probe(scene->settings, scene->plan, &rings->setup, &pipeline->books.limitations, error);
     if (result < 0)
         return result;
-    if (rings->sizes.stack_bytes &&
+    attributor_set_machine(&pipeline->attributor, machine);
+    if (rings->sizes.stack_bytes && machine &&
         perf_setup_copy_stacks(&rings->setup, machine->sampled_registers, rings->sizes.stack_bytes,
                                (unsigned)scene->plan->cores[0].core.probe_cpu))
-        pipeline->attributor.unwinder.cache.machine = machine;
+        pipeline->attributor.unwinder.machine = machine;
     else
         scene_lacks(scene, LACKS_STACK_COPIES, scene->settings->unwind == UNWIND_AUTO);
     describe_main_stream(samples, pipeline->profile.streams);
@@ -184,7 +188,7 @@ void samples_announce(const struct samples *samples)
             text_append(events, sizeof(events), "at %u Hz", group->frequency);
     }
     log_info("ready: sampling %s on CPUs %s, by %s, within %s", events, cpus,
-             samples->scene->pipeline->attributor.unwinder.cache.machine ? "unwind tables" : "frame pointers",
+             samples->scene->pipeline->attributor.unwinder.machine ? "unwind tables" : "frame pointers",
              units_size(samples->scene->settings->memory_bytes).text);
 }
 

@@ -1,4 +1,5 @@
-/* x86-64. An instruction is first cut into its fields, by the opcode maps, and then given its meaning. */
+/* x86-64 and i386. An instruction is first cut into its fields, by the opcode maps, and then given its
+ * meaning. */
 #include <elf.h>
 
 #include "agent/arch/machine.h"
@@ -63,7 +64,7 @@ enum {
     REX_X = 2,
     REX_R = 4,
     REX_W = 8,
-    WORD = 8,
+    INSTRUCTION_BYTES = 15,
 };
 
 enum map {
@@ -76,6 +77,7 @@ enum map {
 };
 
 struct fields {
+    int word; /* in bytes */
     uint8_t rex;
     bool is_short;  /* prefix 66 */
     bool is_narrow; /* prefix 67 */
@@ -127,7 +129,7 @@ static void read_modrm(struct fields *fields, struct cursor *code)
     fields->base = register_of(fields, base, REX_B);
     size_t size = fields->in_memory ? displacement_sizes[mode] : 0;
     if (mode == 0 && base == 5) {
-        fields->base = has_sib ? REGISTER_NONE : RIP;
+        fields->base = has_sib || fields->word == 4 ? REGISTER_NONE : RIP;
         size = 4;
     }
     if (size)
@@ -144,6 +146,7 @@ static char read_escape(struct fields *fields, struct cursor *code)
     if (fields->is_vector) {
         /* These prefixes hold REX's bits inverted. */
         fields->rex = (uint8_t)~first >> 5 & (escape == 0xc5 ? REX_R : REX_R | REX_X | REX_B);
+        fields->rex *= fields->word == 8;
         if (escape != 0xc5) {
             fields->map = first & (escape == 0x62 ? 0x07 : 0x1f);
             cursor_take(code, escape == 0x62 ? 2 : 1);
@@ -172,6 +175,7 @@ static char read_opcode(struct fields *fields, struct cursor *code)
     do {
         uint8_t byte = fields->opcode = cursor_u8(code);
         letter = operands[MAP_PLAIN][byte];
+        letter = letter == 'r' && fields->word == 4 ? '.' : letter; /* inc and dec */
         if (letter != 'p' && letter != 'r')
             break;
         fields->rex = letter == 'r' ? byte : 0;
@@ -203,7 +207,7 @@ static size_t immediate_size(const struct fields *fields, char letter)
     case 'v':
         return fields->rex & REX_W ? 8 : usual;
     case 'o':
-        return fields->is_narrow ? 4 : 8;
+        return (size_t)fields->word >> fields->is_narrow;
     case 't':
         return fields->extension > 1 ? 0 : fields->opcode & 1 ? usual : 1;
     default:
@@ -211,9 +215,9 @@ static size_t immediate_size(const struct fields *fields, char letter)
     }
 }
 
-static bool read_fields(struct fields *fields, struct cursor *code)
+static bool read_fields(struct fields *fields, int word, struct cursor *code)
 {
-    *fields = (struct fields){.base = REGISTER_NONE, .index = REGISTER_NONE};
+    *fields = (struct fields){word, .base = REGISTER_NONE, .index = REGISTER_NONE};
     char letter = read_opcode(fields, code);
     if (letter == 'm' || letter == 'B' || letter == 'Z' || letter == 't')
         read_modrm(fields, code);
@@ -241,6 +245,8 @@ static char written_letter(const struct fields *fields)
     if (fields->map == MAP_PLAIN) {
         bool compares = opcode >= 0x80 && opcode <= 0x83 && fields->extension == 7;
         bool is_unary = opcode == 0xf6 || opcode == 0xf7; /* test, then not and neg, then mul and div */
+        if (opcode >= 0x40 && opcode <= 0x4f)
+            return 'o';
         if (compares || (is_unary && fields->extension < 2))
             return '.';
         if (is_unary && fields->extension > 3)
@@ -273,17 +279,23 @@ static uint64_t spoilt_by(const struct fields *fields)
     }
 }
 
-static void push(struct instruction *instruction, unsigned from)
+/* Whether its operands are whole registers. */
+static bool is_wide(const struct fields *fields)
 {
-    instruction_move(instruction, EFFECT_STORE, RSP, from, -WORD);
-    instruction_move(instruction, EFFECT_SET, RSP, RSP, -WORD);
+    return fields->word == 8 ? fields->rex & REX_W : !fields->is_short;
 }
 
-static void pop(struct instruction *instruction, unsigned to, int64_t more_bytes)
+static void push(const struct fields *fields, struct instruction *instruction, unsigned from)
+{
+    instruction_move(instruction, EFFECT_STORE, RSP, from, -fields->word);
+    instruction_move(instruction, EFFECT_SET, RSP, RSP, -fields->word);
+}
+
+static void pop(const struct fields *fields, struct instruction *instruction, unsigned to, int64_t more_bytes)
 {
     instruction_move(instruction, EFFECT_LOAD, to, RSP, 0);
     if (to != RSP)
-        instruction_move(instruction, EFFECT_SET, RSP, RSP, WORD + more_bytes);
+        instruction_move(instruction, EFFECT_SET, RSP, RSP, fields->word + more_bytes);
 }
 
 /* Gives a register the r/m operand, as a whole word. */
@@ -291,12 +303,12 @@ static void fetch(const struct fields *fields, unsigned to, struct instruction *
 {
     if (!fields->in_memory)
         instruction_move(instruction, EFFECT_SET, to, fields->base, 0);
-    else if (fields->is_thread_local || (fields->index != REGISTER_NONE && fields->scale != WORD))
+    else if (fields->is_thread_local || (fields->index != REGISTER_NONE && fields->scale != fields->word))
         instruction->spoilt = register_bit(to);
     else if (fields->index == REGISTER_NONE)
         instruction_move(instruction, EFFECT_LOAD, to, fields->base, fields->displacement);
     else
-        instruction_add(instruction, (struct effect){EFFECT_INDEX, to, fields->base, .size = WORD,
+        instruction_add(instruction, (struct effect){EFFECT_INDEX, to, fields->base, .size = fields->word,
                                                      .amount = fields->displacement});
 }
 
@@ -310,7 +322,7 @@ static bool describe_indirect(const struct fields *fields, struct instruction *i
     if (instruction->flow == FLOW_INDIRECT_JUMP)
         fetch(fields, RIP, instruction);
     else if (fields->extension == 6)
-        push(instruction, fields->in_memory ? REGISTER_NONE : fields->base);
+        push(fields, instruction, fields->in_memory ? REGISTER_NONE : fields->base);
     return fields->extension >= 2;
 }
 
@@ -329,27 +341,28 @@ static bool describe_control(const struct fields *fields, uint64_t next, struct 
     uint8_t named = register_of(fields, fields->opcode, REX_B);
     switch (fields->map << 8 | fields->opcode) {
     case 0x50 ... 0x57:
-        push(instruction, named);
+        push(fields, instruction, named);
         return true;
     case 0x58 ... 0x5f:
-        pop(instruction, named, 0);
+        pop(fields, instruction, named, 0);
         return true;
     case 0x68:
     case 0x6a:
     case 0x9c: /* pushf */
-        push(instruction, REGISTER_NONE);
+        push(fields, instruction, REGISTER_NONE);
         return true;
     case 0x8f:
     case 0x9d: /* popf */
-        pop(instruction, fields->in_memory ? REGISTER_NONE : fields->base, 0);
+        pop(fields, instruction, fields->in_memory ? REGISTER_NONE : fields->base, 0);
         return true;
     case 0xc9: /* leave */
         instruction_move(instruction, EFFECT_SET, RSP, RBP, 0);
-        pop(instruction, RBP, 0);
+        pop(fields, instruction, RBP, 0);
         return true;
     case 0xc2:
     case 0xc3:
-        pop(instruction, RIP, (uint16_t)fields->immediate);
+        pop(fields, instruction, RIP,
+            fields->word == 8 ? (uint16_t)fields->immediate : 0); /* as tables have it */
         instruction->flow = FLOW_RETURN;
         instruction->through = RIP;
         return true;
@@ -359,7 +372,14 @@ static bool describe_control(const struct fields *fields, uint64_t next, struct 
         branch(instruction, FLOW_BRANCH, fields, next);
         return true;
     case 0xe8:
-        branch(instruction, FLOW_CALL, fields, next);
+        if (fields->word == 4 && !fields->immediate) /* only to have its own address */
+            push(fields, instruction, REGISTER_NONE);
+        else
+            branch(instruction, FLOW_CALL, fields, next);
+        return true;
+    case 0xcd: /* int */
+        instruction->flow =
+            fields->word == 4 && (uint8_t)fields->immediate == 0x80 ? FLOW_SYSTEM_CALL : FLOW_STOP;
         return true;
     case 0xe9:
     case 0xeb:
@@ -374,6 +394,12 @@ static bool describe_control(const struct fields *fields, uint64_t next, struct 
     case 0x90: /* unless it is pause, or an exchange with r8 */
         instruction->flow = named == RAX && !fields->repeats ? FLOW_PADDING : FLOW_NEXT;
         return named == RAX;
+    case 0x8d: /* i386 pads with a lea that changes nothing */
+        instruction->flow = fields->word == 4 && fields->reg == fields->base && !fields->displacement &&
+                                    fields->index == REGISTER_NONE
+                                ? FLOW_PADDING
+                                : FLOW_NEXT;
+        return instruction->flow == FLOW_PADDING;
     case 0x11f:
         instruction->flow = FLOW_PADDING;
         return true;
@@ -399,7 +425,7 @@ static bool describe_control(const struct fields *fields, uint64_t next, struct 
 /* The group of opcodes 80 to 83, on an operand and a constant. */
 static bool describe_arithmetic(const struct fields *fields, struct instruction *instruction)
 {
-    bool on_register = fields->rex & REX_W && !fields->in_memory;
+    bool on_register = is_wide(fields) && !fields->in_memory;
     if (fields->extension == 7)
         instruction_move(instruction, EFFECT_COMPARE, REGISTER_NONE, REGISTER_NONE,
                          fields->opcode == 0x80 ? (uint8_t)fields->immediate : fields->immediate);
@@ -408,6 +434,13 @@ static bool describe_arithmetic(const struct fields *fields, struct instruction 
     else if (on_register && fields->extension == 5)
         instruction_move(instruction, EFFECT_SET, fields->base, fields->base, -fields->immediate);
     return instruction->effect_count;
+}
+
+/* As i386 code adds an entry of a jump table to its base. */
+static void add_entry(const struct fields *fields, struct instruction *instruction)
+{
+    fetch(fields, R8, instruction);
+    instruction_add(instruction, (struct effect){EFFECT_ADD, fields->reg, fields->reg, .other = R8});
 }
 
 /* Of those on whole registers that frames and jump tables are made with. False for any other. */
@@ -429,6 +462,8 @@ static bool describe_wide(const struct fields *fields, struct instruction *instr
                                                      .amount = fields->displacement});
     else if (!fields->in_memory && fields->opcode == 0x01)
         instruction_add(instruction, (struct effect){EFFECT_ADD, rm, rm, .other = reg});
+    else if (fields->opcode == 0x03 && fields->word == 4 && fields->scale == 4 && !is_plain)
+        add_entry(fields, instruction);
     else if (!fields->in_memory && fields->opcode == 0x29)
         instruction_add(instruction, (struct effect){EFFECT_SUBTRACT, rm, rm, .other = reg});
     else if (!fields->in_memory && fields->opcode == 0x39 && rm == RSP && reg == R11)
@@ -459,16 +494,16 @@ static bool describe_data(const struct fields *fields, struct instruction *instr
             instruction_move(instruction, EFFECT_SET, fields->base, REGISTER_NONE, fields->immediate);
         return true;
     default:
-        return fields->rex & REX_W && describe_wide(fields, instruction);
+        return is_wide(fields) && describe_wide(fields, instruction);
     }
 }
 
-static void decode(struct cursor code, uint64_t address, struct instruction *instruction)
+static void decode(struct cursor code, int word, uint64_t address, struct instruction *instruction)
 {
     struct fields fields;
-    size_t before = code.left = LESSER(code.left, INSTRUCTION_BYTES_MAX);
+    size_t before = code.left = LESSER(code.left, INSTRUCTION_BYTES);
     *instruction = (struct instruction){.size = 1, .flow = FLOW_STOP};
-    if (!read_fields(&fields, &code))
+    if (!read_fields(&fields, word, &code))
         return;
     instruction->size = (uint8_t)(before - code.left);
     instruction->flow = FLOW_NEXT;
@@ -484,6 +519,52 @@ static void decode(struct cursor code, uint64_t address, struct instruction *ins
         instruction->spoilt = spoilt_by(&fields);
 }
 
+static void decode_wide(struct cursor code, uint64_t address, struct instruction *instruction)
+{
+    decode(code, 8, address, instruction);
+}
+
+/* clang-format off */
+enum { EAX, ECX, EDX, EBX, ESP, EBP, ESI, EDI, EIP };
+/* clang-format on */
+
+/* DWARF numbers i386's registers otherwise. One that it lacks stays one that it lacks. */
+static uint8_t narrow_number(unsigned number)
+{
+    static const uint8_t numbers[] = {EAX, EDX, ECX, EBX, ESI, EDI, EBP, ESP, RIP};
+    return number < COUNT_OF(numbers) ? numbers[number] : number == RIP ? EIP : (uint8_t)number;
+}
+
+/* Position-independent code calls a stub for its own address, and at once adds the distance to its GOT. */
+static void notice_own_address(struct cursor code, uint64_t address, struct instruction *instruction)
+{
+    cursor_take(&code, instruction->size);
+    uint8_t opcode = cursor_u8(&code);
+    unsigned number = opcode == 0x05 ? EAX : cursor_u8(&code) - 0xc0U;
+    if (instruction->flow != FLOW_CALL || !instruction->target || (opcode != 0x05 && opcode != 0x81) ||
+        number > EDI || number == ESP)
+        return;
+    instruction->flow = FLOW_NEXT;
+    instruction->reads_own_address = true;
+    instruction_move(instruction, EFFECT_SET, number, REGISTER_NONE, (int64_t)(address + instruction->size));
+}
+
+static void decode_narrow(struct cursor code, uint64_t address, struct instruction *instruction)
+{
+    decode(code, 4, address, instruction);
+    for (size_t i = 0; i < instruction->effect_count; i++) {
+        struct effect *effect = &instruction->effects[i];
+        effect->to = narrow_number(effect->to);
+        effect->from = narrow_number(effect->from);
+        effect->other = narrow_number(effect->other);
+    }
+    instruction->through = narrow_number(instruction->through);
+    uint64_t spoilt = instruction->spoilt;
+    for (instruction->spoilt = 0; spoilt; spoilt &= spoilt - 1)
+        instruction->spoilt |= register_bit(narrow_number((unsigned)__builtin_ctzll(spoilt)));
+    notice_own_address(code, address, instruction);
+}
+
 #define NONE REGISTER_NONE
 /* clang-format off */
 static const uint8_t from_perf[] = {
@@ -491,29 +572,49 @@ static const uint8_t from_perf[] = {
     R8, R9, R10, R11, R12, R13, R14, R15,
 };
 static const uint8_t from_signal[] = {R8, R9, R10, R11, R12, R13, R14, R15, RDI, RSI, RBP, RBX, RDX, RAX, RCX, RSP, RIP};
+static const uint8_t narrow_from_perf[] = {EAX, EBX, ECX, EDX, ESI, EDI, EBP, ESP, EIP};
+static const uint8_t narrow_from_signal[] = {NONE, NONE, NONE, NONE, EDI, ESI, EBP, ESP, EBX, EDX, ECX, EAX, NONE, NONE, EIP};
 /* clang-format on */
 
 const struct machine machine_x86_64 = {
     .name = "x86_64",
     .elf_machine = EM_X86_64,
-    .word_bytes = WORD,
+    .word_bytes = 8,
     .sampled_registers = 0xff01ff,
-    .from_perf = from_perf,
+    .narrow = &machine_i386,
+    .from_perf = {from_perf, COUNT_OF(from_perf)},
     .pc = RIP,
     .sp = RSP,
     .followed = {RIP, RBP, RBX},
+    .frame_pointers = 1 << RBP,
+    .has_frame_records = true,
     .preserved = 1 << RBX | 1 << RBP | 0xf << R12,
     .stack_alignment = 16,
-    .signal_offset = 40, /* ucontext's flags, link and stack */
-    .from_signal = from_signal,
-    .system_call = {.number = RAX,
-                    .result = RAX,
-                    .resumes = RCX,
-                    .bytes = 2,
-                    .exit = 60,
-                    .exit_group = 231,
-                    .signal_return = 15},
+    .signals = {{15, 40}}, /* ucontext's flags, link and stack */
+    .from_signal = {from_signal, COUNT_OF(from_signal)},
+    .system_call = {.number = RAX, .result = RAX, .resumes = RCX, .bytes = 2, .exit = 60, .exit_group = 231},
     .instruction_alignment = 1,
     .call_sizes = {5, 2, 3, 6, 4, 7},
-    .decode = decode,
+    .decode = decode_wide,
+};
+
+const struct machine machine_i386 = {
+    .name = "i386",
+    .elf_machine = EM_386,
+    .word_bytes = 4,
+    .sampled_registers = 0x1ff,
+    .from_perf = {narrow_from_perf, COUNT_OF(narrow_from_perf)},
+    .pc = EIP,
+    .sp = ESP,
+    .followed = {EIP, EBP, EBX},
+    .frame_pointers = 1 << EBP,
+    .has_frame_records = true,
+    .preserved = 1 << EBX | 1 << EBP | 1 << ESI | 1 << EDI,
+    .stack_alignment = 16,
+    .signals = {{119, 0}, {173, 12 + 128 + 20}}, /* the handler's arguments, siginfo, the start of ucontext */
+    .from_signal = {narrow_from_signal, COUNT_OF(narrow_from_signal)},
+    .system_call = {.number = EAX, .result = EAX, .resumes = NONE, .bytes = 2, .exit = 1, .exit_group = 252},
+    .instruction_alignment = 1,
+    .call_sizes = {5, 2, 3, 6, 4, 7},
+    .decode = decode_narrow,
 };

@@ -1,0 +1,73 @@
+/* It follows the code as if it were Arm's, and adds up how much likelier each word is as that than as Thumb.
+ */
+#include "agent/files/rows/instruction_set.h"
+
+enum {
+    WORDS_AHEAD = 16,
+    WORDS_BEHIND = 3,
+    STRONG = 8,
+    LEANING = 3,
+    CERTAIN = 40,
+};
+
+/* In bits, as counted in Debian 12's glibc for armel and armhf: by the condition; where that is "always", by
+ * the group that follows; and by the field that mostly names the destination. */
+static const int8_t by_condition[] = {-1, 1, -4, -3, -9, -7, -11, -9, -3, -3, -3, -4, 0, -4, 0, -9};
+static const int8_t by_group[] = {4, 10, 10, 12, 2, 8, -8, 1, 1, 0, 4, 3, -2, -1, -6, 2};
+static const int8_t by_destination[] = {5, 2, 0, 4, -2, 1, -2, 2, 4, -2, 2, -2, 6, -2, -3, -1};
+
+static int weigh(uint32_t word)
+{
+    bool is_vector = word >> 25 == 0x79 || word >> 24 == 0xf4 || word >> 24 == 0xf5; /* or a preload */
+    if (is_vector)
+        return 0;
+    return (word >> 28 == 14 ? by_group[word >> 24 & 15] : by_condition[word >> 28]) +
+           by_destination[word >> 12 & 15];
+}
+
+/* What Arm code leaves a function by: bx, mov, pop, and the loads of a switch and of a PLT. */
+static bool is_usual_exit(uint32_t word)
+{
+    static const uint16_t tops[] = {0x12f, 0x1a0, 0x8bd, 0x49d, 0x79f, 0x5bc, 0x08f};
+    bool pops_stack_pointer = (word & 0x0fff2000) == 0x08bd2000;
+    for (size_t i = 0; i < COUNT_OF(tops); i++)
+        if ((word >> 16 & 0xfff) == tops[i])
+            return !pops_stack_pointer;
+    return false;
+}
+
+static int weigh_ahead(struct code_reader *code, uint64_t address)
+{
+    int odds = 0;
+    uint64_t word;
+    for (int i = 0; i < WORDS_AHEAD && odds < CERTAIN && code_read_number(code, address, 4, false, &word);
+         i++) {
+        struct instruction instruction;
+        code_read(code, address, &instruction);
+        bool has_target = instruction.target != 0;
+        if (instruction.flow == FLOW_STOP ||
+            (has_target && !segments_find(code->segments, instruction.target, true)))
+            return odds - (word >> 20 == 0xe7f ? 0 : STRONG);
+        if (instruction.flow == FLOW_CALL && word >> 28 == 14)
+            return odds + STRONG;
+        if (!instruction_goes_on(&instruction) && !has_target)
+            return odds + (is_usual_exit((uint32_t)word) ? STRONG : -STRONG);
+        odds += has_target ? 1 : weigh((uint32_t)word);
+        address = instruction.flow == FLOW_JUMP ? instruction.target : address + 4;
+    }
+    return odds;
+}
+
+bool instruction_set_is_thumb(struct code_reader *code, uint64_t address, bool leans_to_thumb)
+{
+    if (address % 4)
+        return true;
+    int odds = weigh_ahead(code, address) + (leans_to_thumb ? -LEANING : LEANING);
+    /* What lies behind may be data, or another function. */
+    uint64_t word;
+    for (uint64_t i = 1; i <= WORDS_BEHIND && odds > -STRONG && odds < 2 * STRONG &&
+                         code_read_number(code, address - 4 * i, 4, false, &word) && word >> 21;
+         i++)
+        odds += weigh((uint32_t)word);
+    return odds <= 0;
+}
