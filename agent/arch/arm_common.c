@@ -108,17 +108,11 @@ void arm_switch(const struct arm_decoding *at, unsigned base, unsigned size, uns
     instruction_add(at->instruction, (struct effect){EFFECT_ADD, PC, SCRATCH, PC, .shift = shift});
 }
 
-void arm_tail_call(const struct arm_decoding *at)
-{
-    instruction_move(at->instruction, EFFECT_LOAD, PC, REGISTER_NONE, 0);
-    note_jump(at, PC, false);
-}
-
-/* A linker's veneers jump through ip, and its way from Thumb to Arm is through the pc. */
+/* A linker's way from Thumb to Arm is through the pc. */
 void arm_exchange(const struct arm_decoding *at, unsigned through)
 {
-    if (through == IP || through == PC)
-        arm_tail_call(at);
+    if (through == PC) /* a tail call, which is what a jump to a loaded address is taken for */
+        arm_transfer(at, (struct arm_access){true, 1, PC, .base = PC});
     else
         arm_move(at, PC, through, 0);
 }

@@ -78,8 +78,6 @@ void arm_transfer_many(const struct arm_decoding *at, struct arm_access access, 
  */
 void arm_switch(const struct arm_decoding *at, unsigned base, unsigned size, unsigned shift);
 
-/* A jump whose target no table explains, and which is known to leave the function. */
-void arm_tail_call(const struct arm_decoding *at);
 void arm_exchange(const struct arm_decoding *at, unsigned through);
 void arm_branch(const struct arm_decoding *at, unsigned condition, int32_t distance);
 

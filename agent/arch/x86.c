@@ -482,6 +482,13 @@ static bool describe_data(const struct fields *fields, struct instruction *instr
         instruction_move(instruction, EFFECT_COMPARE, REGISTER_NONE, REGISTER_NONE,
                          fields->opcode == 0x3c ? (uint8_t)fields->immediate : fields->immediate);
         return true;
+    case 0x31: /* on i386 a system call's number is sometimes made by xor and inc */
+        if (fields->word == 4 && !fields->in_memory && fields->reg == fields->base && is_wide(fields))
+            instruction_move(instruction, EFFECT_SET, fields->reg, REGISTER_NONE, 0);
+        return instruction->effect_count;
+    case 0x40:
+        instruction_move(instruction, EFFECT_SET, RAX, RAX, 1);
+        return true;
     case 0x80 ... 0x83:
         return describe_arithmetic(fields, instruction);
     case 0xb0: /* a system call's number is sometimes set through al alone */

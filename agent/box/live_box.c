@@ -1,5 +1,6 @@
 #include "agent/box/live_box.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 
 #include "agent/box/copied_code.h"
@@ -23,6 +24,18 @@ static struct live_box *live_of(struct box *box)
     return (struct live_box *)box;
 }
 
+/* That of tasks of another width than the agent's. It is the same in all, and a short one may be gone by now,
+ * so the first copy is kept. */
+static int open_other_vdso(const struct file_user *user)
+{
+    static _Atomic int kept = -1;
+    int fd = kept;
+    for (size_t i = 0; fd < 0 && i <= COUNT_OF(user->relatives); i++)
+        if ((fd = procfs_copy_vdso(i ? user->relatives[i - 1] : user->tid, sizeof(void *) == 8)) >= 0)
+            kept = fd;
+    return fd < 0 ? fd : fcntl(fd, F_DUPFD_CLOEXEC, 0);
+}
+
 static bool open_module(const void *context, const struct module *module, int64_t used_ns,
                         struct mapped_file *file)
 {
@@ -30,7 +43,7 @@ static bool open_module(const void *context, const struct module *module, int64_
     if (module->key.inode)
         return mapped_file_open(file, &module->key, &module->user, used_ns);
     bool is_narrow = module->key.device;
-    int fd = is_narrow == (sizeof(void *) == 4) ? elf_file_open_vdso() : procfs_copy_vdso(module->user.tid);
+    int fd = is_narrow == (sizeof(void *) == 4) ? elf_file_open_vdso() : open_other_vdso(&module->user);
     *file = (struct mapped_file){.fd = fd, .by_path = true, .on_root_fs = true};
     return file->fd >= 0;
 }

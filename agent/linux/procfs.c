@@ -181,11 +181,11 @@ static bool look_for_vdso(void *found, const struct mapping_record *mapping)
     return false;
 }
 
-int procfs_copy_vdso(uint32_t tid)
+int procfs_copy_vdso(uint32_t tid, bool is_narrow)
 {
     struct mapping_record vdso = {0};
     procfs_mappings(tid, tid, look_for_vdso, &vdso);
-    int memory = vdso.size ? procfs_open_memory(tid) : -1;
+    int memory = vdso.size && is_narrow == (vdso.start <= UINT32_MAX) ? procfs_open_memory(tid) : -1;
     int copy = memory >= 0 ? memfd_create("vdso", MFD_CLOEXEC) : -1;
     char bytes[1024];
     for (uint64_t at = 0; copy >= 0 && at < vdso.size; at += sizeof(bytes))

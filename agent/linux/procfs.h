@@ -56,5 +56,5 @@ uint64_t procfs_pss_bytes(int pid);
 bool procfs_sees_host_pids(void);
 bool procfs_sees_other_users(void);
 
-/* A descriptor for a copy of a task's vDSO, or -1. A task of another width has another than the agent. */
-int procfs_copy_vdso(uint32_t tid);
+/* A descriptor for a copy of a task's vDSO, if the task has that width; or -1. */
+int procfs_copy_vdso(uint32_t tid, bool is_narrow);

@@ -69,7 +69,7 @@ def assert_whole_from_main(rows, program, least_samples):
 def assert_scene(rows, scene):
     wrong = [row for row in rows if TRUNCATED in row["stack"] or not all(through(*part)(row) for part in SCENES[scene])]
     played = [row for row in wrong if TRUNCATED in row["stack"] or SCENES[scene][-1][-1] in row["stack"]]
-    assert samples(rows) - samples(wrong) > 15
+    assert samples(rows) - samples(wrong) > 15, (scene, [(user_stack(row), row["samples"]) for row in rows])
     assert samples(played) <= 2 + 0.02 * samples(rows), [(user_stack(row), row["samples"]) for row in played]
     if scene == "helpers":
         assert any(name.startswith("[vectors]") for row in rows for name in row["stack"])

@@ -102,6 +102,10 @@ tables_of = cache(Tables)
 
 
 def step(row, values, word_at):
+    if row["CFA"] == "exp" and "ebp" in values:  # main realigns its stack, and keeps a copy of its return address and its CFA
+        frame = values["ebp"]
+        cfa = next(word for word in map(word_at, range(frame - 16, frame, 4)) if 0 < word - frame < 64 and word_at(word - 4) == word_at(frame + 4))
+        return {**values, "sp": cfa, "ebp": word_at(frame), "pc": word_at(frame + 4)}
     base, offset = re.fullmatch(r"(\w+)([-+]\d+)", row["CFA"]).groups()
     cfa = values[base] + int(offset)
     caller = {**values, "sp": cfa}
@@ -129,7 +133,7 @@ def walk(values, stack, mappings, root, arch):
         row = tables.row(address)
         if arch == "arm" and row and row.get("ra") == "u":  # which readelf also shows for a register that is not saved yet
             row = {name: rule for name, rule in row.items() if name != "ra"}
-        if len(frames) > 1 and (0 <= address - tables.entry < ENTRY_BYTES or (row and row.get("ra") == "u")):
+        if len(frames) > 1 and (0 <= address - tables.entry < ENTRY_BYTES // (3 if arch == "arm" else 1) or (row and row.get("ra") == "u")):
             return tuple(reversed(frames))
         values = step(row, values, word_at)
         if not values["pc"]:

@@ -23,7 +23,8 @@ def libraries():
     files = {}
     for build in "arm-glibc", "thumb-glibc":
         folder = narrow.library_folder(build)
-        files |= {f"/lib/{narrow.loader_of(build).name}": narrow.loader_of(build), f"/lib/{folder.parent.name}/libc.so.6": folder / "libc.so.6"}
+        files |= {f"/lib/{narrow.loader_of(build).name}": narrow.loader_of(build),
+                  **{f"/lib/{folder.parent.name}/{name}": folder / name for name in ("libc.so.6", "libgcc_s.so.1")}}
     return files
 
 
@@ -35,6 +36,7 @@ def narrow_rack(shared_lab):
 @pytest.fixture(scope="module", params=KERNELS)
 def played(narrow_rack, request):
     script = "start_agent --frequency 499 --unwind auto --memory 32M --interval 1s\n"
+    script += f"narrow-{BUILDS[0]} 1.5 clock first\n"  # the vDSO is copied from a task that is still there
     for build in BUILDS:
         script += f"forwarder-{build} 0.6 {comm('forward', build)}\n"
         script += "".join(f"narrow-{build} 0.08 {scene} {comm(scene, build)}\n" for scene in scenes_of(build))

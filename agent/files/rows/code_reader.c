@@ -1,5 +1,7 @@
 #include "agent/files/rows/code_reader.h"
 
+#include "agent/files/rows/instruction_set.h"
+
 enum {
     BEHIND_BYTES = 256, /* loops lead back, and so does the search for a prologue */
     READ_BYTES = 1536,
@@ -79,7 +81,14 @@ size_t code_list_runs(struct code_reader *code, struct row_span window,
         code_read(code, address, &instruction);
         if (instruction.flow == FLOW_PADDING)
             continue;
-        /* 32-bit Arm has constants between its functions, which seem to run on into the next. */
+        if (code->reader->machine->thumb && last_flow >= FLOW_CALL &&
+            instruction_set_is_pool(code, address)) {
+            instruction.size = 4;
+            last_flow = FLOW_STOP;
+            continue;
+        }
+        /* 32-bit Arm has constants between its functions, and one that is not known for that seems to run on
+         * into the next. */
         bool lowers = code->reader->machine->thumb &&
                       instruction_stack_rise(&instruction, code->reader->machine->sp) < 0;
         bool starts_prologue = lowers && address >= prologue_end;

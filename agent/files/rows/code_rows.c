@@ -89,6 +89,7 @@ static enum prologue prologue_at(struct code_reader *code, uint64_t address)
     struct frame_state state;
     struct instruction instruction = {0};
     bool is_lowered = false;
+    bool saves_link = false;
     frame_state_start(&state);
     const struct value *sp = &state.registers[machine->sp];
     for (int i = 0; i < PROLOGUE_INSTRUCTIONS_MAX && instruction.flow < FLOW_CALL; i++) {
@@ -97,14 +98,14 @@ static enum prologue prologue_at(struct code_reader *code, uint64_t address)
         bool rises = sp->offset > 0;
         if (!is_lowered && sp->base == machine->sp && (rises || pushes_data(&instruction, machine)))
             return PROLOGUE_NONE;
-        is_lowered |= sp->base == machine->sp && sp->offset < 0;
+        bool is_realigned = sp->base >= REGISTERS && state.slot_count;
+        is_lowered |= is_realigned || (sp->base == machine->sp && sp->offset < 0);
+        for (size_t slot = 0; slot < state.slot_count; slot++)
+            saves_link |= state.slots[slot].content.base == machine->followed[FOLLOWED_RETURN];
     }
-    bool is_realigned = sp->base >= REGISTERS && state.slot_count;
-    /* There a run may start at any step that lowers the stack, and only the first saves the link register. */
-    bool saves_link = false;
-    for (size_t i = 0; i < state.slot_count; i++)
-        saves_link |= state.slots[i].content.base == machine->followed[FOLLOWED_RETURN];
-    if ((!is_lowered && !is_realigned) || (machine->thumb && !saves_link))
+    /* On 32-bit Arm a run may start at any step that lowers the stack, and only the first saves the link
+     * register. */
+    if (!is_lowered || (machine->thumb && !saves_link))
         return PROLOGUE_NONE;
     int32_t depth = (machine->has_link_register ? 0 : machine->word_bytes) - sp->offset;
     bool is_odd =

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "agent/files/rows/instruction_set.h"
 #include "common/hash.h"
 
 enum {
@@ -179,7 +180,8 @@ static void pass_call(struct code_search *search, struct way *way, uint64_t targ
     if (note_call(search, way, target)) {
         note_goal(search, way, true);
         look_for_waypoint(search, way);
-        put_off(search, way, cost);
+        if (!machine_of(search)->thumb || !instruction_set_is_pool(search->code, way->address))
+            put_off(search, way, cost);
     }
 }
 
@@ -283,6 +285,8 @@ static bool take_step(struct code_search *search, struct way *way, unsigned cost
     note_range_check(way, &instruction);
     way->has_pushed |= instruction_stack_rise(&instruction, machine->sp) < 0;
     uint64_t next = way->address += instruction.size;
+    if (instruction.reads_own_address)
+        note_goal(search, way, true);
     switch (way->state.is_astray ? FLOW_STOP : instruction.flow) {
     case FLOW_BRANCH:
         way->address = instruction.target;

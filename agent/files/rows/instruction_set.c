@@ -8,6 +8,7 @@ enum {
     STRONG = 8,
     LEANING = 3,
     CERTAIN = 40,
+    REACH_BYTES = 3072, /* from a load to its constant */
 };
 
 /* In bits, as counted in Debian 12's glibc for armel and armhf: by the condition; where that is "always", by
@@ -70,4 +71,38 @@ bool instruction_set_is_thumb(struct code_reader *code, uint64_t address, bool l
          i++)
         odds += weigh((uint32_t)word);
     return odds <= 0;
+}
+
+/* Whether an instruction loads the word at that distance from the pc, by ldr or vldr. */
+static bool loads(uint32_t bytes, uint32_t distance, bool is_thumb)
+{
+    if (is_thumb && (bytes & 0xf800) == 0x4800)
+        return distance == 4 * (bytes & 0xff);
+    uint32_t bits = is_thumb ? bytes << 16 | bytes >> 16 : bytes;
+    if (is_thumb ? bits >> 16 == 0xf8df : (bits & 0x0fff0000) == 0x059f0000)
+        return distance == (bits & 0xfff);
+    return (bits & 0x0fbf0e00) == 0x0d9f0a00 && distance - 4 * (bits & 0xff) <= (bits >> 6 & 4);
+}
+
+bool instruction_set_is_pool(struct code_reader *code, uint64_t address)
+{
+    const struct elf_segment *segment = segments_find(code->segments, address, true);
+    size_t step = code->reader->machine->instruction_alignment;
+    for (struct instruction first; address % 8; address += first.size) {
+        code_read(code, address, &first);
+        if (first.flow != FLOW_PADDING)
+            break;
+    }
+    if (!segment || address % 4)
+        return false;
+    size_t reach = LESSER(address - segment->address, REACH_BYTES);
+    struct cursor before =
+        table_reader_view(code->reader, segment_offset(segment, address) - reach, reach + 4);
+    for (size_t back = step; back <= reach && before.left == reach + 4; back += step) {
+        uint32_t bytes;
+        memcpy(&bytes, before.at + reach - back, sizeof(bytes));
+        if (loads(bytes, (uint32_t)(round_up(back, 4) - 2 * step), step == 2))
+            return true;
+    }
+    return false;
 }

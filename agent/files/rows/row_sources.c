@@ -67,9 +67,13 @@ static bool ask_go_table(struct question *question, struct answer *answer)
 }
 
 /* Before version 15, clang describes an ARM64 prologue only at its end, and an epilogue not at all. So its
- * first row runs too far, and that of the body runs to the function's end. */
+ * first row runs too far, and that of the body runs to the function's end. And much of glibc's assembly for
+ * i386 pushes without a word in its table. */
 static bool is_coarse(const struct machine *machine, const struct answer *answer, struct row_span function)
 {
+    if (machine == &machine_i386)
+        return answer->row.cfa.base == machine->sp &&
+               answer->row.followed[FOLLOWED_RETURN].kind == RULE_SAVED;
     if (!machine->has_link_register || answer->row.followed[FOLLOWED_RETURN].kind == RULE_UNDEFINED)
         return false;
     if (answer->row.cfa.offset)
