@@ -102,6 +102,8 @@ static int set_memory(void *field, const char *value, struct error *error)
     int result = units_parse_size(value, field, error);
     if (result == 0 && !*(uint64_t *)field)
         return error_set(error, EINVAL, "the budget cannot be 0; `perfmote plan` shows the least that works");
+    if (result == 0 && *(uint64_t *)field > SIZE_MAX / 2)
+        return error_set(error, EINVAL, "a 32-bit agent's budget must be under 2G");
     return result;
 }
 

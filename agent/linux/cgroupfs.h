@@ -35,3 +35,9 @@ uint64_t cgroupfs_id(const struct cgroup_mount *mount, const char *path);
 
 /* Needs CAP_DAC_READ_SEARCH. */
 bool cgroupfs_path(const struct cgroup_mount *mount, uint64_t id, char path[CGROUP_PATH_BYTES]);
+
+/* The agent knows a cgroup by its inode number. A 32-bit kernel's id has a generation above that, from 1. */
+static inline uint64_t cgroupfs_inode(uint64_t id)
+{
+    return id >> 32 == 1 ? (uint32_t)id : id;
+}

@@ -31,7 +31,7 @@ size_t rights_lockable_bytes(void)
     struct rlimit limit = {0};
     getrlimit(RLIMIT_MEMLOCK, &limit);
     bool unlimited = rights_capable(CAPABILITY(IPC_LOCK) | CAPABILITY(SYS_RESOURCE));
-    return unlimited ? UINT32_MAX : LESSER(limit.rlim_max, UINT32_MAX);
+    return unlimited ? INT32_MAX : LESSER(limit.rlim_max, INT32_MAX);
 }
 
 /* With fewer the agent may still start, and then be unable to open what it wants to name. */

@@ -4,9 +4,11 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "common/text.h"
+
 const char *const context_names[CONTEXTS] = {"task", "softirq", "irq", "unknown"};
 
-/* From x86-64 and ARM64 kernels since 4.14. The first match counts. */
+/* From x86-64 and Arm kernels since 4.14. The first match counts. */
 static const struct {
     const char *pattern;
     unsigned marks;
@@ -44,6 +46,10 @@ static const struct {
     {"el1_sync", MARK_ENTRY},
     {"el1_[di]a", MARK_ENTRY},
     {"el0_irq_naked", MARK_IRQ},
+    {"__irq_svc", MARK_IRQ | MARK_ENTRY}, /* 32-bit Arm's */
+    {"__irq_usr", MARK_IRQ},
+    {"__[dp]abt_svc", MARK_ENTRY},
+    {"generic_handle_arch_irq", MARK_IRQ},
     {"do_interrupt_handler", MARK_IRQ},
     {"gic_handle_irq", MARK_IRQ},
     {"*handle_domain_irq", MARK_IRQ},
@@ -64,6 +70,11 @@ static const struct {
     {"mwait_idle*", MARK_IDLE},
     {"poll_idle", MARK_IDLE},
 };
+
+bool context_is_planted(const char *function)
+{
+    return function && text_list_has("ret_fast_syscall __ret_fast_syscall __sys_trace_return", ' ', function);
+}
 
 unsigned context_marks(const char *function)
 {

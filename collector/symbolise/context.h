@@ -32,3 +32,6 @@ struct stack_context {
 
 /* From the marks of a kernel stack's frames, root first. The innermost one that speaks decides. */
 struct stack_context context_of(const uint8_t *marks, size_t count);
+
+/* Whether a 32-bit Arm kernel has its system calls return to this label, before which there is no call. */
+bool context_is_planted(const char *function);

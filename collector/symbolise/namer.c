@@ -163,6 +163,10 @@ static bool locate(struct namer *namer, const struct place *place, struct librar
     uint64_t offset = place->offset - place->is_return_address;
     found->count = 0;
     seek_names(namer, place->module);
+    if (module->kind == WIRE_MODULE(KERNEL) && module->symbols && place->is_return_address &&
+        context_is_planted(symbol_cache_name(namer->cache, module->symbols, namer->store,
+                                             namer_build_id(namer, place->module), place->offset)))
+        offset = place->offset;
     if (module->files)
         library_locate(library, module->files, offset, &namer->answer, found);
     if (found->count)

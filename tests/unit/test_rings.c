@@ -113,6 +113,13 @@ static void check_record(void *context, const struct record *record)
     fixture->records++;
 }
 
+TEST(a_32_bit_kernels_head_wraps_at_4g_and_the_position_goes_on)
+{
+    struct perf_event_mmap_page control = {.data_head = 24};
+    struct ring ring = {.control = &control, .tail = (UINT64_C(3) << 32) - 8};
+    assert_true(ring_head(&ring) == ring.tail + 32);
+}
+
 TEST(records_that_wrap_in_many_rings_come_out_in_time_order)
 {
     struct fixture *fixture = fixture_new();

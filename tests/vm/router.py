@@ -90,6 +90,8 @@ class Routers(Rack):
     def boot(self, script: str, kind: str = "bare", kernel: str = ROUTER_KERNEL, files: Files | None = None, **options: object) -> Boot:
         """As Rack.boot, and the script may also call what router.sh has. The old kernel has neither squashfs nor
         overlayfs, so there the same files are in RAM."""
-        options = {"memory_mb": 64, "squashfs": kernel != OLD_KERNEL, "cmdline": WITHOUT_TRACEFS, **options}
+        options = {"memory_mb": 64, "squashfs": kernel != OLD_KERNEL, "cmdline": f"{WITHOUT_TRACEFS} cma=0", **options}
+        if kernel == ARMV7_KERNEL and options.get("icount"):  # with two, that kernel does not boot
+            options["cpus"] = 1
         pinning = ON_ONE_CPU if options.get("icount") else ""
         return super().boot(f"{pinning}\n. /router.sh\n{script}", kernel=kernel, files=self.firmware(kind, kernel.split("-")[0]) | (files or {}), **options)

@@ -14,7 +14,6 @@ from harness import ROOT, Source, samples, through
 
 AFTER_2038 = 2**31 + 10**8
 WIDE = f"""
-date -s @{AFTER_2038} >/dev/null
 mount_cgroup2
 start_agent --unwind fp --interval 10s --event cpu-clock,cycles --metric ipc --cgroup-counters
 mkdir /sys/fs/cgroup/job
@@ -23,7 +22,10 @@ stop_agent
 echo @step plan; perfmote plan --json
 printf PFMT >/tmp/large.pfm
 truncate -s 4300000000 /tmp/large.pfm
-perfmote run --output /tmp/large.pfm --duration 1s --unwind fp 2>/dev/null
+mount -o remount,noatime /
+set_time {AFTER_2038} perfmote run --output /tmp/large.pfm --duration 1s --unwind fp 2>/dev/null
+set_time {AFTER_2038} perfmote run --collector $COLLECTOR --device $BOARD-late --duration 1s 2>/dev/null
+touch /tmp/large.pfm
 dd if=/tmp/large.pfm bs=100000 skip=43000 2>/dev/null | base64 -w 0 >/tmp/tail
 echo @step tail; cat /tmp/tail
 """
@@ -31,12 +33,13 @@ echo @step tail; cat /tmp/tail
 
 @pytest.fixture(scope="module")
 def wide(rack):
-    return rack.boot(WIDE, kernel=ARMV7_KERNEL, timeout_s=400)
+    return rack.boot(WIDE, kernel=ARMV7_KERNEL, timeout_s=120)
 
 
 def test_counts_pass_32_bits(wide):
     counts = {(row["subject"], row.get("event")): row["value"] for row in wide.rows("counters")}
     assert counts["", "cpu-clock"] > 2**33 and counts["", "cycles"] > 2**32
+    assert {row["coverage"] for row in wide.rows("counters")} == {1}
     assert counts["/job", "cpu-clock"] == pytest.approx(4.6e9, rel=0.1)
 
 
@@ -51,7 +54,7 @@ def test_a_file_goes_on_past_4g_and_has_the_boxs_time_past_2038(wide, lab):
     (device,) = tail.rows("devices", "--to", 2**32)
     assert datetime.fromisoformat(device["last_seen"]).timestamp() == pytest.approx(AFTER_2038, abs=400)
     assert tail.rows("health", "--to", 2**32)[0]["batches_missing"] == 0
-    assert datetime.fromisoformat(wide.rows("devices")[0]["last_seen"]).timestamp() == pytest.approx(time.time(), abs=600)
+    assert datetime.fromisoformat(wide["late"].rows("devices")[0]["last_seen"]).timestamp() == pytest.approx(time.time(), abs=600)
 
 
 def test_in_64_mb_the_least_budget_works_over_tls_with_the_filters_on(routers):

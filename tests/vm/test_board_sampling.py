@@ -9,7 +9,7 @@ from harness import samples, through
 
 WITH_PMU = {kernel: {"kernel": kernel} for kernel in (OLD_KERNEL, *ARM64_KERNELS, ARMV7_KERNEL)}
 BOARDS = {**WITH_PMU, "aarch64-no-pmu": {"pmu": False}, X86_KERNEL: {"kernel": X86_KERNEL}}
-# The old kernel's JIT is off until it is turned on.
+# The old kernel's JIT is off until it is turned on, and so is the ARMv7 one's.
 OLD_LIMITATIONS = {"ksymbol_records", "cgroup_samples", "bpf_jit", "bpf_kallsyms"}
 SYSTEM_CALL_ENTRIES = {"do_syscall_64", "do_el0_svc", "el0_svc_naked", "ret_fast_syscall"}
 
@@ -48,7 +48,7 @@ def test_cycles_drive_sampling_and_without_a_pmu_cpu_clock_does_and_says_so(tour
     event = "cycles" if tour.has_pmu else "cpu-clock"
     assert {row["event"] for row in tour.profile("--idle")} == {event}
     assert f"ready: sampling {event} " in tour.log
-    by_age = OLD_LIMITATIONS if tour.kernel == OLD_KERNEL else set()
+    by_age = {OLD_KERNEL: OLD_LIMITATIONS, ARMV7_KERNEL: {"bpf_jit", "bpf_kallsyms"}}.get(tour.kernel, set())
     assert tour.limitations() == by_age | (set() if tour.has_pmu else {"pmu"})
     assert tour.log.count("doing without sampling on hardware cycles") == (0 if tour.has_pmu else 1)
 
@@ -64,7 +64,8 @@ def test_a_3_to_1_split_is_within_3_points_with_its_whole_chain_named(tour):
 def test_kernel_frames_are_named(tour):
     rows = [row for row in tour.profile("--comm", "cat") if row["kernel_frames"]]
     assert samples(rows, lambda row: SYSTEM_CALL_ENTRIES & set(row["stack"])) > 0.5 * samples(rows) > 20
-    assert [name for row in rows for name in row["stack"] if name.startswith("[kernel]")] == []
+    unnamed = [row for row in rows if any(name.startswith("[kernel]") for name in row["stack"])]
+    assert samples(unnamed) <= (0.01 * samples(rows) if tour.kernel == ARMV7_KERNEL else 0), unnamed  # its vectors lie apart
 
 
 def test_v2_cgroups_have_paths_and_events(tour):

@@ -74,6 +74,7 @@ size_t code_list_runs(struct code_reader *code, struct row_span window,
     uint8_t last_flow = address == segment->address ? FLOW_STOP : FLOW_NEXT;
     size_t count = 0;
     uint64_t prologue_end = 0;
+    uint64_t pool_end = 0;
     for (struct instruction instruction; address < window.end && code->allowance;
          address += instruction.size) {
         if (last_flow > FLOW_CALL && (address = skip_zeros(code, address, window.end)) >= window.end)
@@ -82,8 +83,9 @@ size_t code_list_runs(struct code_reader *code, struct row_span window,
         if (instruction.flow == FLOW_PADDING)
             continue;
         if (code->reader->machine->thumb && last_flow >= FLOW_CALL &&
-            instruction_set_is_pool(code, address)) {
+            instruction_set_is_pool(code, address, address == pool_end)) {
             instruction.size = 4;
+            pool_end = address + 4;
             last_flow = FLOW_STOP;
             continue;
         }

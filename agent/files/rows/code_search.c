@@ -180,7 +180,7 @@ static void pass_call(struct code_search *search, struct way *way, uint64_t targ
     if (note_call(search, way, target)) {
         note_goal(search, way, true);
         look_for_waypoint(search, way);
-        if (!machine_of(search)->thumb || !instruction_set_is_pool(search->code, way->address))
+        if (!machine_of(search)->thumb || !instruction_set_is_pool(search->code, way->address, false))
             put_off(search, way, cost);
     }
 }

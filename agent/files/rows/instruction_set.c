@@ -84,7 +84,7 @@ static bool loads(uint32_t bytes, uint32_t distance, bool is_thumb)
     return (bits & 0x0fbf0e00) == 0x0d9f0a00 && distance - 4 * (bits & 0xff) <= (bits >> 6 & 4);
 }
 
-bool instruction_set_is_pool(struct code_reader *code, uint64_t address)
+bool instruction_set_is_pool(struct code_reader *code, uint64_t address, bool follows_constant)
 {
     const struct elf_segment *segment = segments_find(code->segments, address, true);
     size_t step = code->reader->machine->instruction_alignment;
@@ -93,7 +93,10 @@ bool instruction_set_is_pool(struct code_reader *code, uint64_t address)
         if (first.flow != FLOW_PADDING)
             break;
     }
-    if (!segment || address % 4)
+    /* Most constants have a top byte of all zeros or all ones, and so has the first half of most doubles. */
+    uint64_t word;
+    if (!segment || address % 4 || !code_read_number(code, address, 4, false, &word) ||
+        (!follows_constant && (uint8_t)((word >> 24) + 1) > 1))
         return false;
     size_t reach = LESSER(address - segment->address, REACH_BYTES);
     struct cursor before =

@@ -8,4 +8,4 @@
 bool instruction_set_is_thumb(struct code_reader *code, uint64_t address, bool leans_to_thumb);
 
 /* Whether a pool of constants starts there, as it does after a function's last call if that never returns. */
-bool instruction_set_is_pool(struct code_reader *code, uint64_t address);
+bool instruction_set_is_pool(struct code_reader *code, uint64_t address, bool follows_constant);

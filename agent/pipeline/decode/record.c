@@ -1,5 +1,7 @@
 #include "agent/pipeline/decode/record.h"
 
+#include "agent/linux/cgroupfs.h"
+
 /* PERF_CONTEXT_USER_DEFERRED and PERF_RECORD_CALLCHAIN_DEFERRED, which headers before Linux 6.19 lack. */
 #define CONTEXT_USER_DEFERRED ((uint64_t)-640)
 #define TYPE_CALLCHAIN_DEFERRED 22
@@ -159,7 +161,7 @@ static void decode_sample(struct record *record, const struct record_layout *lay
         decode_branches(&sample->branches, layout, cursor);
     if (type & MACHINE_STATE)
         decode_machine_state(&sample->state, layout, cursor);
-    sample->cgroup_id = type & PERF_SAMPLE_CGROUP ? cursor_u64(cursor) : 0;
+    sample->cgroup_id = type & PERF_SAMPLE_CGROUP ? cgroupfs_inode(cursor_u64(cursor)) : 0;
     sample->leaf = leaf;
 
     /* A kernel that cannot walk stacks still says where the CPU was. */
@@ -240,7 +242,7 @@ static enum record_kind decode_sideband(struct record *record, const struct reco
         cursor_read(cursor, record->bpf.tag, sizeof(record->bpf.tag));
         return RECORD_BPF;
     case PERF_RECORD_CGROUP:
-        record->cgroup.id = cursor_u64(cursor);
+        record->cgroup.id = cgroupfs_inode(cursor_u64(cursor));
         record->cgroup.path = cursor_string(cursor);
         return RECORD_CGROUP;
     case PERF_RECORD_LOST:

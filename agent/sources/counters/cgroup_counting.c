@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "agent/linux/bpf/loader.h"
+#include "agent/linux/cgroupfs.h"
 
 EMBED_FILE(cgroup_charge_object, "build/generated/cgroup_charge.bpf.o");
 
@@ -112,7 +113,8 @@ void cgroup_counting_report(struct cgroup_counting *cgroups, const struct counte
             continue;
         bpf_map_delete_elem(cgroups->totals_fd, &key);
         counter_map_visit(&plan->cores[key.core],
-                          (struct counter_reading){.core = key.core, .cgroup = name(context, key.cgroup_id)},
+                          (struct counter_reading){.core = key.core,
+                                                   .cgroup = name(context, cgroupfs_inode(key.cgroup_id))},
                           &totals, visit, context);
     }
     for (uint32_t core = 0; core < plan->core_count; core++) {

@@ -109,6 +109,13 @@ static int resolve_sample_event(struct maker *maker, const char *name)
     if (result == 0 && !event_can_sample(&plan->sample_event, &plan->core))
         result = error_set(maker->error, ENOENT, "%s can be counted here, but cannot drive sampling", name);
     plan->samples = result == 0;
+    struct event own;
+    if (plan->samples && strcasecmp(name, "cycles") == 0 &&
+        catalogue_find(maker->catalogue, plan->core.model, ENTRY_EVENT, "cycle_counter") &&
+        event_resolve(&own, "cycle_counter", &plan->core, maker->catalogue, maker->error) == 0) {
+        plan->sample_event.code = own.code;
+        plan->sample_event.counters = own.counters;
+    }
     const struct event_code *code = &plan->sample_event.code;
     if (result != -ENOENT || !(code->exclude_user || code->exclude_kernel))
         return result;

@@ -107,6 +107,10 @@ static int as_generic(const struct resolver *resolver, const char *usual_name)
         catalogue_find(resolver->catalogue, core->model, ENTRY_EVENT, usual_name);
     if (entry)
         constrain(event, definition_of(entry));
+    if (entry && definition_of(entry).is_raw) {
+        event->code.type = core->type;
+        event->code.config[0] = definition_of(entry).code;
+    }
     return 0;
 }
 

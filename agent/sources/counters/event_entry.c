@@ -21,6 +21,7 @@ enum constraint {
     NO_COUNTER, /* this and those after it take no setting */
     NO_SAMPLES,
     LISTED,
+    RAW,
 };
 
 static int take_code(struct event_entry *entry, const char *word, struct error *error)
@@ -55,7 +56,7 @@ static int take_counters(struct event_entry *entry, const char *setting, struct 
 static int take_constraint(struct event_entry *entry, char *setting, struct error *error)
 {
     static const char *const names[] = {"fixed",      "only-fixed", "counters", "leader",
-                                        "no-counter", "no-samples", "listed"};
+                                        "no-counter", "no-samples", "listed",   "raw"};
     int constraint = flag_choose(strsep(&setting, "="), names, COUNT_OF(names), error);
     if (constraint < 0)
         return constraint;
@@ -66,6 +67,7 @@ static int take_constraint(struct event_entry *entry, char *setting, struct erro
         entry->counters &= ~GENERAL_COUNTERS;
     entry->samples &= constraint != NO_SAMPLES;
     entry->listed |= constraint == LISTED;
+    entry->is_raw |= constraint == RAW;
     if (constraint == FIXED || constraint == ONLY_FIXED)
         return take_fixed(entry, setting, error);
     if (constraint == COUNTERS)

@@ -18,6 +18,7 @@ struct event_entry {
     uint32_t counters; /* any one of which it needs; 0 if it needs none */
     bool samples;
     bool listed; /* the kernel would list it if it were there */
+    bool is_raw; /* its code stands in for that of the generic event of its name */
     char leader[EVENT_LEADER_BYTES];
 };
 
