@@ -32,7 +32,7 @@ build/narrow/root/%: build/narrow/symbols/%
 
 test-programs: $(call narrow_programs,$(QUICK_NARROW_BUILDS))
 
-test-narrow: ## Every 32-bit build on every Arm kernel, and the unit tests on the ARMv7 board (10 minutes)
+test-narrow: ## Every 32-bit build on every Arm kernel, and the unit tests on the ARMv7 board (5 minutes)
 	scripts/deps.sh build test boards
 	$(MAKE) test-programs $(call narrow_programs,$(NARROW_BUILDS))
 	scripts/as-root.sh env CACHE=$(CACHE) ALL_NARROW=1 /usr/bin/python3 -B -m pytest -p no:cacheprovider -rsf --tb=short \

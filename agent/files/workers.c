@@ -180,10 +180,15 @@ static void tie_to_cpu(struct workers *workers, int cpu)
     workers->cpu = cpu;
 }
 
-static bool may_wait(const struct workers *workers, int64_t waited_ns)
+/* A job that is computing will end, however slow the box. */
+static bool may_wait(const struct workers *workers, int64_t waited_ns, int64_t *cpu_ns)
 {
+    int64_t before_ns = *cpu_ns;
+    if (waited_ns + LOOK_NS >= PATIENCE_LEAST_NS)
+        *cpu_ns = clock_ns(workers->cpu_clock);
     return waited_ns < PATIENCE_LEAST_NS ||
-           (waited_ns < PATIENCE_MOST_NS && workers->hooks.can_wait(workers->hooks.context));
+           (waited_ns < PATIENCE_MOST_NS &&
+            (*cpu_ns - before_ns > LOOK_NS / 4 || workers->hooks.can_wait(workers->hooks.context)));
 }
 
 bool workers_run(struct workers *workers, file_job *job, file_job *tidy)
@@ -198,8 +203,8 @@ bool workers_run(struct workers *workers, file_job *job, file_job *tidy)
     tie_to_cpu(workers, sched_getcpu());
     announce(desk, DESK_AWAITED);
     /* Only what it has slept counts: time in which the whole agent stood still says nothing of the job. */
-    for (int64_t waited_ns = 0; desk->state == DESK_AWAITED && may_wait(workers, waited_ns);
-         waited_ns += LOOK_NS)
+    for (int64_t waited_ns = 0, cpu_ns = 0;
+         desk->state == DESK_AWAITED && may_wait(workers, waited_ns, &cpu_ns); waited_ns += LOOK_NS)
         await_change(desk, DESK_AWAITED, LOOK_NS);
     if (!atomic_compare_exchange_strong(&desk->state, &(uint32_t){DESK_AWAITED}, DESK_LEFT))
         return true;

@@ -66,8 +66,10 @@ static enum symbol_result next_in_table(struct elf_symbols *symbols, struct elf_
     enum symbol_result result = read_name(symbols, file->strings.offset + entry.st_name, "");
     if (symbol->size || result != SYMBOL_FOUND)
         return result;
-    /* Arm's mapping symbols, and the labels of assemblers and of their plug-ins, name no function. */
-    if (*symbols->name == '$' || *symbols->name == '.')
+    /* Arm's mapping symbols, and the labels of assemblers and of their plug-ins, name no function. Nor do
+     * those within 32-bit Arm assembly, which do not even say what kind of code follows. */
+    bool is_label = file->machine == EM_ARM && entry.st_info == ELF64_ST_INFO(STB_LOCAL, STT_NOTYPE);
+    if (*symbols->name == '$' || *symbols->name == '.' || is_label)
         return SYMBOL_SKIPPED;
     symbol->size_kind = SIZE_UNKNOWN;
     symbol->size = code_left(symbols, symbol->address, entry.st_shndx);

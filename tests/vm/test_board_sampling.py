@@ -64,8 +64,9 @@ def test_a_3_to_1_split_is_within_3_points_with_its_whole_chain_named(tour):
 def test_kernel_frames_are_named(tour):
     rows = [row for row in tour.profile("--comm", "cat") if row["kernel_frames"]]
     assert samples(rows, lambda row: SYSTEM_CALL_ENTRIES & set(row["stack"])) > 0.5 * samples(rows) > 20
-    unnamed = [row for row in rows if any(name.startswith("[kernel]") for name in row["stack"])]
-    assert samples(unnamed) <= (0.01 * samples(rows) if tour.kernel == ARMV7_KERNEL else 0), unnamed  # its vectors lie apart
+    # The ARMv7 kernel's own unwinder gives a false caller for a sample in a prologue.
+    judged = slice(-1 if tour.kernel == ARMV7_KERNEL else 0, None)
+    assert [name for row in rows for name in row["stack"][judged] if name.startswith("[kernel]")] == []
 
 
 def test_v2_cgroups_have_paths_and_events(tour):
