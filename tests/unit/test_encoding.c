@@ -143,7 +143,8 @@ TEST(the_budgets_parts_add_up_and_the_stated_least_is_exact)
         size_t least = budget.least_bytes;
         settings.memory_bytes = least - 1;
         assert_true(budget_plan(&budget, &settings, &(struct counter_plan){0}, &error) < 0);
-        for (settings.memory_bytes = least; settings.memory_bytes < 4096 * MIB;
+        for (settings.memory_bytes = least;
+             settings.memory_bytes < LESSER(UINT64_C(4096) * MIB, SIZE_MAX / 2);
              settings.memory_bytes += settings.memory_bytes / 3) {
             assert_int_equal(budget_plan(&budget, &settings, &(struct counter_plan){0}, &error), 0);
             size_t sum = 0;

@@ -165,6 +165,7 @@ TEST(looking_ahead_finds_an_unread_exec_or_rename)
 
 RUN_TESTS(CASE(a_sample_gives_its_task_period_cgroup_and_both_chains),
           CASE(a_sample_without_a_chain_keeps_its_instruction), CASE(a_sample_that_is_cut_short_is_malformed),
+          CASE(a_32_bit_kernels_head_wraps_at_4g_and_the_position_goes_on),
           CASE(records_that_wrap_in_many_rings_come_out_in_time_order),
           CASE(a_record_from_the_future_waits_one_round_and_no_more),
           CASE(a_full_sideband_ring_ends_in_a_gap), CASE(looking_ahead_finds_an_unread_exec_or_rename))
