@@ -48,7 +48,7 @@ const struct limitation_text limitation_texts[LIMITATIONS] = {
          "Grant CAP_SETUID, or start the agent as a user of its own"},
     [LACKS_IDENTITY] = {"identity", "a serial number, or a network address that lasts",
                         "boxes with this host name show as one device",
-                        "Give each box a --device of its own, or mount /sys"},
+                        "Give each box a --device of its own"},
     [LACKS_TABLE_ROOM] = {"table_room", "room for every mapping, BPF program and attachment",
                           "frames in those that do not fit show as [unknown] or [kernel], and events and "
                           "counters are left out",

@@ -106,8 +106,9 @@ bool session_serve(struct session *session, int64_t deadline_ns)
     return wanted;
 }
 
-static void log_governor(const struct governor *governor, const struct governor *before)
+static void log_governor(struct session *session, const struct governor *before)
 {
+    const struct governor *governor = &session->governor;
     if (!before->ration && governor->ration)
         log_warning(
             "forks, execs, renames and mappings have cost more than --cpu-limit, and the agent now follows "
@@ -115,12 +116,13 @@ static void log_governor(const struct governor *governor, const struct governor 
             "[unknown]");
     else if (before->ration && !governor->ration)
         log_info("following every fork, exec, rename and mapping again");
-    if (before->divisor == 1 && governor->divisor > 1)
+    if (governor->divisor > session->deepest_cut && governor->divisor > 1)
         log_warning("the agent has cost more than --cpu-limit, and now samples at 1/%u of the rate. Weights "
                     "stay right",
                     governor->divisor);
     else if (before->divisor > 1 && governor->divisor == 1)
         log_info("sampling at the whole rate again");
+    session->deepest_cut = governor->divisor > 1 ? GREATER(session->deepest_cut, governor->divisor) : 0;
 }
 
 static void govern(struct session *session, int64_t now_ns)
@@ -134,7 +136,7 @@ static void govern(struct session *session, int64_t now_ns)
     if (governor_judge(governor, now_ns, books->cpu_ns)) {
         FOR_EACH_SOURCE (row, obey)
             SOURCE_CALL(&session->sources, row, obey);
-        log_governor(governor, &before);
+        log_governor(session, &before);
     }
     books->rate_divisor = governor->divisor;
     books->rate_lowered_ns = (uint64_t)governor->lowered_ns;

@@ -24,6 +24,7 @@ struct session {
     } watchers[WATCHERS_MAX];
     size_t watcher_count;
     int signal_fd;
+    uint32_t deepest_cut; /* of the rate, that the log has told of */
     int64_t started_ns;
     int64_t sealed_ns;
     int64_t tend_ns;

@@ -225,7 +225,7 @@ void query_note_lost_time(struct query *query, struct covered covered)
     if (covered.lost_ns)
         query_note(
             query,
-            "Samples were lost for %.2fs of CPU time, which is weighed as the samples before each loss are.",
+            "Samples were lost for %.2fs of CPU time. It is credited to the stacks just before each loss.",
             (double)covered.lost_ns / NS_PER_S);
 }
 

@@ -28,8 +28,12 @@ static uint64_t offset_of(int fd, const char *name)
 
 TEST(a_function_is_found_at_the_offset_where_it_is_mapped)
 {
+    uintptr_t address = (uintptr_t)elf_file_read;
+#ifdef __thumb__
+    address--;
+#endif
     assert_int_equal(offset_of(open("/proc/self/exe", O_RDONLY), "elf_file_read"),
-                     (uintptr_t)elf_file_read - (uintptr_t)__executable_start);
+                     address - (uintptr_t)__executable_start);
 }
 
 TEST(a_file_with_another_build_id_is_not_read)

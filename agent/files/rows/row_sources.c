@@ -81,6 +81,17 @@ static bool is_coarse(const struct machine *machine, const struct answer *answer
     return answer->span.start == function.start && answer->span.end != function.end;
 }
 
+/* musl pushes around `call *%gs:0x10` in inline assembly, of which the compiler's table knows nothing. */
+static bool calls_i386_kernel(struct question *question)
+{
+    static const uint64_t call = 0x1015ff6500; /* in the last 7 of 8 bytes */
+    uint64_t bytes;
+    return question->code.reader->machine == &machine_i386 && question->use != ROW_FOR_INTERRUPTED &&
+           code_read_number(&question->code, question->pc + 1 - sizeof(bytes), sizeof(bytes), false,
+                            &bytes) &&
+           (bytes & ~0xffULL) == call;
+}
+
 static bool refine(struct question *question, struct answer *answer)
 {
     unsigned cost_max = answer->row.cfa.offset ? 0 : PROLOGUE_COST_MAX;
@@ -109,6 +120,10 @@ static bool ask_frame_table(struct question *question, struct eh_frame *table, s
     if (!is_usable)
         return false;
 
+    bool coarse = is_coarse(question->code.reader->machine, answer, function);
+    if (coarse && calls_i386_kernel(question))
+        return false;
+
     /* A return address right after a function may as well be the start of the next. */
     bool is_last_byte = question->pc + 1 == function.end;
     if (question->use == ROW_FOR_SUSPECT || is_last_byte || row->flags & ROW_INTERRUPTS) {
@@ -117,9 +132,10 @@ static bool ask_frame_table(struct question *question, struct eh_frame *table, s
             return answer_kind(question, kind, answer);
         return answer_exactly(question, answer);
     }
-    bool coarse = is_coarse(question->code.reader->machine, answer, function);
     if (coarse && question->use == ROW_FOR_INTERRUPTED)
         return refine(question, answer);
+    if (coarse && question->code.reader->machine == &machine_i386)
+        return answer_exactly(question, answer);
     answer->span.end = LESSER(answer->span.end, function.end - 1);
     row->flags |= coarse ? ROW_FOR_CALL : ROW_FOR_CALL | ROW_FOR_INTERRUPTED;
     return true;
@@ -160,16 +176,17 @@ static bool guess_by_exidx(struct question *question, struct answer *answer)
 
 static bool ask_instructions(struct question *question, struct answer *answer)
 {
-    struct instruction call;
+    struct instruction call = {0};
     enum row_kind kind = examine(question, &call);
-    if (kind != ROW_RULES)
-        return answer_kind(question, kind, answer);
     bool interrupted = question->use == ROW_FOR_INTERRUPTED;
     struct code_place place = {question->pc + !interrupted, interrupted ? NULL : &call};
-    if (landmark_is_outermost(&question->code, place, question->tables->entry)) {
+    /* On i386 an entry may call the function right after it, which reads as a push of the pc. */
+    if (kind != ROW_SIGNAL && landmark_is_outermost(&question->code, place, question->tables->entry)) {
         answer->row = (struct unwind_row){.followed[FOLLOWED_RETURN].kind = RULE_UNDEFINED};
         return answer_exactly(question, answer);
     }
+    if (kind != ROW_RULES)
+        return answer_kind(question, kind, answer);
     if (!code_rows_find(question->search, &question->code, place, &answer->row))
         return false;
     answer_exactly(question, answer);

@@ -4,6 +4,8 @@
 #define PLAIN_FRAME_MARK 0x5ac3c35aU /* the frame of a handler without SA_SIGINFO starts with it */
 
 enum {
+    TRAMPOLINES = 0x500, /* where ARM64 kernels before 5.2 have them */
+    TRAMPOLINES_BYTES = 0x20,
     FIRST_FRAMELESS_HELPER = 0xfa0,
     STACK_POINTER = 13,
 };
@@ -27,6 +29,8 @@ bool arm_pages_place(uint64_t address, struct frame *frame)
 
 const struct unwind_row *arm_pages_row(const struct frame *frame)
 {
+    if (frame->code == &helpers && frame->offset - TRAMPOLINES < TRAMPOLINES_BYTES)
+        return &arm_pages_signal;
     if (frame->code == &helpers)
         return frame->offset >= FIRST_FRAMELESS_HELPER ? &frameless : NULL;
     return !frame->code->id.size && strcmp(frame->code->name, "[sigpage]") == 0 ? &arm_pages_signal : NULL;

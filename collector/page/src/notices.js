@@ -45,7 +45,7 @@ const WIDENED_SHARE = 0.1;
 export function noticeSide(view, side, params = view.selection, subject = "This") {
     if (side.lost_ns) {
         view.notices.append(el("p", "notice", `${subject} has ${duration(side.lost_ns / 1e9)} of CPU time ` +
-            "whose samples were lost. It is weighed as the samples before each loss are."));
+            "whose samples were lost. That time is credited to the stacks sampled just before each loss."));
     }
     if (!side.covers_from || !side.covers_to) return;
     const [from, to] = [secondsOf(side.covers_from), secondsOf(side.covers_to)];
