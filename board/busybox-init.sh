@@ -1,6 +1,6 @@
 #!/bin/sh
 # The agent under BusyBox's init. Install it as /etc/init.d/S90perfmote, where Buildroot's rcS finds it.
-# The agent logs to syslog. Nothing here starts it again if it exits.
+# The agent logs to syslog. After the OOM killer it comes back by itself.
 
 PROGRAM=/usr/bin/perfmote
 CONFIG=/etc/perfmote.conf

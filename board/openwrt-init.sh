@@ -14,8 +14,8 @@ start_service() {
     "$PROGRAM" plan --config "$CONFIG" >/dev/null || return
     procd_open_instance
     procd_set_param command "$PROGRAM" run --config "$CONFIG" --syslog
-    # Restart 10 s after an exit, but only 5 times in a row for runs that last under 10 minutes.
-    procd_set_param respawn 600 10 5
+    # Restart a minute after an exit, however often. After the OOM killer it comes back by itself.
+    procd_set_param respawn 600 60 0
     # It delivers or spools what it holds before it exits.
     procd_set_param term_timeout 45
     procd_set_param stderr 1

@@ -1,6 +1,7 @@
 /* Short names for the types that protoc-c generates from proto/perfmote.proto. */
 #pragma once
 
+#include <stdbool.h>
 #include <string.h>
 
 #include "proto/perfmote.pb-c.h"
@@ -16,10 +17,13 @@ typedef Perfmote__V1__CounterGroup WireCounterGroup;
 typedef Perfmote__V1__Device WireDevice;
 typedef Perfmote__V1__Drop WireDrop;
 typedef Perfmote__V1__Event WireEvent;
+typedef Perfmote__V1__Figures WireFigures;
 typedef Perfmote__V1__Health WireHealth;
 typedef Perfmote__V1__Label WireLabel;
 typedef Perfmote__V1__Metric WireMetric;
 typedef Perfmote__V1__Module WireModule;
+typedef Perfmote__V1__OomEvent WireOomEvent;
+typedef Perfmote__V1__OomEvent__Process WireOomProcess;
 typedef Perfmote__V1__Profile WireProfile;
 typedef Perfmote__V1__ProgramPart WireProgramPart;
 typedef Perfmote__V1__ProgramPart__Function WireProgramFunction;
@@ -59,7 +63,21 @@ static inline WireBytes wire_bytes(const void *data, size_t size)
     return (WireBytes){.len = size, .data = (uint8_t *)data};
 }
 
+/* An Event with one field, which lasts as long as the block. */
+#define WIRE_SUBJECT(field, message)                                                                         \
+    (&(WireEvent){PROTOBUF_C_MESSAGE_INIT(&perfmote__v1__event__descriptor), .field = (message)})
+
 static inline WireBytes wire_text(const char *text)
 {
     return wire_bytes(text, strlen(text));
+}
+
+static inline bool wire_equals(WireBytes bytes, const char *text)
+{
+    return bytes.len == strlen(text) && (!bytes.len || memcmp(bytes.data, text, bytes.len) == 0);
+}
+
+static inline WireBytes wire_task_process(const WireTask *task)
+{
+    return task->process.len ? task->process : task->comm;
 }

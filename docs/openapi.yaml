@@ -149,6 +149,8 @@ paths:
         - $ref: "#/components/parameters/label"
         - $ref: "#/components/parameters/from"
         - $ref: "#/components/parameters/to"
+        - $ref: "#/components/parameters/process"
+        - $ref: "#/components/parameters/pid"
         - $ref: "#/components/parameters/comm"
         - $ref: "#/components/parameters/cgroup"
         - $ref: "#/components/parameters/cpu"
@@ -186,6 +188,8 @@ paths:
         - $ref: "#/components/parameters/label"
         - $ref: "#/components/parameters/from"
         - $ref: "#/components/parameters/to"
+        - $ref: "#/components/parameters/process"
+        - $ref: "#/components/parameters/pid"
         - $ref: "#/components/parameters/comm"
         - $ref: "#/components/parameters/cgroup"
         - $ref: "#/components/parameters/cpu"
@@ -201,6 +205,7 @@ paths:
         - $ref: "#/components/parameters/base-to"
         - $ref: "#/components/parameters/lines"
         - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/per"
         - { name: format, in: query, schema: { enum: [top, json, folded, flame], default: top } }
       responses:
         "200":
@@ -225,6 +230,8 @@ paths:
         - $ref: "#/components/parameters/label"
         - $ref: "#/components/parameters/from"
         - $ref: "#/components/parameters/to"
+        - $ref: "#/components/parameters/process"
+        - $ref: "#/components/parameters/pid"
         - $ref: "#/components/parameters/comm"
         - $ref: "#/components/parameters/cgroup"
         - $ref: "#/components/parameters/cpu"
@@ -303,15 +310,126 @@ paths:
         "429": { $ref: "#/components/responses/Busy" }
         "500": { $ref: "#/components/responses/Failed" }
         "503": { $ref: "#/components/responses/Busy" }
-  /api/v1/events:
+  /api/v1/packets:
     get:
-      operationId: events
-      summary: "Cgroups and BPF programs that came and went"
+      operationId: packets
+      summary: "Packets received, and the CPU time that each cost"
       parameters:
         - $ref: "#/components/parameters/device"
         - $ref: "#/components/parameters/label"
         - $ref: "#/components/parameters/from"
         - $ref: "#/components/parameters/to"
+        - $ref: "#/components/parameters/process"
+        - $ref: "#/components/parameters/pid"
+        - $ref: "#/components/parameters/comm"
+        - $ref: "#/components/parameters/cgroup"
+        - $ref: "#/components/parameters/event"
+        - $ref: "#/components/parameters/cpu"
+        - $ref: "#/components/parameters/pooled"
+        - { name: format, in: query, schema: { enum: [top, json], default: top } }
+      responses:
+        "200":
+          description: The answer, in the format that was asked for.
+          content:
+            text/plain: {}
+            application/x-ndjson: { schema: { $ref: "#/components/schemas/Packets" } }
+        "400": { $ref: "#/components/responses/Wrong" }
+        "401": { $ref: "#/components/responses/Unknown" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "422": { $ref: "#/components/responses/Unanswerable" }
+        "429": { $ref: "#/components/responses/Busy" }
+        "500": { $ref: "#/components/responses/Failed" }
+        "503": { $ref: "#/components/responses/Busy" }
+  /api/v1/drops:
+    get:
+      operationId: drops
+      summary: "Dropped packets, by reason, interface and function"
+      parameters:
+        - $ref: "#/components/parameters/device"
+        - $ref: "#/components/parameters/label"
+        - $ref: "#/components/parameters/from"
+        - $ref: "#/components/parameters/to"
+        - $ref: "#/components/parameters/step"
+        - $ref: "#/components/parameters/pooled"
+        - $ref: "#/components/parameters/limit"
+        - { name: format, in: query, schema: { enum: [top, json], default: top } }
+      responses:
+        "200":
+          description: The answer, in the format that was asked for.
+          content:
+            text/plain: {}
+            application/x-ndjson: { schema: { $ref: "#/components/schemas/Drop" } }
+        "400": { $ref: "#/components/responses/Wrong" }
+        "401": { $ref: "#/components/responses/Unknown" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "422": { $ref: "#/components/responses/Unanswerable" }
+        "429": { $ref: "#/components/responses/Busy" }
+        "500": { $ref: "#/components/responses/Failed" }
+        "503": { $ref: "#/components/responses/Busy" }
+  /api/v1/processes:
+    get:
+      operationId: processes
+      summary: "Load, resident memory and its growth"
+      parameters:
+        - $ref: "#/components/parameters/device"
+        - $ref: "#/components/parameters/label"
+        - $ref: "#/components/parameters/from"
+        - $ref: "#/components/parameters/to"
+        - $ref: "#/components/parameters/process"
+        - $ref: "#/components/parameters/pid"
+        - { name: scope, in: query, schema: { enum: [system, cgroup] }, example: cgroup, description: Cgroups in place of processes. }
+        - { name: sort, in: query, schema: { enum: [growth, memory, load] }, example: load }
+        - $ref: "#/components/parameters/limit"
+        - { name: format, in: query, schema: { enum: [top, json], default: top } }
+      responses:
+        "200":
+          description: The answer, in the format that was asked for.
+          content:
+            text/plain: {}
+            application/x-ndjson: { schema: { $ref: "#/components/schemas/Process" } }
+        "400": { $ref: "#/components/responses/Wrong" }
+        "401": { $ref: "#/components/responses/Unknown" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "422": { $ref: "#/components/responses/Unanswerable" }
+        "429": { $ref: "#/components/responses/Busy" }
+        "500": { $ref: "#/components/responses/Failed" }
+        "503": { $ref: "#/components/responses/Busy" }
+  /api/v1/vitals:
+    get:
+      operationId: vitals
+      summary: "A box's own figures, for each batch or step. What it lacks is absent"
+      parameters:
+        - $ref: "#/components/parameters/device"
+        - $ref: "#/components/parameters/label"
+        - $ref: "#/components/parameters/from"
+        - $ref: "#/components/parameters/to"
+        - $ref: "#/components/parameters/step"
+        - $ref: "#/components/parameters/pooled"
+        - { name: format, in: query, schema: { enum: [top, json], default: top } }
+      responses:
+        "200":
+          description: The answer, in the format that was asked for.
+          content:
+            text/plain: {}
+            application/x-ndjson: { schema: { $ref: "#/components/schemas/Vitals" } }
+        "400": { $ref: "#/components/responses/Wrong" }
+        "401": { $ref: "#/components/responses/Unknown" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "422": { $ref: "#/components/responses/Unanswerable" }
+        "429": { $ref: "#/components/responses/Busy" }
+        "500": { $ref: "#/components/responses/Failed" }
+        "503": { $ref: "#/components/responses/Busy" }
+  /api/v1/events:
+    get:
+      operationId: events
+      summary: "OOM kills, and cgroups and BPF programs that came and went"
+      parameters:
+        - $ref: "#/components/parameters/device"
+        - $ref: "#/components/parameters/label"
+        - $ref: "#/components/parameters/from"
+        - $ref: "#/components/parameters/to"
+        - $ref: "#/components/parameters/process"
+        - $ref: "#/components/parameters/pid"
         - $ref: "#/components/parameters/comm"
         - $ref: "#/components/parameters/cgroup"
         - $ref: "#/components/parameters/program"
@@ -338,6 +456,8 @@ paths:
         - $ref: "#/components/parameters/label"
         - $ref: "#/components/parameters/from"
         - $ref: "#/components/parameters/to"
+        - $ref: "#/components/parameters/process"
+        - $ref: "#/components/parameters/pid"
         - $ref: "#/components/parameters/comm"
         - $ref: "#/components/parameters/cgroup"
         - $ref: "#/components/parameters/cpu"
@@ -371,6 +491,8 @@ paths:
         - $ref: "#/components/parameters/label"
         - $ref: "#/components/parameters/from"
         - $ref: "#/components/parameters/to"
+        - $ref: "#/components/parameters/process"
+        - $ref: "#/components/parameters/pid"
         - $ref: "#/components/parameters/comm"
         - $ref: "#/components/parameters/cgroup"
         - $ref: "#/components/parameters/cpu"
@@ -404,6 +526,8 @@ paths:
         - $ref: "#/components/parameters/label"
         - $ref: "#/components/parameters/from"
         - $ref: "#/components/parameters/to"
+        - $ref: "#/components/parameters/process"
+        - $ref: "#/components/parameters/pid"
         - $ref: "#/components/parameters/comm"
         - $ref: "#/components/parameters/cgroup"
         - $ref: "#/components/parameters/cpu"
@@ -577,12 +701,24 @@ components:
     segments:
       { name: segments, in: query, schema: { type: string }, example: "0:400000:5e8",
         description: "Where the module is loaded, for autofdo and bolt; see branches.md." }
+    process:
+      { name: process, in: query, schema: { type: string }, example: nginx,
+        description: "Every thread of the processes with this name." }
+    pid:
+      { name: pid, in: query, schema: { type: integer, minimum: 1 }, example: 1,
+        description: "Every thread of this process." }
+    pooled:
+      { name: pooled, in: query, schema: { type: boolean }, example: true,
+        description: "All the devices together, with a null `device`. Amounts are added, and levels and rates are means." }
+    per:
+      { name: per, in: query, schema: { type: string }, example: packet,
+        description: "Divides by the packets received, in place of time. The `unit` is then `ns_per_unit` or `per_unit`." }
 
   schemas:
     Time: { type: string, format: date-time }
     Covers: { description: "Only if what was read reaches outside the range.", type: string, format: date-time }
     Counts: { type: object, additionalProperties: { type: integer } }
-    Unit: { enum: [cores, per_second] }
+    Unit: { enum: [cores, per_second, ns_per_unit, per_unit] }
     Sides: { description: "The selection's, then for diff the base's.", type: array, items: { type: integer }, minItems: 1, maxItems: 2 }
     Streams:
       description: "By event, where several were sampled."
@@ -654,6 +790,8 @@ components:
       type: object
       required: [comm, cgroup, cpu, context, event, stack, kernel_frames, module, samples, weight]
       properties:
+        process: { type: string }
+        pid: { type: [integer, "null"] }
         comm: { type: string }
         cgroup: { type: string }
         cpu: { type: [integer, "null"] }
@@ -672,6 +810,7 @@ components:
       required: [function, module, kind, event, unit, self_change, self, base_self, total_change, total, base_total,
         samples, base_samples]
       properties:
+        per: { type: string }
         function: { type: string }
         module: { type: string }
         kind: { enum: [process, user, kernel, bpf] }
@@ -689,6 +828,7 @@ components:
       type: object
       required: [event, unit, sides, frames, nodes, nodes_omitted, choices]
       properties:
+        per: { type: string }
         event: { type: string }
         unit: { $ref: "#/components/schemas/Unit" }
         sides: { type: array, items: { $ref: "#/components/schemas/Side" } }
@@ -700,13 +840,14 @@ components:
           items: { type: array, items: { type: integer }, minItems: 3, maxItems: 4 }
         nodes_omitted: { type: integer }
         choices:
-          description: The heaviest values of comm, cgroup, cpu and event.
+          description: The heaviest values of process, comm, cgroup, cpu and event.
           type: object
           additionalProperties: { type: array, items: { type: string } }
     Side:
       type: object
       required: [devices, device_ns, samples, weight, rate]
       properties:
+        units: { type: number }
         devices: { type: integer }
         device_ns: { type: integer }
         samples: { type: integer }
@@ -775,7 +916,7 @@ components:
         series: { type: string }
         subject: { type: string }
         unit: { type: string }
-        rule: { enum: [add, gauge] }
+        rule: { enum: [add, gauge, latest] }
         value: { type: number }
         covered_ns: { type: integer }
         per_second: { type: number }
@@ -785,6 +926,11 @@ components:
       type: object
       required: [device, time, kind, window_ns, time_uncertain]
       properties:
+        process: { type: [string, "null"] }
+        rss_bytes: { type: [integer, "null"] }
+        largest: { type: array, items: { type: object } }
+        missed: { type: boolean }
+        killed: { $ref: "#/components/schemas/Time" }
         device: { type: string }
         time: { $ref: "#/components/schemas/Time" }
         kind: { type: string }
@@ -902,3 +1048,72 @@ components:
         streams: { $ref: "#/components/schemas/Streams" }
         covers_from: { $ref: "#/components/schemas/Covers" }
         covers_to: { $ref: "#/components/schemas/Covers" }
+    Packets:
+      type: object
+      required: [device, packets, bytes, per_second, covered_ns, ns_per_packet, stages, may_bypass_cpu, interfaces]
+      properties:
+        device: { type: [string, "null"] }
+        packets: { type: integer }
+        bytes: { type: integer }
+        per_second: { type: number }
+        covered_ns: { type: integer }
+        ns_per_packet: { type: [number, "null"] }
+        cycles_per_packet: { type: number }
+        stages: { type: object, additionalProperties: { type: number } }
+        event: { type: string }
+        samples: { type: integer }
+        may_bypass_cpu: { type: boolean }
+        interfaces: { type: object, additionalProperties: { $ref: "#/components/schemas/Counts" } }
+    Drop:
+      type: object
+      required: [device, reason, count]
+      properties:
+        device: { type: [string, "null"] }
+        reason: { type: string }
+        count: { type: integer }
+        interface: { type: string }
+        function: { type: string }
+        per_second: { type: number }
+        time: { $ref: "#/components/schemas/Time" }
+    Process:
+      type: object
+      required: [device, load, rss_bytes, rss_growth_bytes]
+      properties:
+        device: { type: string }
+        process: { type: string }
+        pid: { type: [integer, "null"] }
+        cgroup: { type: string }
+        load: { type: [number, "null"] }
+        unit: { $ref: "#/components/schemas/Unit" }
+        event: { type: string }
+        rss_bytes: { type: [integer, "null"] }
+        rss_growth_bytes: { type: [integer, "null"] }
+        rss_peak_bytes: { type: integer }
+        measured: { $ref: "#/components/schemas/Time" }
+    Vitals:
+      type: object
+      required: [device, time, span_ns, time_uncertain]
+      properties:
+        device: { type: [string, "null"] }
+        time: { $ref: "#/components/schemas/Time" }
+        span_ns: { type: integer }
+        time_uncertain: { type: boolean }
+        cpu_load: { type: number }
+        irq_load: { type: number }
+        softirq_load: { type: number }
+        steal_load: { type: number }
+        pressure_cpu: { type: number }
+        pressure_memory: { type: number }
+        pressure_io: { type: number }
+        conntrack_fill: { type: number }
+        temperature_celsius: { type: number }
+        packets_per_second: { type: number }
+        bytes_per_second: { type: number }
+        drops_per_second: { type: number }
+        memory_available_bytes: { type: integer }
+        memory_available_least_bytes: { type: integer }
+        memory_total_bytes: { type: integer }
+        slab_bytes: { type: integer }
+        conntrack: { type: integer }
+        conntrack_max: { type: integer }
+        cpu_frequency_hz: { type: integer }

@@ -5,7 +5,13 @@ AGENT_SOURCES := $(filter-out agent/cli/main.c $(POOL_SOURCE),$(call sources,age
 # Whatever links mbedTLS needs the wrap, which is in agent/courier/certificate.c.
 AGENT_LIBRARIES := -lbpf -lelf -lz -lzstd -lprotobuf-c -lmbedtls -Xlinker --wrap=mbedtls_x509_crt_parse_der -linih
 CODE_PARTS := agent/linux/code_parts.ld
-AGENT_LINK_FLAGS := $(foreach function,malloc calloc realloc free socket,-Wl,--wrap=$(function)) -Wl,-T,$(CODE_PARTS)
+# The libraries can reach these, but never as the agent uses them: skeletons, CO-RE, USDT, and zstd's long matches.
+UNREACHED := $(addprefix bpf_gen__,finish init load_btf map_create map_freeze map_update_elem populate_outer_map prog_load \
+	record_attach_target record_extern record_relo_core) $(addprefix bpf_core_,calc_relo_insn format_spec parse_spec patch_insn) \
+	__bpf_core_types_are_compat btf_relocate usdt_manager_new usdt_manager_attach_usdt zip_archive_open zip_archive_find_entry \
+	$(addprefix ZSTD_ldm_,fillHashTable generateSequences blockCompress)
+AGENT_LINK_FLAGS := $(foreach function,malloc calloc realloc free socket,-Wl,--wrap=$(function)) -Wl,-T,$(CODE_PARTS) \
+	$(foreach function,$(UNREACHED),-Wl,--wrap=$(function),--defsym=__wrap_$(function)=abort)
 
 cross = $(or $(cross_$1),$(if $(filter $1,$(HOST_ARCH)),,$1-linux-gnu-))
 compiler = $(or $(compiler_$1),$(call cross,$1)gcc)
@@ -51,6 +57,13 @@ build/generated/%.bpf.o: agent/linux/bpf/programs/%.bpf.c agent/linux/bpf/%.h $(
 	clang $(BPF_FLAGS) -c $< -o $@
 	llvm-strip --strip-debug $@
 
+# Programs that are loaded without libbpf are only their instructions, of the set that every kernel has.
+build/generated/%.bpf.bin: agent/linux/bpf/programs/%.bpf.c agent/linux/bpf/%.h agent/linux/bpf/blank.h $(HOST_SYSROOT)/.built
+	mkdir -p $(@D)
+	clang $(BPF_FLAGS) -mcpu=v1 -c $< -o $@.o
+	llvm-objcopy --dump-section .text=$@ $@.o
+
+$(foreach flavour,$(ARCHS) sanitize fuzz,build/$(flavour)/obj/agent/sources/network/drop_trace.o): build/generated/count_drops.bpf.bin
 $(foreach flavour,$(ARCHS) sanitize,build/$(flavour)/obj/agent/sources/counters/catalogue.o): build/generated/cores.ini
 $(foreach flavour,$(ARCHS) sanitize,build/$(flavour)/obj/agent/sources/counters/cgroup_counting.o): build/generated/cgroup_charge.bpf.o
 

@@ -16,3 +16,5 @@ build/host/obj/%.o: %.c | $(WIRE).h $(PPROF).h
 build/perfmote-collector: $(COLLECTOR_OBJECTS) build/host/obj/collector/cli/main.o
 	gcc $^ -Wl,-z,relro,-z,now $(COLLECTOR_LIBRARIES) -o $@
 	echo "built $@"
+
+$(foreach flavour,host sanitize fuzz,build/$(flavour)/obj/collector/symbolise/stages.o): board/stages.txt

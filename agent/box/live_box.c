@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "agent/box/copied_code.h"
+#include "agent/box/process_name.h"
 #include "agent/files/symbol_job.h"
 #include "agent/linux/bpf/listing.h"
 #include "agent/linux/procfs.h"
@@ -125,6 +126,17 @@ static bool name_task(struct box *box, const struct record *record, struct attri
     return !thread || thread->named;
 }
 
+static void name_process(struct box *box, const struct record *record, struct process *process)
+{
+    struct live_box *live = live_of(box);
+    char name[PROCESS_NAME_BYTES];
+    memcpy(name, process->name, sizeof(name));
+    process_name_read(live->files, record->pid, name);
+    if (!(proc_reader_fates(&live->reader, record->pid, record->tid) & TASK_REPLACED))
+        memcpy(process->name, name, sizeof(name));
+    process->name_is_whole = true;
+}
+
 static void fetch_mapping(struct box *box, const struct record *record, uint64_t address)
 {
     struct live_box *live = live_of(box);
@@ -205,7 +217,7 @@ void live_box_init(struct live_box *live, struct arena *arena, uint32_t cgroups,
 {
     *live = (struct live_box){
         .box = {"[vdso] [vectors] [sigpage]", read_clock, follow, read_thread, read_process, name_task,
-                fetch_mapping, examine_copy, identify, find_jit_map, read_stack, place_kernel},
+                name_process, fetch_mapping, examine_copy, identify, find_jit_map, read_stack, place_kernel},
         .attributor = attributor,
         .files = files,
         .reader = {&attributor->tasks, files, .lines = allowance_full(LINES_BURST, LINES_PER_SECOND),

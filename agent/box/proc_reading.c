@@ -125,6 +125,8 @@ void proc_reading_process(struct proc_reader *reader, struct process *process, u
     if (fates & TASK_UNSEEN)
         doubt_changed(tasks, process, earlier);
     mappings_release(pool, earlier);
+    if (process->known && process->mappings) /* its exec may have been lost */
+        process_set_name(process, "");
     process->known = process->mappings != 0;
     process->stale = fates & TASK_UNSEEN;
     process->followed = false;

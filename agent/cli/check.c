@@ -78,7 +78,7 @@ int command_check(int argc, char **argv)
     struct limitations limitations = {0};
     struct error error;
     sampler_probe(&settings, &limitations);
-    FOR_EACH_SOURCE (row, probe)
+    FOR_EACH_SOURCE (&(struct source_states){0}, row, probe)
         row->source->probe(&limitations);
     bool samples = samples_probe(&settings, &counters, &setup, &limitations, &error) == 0;
     print_feature(&(struct limitation_text){"perf_events", "sampling the whole box", "the agent cannot run",

@@ -225,6 +225,14 @@ static int set_unwind(void *field, const char *value, struct error *error)
     return LESSER(position, 0);
 }
 
+static int set_drops(void *field, const char *value, struct error *error)
+{
+    static const char *const names[] = {"auto", "off"};
+    int position = flag_choose(value, names, COUNT_OF(names), error);
+    *(bool *)field = position == 1;
+    return LESSER(position, 0);
+}
+
 #define FIELD(name) offsetof(struct settings, name)
 
 const struct flag run_flags[] = {
@@ -277,6 +285,8 @@ const struct flag run_flags[] = {
     {"unwind", "auto|fp",
      "Walk user stacks by unwind tables if the budget allows (auto), or by frame pointers", set_unwind,
      FIELD(unwind), false},
+    {"drops", "auto|off", "Count dropped packets by reason and place, if the budget allows (auto)", set_drops,
+     FIELD(no_drops), false},
     {"state-dir", "DIR", "Folder of the spool and the status socket (/var/lib/perfmote)", set_path,
      FIELD(state_dir), false},
     {"token-file", "FILE", "File with the bearer token to send", set_path, FIELD(route.token_file), false},

@@ -52,6 +52,17 @@ static void report_unwinding(struct report *report, const struct settings *setti
     }
 }
 
+static void report_appliance(struct report *report, const struct settings *settings,
+                             const struct budget *budget)
+{
+    const char *names[] = {"packets", "processes", "vitals", "drops"};
+    report_list(report, "measures", names,
+                budget->allotment.appliance ? COUNT_OF(names) - settings->no_drops : 0);
+    if (!budget->allotment.appliance)
+        report_text(report, "measures_note",
+                    "no room for packets, drops, processes and vitals. Raise --memory");
+}
+
 static void report_budget(struct report *report, const struct settings *settings, const struct budget *budget)
 {
     const struct allotment *allotment = &budget->allotment;
@@ -201,6 +212,7 @@ int command_plan(int argc, char **argv)
     struct report report = report_begin(text, sizeof(text), json);
     report_settings(&report, &settings);
     report_unwinding(&report, &settings, &budget);
+    report_appliance(&report, &settings, &budget);
     report_budget(&report, &settings, &budget);
     report_open_list(&report, "cores");
     for (size_t i = 0; i < counters.core_count; i++) {

@@ -63,6 +63,8 @@ void reload_run(struct reload *reload, const struct settings *running)
     /* A courier that has died needs no telling: its successor inherits the route. */
     struct live_settings live = {.labels = fresh.labels, .interval_ns = fresh.interval_ns};
     memcpy(live.destination, fresh.collector.text, sizeof(live.destination));
+    reload->live = live;
+    reload->has_changed = true;
     if (write(reload->changes_fd, &live, sizeof(live)) < 0 || route_send(route, reload->routes) == -EAGAIN) {
         log_warning("the sampler or the courier is not taking the new config; send SIGHUP again later");
         return;

@@ -5,6 +5,8 @@
 #include "agent/config/settings.h"
 
 struct reload {
+    struct live_settings live; /* as last reloaded, for a sampler that is started again */
+    bool has_changed;
     int argc;
     char **argv;
     struct route *route; /* the one in force */

@@ -16,17 +16,22 @@
 #include "agent/courier/courier.h"
 #include "agent/courier/output_file.h"
 #include "agent/linux/code_parts.h"
+#include "agent/linux/procfs.h"
 #include "agent/linux/rights.h"
 #include "agent/linux/small_file.h"
 #include "agent/run/run.h"
 #include "common/clock.h"
 #include "common/log.h"
+#include "common/units.h"
 
 #define RESTART_GAP_NS NS_PER_S
 /* One Ctrl-C, or one `timeout`, can arrive twice. Only a signal this much later means "do not wait". */
 #define IMPATIENCE_NS NS_PER_S
 /* For a courier to put away what it holds, once the sampler has been killed. */
 #define LAST_WORDS_NS (3 * NS_PER_S)
+/* After the OOM killer. The pause doubles, until a sampler has lasted for twice the longest. */
+#define FIRST_PAUSE_NS (5 * NS_PER_S)
+#define LONGEST_PAUSE_NS (300 * NS_PER_S)
 
 struct supervisor {
     const struct settings *settings;
@@ -41,6 +46,8 @@ struct supervisor {
     pid_t courier_pid; /* -1 until another has been started */
     int64_t restart_ns;
     int64_t signalled_ns;
+    unsigned unused_code;
+    bool lacked_memory; /* the sampler has been killed, and the OOM killer may have done it */
 };
 
 static void die_with(pid_t parent)
@@ -52,9 +59,26 @@ static void die_with(pid_t parent)
         _exit(EXIT_FAILURE);
 }
 
+/* The supervisor does not, as it is what brings the others back. */
+static void volunteer_for_oom_killer(void)
+{
+    /* A program with file capabilities finds its own files in /proc owned by root, unless it may dump core.
+     */
+    int dumpable = prctl(PR_GET_DUMPABLE, 0, 0, 0, 0);
+    prctl(PR_SET_DUMPABLE, 1, 0, 0, 0);
+    int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+    if (fd < 0 || write(fd, "1000", 4) < 0)
+        log_warning("cannot ask the OOM killer to take the agent first: %m");
+    file_close(&fd);
+    prctl(PR_SET_DUMPABLE, dumpable == 1, 0, 0, 0);
+}
+
 static int be_courier(struct supervisor *supervisor, pid_t parent)
 {
     struct error error;
+    if (supervisor->reload.argv)
+        volunteer_for_oom_killer();
+    file_close(&supervisor->sampler_changes_fd);
     file_close(&supervisor->reload.routes);
     file_close(&supervisor->reload.changes_fd);
     file_close(&supervisor->state.listen_fd);
@@ -91,6 +115,8 @@ static void start_courier(struct supervisor *supervisor)
 static int be_producer(struct supervisor *supervisor, struct producer producer, pid_t parent)
 {
     die_with(parent);
+    if (supervisor->reload.argv)
+        volunteer_for_oom_killer();
     route_free(supervisor->reload.route);
     file_close(&supervisor->reload.changes_fd);
     file_close(&supervisor->courier.socket);
@@ -98,19 +124,6 @@ static int be_producer(struct supervisor *supervisor, struct producer producer, 
     file_close(&supervisor->state.folder_fd);
     mprotect(supervisor->courier.ledger, sizeof(struct ledger), PROT_READ);
     return producer.run(producer.context, supervisor->sampler_socket, supervisor->courier.ledger);
-}
-
-static void volunteer_for_oom_killer(void)
-{
-    /* A program with file capabilities finds its own files in /proc owned by root, unless it may dump core.
-     */
-    int dumpable = prctl(PR_GET_DUMPABLE, 0, 0, 0, 0);
-    prctl(PR_SET_DUMPABLE, 1, 0, 0, 0);
-    int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
-    if (fd < 0 || write(fd, "1000", 4) < 0)
-        log_warning("cannot ask the OOM killer to take the agent first: %m");
-    file_close(&fd);
-    prctl(PR_SET_DUMPABLE, dumpable == 1, 0, 0, 0);
 }
 
 static int connect_children(struct supervisor *supervisor, const struct budget *budget, struct error *error)
@@ -125,7 +138,9 @@ static int connect_children(struct supervisor *supervisor, const struct budget *
     int buffer_bytes = (int)(budget->batch_bytes / 2 + KIB);
     setsockopt(sockets[0], SOL_SOCKET, SO_SNDBUF, &buffer_bytes, sizeof(buffer_bytes));
 
-    int output_fd = settings->output[0] ? output_file_open(settings->output, error) : -1;
+    int output_fd = supervisor->courier.output_fd;
+    if (!supervisor->courier.ledger)
+        output_fd = settings->output[0] ? output_file_open(settings->output, error) : -1;
     supervisor->sampler_socket = sockets[0];
     supervisor->courier = (struct courier_setup){.socket = sockets[1],
                                                  .ledger = ledger,
@@ -198,6 +213,12 @@ static int prepare(struct supervisor *supervisor, const struct budget *budget)
     return status;
 }
 
+static void reload(struct supervisor *supervisor)
+{
+    reload_run(&supervisor->reload, supervisor->settings);
+    code_parts_set_aside(supervisor->unused_code);
+}
+
 static void pass_on_stop(struct supervisor *supervisor)
 {
     int64_t now_ns = monotonic_ns();
@@ -234,7 +255,7 @@ static int watch(struct supervisor *supervisor)
         const struct timespec pause = {.tv_nsec = RESTART_GAP_NS / 4};
         int number = sigtimedwait(&supervisor->signals, NULL, supervisor->courier_pid < 0 ? &pause : NULL);
         if (number == SIGHUP && supervisor->reload.argv)
-            reload_run(&supervisor->reload, supervisor->settings);
+            reload(supervisor);
         else if (number == SIGTERM || number == SIGINT)
             pass_on_stop(supervisor);
         code_parts_trim_stack();
@@ -267,30 +288,74 @@ static int supervise(struct supervisor *supervisor, struct producer producer)
         return EXIT_FAILURE;
     }
     file_close(&supervisor->sampler_socket);
-    file_close(&supervisor->sampler_changes_fd);
-    if (privileges_keep(policy_supervisor_capabilities(), &error) < 0) {
+    uint64_t for_next = supervisor->reload.argv ? policy_sampler_capabilities(supervisor->settings) : 0;
+    if (privileges_keep(policy_supervisor_capabilities() | for_next, &error) < 0) {
         log_error("%s", error.text);
         return EXIT_FAILURE;
     }
     start_courier(supervisor);
+    long oom_kills = procfs_oom_kills();
     int status = watch(supervisor);
+    bool was_killed =
+        WIFSIGNALED(status) ? WTERMSIG(status) == SIGKILL : WEXITSTATUS(status) == EXIT_WORKER_DIED;
+    supervisor->lacked_memory = was_killed && (oom_kills < 0 || procfs_oom_kills() > oom_kills);
     end_courier(supervisor, WIFSIGNALED(status) ? LAST_WORDS_NS : 0);
     if (WIFSIGNALED(status))
         log_error("the sampler was killed by signal %d", WTERMSIG(status));
-    return WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_FAILURE;
+    return WIFEXITED(status) && !was_killed ? WEXITSTATUS(status) : EXIT_FAILURE;
+}
+
+/* False if it has been told to stop. */
+static bool sit_out(struct supervisor *supervisor, int64_t pause_ns)
+{
+    log_warning("the box ran out of memory, and the agent gave way. It starts again in %s",
+                units_duration(pause_ns).text);
+    munmap(supervisor->courier.ledger, sizeof(struct ledger));
+    file_close(&supervisor->courier.socket);
+    for (int64_t end_ns = monotonic_ns() + pause_ns; (pause_ns = end_ns - monotonic_ns()) > 0;) {
+        int number = sigtimedwait(&supervisor->signals, NULL,
+                                  &(struct timespec){pause_ns / NS_PER_S, (long)(pause_ns % NS_PER_S)});
+        if (number == SIGHUP)
+            reload(supervisor);
+        else if (number == SIGTERM || number == SIGINT)
+            return false;
+    }
+    return true;
+}
+
+static int keep_sampling(struct supervisor *supervisor, struct sampler_setup *setup)
+{
+    struct settings *settings = setup->settings;
+    struct error error;
+    settings->follows_kill = supervisor->state.was_abandoned;
+    for (int64_t pause_ns = 0;; settings->follows_kill = true) {
+        int64_t started_ns = monotonic_ns();
+        int status = supervise(supervisor, (struct producer){sampler_run, setup});
+        int64_t lasted_ns = monotonic_ns() - started_ns;
+        pause_ns = pause_ns && lasted_ns < 2 * LONGEST_PAUSE_NS ? LESSER(2 * pause_ns, LONGEST_PAUSE_NS)
+                                                                : FIRST_PAUSE_NS;
+        bool is_over = settings->duration_ns && (settings->duration_ns -= lasted_ns + pause_ns) <= 0;
+        if (!supervisor->lacked_memory || supervisor->signalled_ns || is_over)
+            return status;
+        supervisor->lacked_memory = false;
+        if (!sit_out(supervisor, pause_ns))
+            return EXIT_SUCCESS;
+        if (supervisor->reload.has_changed)
+            settings_take_live(settings, &supervisor->reload.live);
+        if (connect_children(supervisor, setup->budget, &error) < 0) {
+            log_error("%s", error.text);
+            return EXIT_FAILURE;
+        }
+    }
 }
 
 int supervisor_run(struct settings *settings, const struct budget *budget, int argc, char **argv)
 {
-    struct supervisor supervisor = {.settings = settings, .reload = {.argc = argc, .argv = argv}};
-    volunteer_for_oom_killer();
+    struct supervisor supervisor = {.settings = settings, .reload = {.argc = argc, .argv = argv}, .unused_code = budget->unused_code};
     int status = prepare(&supervisor, budget);
-    struct sampler_setup setup = {.settings = settings,
-                                  .budget = budget,
-                                  .state = &supervisor.state,
-                                  .changes_fd = supervisor.sampler_changes_fd};
     if (status == EXIT_SUCCESS)
-        status = supervise(&supervisor, (struct producer){sampler_run, &setup});
+        status = keep_sampling(&supervisor, &(struct sampler_setup){settings, budget, &supervisor.state,
+                                                                    supervisor.sampler_changes_fd});
     state_dir_release(&supervisor.state);
     return status;
 }

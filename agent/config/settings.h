@@ -67,6 +67,7 @@ struct settings {
     struct counter_request counters;
     enum unwind_mode unwind;
     bool bpf_code;
+    bool no_drops;
     uint32_t cpu_limit_ppm; /* of one CPU; 0 for no limit */
     uint64_t spool_bytes;
     bool spool_bytes_given;
@@ -75,6 +76,7 @@ struct settings {
     char user[64]; /* the courier's; "" for the default */
     bool seccomp;
     bool syslog;
+    bool follows_kill;      /* the last run with this state folder did not end by itself */
     uint32_t spellings[64]; /* for each flag of `run`, a hash of the values that it was given */
 };
 
@@ -90,3 +92,10 @@ struct live_settings {
     int64_t interval_ns;
     char destination[sizeof(((struct url *)0)->text)]; /* for `status` */
 };
+
+static inline void settings_take_live(struct settings *settings, const struct live_settings *live)
+{
+    settings->labels = live->labels;
+    settings->interval_ns = live->interval_ns;
+    memcpy(settings->collector.text, live->destination, sizeof(live->destination));
+}

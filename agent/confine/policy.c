@@ -130,7 +130,7 @@ uint64_t policy_sampler_capabilities(const struct settings *settings)
 {
     return CAPABILITY(PERFMON) | CAPABILITY(IPC_LOCK) | CAPABILITY(SYSLOG) | CAPABILITY(SYS_PTRACE) |
            CAPABILITY(DAC_READ_SEARCH) | CAPABILITY(FOWNER) | CAPABILITY(SYS_ADMIN) |
-           (settings_load_bpf(settings) ? CAPABILITY(BPF) : 0);
+           (settings_load_bpf(settings) || !settings->no_drops ? CAPABILITY(BPF) : 0);
 }
 
 static void install(const struct settings *settings, const char *process, const struct filter_rules *lists,

@@ -109,3 +109,23 @@ bool files_read_memory(struct files *files, uint32_t pid, uint32_t tid, uint64_t
     memcpy(bytes, form->bytes, size);
     return true;
 }
+
+static void arguments_job(void *argument)
+{
+    struct process_form *form = argument;
+    ssize_t size = file_read(form->bytes, form->size, "/proc/%u/cmdline", form->pid);
+    form->size = (size_t)GREATER(size, 0);
+}
+
+size_t files_read_arguments(struct files *files, uint32_t pid, char *text, size_t capacity)
+{
+    struct process_form *form = offer(files, pid, pid);
+    *text = '\0';
+    if (!form)
+        return 0;
+    form->size = capacity;
+    if (!workers_run(&files->workers, arguments_job, NULL))
+        return 0;
+    memcpy(text, form->bytes, form->size + 1);
+    return form->size;
+}

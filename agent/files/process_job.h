@@ -11,3 +11,6 @@ void files_visit_maps(struct files *files, uint32_t pid, uint32_t tid, struct ma
 /* False unless it has read all of it. The size is at most a page of 4K. */
 bool files_read_memory(struct files *files, uint32_t pid, uint32_t tid, uint64_t address, void *bytes,
                        size_t size);
+
+/* The start of its command line, with a zero after each argument and at the end. Returns its length. */
+size_t files_read_arguments(struct files *files, uint32_t pid, char *text, size_t capacity);

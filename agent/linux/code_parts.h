@@ -7,11 +7,12 @@
 #include "common/base.h"
 
 enum code_part {
-    CODE_UNWINDING = 1, /* the sources of rows */
-    CODE_COMMANDS = 2,  /* replay, check and plan; and what only the planning of counters needs */
-    CODE_TOP = 4,
-    CODE_BPF_LOADER = 8, /* all of libbpf but its system calls, and the agent's BPF objects */
-    CODE_TLS = 16,
+    CODE_APPLIANCE = 1, /* the sources of packets, drops, processes and vitals */
+    CODE_UNWINDING = 2, /* the sources of rows */
+    CODE_COMMANDS = 4,  /* replay, check and plan; the reading of flags, and the planning of counters */
+    CODE_TOP = 8,
+    CODE_BPF_LOADER = 16, /* all of libbpf but its system calls, and the agent's BPF objects */
+    CODE_TLS = 32,
 };
 
 /* What the program's image can take, without a set of parts. */

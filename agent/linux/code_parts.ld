@@ -3,6 +3,12 @@
 SECTIONS
 {
     .text.parts : {
+        appliance_text_start = .;
+        *agent/sources/network/*.o(.text .text.*)
+        *agent/sources/processes/*.o(.text .text.*)
+        *agent/sources/vitals/vitals.o(.text .text.*)
+        *agent/linux/bpf/kernel_btf.o(.text .text.*)
+        *agent/linux/oom_log.o(.text .text.*)
         unwinding_text_start = .;
         /* Not agent/arch: names need its decoders too. Those of other boxes are with the commands. */
         *agent/files/rows/*.o(.text .text.*)
@@ -20,20 +26,28 @@ SECTIONS
         *agent/sources/counters/core.o(.text .text.*)
         *agent/sources/counters/event_*.o(.text .text.*)
         *agent/sources/counters/metric.o(.text .text.*)
+        *agent/sources/counters/packing.o(.text .text.*)
         *agent/sources/counters/sysfs_events.o(.text .text.*)
         *libzstd.a:*decompress*.o(.text .text.*)
         *libz.a:inf*.o(.text .text.*)
         *agent/session/budget.o(.text .text.*)
+        *agent/cli/option*.o(.text .text.*)
+        *agent/cli/config_file.o(.text .text.*)
+        *agent/config/*.o(.text .text.*)
+        *common/flags.o(.text .text.*)
+        *common/formula.o(.text .text.*)
+        *libinih.a:*(.text .text.*)
         *agent/cli/preflight.o(.text .text.*)
         top_text_start = .;
         *agent/top/*.o(.text .text.*)
         loader_text_start = .;
+        *agent/linux/bpf/loader.o(.text .text.*)
+        *libc.a:floatscan.o(.text .text.*)
+        *libc.a:vfscanf.o(.text .text.*)
         *libbpf.a:libbpf*.o(.text .text.*)
         *libbpf.a:btf*.o(.text .text.*)
         *libbpf.a:elf.o(.text .text.*)
         *libbpf.a:features.o(.text .text.*)
-        *libbpf.a:gen_loader.o(.text .text.*)
-        *libbpf.a:relo_core.o(.text .text.*)
         *libbpf.a:usdt.o(.text .text.*)
         *libelf.a:*(.text .text.*)
         tls_text_start = .;
@@ -49,6 +63,8 @@ INSERT AFTER .init;
 SECTIONS
 {
     .rodata.parts : {
+        appliance_data_start = .;
+        *(.rodata.count_drops_code)
         unwinding_data_start = .;
         command_data_start = .;
         *agent/replay/*.o(.rodata .rodata.*)
@@ -64,6 +80,12 @@ SECTIONS
         *agent/sources/counters/sysfs_events.o(.rodata .rodata.*)
         *libzstd.a:*decompress*.o(.rodata .rodata.*)
         *libz.a:inf*.o(.rodata .rodata.*)
+        *agent/cli/option*.o(.rodata .rodata.*)
+        *agent/cli/config_file.o(.rodata .rodata.*)
+        *agent/config/*.o(.rodata .rodata.*)
+        *common/flags.o(.rodata .rodata.*)
+        *common/formula.o(.rodata .rodata.*)
+        *libinih.a:*(.rodata .rodata.*)
         top_data_start = .;
     }
     /* A section each, since equal strings are merged within one. */
@@ -73,7 +95,6 @@ SECTIONS
         *libbpf.a:libbpf*.o(.rodata .rodata.*)
         *libbpf.a:btf*.o(.rodata .rodata.*)
         *libbpf.a:features.o(.rodata .rodata.*)
-        *libbpf.a:relo_core.o(.rodata .rodata.*)
         *libbpf.a:usdt.o(.rodata .rodata.*)
         *libelf.a:*(.rodata .rodata.*)
     }

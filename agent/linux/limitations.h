@@ -16,6 +16,7 @@ enum limitation {
     LACKS_CGROUP_MOUNT,
     LACKS_PROCESS_ACCESS,
     LACKS_HOST_PIDS,
+    LACKS_KERNEL_LOG,
     LACKS_SECCOMP,
     LACKS_OWN_ACCOUNT,
     LACKS_IDENTITY,
@@ -31,6 +32,9 @@ enum limitation {
     LACKS_BRANCHES,
     LACKS_BRANCH_COUNTERS,
     LACKS_ALSO_SAMPLE,
+    LACKS_APPLIANCE,
+    LACKS_DROP_TRACING,
+    LACKS_DROP_CPUS,
     LIMITATIONS,
 };
 
@@ -44,17 +48,17 @@ struct limitation_text {
 extern const struct limitation_text limitation_texts[LIMITATIONS];
 
 struct limitations {
-    uint32_t bits;
+    uint64_t bits;
 };
 
 static inline void limitations_add(struct limitations *set, enum limitation limitation, bool applies)
 {
-    set->bits |= (uint32_t)applies << limitation;
+    set->bits |= (uint64_t)applies << limitation;
 }
 
 static inline void limitations_remove(struct limitations *set, enum limitation limitation)
 {
-    set->bits &= ~(UINT32_C(1) << limitation);
+    set->bits &= ~(UINT64_C(1) << limitation);
 }
 
 static inline bool limitations_has(struct limitations set, enum limitation limitation)

@@ -5,6 +5,7 @@
 
 enum {
     COMM_BYTES = 16,
+    PROCESS_NAME_BYTES = 48,
     SAMPLE_READS_MAX = 6,    /* counters that a sample reads for a metric */
     RECORD_FRAMES_MAX = 127, /* the kernel's default depth of a call chain */
     RECORD_BUILD_ID_MAX = 20,

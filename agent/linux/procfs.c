@@ -15,6 +15,7 @@
 #include "common/descriptor.h"
 #include "common/text.h"
 
+#define TICK_NS (10 * NS_PER_MS)
 #define HOST_PID_NAMESPACE_INODE 0xeffffffcU /* PROC_PID_INIT_INO, fixed since Linux 3.8 */
 
 bool procfs_comm(uint32_t pid, uint32_t tid, char comm[COMM_BYTES])
@@ -99,20 +100,65 @@ bool procfs_identity(uint32_t tid, struct process_identity *identity)
     return found;
 }
 
-int64_t procfs_age_ns(uint32_t pid)
+bool procfs_status(uint32_t pid, struct process_status *status)
 {
+    enum field { /* from the state on */
+        FLAGS = 6,
+        USER_TIME = 11,
+        SYSTEM_TIME,
+        START_TIME = 19,
+        VIRTUAL_BYTES,
+        RESIDENT_PAGES,
+        FIELDS,
+    };
     enum {
-        FIELDS_TO_START_TIME = 20, /* from the bracket that ends the name */
-        TICKS_PER_S = 100,
+        FORKED_NOT_EXECED = 0x40,
+        KERNEL_THREAD = 0x200000,
     };
     char text[512];
+    uint64_t fields[FIELDS];
     file_read(text, sizeof(text), "/proc/%u/stat", pid);
+    const char *name = strchr(text, '(');
     char *rest = strrchr(text, ')');
-    for (int i = 0; rest && i < FIELDS_TO_START_TIME; i++)
-        lines_word(&rest);
-    uint64_t ticks = rest ? strtoull(rest, NULL, 10) : UINT64_MAX;
-    uint64_t now_ticks = (uint64_t)(clock_ns(CLOCK_BOOTTIME) / (NS_PER_S / TICKS_PER_S));
-    return (int64_t)(now_ticks - LESSER(ticks, now_ticks)) * (NS_PER_S / TICKS_PER_S);
+    if (!name || !rest)
+        return false;
+    *rest++ = '\0';
+    for (size_t i = 0; i < FIELDS; i++)
+        fields[i] = strtoull(lines_word(&rest), NULL, 10);
+    *status =
+        (struct process_status){.started_ticks = fields[START_TIME],
+                                .cpu_ticks = (uint32_t)(fields[USER_TIME] + fields[SYSTEM_TIME]),
+                                .rss_kb = (uint32_t)(fields[RESIDENT_PAGES] * ((size_t)getpagesize() / KIB)),
+                                .is_kernel_thread = fields[FLAGS] & KERNEL_THREAD,
+                                .has_memory = fields[VIRTUAL_BYTES],
+                                .is_fork = fields[FLAGS] & FORKED_NOT_EXECED};
+    text_copy(status->comm, sizeof(status->comm), name + 1);
+    return true;
+}
+
+uint64_t procfs_ticks(void)
+{
+    return (uint64_t)(clock_ns(CLOCK_BOOTTIME) / TICK_NS);
+}
+
+int64_t procfs_age_ns(uint32_t pid)
+{
+    struct process_status status;
+    uint64_t now_ticks = procfs_ticks();
+    return procfs_status(pid, &status)
+               ? (int64_t)(now_ticks - LESSER(status.started_ticks, now_ticks)) * TICK_NS
+               : 0;
+}
+
+long procfs_oom_kills(void)
+{
+    struct lines lines;
+    const char *count = NULL;
+    lines_open(&lines, "/proc/vmstat");
+    for (const char *line; !count && (line = lines_next(&lines));)
+        count = text_after(line, "oom_kill ");
+    lines_close(&lines);
+    return count ? strtol(count, NULL, 10) : -1;
 }
 
 void procfs_processes(bool (*visit)(void *context, uint32_t pid), void *context)

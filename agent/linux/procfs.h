@@ -41,6 +41,21 @@ struct process_identity {
 
 bool procfs_identity(uint32_t tid, struct process_identity *identity);
 
+struct process_status {
+    char comm[COMM_BYTES];
+    uint64_t started_ticks; /* since boot */
+    uint32_t cpu_ticks;
+    uint32_t rss_kb;
+    bool is_kernel_thread;
+    bool has_memory; /* it has none once it is exiting */
+    bool is_fork;    /* it has not exec'd since */
+};
+
+bool procfs_status(uint32_t pid, struct process_status *status);
+
+/* The time since boot, in the same ticks. */
+uint64_t procfs_ticks(void);
+
 /* For how long a process has existed; 0 if it does not. */
 int64_t procfs_age_ns(uint32_t pid);
 
@@ -52,6 +67,9 @@ bool procfs_cgroup(uint32_t pid, uint32_t tid, const char *controller, char *pat
 
 /* A process's proportional set size, or 0. Rings are left out: only some kernels count them here. */
 uint64_t procfs_pss_bytes(int pid);
+
+/* How often the OOM killer has struck since boot; -1 if the kernel does not say. */
+long procfs_oom_kills(void);
 
 bool procfs_sees_host_pids(void);
 bool procfs_sees_other_users(void);

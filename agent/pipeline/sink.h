@@ -27,7 +27,7 @@ struct reading_interval {
 struct sink {
     /* Enters the sink's own part in the books. It comes before any measurement. */
     void (*settle)(struct sink *sink, struct books *books);
-    /* `series` is a Batch with nothing else, or NULL. */
+    /* `series` is a Batch with series and figures alone, or NULL. */
     void (*take_profile)(struct sink *sink, const struct profile *profile, struct time_span span,
                          const WireBatch *series);
     void (*take_branches)(struct sink *sink, const struct profile *profile, struct time_span span);

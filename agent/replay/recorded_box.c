@@ -31,6 +31,12 @@ static void follow(struct box *box, const struct record *record)
     if (record->kind == RECORD_MAPPING && record->tid)
         tasks_process(&recorded->attributor->tasks, record->pid, record->tid)->known = true;
     attributor_follow(recorded->attributor, record);
+    if (record->kind == RECORD_COMM && record->tid &&
+        record->tid == record->pid) { /* perf's word of a process from before it */
+        struct process *process = tasks_process(&recorded->attributor->tasks, record->pid, record->tid);
+        if (!*process->name)
+            process_set_name(process, record->comm);
+    }
     if (record->kind != RECORD_CGROUP)
         return;
     /* perf makes up records without a time for the cgroups that were there before. */
@@ -60,6 +66,11 @@ static bool name_task(struct box *box, const struct record *record, struct attri
     if (!sample->cgroup)
         sample->cgroup = record->sample.cgroup_id == CGROUP_ROOT_ID ? "/" : "";
     return !thread || thread->named;
+}
+
+static void name_process(struct box *box, const struct record *record, struct process *process)
+{
+    (void)box, (void)record, (void)process;
 }
 
 static void fetch_mapping(struct box *box, const struct record *record, uint64_t address)
@@ -118,8 +129,8 @@ void recorded_box_init(struct recorded_box *recorded, struct arena *arena, uint3
 {
     *recorded = (struct recorded_box){
         .box = {"[vdso] [vsyscall] [vectors] [sigpage] [uprobes]", read_clock, follow, read_thread,
-                read_process, name_task, fetch_mapping, examine_copy, identify, find_jit_map, read_stack,
-                place_kernel},
+                read_process, name_task, name_process, fetch_mapping, examine_copy, identify, find_jit_map,
+                read_stack, place_kernel},
         .attributor = attributor,
     };
     cgroup_table_init(&recorded->cgroups, arena, cgroups, events);

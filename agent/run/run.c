@@ -34,9 +34,7 @@ static void take_changes(void *context)
         if (!sampler->session.scene.ending &&
             memcmp(&live.labels, &settings->labels, sizeof(live.labels)) != 0)
             session_seal(&sampler->session);
-        settings->labels = live.labels;
-        settings->interval_ns = live.interval_ns;
-        memcpy(settings->collector.text, live.destination, sizeof(live.destination));
+        settings_take_live(settings, &live);
     }
 }
 
@@ -86,5 +84,5 @@ int sampler_run(void *setup, int socket, const struct ledger *ledger)
     if (result < 0)
         log_error("%s", error.text);
     session_close(&sampler.session);
-    return result < 0 ? EXIT_FAILURE : status;
+    return result == -ECHILD ? EXIT_WORKER_DIED : result < 0 ? EXIT_FAILURE : status;
 }

@@ -8,6 +8,10 @@
 #include "agent/run/state_dir.h"
 #include "agent/session/budget.h"
 
+enum {
+    EXIT_WORKER_DIED = 75 /* only the supervisor sees it */
+};
+
 struct sampler_setup {
     struct settings *settings;
     const struct budget *budget;

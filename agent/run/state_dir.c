@@ -118,7 +118,8 @@ static int open_spool(struct state_dir *state, const struct settings *settings, 
 static int open_socket(struct state_dir *state, const char *path, struct error *error)
 {
     struct sockaddr_un address = address_in(path, state->folder_fd);
-    int stale = unlinkat(state->folder_fd, SOCKET_NAME, 0) < 0 && errno != ENOENT ? errno : 0;
+    state->was_abandoned = unlinkat(state->folder_fd, SOCKET_NAME, 0) == 0;
+    int stale = !state->was_abandoned && errno != ENOENT ? errno : 0;
     state->listen_fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (state->listen_fd >= 0 && bind(state->listen_fd, (struct sockaddr *)&address, sizeof(address)) == 0 &&
         listen(state->listen_fd, 8) == 0)

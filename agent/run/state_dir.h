@@ -11,6 +11,7 @@ struct state_dir {
     int listen_fd;
     int spool_fd;
     struct spool_plan spool;
+    bool was_abandoned; /* the last agent left its socket behind */
 };
 
 /* Makes the folder if need be. It fails if another agent has the spool, or over a folder that the user named,

@@ -42,6 +42,11 @@ void session_allocate(struct session *session, const struct settings *settings, 
         row_cache_init(&pipeline->attributor.unwinder.cache, arena, rows, &session->files);
     allotment_enter(allotment, BUDGET_UNWINDING, arena);
 
-    FOR_EACH_SOURCE (row, allocate)
+    figure_sheet_init(&session->scene.figures, arena,
+                      allotment->appliance ? LESSER(64 + 24 * scale, 320) : 0);
+    allotment_enter(allotment, BUDGET_APPLIANCE, arena);
+    session->sources.left_out = allotment->appliance ? 0 : CODE_APPLIANCE;
+    scene_lacks(&session->scene, LACKS_APPLIANCE, !allotment->appliance);
+    FOR_EACH_SOURCE (&session->sources, row, allocate)
         SOURCE_CALL(&session->sources, row, allocate, &session->scene, arena, allotment);
 }

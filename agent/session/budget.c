@@ -19,7 +19,7 @@ const char *const budget_part_names[BUDGET_PARTS] = {
     [BUDGET_FILES] = "files",     [BUDGET_AGGREGATION] = "aggregation", [BUDGET_ENCODING] = "encoding",
     [BUDGET_SYMBOLS] = "symbols", [BUDGET_COUNTERS] = "counters",       [BUDGET_BPF] = "bpf",
     [BUDGET_SCRATCH] = "scratch", [BUDGET_SOCKET] = "socket",           [BUDGET_QUEUE] = "queue",
-    [BUDGET_UNUSED] = "unused",
+    [BUDGET_UNUSED] = "unused",   [BUDGET_APPLIANCE] = "appliance",
 };
 
 enum {
@@ -65,6 +65,8 @@ static unsigned unused_code(const struct budget *budget, const struct settings *
     unsigned unused = CODE_COMMANDS | CODE_TOP;
     if (!budget->allotment.copies.bytes)
         unused |= CODE_UNWINDING;
+    if (!budget->allotment.appliance)
+        unused |= CODE_APPLIANCE;
     if (!settings->collector.secure)
         unused |= CODE_TLS;
     if (!settings_load_bpf(settings))
@@ -135,6 +137,10 @@ int budget_plan(struct budget *budget, const struct settings *settings, struct c
     /* Copies must leave the tables more than their least. */
     while (allotment->copies.bytes && total_at(&planning, 2) > bytes)
         allotment->copies = ring_sizes_copies(settings, counters, allotment->copies.ring_bytes / 2);
+    allotment->appliance = true;
+    allotment->cramped = false;
+    allotment->appliance = total_at(&planning, allotment->copies.bytes ? 2 : 1) <= bytes;
+    allotment->cramped = true;
     uint32_t scale = budget_find_scale(total_at, &planning, SCALE_MAX, bytes);
     allotment->cramped = false;
     if (total_at(&planning, scale) > bytes)

@@ -10,6 +10,8 @@
 #include "common/log.h"
 
 #define TEND_NS (10 * NS_PER_S)
+#define DETAIL_NS (60 * NS_PER_S) /* or that many intervals, whichever is the shorter */
+#define DETAIL_INTERVALS 6
 #define STALL_NS (3 * NS_PER_S) /* less may be a large file on slow flash */
 
 static void confine_worker(const void *session)
@@ -73,14 +75,14 @@ int session_open(struct session *session, const struct settings *settings, const
 int session_start(struct session *session, struct error *error)
 {
     int result;
-    FOR_EACH_SOURCE (row, probe)
+    FOR_EACH_SOURCE (&session->sources, row, probe)
         row->source->probe(&session->pipeline.books.limitations);
-    FOR_EACH_SOURCE (row, open)
+    FOR_EACH_SOURCE (&session->sources, row, open)
         if ((result = SOURCE_CALL(&session->sources, row, open, error)) < 0)
             return result;
-    FOR_EACH_SOURCE (row, survey)
+    FOR_EACH_SOURCE (&session->sources, row, survey)
         SOURCE_CALL(&session->sources, row, survey);
-    FOR_EACH_SOURCE (row, start)
+    FOR_EACH_SOURCE (&session->sources, row, start)
         SOURCE_CALL(&session->sources, row, start);
     session->started_ns = session->sealed_ns = session->answered_ns = session->pipeline.profile_start_ns;
     session->tend_ns = session->started_ns + TEND_NS;
@@ -101,7 +103,7 @@ bool session_serve(struct session *session, int64_t deadline_ns)
         source_woke |= !number;
     }
     bool wanted = false;
-    FOR_EACH_SOURCE (row, wants_round)
+    FOR_EACH_SOURCE (&session->sources, row, wants_round)
         wanted |= source_woke && SOURCE_CALL(&session->sources, row, wants_round);
     return wanted;
 }
@@ -134,7 +136,7 @@ static void govern(struct session *session, int64_t now_ns)
     governor->work.tables_ns += session->files.allowed_ns;
     session->files.allowed_ns = 0;
     if (governor_judge(governor, now_ns, books->cpu_ns)) {
-        FOR_EACH_SOURCE (row, obey)
+        FOR_EACH_SOURCE (&session->sources, row, obey)
             SOURCE_CALL(&session->sources, row, obey);
         log_governor(session, &before);
     }
@@ -158,9 +160,9 @@ static void tend_files(struct session *session, int64_t now_ns, bool thorough)
 static void read_round(struct session *session, int64_t now_ns, bool sealing)
 {
     bool thorough = sealing || now_ns >= session->tend_ns;
-    FOR_EACH_SOURCE (row, read)
+    FOR_EACH_SOURCE (&session->sources, row, read)
         SOURCE_CALL(&session->sources, row, read, now_ns);
-    FOR_EACH_SOURCE (row, tend)
+    FOR_EACH_SOURCE (&session->sources, row, tend)
         SOURCE_CALL(&session->sources, row, tend, now_ns, thorough);
     if (thorough) {
         SINK_CALL(session->pipeline.sink, tend, now_ns);
@@ -179,18 +181,30 @@ void session_read(struct session *session)
     read_round(session, monotonic_ns(), false);
 }
 
+/* The first interval and the last have it too. */
+static bool is_time_for_detail(struct session *session, int64_t now_ns)
+{
+    int64_t interval_ns = session->settings->interval_ns;
+    if (now_ns < session->detail_ns && !session->scene.ending && !session->always_detailed)
+        return false;
+    session->detail_ns = now_ns + LESSER(DETAIL_INTERVALS * interval_ns, DETAIL_NS) - interval_ns / 2;
+    return true;
+}
+
 void session_seal(struct session *session)
 {
     struct scene *scene = &session->scene;
     struct time_span span = {session->sealed_ns, monotonic_ns()};
     read_round(session, span.end_ns, true);
     scene->series_count = 0;
-    FOR_EACH_SOURCE (row, seal)
+    figure_sheet_begin(&scene->figures, span.end_ns, is_time_for_detail(session, span.end_ns));
+    FOR_EACH_SOURCE (&session->sources, row, seal)
         SOURCE_CALL(&session->sources, row, seal, &span.end_ns);
     WireBatch series = WIRE_INIT(BATCH);
     series.n_series = scene->series_count;
     series.series = scene->series;
-    pipeline_seal(&session->pipeline, span.end_ns, series.n_series ? &series : NULL);
+    series.figures = figure_sheet_finish(&scene->figures, span.start_ns);
+    pipeline_seal(&session->pipeline, span.end_ns, &series);
     session->sealed_ns = span.end_ns;
     SINK_CALL(session->pipeline.sink, end_interval, span);
 }
@@ -204,7 +218,7 @@ static void measure(struct session *session)
         seal_ns = LESSER(seal_ns, now_ns + settings->interval_ns); /* a reload may have shortened it */
         seal_ns = seal_ns > end_ns - session->least_tail_ns ? end_ns : seal_ns;
         int64_t round_ns = seal_ns - now_ns;
-        FOR_EACH_SOURCE (row, round_ns) {
+        FOR_EACH_SOURCE (&session->sources, row, round_ns) {
             int64_t wanted_ns = SOURCE_CALL(&session->sources, row, round_ns);
             round_ns = LESSER(round_ns, wanted_ns);
         }
@@ -228,15 +242,14 @@ int session_run(struct session *session, struct error *error)
 {
     measure(session);
     for (size_t i = COUNT_OF(source_table); i-- > 0;)
-        if (source_table[i].source->stop)
+        if (!(session->sources.left_out & source_table[i].part) && source_table[i].source->stop)
             SOURCE_CALL(&session->sources, &source_table[i], stop);
     session->scene.ending = true;
     session_seal(session);
-    FOR_EACH_SOURCE (row, close)
+    FOR_EACH_SOURCE (&session->sources, row, close)
         SOURCE_CALL(&session->sources, row, close);
-    return session->files.workers.died
-               ? error_set(error, ECHILD, "the file worker has died, so the agent stops")
-               : 0;
+    return session->files.workers.died ? error_set(error, ECHILD, "the file worker has died, so the run ends")
+                                       : 0;
 }
 
 void session_close(struct session *session)
@@ -249,7 +262,7 @@ void session_close(struct session *session)
 uint64_t session_kernel_bytes(struct session *session)
 {
     uint64_t bytes = 0;
-    FOR_EACH_SOURCE (row, kernel_bytes)
+    FOR_EACH_SOURCE (&session->sources, row, kernel_bytes)
         bytes += SOURCE_CALL(&session->sources, row, kernel_bytes);
     return bytes;
 }

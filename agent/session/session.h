@@ -28,6 +28,8 @@ struct session {
     int64_t started_ns;
     int64_t sealed_ns;
     int64_t tend_ns;
+    int64_t detail_ns; /* when the sources are next to tell all their figures */
+    bool always_detailed;
     int64_t answered_ns; /* when no file system was last seen to be stalled */
     int64_t
         least_tail_ns; /* an interval that would end closer than this to the end of the run goes on to it */

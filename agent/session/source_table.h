@@ -1,33 +1,51 @@
 /* Every source. To add a measurement, give its state a place here and its source a row in the table. */
 #pragma once
 
+#include "agent/linux/code_parts.h"
 #include "agent/sources/bpf/bpf_watch.h"
 #include "agent/sources/counters/counters.h"
+#include "agent/sources/network/drops.h"
+#include "agent/sources/network/packets.h"
+#include "agent/sources/processes/processes.h"
 #include "agent/sources/samples/samples.h"
+#include "agent/sources/vitals/cpu_load.h"
+#include "agent/sources/vitals/vitals.h"
 
 struct source_states {
     struct counters counters;
     struct samples samples;
     struct bpf_watch bpf;
+    struct cpu_load load;
+    struct vitals vitals;
+    struct packets packets;
+    struct packet_drops drops;
+    struct processes processes;
+    unsigned left_out; /* a set of enum code_part */
 };
 
 struct source_row {
     const struct source *source;
     size_t offset; /* of its state */
+    unsigned part; /* the code_part that it is left out with, or 0 */
 };
 
 /* A source may build on those before it. */
 static const struct source_row source_table[] = {
-    {&counter_source, offsetof(struct source_states, counters)},
-    {&sample_source, offsetof(struct source_states, samples)},
-    {&bpf_source, offsetof(struct source_states, bpf)},
+    {&counter_source, offsetof(struct source_states, counters), 0},
+    {&sample_source, offsetof(struct source_states, samples), 0},
+    {&bpf_source, offsetof(struct source_states, bpf), 0},
+    {&cpu_load_source, offsetof(struct source_states, load), 0},
+    {&vitals_source, offsetof(struct source_states, vitals), CODE_APPLIANCE},
+    {&packet_source, offsetof(struct source_states, packets), CODE_APPLIANCE},
+    {&drop_source, offsetof(struct source_states, drops), CODE_APPLIANCE},
+    {&process_source, offsetof(struct source_states, processes), CODE_APPLIANCE},
 };
 
-/* Over the sources that have that function. */
-#define FOR_EACH_SOURCE(row, function)                                                                       \
+/* Over the sources that the run has, and that have that function. */
+#define FOR_EACH_SOURCE(states, row, function)                                                               \
     for (const struct source_row *(row) = source_table; (row) < source_table + COUNT_OF(source_table);       \
          (row)++)                                                                                            \
-        if ((row)->source->function)
+        if (!((states)->left_out & (row)->part) && (row)->source->function)
 
 #define SOURCE_CALL(states, row, function, ...)                                                              \
     (row)->source->function((uint8_t *)(states) + (row)->offset, ##__VA_ARGS__)

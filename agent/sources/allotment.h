@@ -16,6 +16,7 @@ enum budget_part {
     BUDGET_SYMBOLS,
     BUDGET_COUNTERS,
     BUDGET_BPF,
+    BUDGET_APPLIANCE,
     BUDGET_SCRATCH,
     BUDGET_SOCKET,
     BUDGET_QUEUE,
@@ -33,6 +34,7 @@ struct allotment {
     uint32_t scale;
     bool cramped; /* the least budget has fewer processes, files and stacks, and no room for JITs' names */
     size_t sample_ring_least;
+    bool appliance; /* there is room for packets, drops, processes and vitals */
     struct stack_copies copies;
 
     size_t parts[BUDGET_PARTS];
@@ -41,7 +43,7 @@ struct allotment {
     struct {
         const char *name;
         uint64_t amount;
-    } capacities[24];
+    } capacities[32];
     size_t capacity_count;
 };
 
@@ -53,7 +55,7 @@ static inline bool allotment_is_least(const struct allotment *allotment)
 /* The same choices, with nothing entered. */
 static inline struct allotment allotment_restart(const struct allotment *chosen)
 {
-    return (struct allotment){chosen->scale, chosen->cramped, chosen->sample_ring_least,
+    return (struct allotment){chosen->scale, chosen->cramped, chosen->sample_ring_least, chosen->appliance,
                               .copies = chosen->copies};
 }
 

@@ -8,6 +8,7 @@
 #include "agent/config/settings.h"
 #include "agent/pipeline/pipeline.h"
 #include "agent/sources/allotment.h"
+#include "agent/sources/figure_sheet.h"
 #include "agent/sources/governor.h"
 
 enum {
@@ -30,6 +31,9 @@ struct scene {
     /* The sources that others build on set these. */
     struct samples *samples;
     struct counters *counters;
+    struct packets *packets;
+    struct arena *scratch; /* for any of them, within one call. It has NETLINK_BUFFER_BYTES at least */
+    struct figure_sheet figures;
     /* A source adds its series as it seals. They must last until the next round. */
     WireSeries *series[SERIES_MAX];
     size_t series_count;

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "agent/top/appliance.h"
 #include "common/text.h"
 
 enum {
@@ -96,12 +97,16 @@ void page_draw(struct screen *screen, const struct session *session, struct view
     screen_begin(screen);
     draw_header(screen, session, view, span_ns, lost);
     draw_gauges(screen, gauges);
+    const WireFigures *figures = &session->scene.figures.wire;
+    appliance_draw_box(screen, figures);
     int left = screen->rows - screen->row;
-    int few = GREATER(left / 6, 1);
+    int few = GREATER(left / 8, 1);
+    left -= appliance_rows(figures, few);
     left -= rows_of(&view->processes, few) + rows_of(&view->cgroups, few) + rows_of(&view->programs, few);
     draw_list(screen, "FUNCTION", &view->functions, GREATER(left - 1, 3), busy, true);
     draw_list(screen, "PROCESS", &view->processes, few, busy, false);
     draw_list(screen, "CGROUP", &view->cgroups, few, busy, false);
     draw_list(screen, "BPF PROGRAM", &view->programs, few, busy, false);
+    appliance_draw_lists(screen, figures, few);
     screen_end(screen);
 }

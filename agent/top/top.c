@@ -75,6 +75,7 @@ static int start(struct top *top, const struct settings *settings, struct budget
         return result;
     view_init(&top->view, &session->arena, view_bytes);
     top->gauges.counting = &session->sources.counters.counting;
+    session->always_detailed = true;
     session->least_tail_ns = settings->interval_ns / 4;
     if ((result = session_start(session, error)) < 0)
         return result;

@@ -113,7 +113,8 @@ void view_take(struct view *view, const struct profile *profile)
         add_leaf(view, root ? intern_key(&profile->modules, profile_frame_module(leaf)) : &nowhere, place,
                  profile->weights[i]);
         if (!place.in_idle_task)
-            add_task(view, task->comm, task->cgroup, profile->weights[i]);
+            add_task(view, *profile_task_process(task) ? profile_task_process(task) : task->comm,
+                     task->cgroup, profile->weights[i]);
         add_program(view, profile, row->kernel_stack, profile->weights[i]);
         view->samples += profile->samples[i];
         view->weight += profile->weights[i];

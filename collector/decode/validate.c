@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "collector/decode/validate_bpf.h"
+#include "common/figures.h"
 #include "common/formula.h"
 
 /* Limits that keep every sum and product of these values within 64 bits. */
@@ -58,7 +59,7 @@ static const char *check_streams(const struct batch_header *header, const WireHe
 static const char *check_series(const WireSeries *series)
 {
     if (!series->name.len || series->name.len > NAME_MAX_BYTES || series->unit.len > LIST_MAX ||
-        (unsigned)series->rule > WIRE_RULE(GAUGE))
+        (unsigned)series->rule > WIRE_RULE(LATEST))
         return "a series has no name, too long a name or unit, or an unknown rule";
     for (size_t i = 0; i < series->n_points; i++) {
         const WirePoint *point = series->points[i];
@@ -70,6 +71,15 @@ static const char *check_series(const WireSeries *series)
             return "a point of a series has a value or a time that cannot be true, or too long a subject";
     }
     return NULL;
+}
+
+static const char *check_figures(const WireFigures *figures)
+{
+    struct figure_reader reader = {.wire = figures};
+    for (struct figure_line line; figures_next(&reader, &line);)
+        if (!line.covered_ms || strlen(line.subject) > TEXT_MAX || reader.line > READINGS_MAX)
+            return "it has too many figures, or one without a time or with too long a subject";
+    return figures && reader.line != figures->n_line_figures ? "its figures' columns differ in length" : NULL;
 }
 
 static const char *check_health(const struct batch_header *header, const WireHealth *health)
@@ -146,7 +156,8 @@ static const char *check_tables(const WireProfile *profile)
             profile->modules[i]->name.len > NAME_MAX_BYTES)
             return "a module's build id or name is too long";
     for (size_t i = 0; i < profile->n_tasks; i++)
-        if (profile->tasks[i]->comm.len > TEXT_MAX || profile->tasks[i]->cgroup.len > TEXT_MAX)
+        if (profile->tasks[i]->comm.len > TEXT_MAX || profile->tasks[i]->cgroup.len > TEXT_MAX ||
+            profile->tasks[i]->process.len > NAME_MAX_BYTES)
             return "a task's name or cgroup is too long";
     return profile->event.len > TEXT_MAX ? "the event's name is too long" : NULL;
 }
@@ -231,6 +242,7 @@ static const char *check_measurements(const struct batch_header *header, const W
 {
     const char *fault = check_health(header, body->health);
     fault = fault ? fault : check_counters(body);
+    fault = fault ? fault : check_figures(body->figures);
     for (size_t i = 0; i < body->n_series && !fault; i++)
         fault = check_series(body->series[i]);
     if (fault || !body->profile)
@@ -250,6 +262,8 @@ static const char *check_events(const struct batch_header *header, const WireBat
             return "an event lies outside the batch's span";
         if (event->cgroup && event->cgroup->path.len > TEXT_MAX)
             return "a cgroup's path is too long";
+        if (event->oom && protobuf_c_message_get_packed_size(&event->oom->base) > 4 * (size_t)TEXT_MAX)
+            return "an OOM kill's description is too long";
     }
     return body->n_events == header->items ? NULL : "it has not the number of events that its header states";
 }

@@ -61,13 +61,15 @@ void tree_write_json(struct buffer *out, const struct call_tree *tree)
         const struct call_sums *sums = frame.sums;
         json_t *row = json_pack(
             "{ss ss ss ss ss sf sf sf sf sf sf sI sI}", "function", frame.name, "module", frame.module,
-            "kind", frame.kind, "event", event, "unit", event_unit(call_tree_measure(tree)), "self_change",
+            "kind", frame.kind, "event", event, "unit", call_tree_unit(tree), "self_change",
             growth(tree, sums->self), "self",
             call_tree_load(tree, SIDE_SELECTION, sums->self[SIDE_SELECTION]), "base_self",
             call_tree_load(tree, SIDE_BASE, sums->self[SIDE_BASE]), "total_change", growth(tree, sums->total),
             "total", call_tree_load(tree, SIDE_SELECTION, sums->total[SIDE_SELECTION]), "base_total",
             call_tree_load(tree, SIDE_BASE, sums->total[SIDE_BASE]), "samples",
             (json_int_t)sums->samples[SIDE_SELECTION], "base_samples", (json_int_t)sums->samples[SIDE_BASE]);
+        if (tree->per)
+            json_object_set_new(row, "per", json_string(tree->per));
         listing_write_json(out, row);
         json_decref(row);
     }
@@ -76,7 +78,7 @@ void tree_write_json(struct buffer *out, const struct call_tree *tree)
 
 static bool counts_cores(const struct call_tree *tree)
 {
-    return event_is_clock(call_tree_measure(tree));
+    return !tree->per && event_is_clock(call_tree_measure(tree));
 }
 
 /* Of one width, so that a column lines up. */
@@ -110,7 +112,12 @@ static void write_summary(struct buffer *out, const struct call_tree *tree, size
     write_side(out, tree, SIDE_SELECTION, "Selection:");
     buffer_print(out, "Figures are %s", tree->by_samples ? "samples of " : "");
     buffer_escape(out, event, strlen(event), "");
-    buffer_print(out, " %s, for one device.\n", counts_cores(tree) ? "as a share of one core" : "a second");
+    if (tree->per)
+        buffer_print(out, "%s for each %s.\n", event_is_clock(call_tree_measure(tree)) ? " in ns" : "",
+                     tree->per);
+    else
+        buffer_print(out, " %s, for one device.\n",
+                     counts_cores(tree) ? "as a share of one core" : "a second");
 
     if (unshown)
         buffer_print(out, "%zu functions that changed less are not shown; --limit 0 shows all.\n", unshown);
@@ -174,7 +181,7 @@ void tree_write_folded(struct buffer *out, const struct call_tree *tree)
         for (size_t side = 0; side < SIDES && parent != CALL_ROOT; side++)
             own[parent][side] -= own[i][side];
     }
-    double scale = (double)tree->sides[SIDE_SELECTION].device_ns / (double)tree->sides[SIDE_BASE].device_ns;
+    double scale = call_tree_load(tree, SIDE_BASE, 1) / call_tree_load(tree, SIDE_SELECTION, 1);
     struct buffer path = {0};
     for (uint32_t i = 0; i < count; i++) {
         if (!own[i][SIDE_BASE] && !own[i][SIDE_SELECTION])

@@ -129,6 +129,8 @@ void tree_write_flame(struct buffer *out, const struct call_tree *tree)
                                    (json_int_t)side->device_ns, "lost_ns", (json_int_t)side->lost_ns,
                                    "samples", (json_int_t)side->samples, "weight", (json_int_t)side->weight,
                                    "rate", call_tree_load(tree, i, side->weight));
+        if (tree->per)
+            json_object_set_new(fields, "units", json_real(side->units));
         if (side->widened.is_set)
             json_object_update_new(
                 fields, json_pack("{ss ss}", "covers_from", timestamp_format(side->widened.start_ns).text,
@@ -136,10 +138,11 @@ void tree_write_flame(struct buffer *out, const struct call_tree *tree)
         json_array_append_new(sides, fields);
     }
     const char *event = call_tree_event(tree);
-    json_t *flame = json_pack("{ss ss so s{so so so so}}", "event", event, "unit",
-                              event_unit(call_tree_measure(tree)), "sides", sides, "choices", "comm",
-                              list_choices(&tree->comms), "cgroup", list_choices(&tree->cgroups), "cpu",
-                              list_choices(&tree->cpus), "event", list_choices(&tree->events));
+    json_t *flame =
+        json_pack("{ss ss ss* so s{so so so so so}}", "event", event, "unit", call_tree_unit(tree), "per",
+                  tree->per, "sides", sides, "choices", "process", list_choices(&tree->processes), "comm",
+                  list_choices(&tree->comms), "cgroup", list_choices(&tree->cgroups), "cpu",
+                  list_choices(&tree->cpus), "event", list_choices(&tree->events));
     json_object_update_new(flame, describe_graph(tree));
     listing_write_json(out, flame);
     json_decref(flame);

@@ -31,6 +31,15 @@ static bool ends_with(const char *text, const char *ending)
     return strlen(text) >= strlen(ending) && strcmp(text + strlen(text) - strlen(ending), ending) == 0;
 }
 
+static void write_size(struct buffer *cell, int64_t bytes)
+{
+    uint64_t size = bytes < 0 ? -(uint64_t)bytes : (uint64_t)bytes;
+    if (size < 10 * MIB || size % MIB == 0)
+        buffer_print(cell, "%s%s", bytes < 0 ? "-" : "", units_size(size).text);
+    else
+        buffer_print(cell, "%.1fM", (double)bytes / MIB);
+}
+
 static void write_scalar(struct buffer *cell, const json_t *value, const char *key)
 {
     if (json_is_string(value))
@@ -40,7 +49,7 @@ static void write_scalar(struct buffer *cell, const json_t *value, const char *k
     else if (json_is_real(value))
         buffer_print(cell, ends_with(key, "_percent") ? "%.2f%%" : "%.4g", json_real_value(value));
     else if (json_is_integer(value) && ends_with(key, "_bytes"))
-        buffer_print(cell, "%s", units_size((uint64_t)json_integer_value(value)).text);
+        write_size(cell, json_integer_value(value));
     else if (json_is_integer(value) && ends_with(key, "_ns"))
         buffer_print(cell, "%.3fs", (double)json_integer_value(value) / NS_PER_S);
     else if (json_is_integer(value))

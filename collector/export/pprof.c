@@ -145,7 +145,8 @@ static void write_sample(struct writer *writer, const struct named_sample *named
     const char *const pairs[][2] = {{"comm", named->comm},
                                     {"cgroup", named->cgroup},
                                     {"cpu", cpu},
-                                    {"context", context_names[named->context]}};
+                                    {"context", context_names[named->context]},
+                                    {"process", named->process}};
     Pprof__Label labels[COUNT_OF(pairs)];
     Pprof__Label *label_pointers[COUNT_OF(pairs)];
     uint64_t locations[COUNT_OF(named->functions)];

@@ -66,6 +66,8 @@ void profile_write_json(struct buffer *out, const struct named_profile *profile)
         const char *module =
             sample.depth ? namer_describe(&profile->namer, sample.functions[sample.depth - 1]).module : "";
         json_object_set_new(row, "module", json_string(module));
+        json_object_set_new(row, "process", json_string(sample.process));
+        json_object_set_new(row, "pid", sample.pid ? json_integer(sample.pid) : json_null());
         if (sample.cpu == WIRE_CPU_UNKNOWN)
             json_object_set_new(row, "cpu", json_null());
         if (profile->namer.shows_lines)

@@ -10,6 +10,7 @@ void call_tree_init(struct call_tree *tree, size_t side_count)
         .frames.value_size = sizeof(struct call_sums),
         .nodes.value_size = SIDES * sizeof(uint64_t),
         .comms = choices,
+        .processes = choices,
         .cgroups = choices,
         .cpus = choices,
         .events = choices,
@@ -18,8 +19,8 @@ void call_tree_init(struct call_tree *tree, size_t side_count)
 
 void call_tree_free(struct call_tree *tree)
 {
-    struct dictionary *parts[] = {&tree->frames,  &tree->modules, &tree->nodes, &tree->comms,
-                                  &tree->cgroups, &tree->cpus,    &tree->events};
+    struct dictionary *parts[] = {&tree->frames,    &tree->modules, &tree->nodes, &tree->comms,
+                                  &tree->processes, &tree->cgroups, &tree->cpus,  &tree->events};
     for (size_t i = 0; i < COUNT_OF(parts); i++)
         dictionary_free(parts[i]);
     buffer_free(&tree->event);
@@ -44,7 +45,16 @@ const char *call_tree_measure(const struct call_tree *tree)
     return tree->by_samples ? "samples" : call_tree_event(tree);
 }
 
+const char *call_tree_unit(const struct call_tree *tree)
+{
+    if (!tree->per)
+        return event_unit(call_tree_measure(tree));
+    return event_is_clock(call_tree_measure(tree)) ? "ns_per_unit" : "per_unit";
+}
+
 double call_tree_load(const struct call_tree *tree, enum side side, uint64_t weight)
 {
+    if (tree->per)
+        return tree->sides[side].units > 0 ? (double)weight / tree->sides[side].units : 0;
     return event_load(call_tree_measure(tree), weight, tree->sides[side].device_ns);
 }

@@ -40,6 +40,7 @@ struct call_node {
 struct call_side {
     int64_t device_ns;
     int64_t lost_ns;
+    double units;          /* of what the tree is `per`, in that time */
     struct extent widened; /* what was read, if that reaches outside the range */
     uint32_t devices;
     uint64_t samples;
@@ -50,6 +51,7 @@ struct call_side {
 struct call_tree {
     struct buffer event;
     bool by_samples; /* each counts 1, in place of its weight */
+    const char *per; /* NULL for loads a second */
     size_t side_count;
     struct call_side sides[SIDES];
     struct dictionary frames;
@@ -57,6 +59,7 @@ struct call_tree {
     struct dictionary nodes;
     /* What a filter could choose. The value is a weight, or for an event its time. */
     struct dictionary comms;
+    struct dictionary processes;
     struct dictionary cgroups;
     struct dictionary cpus;
     struct dictionary events;
@@ -69,4 +72,6 @@ struct call_frame call_tree_frame(const struct call_tree *tree, uint32_t frame);
 const char *call_tree_event(const struct call_tree *tree);
 /* As in load.h. A load of samples is of the event "samples". */
 const char *call_tree_measure(const struct call_tree *tree);
+/* As event_unit; or "ns_per_unit" or "per_unit". */
+const char *call_tree_unit(const struct call_tree *tree);
 double call_tree_load(const struct call_tree *tree, enum side side, uint64_t weight);

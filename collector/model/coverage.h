@@ -85,3 +85,8 @@ struct extent {
 
 struct extent extent_between(int64_t start_ns, int64_t end_ns);
 void extent_add(struct extent *sum, struct extent more);
+
+static inline int64_t time_floor(int64_t time_ns, int64_t unit_ns)
+{
+    return unit_ns ? time_ns / unit_ns * unit_ns : 0;
+}

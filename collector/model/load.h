@@ -6,6 +6,9 @@
 
 bool event_is_clock(const char *event);
 
+/* A clock, or all of the cycles. */
+bool event_stands_for_time(const char *event);
+
 /* For one device: cores kept busy if the event is a clock, and otherwise events a second. */
 double event_load(const char *event, uint64_t weight, int64_t device_ns);
 

@@ -3,6 +3,7 @@
 
 #include "collector/model/coverage.h"
 #include "collector/model/profile_merge.h"
+#include "common/figures.h"
 
 struct point_place {
     int64_t step_ns;
@@ -13,14 +14,30 @@ struct point_place {
 };
 
 struct point_sum {
-    double value; /* the total of amounts, or the mean of levels */
+    double value; /* the total of amounts, or the mean or the latest of levels */
     double least; /* these two are of levels */
     double most;
     int64_t covered_ns;
     int64_t end_ns; /* of the last batch */
 };
 
+/* `figure` is FIGURES for a series that is none. */
+typedef void point_visitor(void *context, const WireSeries *series, const WirePoint *point,
+                           enum figure figure);
+
+/* Those of a batch's series, and its figures as if they were series. */
+void points_visit(const WireBatch *body, point_visitor *visit, void *context);
+
+/* Of two points with one time, the one that is added later is the later. */
+void point_sum_add(struct point_sum *sum, const WireSeries *series, const WirePoint *point, int64_t end_ns);
+
+static inline double point_sum_rate(const struct point_sum *sum)
+{
+    return sum->value * NS_PER_S / (double)sum->covered_ns;
+}
+
 struct point_sums {
+    bool skips_figures;
     struct messages series; /* without their points */
     struct dictionary subjects;
     struct dictionary points; /* by place, in the order in which they came */

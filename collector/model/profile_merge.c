@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "common/hash.h"
+
 struct row_sums {
     uint64_t samples;
     uint64_t weight;
@@ -73,6 +75,7 @@ void profile_merge_free(struct profile_merge *merge)
     dictionary_free(&merge->rows);
     dictionary_free(&merge->reads);
     dictionary_free(&merge->branches);
+    dictionary_free(&merge->namesakes);
     buffer_free(&merge->scratch);
 }
 
@@ -81,7 +84,8 @@ size_t profile_merge_bytes(const struct profile_merge *merge)
     return 2 * (dictionary_bytes(&merge->modules.encoded) + dictionary_bytes(&merge->tasks.encoded) +
                 dictionary_bytes(&merge->kinds.encoded)) +
            dictionary_bytes(&merge->frames) + dictionary_bytes(&merge->rows) +
-           dictionary_bytes(&merge->reads) + dictionary_bytes(&merge->branches);
+           dictionary_bytes(&merge->reads) + dictionary_bytes(&merge->branches) +
+           dictionary_bytes(&merge->namesakes);
 }
 
 uint32_t profile_merge_step(struct profile_merge *merge, int64_t time_ns)
@@ -119,6 +123,29 @@ struct sample_counts profile_merge_counts(const struct profile_merge *merge, uin
     return counts;
 }
 
+static uint32_t add_task(struct profile_merge *merge, WireTask task)
+{
+    if (merge->namesakes_max && task.pid) {
+        WireBytes name = wire_task_process(&task);
+        uint32_t *pids = dictionary_entry(&merge->namesakes, &(uint64_t){hash_bytes(0, name.data, name.len)},
+                                          sizeof(uint64_t), NULL);
+        uint32_t at = 0;
+        while (at < merge->namesakes_max && pids[at] && pids[at] != task.pid)
+            at++;
+        if (at < merge->namesakes_max)
+            pids[at] = task.pid;
+        else
+            task.pid = 0;
+    }
+    return messages_add(&merge->tasks, &task.base);
+}
+
+void profile_merge_bound_pids(struct profile_merge *merge, uint32_t namesakes_max)
+{
+    merge->namesakes_max = namesakes_max;
+    merge->namesakes.value_size = namesakes_max * sizeof(uint32_t);
+}
+
 /* Fields that this collector does not know are left out: it could not add them up, nor bound their size. */
 static void translate_tables(struct profile_merge *merge, const WireProfile *profile, struct translation *to)
 {
@@ -145,7 +172,7 @@ static void translate_tables(struct profile_merge *merge, const WireProfile *pro
     for (size_t i = 0; i < profile->n_tasks; i++) {
         WireTask task = *profile->tasks[i];
         task.base.n_unknown_fields = 0;
-        to->tasks[i] = messages_add(&merge->tasks, &task.base);
+        to->tasks[i] = add_task(merge, task);
     }
 }
 

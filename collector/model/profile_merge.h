@@ -57,6 +57,8 @@ struct profile_merge {
     struct dictionary rows;
     struct dictionary reads; /* by a row's number, for the few that have any */
     struct dictionary branches;
+    uint32_t namesakes_max;
+    struct dictionary namesakes;
     struct buffer scratch;
 };
 
@@ -68,6 +70,9 @@ enum merge_content {
 
 void profile_merge_init(struct profile_merge *merge);
 void profile_merge_free(struct profile_merge *merge);
+
+/* Only so many processes of one name keep their pids, or a day's short-lived ones would never add up. */
+void profile_merge_bound_pids(struct profile_merge *merge, uint32_t namesakes_max);
 size_t profile_merge_bytes(const struct profile_merge *merge);
 
 /* Takes a profile that has been validated. Rows with different times stay apart. */

@@ -59,11 +59,6 @@ uint64_t series_point_weight(const struct series_point *point)
     return weight;
 }
 
-static bool stands_for_time(const char *event)
-{
-    return event_is_clock(event) || strstr(event, "cycles");
-}
-
 /* The events of one capture are sampled equally long. */
 bool event_outranks(const char *a, const struct series_point *a_time, const char *b,
                     const struct series_point *b_time)
@@ -72,7 +67,7 @@ bool event_outranks(const char *a, const struct series_point *a_time, const char
         return a_time->main_ns > b_time->main_ns;
     if (a_time->covered.ns != b_time->covered.ns)
         return a_time->covered.ns > b_time->covered.ns;
-    return stands_for_time(a) != stands_for_time(b) ? stands_for_time(a) : strcmp(a, b) < 0;
+    return event_stands_for_time(a) != event_stands_for_time(b) ? event_stands_for_time(a) : strcmp(a, b) < 0;
 }
 
 const char *series_main_event(const struct series *series, const struct series *other)
@@ -95,4 +90,19 @@ const char *series_main_event(const struct series *series, const struct series *
         best_is_shared = is_shared;
     }
     return best ? best : "";
+}
+
+struct main_event *series_main_events(const struct series *series, uint32_t device_count, const char *wanted)
+{
+    struct main_event *events = must_allocate(GREATER(device_count, 1), sizeof(*events));
+    for (uint32_t i = 0; i < dictionary_count(&series->points); i++) {
+        const struct series_place *place = dictionary_key(&series->points, i);
+        const struct main_event event = {dictionary_key(&series->events, place->event),
+                                         dictionary_value(&series->points, i)};
+        struct main_event *best = &events[place->device];
+        if (event.point->covered.ns && (!wanted || strcmp(event.name, wanted) == 0) &&
+            (!best->name || event_outranks(event.name, event.point, best->name, best->point)))
+            *best = event;
+    }
+    return events;
 }

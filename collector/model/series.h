@@ -73,3 +73,11 @@ bool event_outranks(const char *a, const struct series_point *a_time, const char
 
 /* "" if nothing was sampled. One that `other` has too is preferred; that may be NULL. */
 const char *series_main_event(const struct series *series, const struct series *other);
+
+struct main_event {
+    const char *name; /* NULL if the device was not sampled */
+    const struct series_point *point;
+};
+
+/* For each device of a series that is by device. `wanted` may be NULL. The caller frees them. */
+struct main_event *series_main_events(const struct series *series, uint32_t device_count, const char *wanted);

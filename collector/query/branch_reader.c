@@ -4,7 +4,7 @@
 #include <strings.h>
 
 #include "collector/base/box_text.h"
-#include "collector/model/cgroup_path.h"
+
 #include "collector/model/columns.h"
 
 /* What the numbers in one batch stand for. */
@@ -125,9 +125,7 @@ static void add_profile(struct branch_reader *reader, const WireProfile *wire)
     for (size_t i = 0; i < wire->n_modules; i++)
         tables.modules[i] = add_module(reader, wire->modules[i]);
     for (size_t i = 0; i < wire->n_tasks; i++)
-        tables.tasks[i] =
-            (!request->comm || strcmp(box_text(&reader->text, wire->tasks[i]->comm), request->comm) == 0) &&
-            cgroup_path_is_within(box_text(&reader->text, wire->tasks[i]->cgroup), request->cgroup);
+        tables.tasks[i] = request_matches_task(request, wire->tasks[i], &reader->text);
     for (size_t i = 0; i < wire->n_branch_events; i++)
         tables.events[i] =
             dictionary_add_text(&reader->sums.texts, box_text(&reader->text, wire->branch_events[i]));

@@ -6,9 +6,11 @@
 #include "collector/export/listing.h"
 #include "collector/query/branch_reader.h"
 
-static uint64_t rank_of(const struct branch_sum *sum, enum branch_order order)
+static uint64_t rank_of(const struct branch_sum *sum, const struct request *request)
 {
-    return order == BY_MISPREDICTED ? sum->mispredicted : order == BY_CYCLES ? sum->cycles : sum->count;
+    return request_sorts_by(request, "mispredicted") ? sum->mispredicted
+           : request_sorts_by(request, "cycles")     ? sum->cycles
+                                                     : sum->count;
 }
 
 static int by_rank(const void *left, const void *right, void *context)
@@ -18,7 +20,7 @@ static int by_rank(const void *left, const void *right, void *context)
     uint32_t b = *(const uint32_t *)right;
     const struct branch_sum *a_sum = dictionary_value(&reader->sums.items, a);
     const struct branch_sum *b_sum = dictionary_value(&reader->sums.items, b);
-    enum branch_order wanted = reader->query->request->order;
+    const struct request *wanted = reader->query->request;
     int order = ORDER(rank_of(b_sum, wanted), rank_of(a_sum, wanted));
     order = order ? order : ORDER(b_sum->count, a_sum->count);
     return order ? order : ORDER(a, b);

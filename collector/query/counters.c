@@ -158,7 +158,7 @@ json_t *query_counter_rows(struct query *query)
     struct search search = {
         .query = query, .steps.value_size = sizeof(struct counted_time), .rows = json_array()};
     /* Counters know no process or context, so a filter on one leaves none. */
-    if (request->comm || request->context >= 0)
+    if (request->comm || request->process || request->pid || request->context >= 0)
         return search.rows;
     counter_sums_init(&search.sums, (struct counter_choice){request->step_ns, request->format == FORMAT_JSON,
                                                             request->scope, request->cpu, request->per_cpu,

@@ -29,6 +29,11 @@ static void write_difference(struct query *query, const struct call_tree *tree)
                                   "has, so there is nothing to compare; "
                                   "`query labels` and `query devices` list what is stored",
                                   silent, *event ? " on " : "", event);
+    else if (tree->per && !(tree->sides[SIDE_BASE].units > 0 && tree->sides[SIDE_SELECTION].units > 0))
+        query->result = error_set(
+            query->error, EINVAL,
+            "the %s has no packets to divide by; `query packets` lists what was received, or leave out --per",
+            tree->sides[SIDE_BASE].units > 0 ? "selection" : "base");
     else if (request->format == FORMAT_JSON)
         tree_write_json(query->out, tree);
     else if (request->format == FORMAT_FOLDED)

@@ -3,11 +3,12 @@
 
 #include "collector/base/box_text.h"
 #include "collector/base/timestamp.h"
-#include "collector/model/cgroup_path.h"
 #include "collector/model/program_name.h"
 #include "collector/query/bpf_event.h"
+#include "collector/query/oom_event.h"
 #include "collector/query/query.h"
 #include "common/text.h"
+#include "common/units.h"
 
 struct found {
     int64_t time_ns;
@@ -19,6 +20,7 @@ struct search {
     struct query *query;
 
     struct buffer found;
+    struct dictionary kills; /* that have been listed */
     struct buffer text;
 };
 
@@ -33,8 +35,35 @@ static const char *kind_name(const WireEvent *event)
         [WIRE_EVENT(BPF_ATTACH)] = "bpf_attach",
         [WIRE_EVENT(BPF_DETACH)] = "bpf_detach",
         [WIRE_EVENT(BPF_GAP)] = "bpf_gap",
+        [WIRE_EVENT(OOM_KILL)] = "oom_kill",
     };
     return names[(unsigned)event->kind < COUNT_OF(names) ? event->kind : 0];
+}
+
+static WireTask task_of(const WireEvent *event)
+{
+    WireTask task = WIRE_INIT(TASK);
+    if (event->cgroup) {
+        task.cgroup = event->cgroup->path;
+    } else if (event->bpf) {
+        task = (WireTask){task.base, event->bpf->comm, event->bpf->cgroup, .pid = event->bpf->pid};
+    } else if (event->oom && event->oom->victim) {
+        task = (WireTask){task.base, event->oom->comm, event->oom->cgroup, event->oom->victim->name,
+                          event->oom->victim->pid};
+    }
+    return task;
+}
+
+/* A run that follows a killed one reports the kills that it finds in the log, whether or not that one has. */
+static bool is_repeated(struct search *search, const WireEvent *event, const struct scanned_batch *batch)
+{
+    if (!event->oom || !event->oom->log_sequence)
+        return false;
+    uint64_t key[4] = {batch->run->device_number, event->oom->log_sequence};
+    bool added;
+    memcpy(key + 2, batch->body->clock->boot_id.data, WIRE_BOOT_ID_BYTES);
+    dictionary_add(&search->kills, key, sizeof(key), &added);
+    return !added;
 }
 
 /* A gap may hide any program, so no filter hides it. */
@@ -44,9 +73,8 @@ static bool matches(struct search *search, const WireEvent *event)
     const WireBpfEvent *bpf = event->bpf ? event->bpf : &(WireBpfEvent)WIRE_INIT(BPF_EVENT);
     if (event->kind == WIRE_EVENT(BPF_GAP))
         return true;
-    if (!cgroup_path_is_within(box_text(&search->text, event->cgroup ? event->cgroup->path : bpf->cgroup),
-                               request->cgroup) ||
-        (request->comm && strcmp(box_text(&search->text, bpf->comm), request->comm) != 0))
+    WireTask task = task_of(event);
+    if (!request_matches_task(request, &task, &search->text))
         return false;
     struct program_name program = {.name = box_text(&search->text, bpf->name)};
     text_to_hex(program.tag, bpf->tag.data, bpf->tag.len);
@@ -56,7 +84,7 @@ static bool matches(struct search *search, const WireEvent *event)
 /* The table has one column for what only some kinds have. */
 static void add_table_fields(json_t *row, const WireEvent *event)
 {
-    static const char *const keys[] = {"type", "interface", "hook", "pid", "comm", "uid", "cgroup"};
+    static const char *const keys[] = {"type", "interface", "hook", "pid", "comm", "uid", "cgroup", "killed"};
     json_t *details = json_object();
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         if (json_object_get(row, keys[i]) && !json_is_null(json_object_get(row, keys[i])))
@@ -64,10 +92,15 @@ static void add_table_fields(json_t *row, const WireEvent *event)
     if (event->bpf && (event->bpf->preexisting || event->bpf->reconciled))
         json_object_set_new(details, "found",
                             json_string(event->bpf->preexisting ? "preexisting" : "reconciled"));
+    if (event->oom && event->oom->victim)
+        json_object_set_new(details, "rss", json_string(units_size(event->oom->victim->rss_bytes).text));
     json_object_set_new(row, "details", details);
     bool is_nameless = event->bpf && !event->bpf->name.len;
     const char *program_key = is_nameless ? "tag" : "name";
-    json_object_set(row, "subject", json_object_get(row, event->cgroup ? "path" : program_key));
+    json_object_set(row, "subject",
+                    json_object_get(row, event->cgroup ? "path"
+                                         : event->oom  ? "process"
+                                                       : program_key));
 }
 
 static void add_event(struct search *search, const WireEvent *event, const struct scanned_batch *batch)
@@ -75,7 +108,7 @@ static void add_event(struct search *search, const WireEvent *event, const struc
     const struct request *request = search->query->request;
     int64_t time_ns = batch->end_ns - (int64_t)event->age_ns;
     if (time_ns < request->selection.from_ns || time_ns >= request->selection.to_ns ||
-        !matches(search, event))
+        !matches(search, event) || is_repeated(search, event, batch))
         return;
     json_t *row = json_pack("{ss ss ss}", "device", batch->run->device, "time",
                             timestamp_format(time_ns).text, "kind", kind_name(event));
@@ -84,6 +117,8 @@ static void add_event(struct search *search, const WireEvent *event, const struc
                                               box_text_json(event->cgroup->path)));
     else if (event->bpf)
         json_object_update_new(row, bpf_event_fields(event, time_ns));
+    else if (event->oom)
+        json_object_update_new(row, oom_event_fields(event, time_ns));
     json_object_update_new(row, json_pack("{sI sb}", "window_ns", (json_int_t)event->window_ns,
                                           "time_uncertain", batch->time_uncertain));
     if (request->format != FORMAT_JSON)
@@ -121,6 +156,7 @@ void query_events(struct query *query)
     for (size_t i = 0; i < count; i++)
         json_array_append_new(rows, found[i].row);
     query_write_rows(query, rows, columns, "No event matches.");
+    dictionary_free(&search.kills);
     buffer_free(&search.found);
     buffer_free(&search.text);
 }

@@ -7,11 +7,6 @@
 /* Loads are taken from the end of the range, as far back as this much device time reaches. */
 #define LOAD_DEVICE_NS (100000 * NS_PER_S)
 
-struct load {
-    const char *event; /* NULL if the device was not sampled */
-    const struct series_point *point;
-};
-
 static void read_loads(struct query *query, struct series *series)
 {
     struct request request = *query->request;
@@ -27,29 +22,12 @@ static void read_loads(struct query *query, struct series *series)
     query_read_loads(&part, series, 0);
 }
 
-/* By device, on the event that each sampled longest. The caller frees them. */
-static struct load *choose_loads(const struct query *query, const struct series *series)
-{
-    const char *wanted = query->request->event;
-    struct load *loads = must_allocate(query->roster->device_count, sizeof(*loads));
-    for (uint32_t i = 0; i < dictionary_count(&series->points); i++) {
-        const struct series_place *place = dictionary_key(&series->points, i);
-        const struct load load = {dictionary_key(&series->events, place->event),
-                                  dictionary_value(&series->points, i)};
-        struct load *best = &loads[place->device];
-        if (load.point->covered.ns && (!wanted || strcmp(load.event, wanted) == 0) &&
-            (!best->event || event_outranks(load.event, load.point, best->event, best->point)))
-            *best = load;
-    }
-    return loads;
-}
-
-static json_t *load_fields(struct load load)
+static json_t *load_fields(struct main_event load)
 {
     struct covered covered = load.point->covered;
     return json_pack("{sf ss ss sI sI}", "load",
-                     event_load(load.event, series_point_weight(load.point), covered.ns), "unit",
-                     event_unit(load.event), "event", load.event, "device_ns", (json_int_t)covered.ns,
+                     event_load(load.name, series_point_weight(load.point), covered.ns), "unit",
+                     event_unit(load.name), "event", load.name, "device_ns", (json_int_t)covered.ns,
                      "lost_ns", (json_int_t)covered.lost_ns);
 }
 
@@ -73,14 +51,15 @@ void query_fleet(struct query *query)
     struct covered covered = {0};
     struct extent extent = {0};
     read_loads(query, &series);
-    struct load *loads = choose_loads(query, &series);
+    struct main_event *loads =
+        series_main_events(&series, query->roster->device_count, query->request->event);
     json_t *rows = json_array();
     for (uint32_t i = 0; i < books.count; i++) {
         const struct device_books *device = &books.devices[i];
         if (!device->health.runs)
             continue;
         json_t *row = json_pack("{ss}", "device", device->device);
-        if (loads[i].event) {
+        if (loads[i].name) {
             json_object_update_new(row, load_fields(loads[i]));
             covered_add(&covered, loads[i].point->covered);
         }

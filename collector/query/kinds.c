@@ -1,8 +1,10 @@
 #include "collector/query/kinds.h"
 
 #include <errno.h>
+#include <strings.h>
 
 #include "collector/query/query.h"
+#include "common/text.h"
 
 #define SAMPLE_FILTERS (PART_TASKS | PART_PROGRAM | PART_EVENT_AND_CPU | PART_STACKS)
 #define TREE_FORMATS (1 << FORMAT_FOLDED | 1 << FORMAT_FLAME)
@@ -23,6 +25,19 @@ static const char *check_diff(const struct request *request)
                "--base-device, or --base-from and --base-to";
     if (request->base.from_ns > request->base.to_ns)
         return "the base's range ends before it starts; swap base-from and base-to";
+    if (request->per && strcasecmp(request->per, "packet") != 0)
+        return "--per takes packet; leave it out for a cost per second";
+    return NULL;
+}
+
+static const char *check_processes(const struct request *request)
+{
+    if (request->comm || request->scope == WIRE_SCOPE(BPF))
+        return "memory is a whole process's or a cgroup's: choose with --process, --pid or --scope cgroup";
+    if (request->cgroup && request->scope != WIRE_SCOPE(CGROUP))
+        return "--cgroup chooses among cgroups here; add --scope cgroup";
+    if (request->scope == WIRE_SCOPE(CGROUP) && (request->process || request->pid))
+        return "a cgroup's memory is that of all its processes; leave out --scope, or --process and --pid";
     return NULL;
 }
 
@@ -49,7 +64,16 @@ const struct query_kind query_kinds[] = {
      query_counters, .parts = PART_TASKS | PART_PROGRAM | PART_EVENT_AND_CPU | PART_SCOPE | PART_STEP},
     {"series", "Numbers that boxes measure over time, such as how often a sampled event happened",
      query_series, .parts = PART_SERIES | PART_STEP},
-    {"events", "Cgroups and BPF programs that came and went", query_events,
+    {"packets", "Packets received, and the CPU time that each cost, stage by stage", query_packets,
+     .parts = PART_TASKS | PART_EVENT_AND_CPU | PART_POOLED},
+    {"drops", "Dropped packets, by reason, interface and function", query_drops,
+     .parts = PART_STEP | PART_POOLED},
+    {"processes", "The load, the resident memory and its growth, of processes or cgroups", query_processes,
+     .parts = PART_TASKS | PART_EVENT_AND_CPU | PART_SCOPE, .check = check_processes,
+     .orders = "growth|memory|load"},
+    {"vitals", "Busy time, memory, pressure, conntrack, temperature, packets and drops, over time",
+     query_vitals, .parts = PART_STEP | PART_POOLED},
+    {"events", "OOM kills, and cgroups and BPF programs that came and went", query_events,
      .parts = PART_TASKS | PART_PROGRAM},
     {"annotate", "The samples of a BPF program or a function, by line of its source", query_annotate,
      .parts = SAMPLE_FILTERS | PART_AMOUNT, .check = check_annotate},
@@ -57,7 +81,7 @@ const struct query_kind query_kinds[] = {
     {"losses", "What all the selected boxes have dropped, in one line", .answer = query_losses},
     {"branches", "Hot and badly predicted branches, and profiles for AutoFDO and BOLT", query_branches,
      .parts = PART_TASKS | PART_PROGRAM | PART_EVENT_AND_CPU | PART_BRANCHES, .formats = COMPILER_FORMATS,
-     .check = check_branches},
+     .check = check_branches, .orders = "count|mispredicted|cycles"},
     {"modules", "The builds that have samples and no names", query_modules, .parts = SAMPLE_FILTERS},
     {0},
 };
@@ -69,9 +93,19 @@ static bool has_step(const struct request *request)
     return request->step_ns;
 }
 
+static bool has_base_flags(const struct request *request)
+{
+    return request_has_base(request) || request->per;
+}
+
+static bool is_pooled(const struct request *request)
+{
+    return request->pooled;
+}
+
 static bool has_branch_flags(const struct request *request)
 {
-    return request->module || request->runs || request->order || request->layout.count;
+    return request->module || request->runs || request->layout.count;
 }
 
 static const struct {
@@ -79,7 +113,7 @@ static const struct {
     const char *flags;
     bool (*is_given)(const struct request *request); /* for a part that other kinds refuse */
 } parts[] = {
-    {PART_TASKS, "--comm --cgroup", NULL},
+    {PART_TASKS, "--process --pid --comm --cgroup", NULL},
     {PART_PROGRAM, "--program", NULL},
     {PART_EVENT_AND_CPU, "--event --cpu", NULL},
     {PART_SERIES, "--event", NULL},
@@ -87,8 +121,9 @@ static const struct {
     {PART_AMOUNT, "--samples --weight", NULL},
     {PART_SCOPE, "--scope --per-cpu", NULL},
     {PART_STEP, "--step", has_step},
-    {PART_BASE, "--base-device --base-label --base-from --base-to", request_has_base},
-    {PART_BRANCHES, "--binary --module --segments --runs --sort", has_branch_flags},
+    {PART_BASE, "--base-device --base-label --base-from --base-to --per", has_base_flags},
+    {PART_BRANCHES, "--binary --module --segments --runs", has_branch_flags},
+    {PART_POOLED, "--pooled", is_pooled},
 };
 
 /* Fails, and names the kinds that have one of these parts or formats. */
@@ -109,6 +144,22 @@ static int refuse(const char *what, unsigned wanted_parts, unsigned wanted_forma
     return result;
 }
 
+static int check_order(const struct query_kind *kind, const char *order, struct error *error)
+{
+    char list[64];
+    const char *names[8];
+    size_t count = 0;
+    if (!kind->orders)
+        return error_set(error, EINVAL, "--sort: %s has only one order; leave it out", kind->name);
+    text_copy(list, sizeof(list), kind->orders);
+    for (char *rest = list; rest;)
+        names[count++] = strsep(&rest, "|");
+    int result = LESSER(flag_choose(order, names, count, error), 0);
+    if (result < 0)
+        error_prefix(error, "--sort: ");
+    return result;
+}
+
 static int check_request(const struct query_kind *kind, const struct request *request, struct error *error)
 {
     for (size_t i = 0; i < COUNT_OF(parts); i++)
@@ -120,6 +171,8 @@ static int check_request(const struct query_kind *kind, const struct request *re
         return error_set(error, EINVAL, "the range ends before it starts; swap from and to");
     if (request->samples && request->weight)
         return error_set(error, EINVAL, "--samples and --weight say opposite things; give one");
+    if (request->sort && check_order(kind, request->sort, error) < 0)
+        return -EINVAL;
     const char *fault = kind->check ? kind->check(request) : NULL;
     return fault ? error_set(error, EINVAL, "%s", fault) : 0;
 }
@@ -141,7 +194,7 @@ const struct query_kind *query_find(const char *name, const struct request *requ
 /* Lists of flags go below their kind, on as many lines as they need. */
 static void describe_flags(struct buffer *out, size_t *column, const char *flags)
 {
-    const size_t indent = 12;
+    const size_t indent = 13;
     const size_t width = 100;
     if (*column + strlen(flags) >= width) {
         buffer_print(out, "\n%*s", (int)indent, "");
@@ -155,11 +208,16 @@ void query_kinds_describe(struct buffer *out)
 {
     for (const struct query_kind *kind = query_kinds; kind->name; kind++) {
         size_t column = KIB; /* so that the first flags start a line */
-        buffer_print(out, "\n  %-8s %s", kind->name, kind->help);
+        buffer_print(out, "\n  %-9s %s", kind->name, kind->help);
         for (size_t i = 0; i < COUNT_OF(parts); i++)
             if (kind->parts & parts[i].part)
                 describe_flags(out, &column, parts[i].flags);
         struct buffer formats = {0};
+        if (kind->orders)
+            buffer_print(&formats, "--sort %s", kind->orders);
+        if (formats.size)
+            describe_flags(out, &column, buffer_text(&formats));
+        formats.size = 0;
         for (size_t format = 0; format < FORMATS; format++)
             if (kind->formats >> format & 1)
                 buffer_print(&formats, "%s%s", formats.size ? "|" : "--format top|json|",

@@ -18,6 +18,7 @@ enum request_part {
     PART_BASE = 1 << 7,
     PART_BRANCHES = 1 << 8,
     PART_SERIES = 1 << 9,
+    PART_POOLED = 1 << 10,
 };
 
 struct query_kind {
@@ -28,6 +29,7 @@ struct query_kind {
     unsigned formats; /* a bit for each that it has beside top and json */
     /* What else is wrong with a request, or NULL. The function may be NULL too. */
     const char *(*check)(const struct request *request);
+    const char *orders; /* for --sort, with | between them; or NULL */
 };
 
 /* One without a name ends it. */

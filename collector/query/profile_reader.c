@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "collector/base/box_text.h"
-#include "collector/model/cgroup_path.h"
 
 enum {
     EVENTS_NAMED = 8
@@ -13,7 +12,9 @@ struct merge {
     struct query *query;
     struct named_profile *profile;
     struct series *series;
-    bool is_of_loads;
+    row_visitor *visit; /* NULL to keep the rows in the profile */
+    void *context;
+    bool met_pidless;
     struct buffer text;
 
     /* Of the profile whose rows are being added. */
@@ -25,6 +26,8 @@ struct merge {
 struct task {
     bool matches;
     uint32_t comm;
+    uint32_t process;
+    uint32_t pid;
     uint32_t cgroup;
 };
 
@@ -72,12 +75,14 @@ static struct task *match_tasks(struct merge *merge, const WireProfile *wire)
     const struct request *request = merge->query->request;
     struct task *tasks = must_allocate(wire->n_tasks, sizeof(*tasks));
     for (size_t i = 0; i < wire->n_tasks; i++) {
-        const char *comm = box_text(&merge->text, wire->tasks[i]->comm);
-        tasks[i].matches = !request->comm || strcmp(comm, request->comm) == 0;
-        tasks[i].comm = dictionary_add_text(&merge->profile->texts, comm);
-        const char *cgroup = box_text(&merge->text, wire->tasks[i]->cgroup);
-        tasks[i].matches &= cgroup_path_is_within(cgroup, request->cgroup);
-        tasks[i].cgroup = dictionary_add_text(&merge->profile->texts, cgroup);
+        const WireTask *task = wire->tasks[i];
+        struct dictionary *texts = &merge->profile->texts;
+        tasks[i].matches = request_matches_task(request, task, &merge->text);
+        tasks[i].comm = dictionary_add_text(texts, box_text(&merge->text, task->comm));
+        tasks[i].process = dictionary_add_text(texts, box_text(&merge->text, wire_task_process(task)));
+        tasks[i].pid = merge->visit || request->format == FORMAT_JSON ? task->pid : 0;
+        tasks[i].cgroup = dictionary_add_text(texts, box_text(&merge->text, task->cgroup));
+        merge->met_pidless |= !task->pid && !wire_equals(task->comm, "swapper");
     }
     return tasks;
 }
@@ -104,11 +109,8 @@ static void add_row(struct merge *merge, const struct named_row *row, struct sam
         return;
     if (kernel->context.idle && !request->idle) {
         *(uint64_t *)dictionary_entry_text(&profile->idle, event) += counts.samples;
-    } else if (merge->is_of_loads) {
-        struct series_point *point =
-            series_at(merge->series, merge->scanned->step_ns, merge->scanned->device, event);
-        point->samples += counts.samples;
-        point->weights[layer_of(profile, row)] += counts.weight;
+    } else if (merge->visit) {
+        merge->visit(merge->context, &(struct visited_row){profile, row, counts, event, merge->scanned});
     } else {
         sample_counts_add(dictionary_entry(&profile->rows, row, sizeof(*row), NULL), &counts);
         sample_counts_add(&profile->total, &counts);
@@ -151,7 +153,7 @@ static void add_rows(struct merge *merge, const WireProfile *wire, uint32_t even
         struct sample_counts counts = counts_of(merge, &row, rule);
         if (task->matches)
             add_row(merge,
-                    &(struct named_row){task->comm, task->cgroup, event, row.cpu,
+                    &(struct named_row){task->comm, task->process, task->pid, task->cgroup, event, row.cpu,
                                         merge->stacks[row.user_stack], merge->stacks[row.kernel_stack], rule},
                     counts);
     }
@@ -181,6 +183,9 @@ static struct scanned read_rows(struct merge merge, struct scan scan)
     scan.profile = add_sum;
     scan.context = &merge;
     struct scanned scanned = scan_roster(merge.query->roster, &scan);
+    if (merge.met_pidless && merge.query->request->pid)
+        query_note(merge.query, "Some samples have no pid: those of many short-lived processes, and of "
+                                "agents before 0.2. --process finds them.");
     buffer_free(&merge.text);
     return scanned;
 }
@@ -192,16 +197,30 @@ void query_read_profile(struct query *query, struct named_profile *profile, stru
             .extent;
 }
 
-struct scanned query_read_loads(struct query *query, struct series *loads, int64_t step_ns)
+struct scanned query_visit_rows(struct query *query, struct series *times, struct scan scan,
+                                row_visitor *visit)
 {
     struct named_profile profile;
     named_profile_init(&profile, query->querier->store, &query->querier->symbols);
-    struct scanned scanned = read_rows(
-        (struct merge){.query = query, .profile = &profile, .series = loads, .is_of_loads = true},
-        (struct scan){
-            .step_ns = step_ns, .by_device = loads->by_device, .no_user_stacks = !query->request->function});
+    scan.by_device = times->by_device;
+    scan.no_user_stacks &= !query->request->function;
+    struct scanned scanned =
+        read_rows((struct merge){query, &profile, times, visit, .context = scan.context}, scan);
     named_profile_free(&profile);
     return scanned;
+}
+
+static void add_load(void *loads, const struct visited_row *row)
+{
+    struct series_point *point = series_at(loads, row->scanned->step_ns, row->scanned->device, row->event);
+    point->samples += row->counts.samples;
+    point->weights[layer_of(row->profile, row->key)] += row->counts.weight;
+}
+
+struct scanned query_read_loads(struct query *query, struct series *loads, int64_t step_ns)
+{
+    return query_visit_rows(
+        query, loads, (struct scan){.step_ns = step_ns, .no_user_stacks = true, .context = loads}, add_load);
 }
 
 void query_note_other_events(struct query *query, const struct series *series, const char *event)

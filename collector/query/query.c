@@ -5,6 +5,10 @@
 
 #include "collector/base/timestamp.h"
 
+enum {
+    STEPS_WANTED = 400
+};
+
 void query_note(struct query *query, const char *format, ...)
 {
     char sentence[QUERY_NOTES_BYTES];
@@ -41,4 +45,26 @@ void query_write_rows(struct query *query, json_t *rows, const struct column *co
 {
     listing_write(query->out, rows, query->request->format == FORMAT_JSON ? NULL : columns, if_empty);
     json_decref(rows);
+}
+
+int64_t query_usual_step(const struct roster *roster)
+{
+    static const int64_t seconds[] = {1, 2, 5, 10, 30, 60, 300, 900, 3600, 21600, 86400, 604800};
+    int64_t batch_ns = LESSER(roster->longest_span_ns / 10 * 9, 60 * NS_PER_S);
+    int64_t least_ns = GREATER((roster->extent.end_ns - roster->extent.start_ns) / STEPS_WANTED, batch_ns);
+    size_t i = 0;
+    while (i + 1 < COUNT_OF(seconds) && seconds[i] * NS_PER_S < least_ns)
+        i++;
+    return seconds[i] * NS_PER_S;
+}
+
+void query_write_ranked(struct query *query, json_t *rows, const struct column *columns, const char *if_empty)
+{
+    size_t count = json_array_size(rows);
+    size_t limit = query->request->format == FORMAT_TOP ? query->request->limit : 0;
+    for (size_t i = count; limit && i > limit; i--)
+        json_array_remove(rows, i - 1);
+    if (limit && count > limit)
+        query_note(query, "%zu more lines are not shown; --limit 0 shows all.", count - limit);
+    query_write_rows(query, rows, columns, if_empty);
 }

@@ -62,13 +62,24 @@ bool roster_is_widened(const struct roster *roster, struct extent covered);
 void query_note_covered(struct query *query, const char *subject, struct extent covered);
 void query_mark_covered(const struct query *query, json_t *row, struct extent covered);
 
+/* A step has about a batch of each device at least. The longer ones are multiples of the store's roll-ups. */
+int64_t query_usual_step(const struct roster *roster);
+
 /* Writes an array of rows in the request's format, as listing_write does, and releases it. */
 void query_write_rows(struct query *query, json_t *rows, const struct column *columns, const char *if_empty);
+
+/* The same for rows that rank, the first of them first. A table ends at the request's limit, and says so. */
+void query_write_ranked(struct query *query, json_t *rows, const struct column *columns,
+                        const char *if_empty);
 
 void query_devices(struct query *query);
 void query_profile(struct query *query);
 void query_counters(struct query *query);
 void query_series(struct query *query);
+void query_packets(struct query *query);
+void query_drops(struct query *query);
+void query_processes(struct query *query);
+void query_vitals(struct query *query);
 void query_events(struct query *query);
 void query_annotate(struct query *query);
 void query_health(struct query *query);

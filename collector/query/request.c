@@ -1,9 +1,11 @@
 #include "collector/query/request.h"
 
 #include <errno.h>
+#include <strings.h>
 
 #include "collector/base/box_text.h"
 #include "collector/base/timestamp.h"
+#include "collector/model/cgroup_path.h"
 #include "collector/symbolise/context.h"
 #include "common/clock.h"
 #include "common/text.h"
@@ -39,6 +41,11 @@ static int set_count(void *field, const char *value, struct error *error)
     return units_parse_count(value, 0, UINT32_MAX, field, error);
 }
 
+static int set_pid(void *field, const char *value, struct error *error)
+{
+    return units_parse_count(value, 1, UINT32_MAX, field, error);
+}
+
 static int set_step(void *field, const char *value, struct error *error)
 {
     int result = units_parse_duration(value, field, error);
@@ -71,14 +78,6 @@ static int set_format(void *field, const char *value, struct error *error)
     return LESSER(position, 0);
 }
 
-static int set_order(void *field, const char *value, struct error *error)
-{
-    static const char *const names[] = {"count", "mispredicted", "cycles"};
-    int position = flag_choose(value, names, COUNT_OF(names), error);
-    *(enum branch_order *)field = GREATER(position, 0);
-    return LESSER(position, 0);
-}
-
 static int set_json(void *field, const char *value, struct error *error)
 {
     bool json = false;
@@ -105,9 +104,13 @@ const struct flag request_flags[] = {
      false},
     {"base-to", "TIME", "For diff: compare with the range up to this time", set_time, FIELD(base.to_ns),
      false},
-    {"step", "DURATION", "For timeline and counters: a line for each step of this length", set_step,
-     FIELD(step_ns), false},
+    {"per", "packet", "For diff: divide by the packets received, in place of time", flag_set_text, FIELD(per),
+     false},
+    {"step", "DURATION", "A line for each step of this length", set_step, FIELD(step_ns), false},
     {"comm", "NAME", "Only threads with this name", flag_set_text, FIELD(comm), false},
+    {"process", "NAME", "Only this program, whatever its threads are called", flag_set_text, FIELD(process),
+     false},
+    {"pid", "N", "Only this process", set_pid, FIELD(pid), false},
     {"cgroup", "PATH", "Only this cgroup and those below it", flag_set_text, FIELD(cgroup), false},
     {"event", "NAME", "Only samples that this event drove; only this event or metric", flag_set_text,
      FIELD(event), false},
@@ -118,7 +121,7 @@ const struct flag request_flags[] = {
     {"all", NULL, "Also list the modules that have their names", flag_set_switch, FIELD(all), false},
     {"cpu", "N", "Only this CPU", set_count, FIELD(cpu), false},
     {"context", "task|softirq|irq", "Only this context", set_context, FIELD(context), false},
-    {"scope", "system|cgroup|bpf", "Only the counters of the box, of cgroups, or of BPF programs", set_scope,
+    {"scope", "system|cgroup|bpf", "Only the figures of the box, of cgroups, or of BPF programs", set_scope,
      FIELD(scope), false},
     {"per-cpu", NULL, "Counters for each CPU, in place of the box's", flag_set_switch, FIELD(per_cpu), false},
     {"weight", NULL, "Count events, even where each sample stands for as many", flag_set_switch,
@@ -130,14 +133,16 @@ const struct flag request_flags[] = {
      false},
     {"runs", NULL, "The straight runs between branches, in place of the edges", flag_set_switch, FIELD(runs),
      false},
-    {"sort", "ORDER", "Branches by count, mispredicted or cycles (count)", set_order, FIELD(order), false},
+    {"sort", "ORDER", "What to list first; each kind above has its orders, and the first is its default",
+     flag_set_text, FIELD(sort), false},
+    {"pooled", NULL, "One line for all the devices, in place of one for each", flag_set_switch, FIELD(pooled),
+     false},
     {"segments", "LIST", "Where --module is loaded, for an export; --binary fills it in", binary_layout_parse,
      FIELD(layout), false},
     {"format", "FORMAT", "top (a table) or json; for some kinds folded, pprof, flame, autofdo or bolt (top)",
      set_format, FIELD(format), false},
     {"json", NULL, "The same as --format json", set_json, FIELD(format), false},
-    {"limit", "N", "Lines in the table of profile, diff, annotate, modules or branches; 0 is all (50)",
-     set_count, FIELD(limit), false},
+    {"limit", "N", "Lines in a table that ranks; 0 is all (50)", set_count, FIELD(limit), false},
     {0},
 };
 
@@ -156,6 +161,24 @@ void request_free(struct request *request)
     json_decref(request->selection.labels);
     json_decref(request->base.labels);
     request->selection.labels = request->base.labels = NULL;
+}
+
+bool request_has_task(const struct request *request)
+{
+    return request->comm || request->process || request->pid || request->cgroup;
+}
+
+bool request_matches_task(const struct request *request, const WireTask *task, struct buffer *scratch)
+{
+    return (!request->pid || request->pid == task->pid) &&
+           (!request->comm || strcmp(box_text(scratch, task->comm), request->comm) == 0) &&
+           (!request->process || strcmp(box_text(scratch, wire_task_process(task)), request->process) == 0) &&
+           (!request->cgroup || cgroup_path_is_within(box_text(scratch, task->cgroup), request->cgroup));
+}
+
+bool request_sorts_by(const struct request *request, const char *order)
+{
+    return request->sort && strcasecmp(request->sort, order) == 0;
 }
 
 static bool has_range(const struct store_selection *selection)

@@ -16,16 +16,12 @@ enum format {
     FORMATS,
 };
 
-enum branch_order {
-    BY_COUNT,
-    BY_MISPREDICTED,
-    BY_CYCLES,
-};
-
 /* Text points at the arguments that it came from. */
 struct request {
     struct store_selection selection;
     const char *comm;
+    const char *process;
+    uint64_t pid; /* 0 for all */
     const char *cgroup;
     const char *event;
     const char *program;
@@ -39,17 +35,19 @@ struct request {
     bool samples;
     bool lines;
     bool all;
+    bool pooled;
+    const char *sort;
     enum format format;
     uint64_t limit;
     int64_t step_ns; /* 0 if none was given */
 
     /* Of diff: where the base differs from the selection. */
     struct store_selection base;
+    const char *per; /* what a cost is divided by, in place of time */
 
     /* Of branches. */
     const char *module;
     bool runs;
-    enum branch_order order;
     struct binary_layout layout;
 };
 
@@ -60,6 +58,11 @@ extern const char *const scope_names[3];
 void request_init(struct request *request);
 void request_free(struct request *request);
 
+/* Whether it chooses by thread, process or cgroup. */
+bool request_has_task(const struct request *request);
+bool request_matches_task(const struct request *request, const WireTask *task, struct buffer *scratch);
+
+bool request_sorts_by(const struct request *request, const char *order);
 bool request_has_base(const struct request *request);
 
 /* The selection, with what the request says of the base in its place. The caller releases the labels. */

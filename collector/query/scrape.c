@@ -5,7 +5,7 @@
 
 #include "collector/base/json_fields.h"
 #include "collector/export/prometheus.h"
-#include "collector/query/query.h"
+#include "collector/query/scrape_figures.h"
 #include "common/clock.h"
 
 /* A device that has been silent for this long, and two of its intervals, only says when it was last seen. */
@@ -240,6 +240,7 @@ static void read_recent(struct scrape *scrape)
     part.request = &request;
     part.roster = &scrape->recent;
     scrape->counters = query_counter_rows(&part);
+    scrape->series_omitted += scrape_figures(&part, &scrape->exposition);
     scrape->totals = must_allocate(scrape->recent.run_count, sizeof(*scrape->totals));
     scan_roster(&scrape->recent, &(struct scan){.finest = true, .batch = keep_totals, .context = scrape});
 }
@@ -248,6 +249,7 @@ void query_scrape(struct query *query)
 {
     struct scrape scrape = {.query = query};
     point_sums_init(&scrape.points);
+    scrape.points.skips_figures = true;
     choose_runs(&scrape);
     read_recent(&scrape);
     size_t count = scrape.recent.run_count;

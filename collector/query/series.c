@@ -28,12 +28,12 @@ json_t *query_point_fields(const struct point_sums *sums, uint32_t number)
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         json_object_set_new(row, texts[i].key, json_string(box_text(&text, texts[i].text)));
     buffer_free(&text);
-    if (series->rule == WIRE_RULE(GAUGE))
-        json_object_update_new(
-            row, json_pack("{ss sf sf}", "rule", "gauge", "least", sum->least, "most", sum->most));
+    if (series->rule != WIRE_RULE(ADD))
+        json_object_update_new(row, json_pack("{ss sf sf}", "rule",
+                                              series->rule == WIRE_RULE(GAUGE) ? "gauge" : "latest", "least",
+                                              sum->least, "most", sum->most));
     else
-        json_object_update_new(row, json_pack("{ss sf}", "rule", "add", "per_second",
-                                              sum->value * NS_PER_S / (double)sum->covered_ns));
+        json_object_update_new(row, json_pack("{ss sf}", "rule", "add", "per_second", point_sum_rate(sum)));
     return row;
 }
 
@@ -90,6 +90,7 @@ void query_series(struct query *query)
     int64_t step_ns = query->request->step_ns;
     struct search search = {.query = query, .rows = json_array()};
     point_sums_init(&search.sums);
+    search.sums.skips_figures = !query->request->event;
     struct scanned scanned = scan_roster(
         query->roster, &(struct scan){.step_ns = step_ns, .batch = add_batch, .context = &search});
     finish_device(&search);

@@ -5,22 +5,6 @@
 #include "collector/base/timestamp.h"
 #include "collector/query/profile_reader.h"
 
-enum {
-    STEPS_WANTED = 400
-};
-
-/* A step has about a batch of each device at least. The longer ones are multiples of the store's roll-ups. */
-static int64_t step_for(const struct roster *roster)
-{
-    static const int64_t seconds[] = {1, 2, 5, 10, 30, 60, 300, 900, 3600, 21600, 86400, 604800};
-    int64_t batch_ns = LESSER(roster->longest_span_ns / 10 * 9, 60 * NS_PER_S);
-    int64_t least_ns = GREATER((roster->extent.end_ns - roster->extent.start_ns) / STEPS_WANTED, batch_ns);
-    size_t i = 0;
-    while (i + 1 < COUNT_OF(seconds) && seconds[i] * NS_PER_S < least_ns)
-        i++;
-    return seconds[i] * NS_PER_S;
-}
-
 static int by_step(const void *left, const void *right, void *points)
 {
     const struct series_place *a = dictionary_key(points, *(const uint32_t *)left);
@@ -74,7 +58,8 @@ void query_timeline(struct query *query)
 {
     struct series loads = {0};
     int64_t step_ns = 0;
-    for (int64_t least_ns = query->request->step_ns ? query->request->step_ns : step_for(query->roster);
+    for (int64_t least_ns = query->request->step_ns ? query->request->step_ns
+                                                    : query_usual_step(query->roster);
          least_ns > step_ns;) {
         series_free(&loads);
         step_ns = least_ns;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "collector/model/program_name.h"
+#include "collector/query/figure_reader.h"
 #include "collector/query/profile_reader.h"
 
 struct grower {
@@ -77,6 +78,7 @@ static void add_sample(struct grower *grower, const struct named_sample *sample)
     char cpu[16];
     snprintf(cpu, sizeof(cpu), "%u", sample->cpu);
     add_choice(&tree->comms, sample->comm, weight);
+    add_choice(&tree->processes, sample->process, weight);
     add_choice(&tree->cgroups, sample->cgroup, weight);
     add_choice(&tree->cpus, sample->cpu == WIRE_CPU_UNKNOWN ? "" : cpu, weight);
 }
@@ -89,6 +91,8 @@ static void add_times(struct grower *grower, struct query *query, const struct s
     side->device_ns = time.covered.ns;
     side->lost_ns = time.covered.lost_ns;
     side->devices = time.devices;
+    if (tree->per)
+        side->units = query_packet_rate(query) * (double)side->device_ns / NS_PER_S;
     for (uint32_t i = 0; i < dictionary_count(&times->events); i++) {
         const char *event = dictionary_key(&times->events, i);
         add_choice(&tree->events, event, (uint64_t)series_find(times, 0, event).covered.ns);
@@ -152,6 +156,7 @@ void call_tree_read(struct call_tree *tree, struct query *query, bool with_base)
 {
     call_tree_init(tree, with_base ? SIDES : 1);
     tree->by_samples = query->request->samples;
+    tree->per = query->request->per ? "packet" : NULL;
     choose_event(tree, query);
 
     struct request request = *query->request;

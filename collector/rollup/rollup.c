@@ -12,6 +12,7 @@
 
 enum {
     LEVEL = 3,
+    NAMESAKES_MAX = 64,
     READING_BYTES = 48 + 10 * WIRE_GROUP_EVENTS_MAX,
 };
 
@@ -33,6 +34,7 @@ void rollup_init(struct rollup *rollup)
 {
     *rollup = (struct rollup){.deflater = ZSTD_createCCtx()};
     profile_merge_init(&rollup->profiles);
+    profile_merge_bound_pids(&rollup->profiles, NAMESAKES_MAX);
     point_sums_init(&rollup->points);
     messages_init(&rollup->groups, &perfmote__v1__counter_group__descriptor);
     messages_init(&rollup->readings, &perfmote__v1__reading__descriptor);

@@ -178,11 +178,6 @@ struct sender sender_of(const struct store_batch *batch, const char *host);
 const WireBatch *store_unpack(struct store *store, const char *device, const struct stretch *stretch,
                               WireBytes *body);
 
-static inline int64_t time_floor(int64_t time_ns, int64_t unit_ns)
-{
-    return unit_ns ? time_ns / unit_ns * unit_ns : 0;
-}
-
 /* These stop at the ends of time. */
 static inline int64_t time_before(int64_t time_ns, int64_t span_ns)
 {

@@ -35,6 +35,8 @@ void named_profile_sample(const struct named_profile *profile, uint32_t row, str
     const struct named_row *key = dictionary_key(&profile->rows, row);
     const struct named_stack *kernel = dictionary_value(&profile->stacks, key->kernel_stack);
     sample->comm = dictionary_key(&profile->texts, key->comm);
+    sample->process = dictionary_key(&profile->texts, key->process);
+    sample->pid = key->pid;
     sample->cgroup = dictionary_key(&profile->texts, key->cgroup);
     sample->event = dictionary_key(&profile->texts, key->event);
     sample->rule = key->rule ? dictionary_key(&profile->rules, key->rule - 1) : NULL;

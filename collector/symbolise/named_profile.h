@@ -10,6 +10,8 @@
 /* The key of a row. Text is a number in `texts`, and a stack a number in `stacks`. */
 struct named_row {
     uint32_t comm;
+    uint32_t process;
+    uint32_t pid;
     uint32_t cgroup;
     uint32_t event;
     uint32_t cpu;
@@ -46,6 +48,8 @@ struct named_profile {
 /* One row with its numbers looked up, and its two stacks joined. */
 struct named_sample {
     const char *comm;
+    const char *process;
+    uint32_t pid; /* 0 if it is not known */
     const char *cgroup;
     const char *event;
     uint32_t cpu;

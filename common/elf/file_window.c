@@ -33,3 +33,14 @@ size_t file_window_text(struct file_window *window, int fd, uint64_t offset, cha
     text[length] = '\0';
     return length;
 }
+
+int64_t file_window_find(struct file_window *window, int fd, uint64_t offset, const void *bytes, size_t size)
+{
+    for (struct cursor part; (part = file_window_at(window, fd, offset, sizeof(window->bytes))).left >= size;
+         offset += part.left - size + 1) {
+        const uint8_t *found = memmem(part.at, part.left, bytes, size);
+        if (found)
+            return (int64_t)offset + (found - part.at);
+    }
+    return -1;
+}

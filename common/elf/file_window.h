@@ -20,3 +20,6 @@ struct cursor file_window_at(struct file_window *window, int fd, uint64_t offset
 
 /* Copies the string at the offset, cut to the capacity if need be. Returns its length: 0 if there is none. */
 size_t file_window_text(struct file_window *window, int fd, uint64_t offset, char *text, size_t capacity);
+
+/* Where those bytes first lie, from the offset on; or -1. */
+int64_t file_window_find(struct file_window *window, int fd, uint64_t offset, const void *bytes, size_t size);

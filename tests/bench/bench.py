@@ -10,6 +10,7 @@ import sys
 from parts import by_name, run_parts  # isort: skip (it finds the tests' modules)
 import unwind
 from accuracy import accuracy
+from appliance import appliance
 from board_bench import board
 from comparison import compile_, idle, quick, storm, xdp
 from extremes import fast, size, start
@@ -28,7 +29,7 @@ from symbols_bench import symbols
 from uplink_bench import tls
 
 FOOTPRINT = by_name(size, start, idle, compile_, itself, fast, quick, storm, xdp, growth, limit, board, slowdown)
-OTHERS = by_name(accuracy, switches, bpf, replay, symbols, tls, router, store, scaling, page)
+OTHERS = by_name(accuracy, appliance, switches, bpf, replay, symbols, tls, router, store, scaling, page)
 
 if __name__ == "__main__":
     run_parts(FOOTPRINT | OTHERS | unwind.PARTS, {"agent": list(FOOTPRINT), "unwind": list(unwind.PARTS)}, sys.argv[1:])

@@ -152,6 +152,8 @@ class Agent(Daemon, Source):
             flags += ("--output", self.output)
         if "--cpu-limit" not in flags and "--config" not in flags:  # or the rate of samples would depend on the load
             flags += ("--cpu-limit", "off")
+        if program != AGENT and "--memory" not in flags and Path(program).parent == SANITIZED:  # its code alone is over 8M
+            flags += ("--memory", "16M")
         if {"--frequency", "--period"} & set(flags) and "--unwind" not in flags:
             flags += ("--unwind", "fp")  # at a high rate, stack copies fill a ring while a busy machine keeps the agent waiting
         Source.__init__(self, "--file", self.output)

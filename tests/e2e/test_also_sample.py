@@ -102,7 +102,7 @@ def test_a_collector_gives_no_verdict_on_a_format_that_it_does_not_know(lab, two
 
 
 @pytest.mark.parametrize("spelling, expected", [
-    ("page-faults", {"event": "page-faults", "frequency": 99}),
+    ("page-faults", {"event": "page-faults", "period": 101}),
     ("page-faults/freq=49/", {"event": "page-faults", "frequency": 49}),
     ("page-faults/period=100/u", {"event": "page-faults:u", "period": 100}),
     ("cortex-a53/event=0x03,period=5000/", {"event": "cortex-a53/event=0x03/", "period": 5000}),

@@ -56,6 +56,7 @@ def test_it_holds_under_a_fork_storm_and_distinct_stacks_at_5000_hz(lab, budget)
 
 
 @pytest.mark.parametrize("flags, first_unused, first_used", [((), "command", None), (("--unwind", "fp"), "unwinding", None),
+                                                             (("--unwind", "fp", "--memory", "1830K"), "appliance", None),
                                                              (("--event", "cpu-clock", "--cgroup-counters"), "command", "loader")])
 def test_code_that_the_budget_leaves_out_is_never_in_memory(lab, flags, first_unused, first_used):
     agent = lab.agent("--collector", lab.collector().url, "--interval", "300ms", *flags)

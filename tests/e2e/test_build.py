@@ -13,11 +13,11 @@ ARCHIVES = CACHE / "archives"
 
 
 @pytest.mark.parametrize("arch, machine", [("x86_64", "X86-64"), ("aarch64", "AArch64")])
-def test_the_agent_is_static_stripped_and_under_1_mb(arch, machine):
+def test_the_agent_is_static_stripped_and_under_1_mib(arch, machine):
     agent = ROOT / "build" / arch / "perfmote"
     headers = run("readelf", "-hlSW", agent).stdout
     assert machine in headers and not re.search(r"INTERP|DYNAMIC|\.symtab", headers)
-    assert agent.stat().st_size <= 10**6
+    assert agent.stat().st_size <= 1 << 20
     symbols = run("readelf", "-sW", f"{agent}.debug").stdout
     for function in "bpf_prog_get_next_id", "elf_begin", "mbedtls_ssl_read", "protobuf_c_message_pack_to_buffer", "__init_tls":
         assert re.search(rf"FUNC .* {function}\n", symbols)

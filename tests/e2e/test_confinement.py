@@ -24,12 +24,12 @@ def facts_of(pid):
     return dict(re.findall(r"(?m)^(\w+):[ \t]*(.*?) *$", Path(f"/proc/{pid}/status").read_text()))
 
 
-def assert_holds(pid, names, uid, saved_uid=None):
+def assert_holds(pid, names, uid, saved_uid=None, gives_way=True):
     facts = facts_of(pid)
     expected = sum(1 << NUMBERS[name] for name in names) & int(facts_of("self")["CapPrm"], 16)
     assert [int(facts[kind], 16) for kind in ("CapPrm", "CapEff", "CapInh", "CapAmb")] == [expected, expected, 0, 0]
     assert facts["Uid"].split() == [str(each) for each in (uid, uid, saved_uid or uid, uid)] and facts["NoNewPrivs"] == "1"
-    assert Path(f"/proc/{pid}/oom_score_adj").read_text() == "1000\n"
+    assert Path(f"/proc/{pid}/oom_score_adj").read_text() == ("1000\n" if gives_way else Path("/proc/self/oom_score_adj").read_text())
 
 
 def filters_of(pid):
@@ -42,13 +42,14 @@ def descriptors_of(pid):
 
 
 @pytest.mark.parametrize("flags, uid, more", [
-    ((), 65534, set()),
+    ((), 65534, {"bpf"}),
+    (("--drops", "off"), 65534, set()),
     (("--user", "4321:8765", "--cgroup-counters", "--event", "cpu-clock"), 4321, {"bpf"}),
 ])
 def test_each_process_has_only_what_its_job_needs_and_so_has_the_next_courier(lab, flags, uid, more):
     agent = lab.agent("--collector", "http://127.0.0.1:1", "--interval", "1h", *flags)
     supervisor, sampler, courier, worker = agent.pids()
-    assert_holds(supervisor, {"setuid", "setgid", "kill", "dac_override", "dac_read_search"}, 0)
+    assert_holds(supervisor, {"setuid", "setgid", "kill", "dac_override", "dac_read_search"} | SAMPLER | more, 0, gives_way=False)
     assert_holds(sampler, SAMPLER | more, 0, saved_uid=65523)
     assert_holds(worker, SAMPLER | more, 0, saved_uid=65523)
     assert {filters_of(thread) for thread in os.listdir(f"/proc/{worker}/task")} == {1}

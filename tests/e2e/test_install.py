@@ -131,7 +131,7 @@ def test_each_library_that_is_linked_in_has_its_licence():
 
 @pytest.mark.parametrize("variable, complaint", [
     ("CROSS_COMPILE=/no/such-", "there is no /no/such-gcc. Set CROSS_COMPILE"),
-    ("CC=clang --target=armv7-linux-gnueabihf", "neither x86-64 nor little-endian ARM64"),
+    ("CC=clang --target=mips-linux-gnu", "none of x86-64, little-endian ARM64 and ARMv7-A"),
     ("CFLAGS=-nostdinc", "finds no kernel headers"),
     ("SYSROOT=/no/such", "not the absolute path of a folder"),
     ("LIBC=uclibc", "Use musl, or toolchain"),

@@ -5,11 +5,13 @@ import json
 import re
 import shutil
 import tempfile
+import time
 
 import pytest
 import wire
 from fleets import COMM, DEVICE, SITE, branch_capture, copies, counted, interval, send
-from harness import AGENT, ROOT, WORKLOADS, Lab, run
+from harness import AGENT, COLLECTOR, ROOT, WORKLOADS, Lab, run
+from namespaces import Router
 from programs import FILTER
 
 PAGE = ROOT / "collector/page"
@@ -48,6 +50,22 @@ def test_a_second_event_has_its_own_flame_graph(browse, lab):
     run(WORKLOADS / "split", 0.5)
     agent.stop()
     browse("secondEvent", collector)
+
+
+def test_packets_drops_memory_and_vitals(browse, lab):
+    router = Router(lab)
+    for firmware, rules in ("4.1", 100), ("4.2", 2000):
+        router.set_rules(rules)
+        agent = lab.agent("--interval", "300ms", "--frequency", "999", "--label", f"firmware={firmware}", prefix=router.prefix)
+        leaker = lab.start(WORKLOADS / "swell", 400000, 0)
+        leaker.stdout.readline()
+        time.sleep(0.6)
+        router.send(10000, 10000)
+        time.sleep(0.6)
+        agent.stop()
+        leaker.kill()
+        run(COLLECTOR, "import", "--data", lab.folder / "data", agent.output)
+    browse("appliance", lab.collector())
 
 
 def test_an_empty_collector_asks_for_a_token_and_then_says_how_to_start(browse, lab):

@@ -24,7 +24,7 @@ def left_out(core):
 
 @pytest.mark.parametrize("model", MODELS)
 def test_each_shipped_core_plans_every_metric_that_it_can_have(model):
-    (core,) = cores("--pmu", model, "--metric", EVERYTHING, "--sample-event", "cpu-clock", program=SANITIZED / "perfmote")
+    (core,) = cores("--pmu", model, "--metric", EVERYTHING, "--sample-event", "cpu-clock", "--memory", "16M", program=SANITIZED / "perfmote")
     absent = {name.split("-")[0] for name in left_out(core)}
     assert absent == ({"topdown", "stall"} if model in ("cortex-a72", "intel") else {"topdown"} if model[:3] in ("cor", "neo") else set())
     assert {"ipc", "frequency", "branch-miss-rate", "cache-miss-rate"} <= planned(core).keys()

@@ -85,3 +85,18 @@ def request(collector, method, path, body=None, headers={}, tls=None):
 
 def post(collector, *batches, **options):
     return request(collector, "POST", "/v1/batches", b"".join(map(bytes, batches)), **options)
+
+
+def without_field(body, number):
+    """Of a message whose own fields are all numbers or have a length."""
+    def varint(at):
+        end = next(place for place in range(at, len(body)) if body[place] < 0x80) + 1
+        return sum((byte & 0x7F) << 7 * n for n, byte in enumerate(body[at:end])), end
+
+    kept, at = b"", 0
+    while at < len(body):
+        tag, end = varint(at)
+        value, end = varint(end)
+        end += value if tag & 7 == 2 else 0
+        kept, at = kept + (body[at:end] if tag >> 3 != number else b""), end
+    return kept

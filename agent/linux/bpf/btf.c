@@ -41,18 +41,21 @@ const char *btf_view_text(const struct btf_view *view, uint32_t offset)
     return cursor_string(&cursor);
 }
 
+size_t btf_tail_bytes(uint32_t info)
+{
+    unsigned kind = BTF_INFO_KIND(info);
+    return kind < COUNT_OF(tails) ? tails[kind].fixed + tails[kind].member * BTF_INFO_VLEN(info) : INT32_MAX;
+}
+
 const char *btf_view_type_name(const struct btf_view *view, uint32_t type_id)
 {
     struct cursor cursor = view->types;
     for (uint32_t id = 1; cursor.left; id++) {
         struct btf_type type;
         cursor_read(&cursor, &type, sizeof(type));
-        unsigned kind = BTF_INFO_KIND(type.info);
         if (id == type_id)
             return btf_view_text(view, type.name_off);
-        if (kind >= COUNT_OF(tails)) /* a kind of a later kernel, whose length is not known */
-            break;
-        cursor_take(&cursor, tails[kind].fixed + tails[kind].member * BTF_INFO_VLEN(type.info));
+        cursor_take(&cursor, btf_tail_bytes(type.info));
     }
     return "";
 }

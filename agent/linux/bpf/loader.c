@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "agent/linux/bpf/bare_program.h"
 #include "agent/linux/locked_memory.h"
-#include "agent/linux/small_file.h"
 #include "common/arena.h"
 #include "common/log.h"
 
@@ -58,11 +58,7 @@ uint64_t bpf_loader_map_bytes(const struct bpf_object *object)
 {
     uint64_t bytes = 0;
     const struct bpf_map *map;
-    bpf_object__for_each_map (map, object) {
-        char text[512];
-        file_read(text, sizeof(text), "/proc/self/fdinfo/%d", bpf_map__fd(map));
-        const char *line = strstr(text, "memlock:");
-        bytes += line ? strtoull(line + strlen("memlock:"), NULL, 10) : 0;
-    }
+    bpf_object__for_each_map (map, object)
+        bytes += bare_map_bytes(bpf_map__fd(map));
     return bytes;
 }

@@ -23,10 +23,9 @@ bool event_log_add(struct event_log *log, const struct audit_event *event)
 {
     WireCgroupEvent cgroup = WIRE_INIT(CGROUP_EVENT);
     cgroup.id = event->id;
-    cgroup.path = wire_text(event->bpf ? "" : event->path);
-    WireEvent subject = WIRE_INIT(EVENT);
-    subject.bpf = (WireBpfEvent *)event->bpf;
-    subject.cgroup = event->bpf ? NULL : &cgroup;
+    cgroup.path = wire_text(event->subject ? "" : event->path);
+    WireEvent subject = event->subject ? *event->subject : (WireEvent)WIRE_INIT(EVENT);
+    subject.cgroup = event->subject ? NULL : &cgroup;
     size_t size = protobuf_c_message_get_packed_size(&subject.base);
     if (log->count == log->capacity || size > log->text_capacity - log->text_used)
         return false;

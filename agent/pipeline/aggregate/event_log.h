@@ -8,7 +8,7 @@ struct logged_event {
     uint8_t kind;
     int64_t time_ns;
     int64_t window_ns;
-    WireBytes subject; /* a packed Event, with only its cgroup or its program */
+    WireBytes subject; /* a packed Event, with only the field of its kind */
 };
 
 struct event_log {

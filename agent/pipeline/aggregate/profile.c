@@ -7,6 +7,7 @@ enum {
     FRAMES_PER_ROW = 5,
     ROWS_PER_TASK = 8,
     MEAN_TASK_BYTES = 64,
+    YOUNG_NAMESAKES_MAX = 16,
     MODULES_LEAST = 256, /* more than the frames of the deepest sample */
     MODULES_MAX = 768,   /* each function of a JIT is one */
     ROWS_PER_MODULE = 4,
@@ -39,6 +40,8 @@ void profile_clear(struct profile *profile)
     branch_table_clear(&profile->branches);
     profile_forget_memo(profile);
     profile->total = 0;
+    profile->kept_module_count = 0;
+    memset(profile->young, 0, sizeof(profile->young));
     for (uint32_t i = 0; i < profile->stream_count; i++)
         profile->streams[i].lost_ns = 0;
 }
@@ -83,21 +86,50 @@ bool profile_add_frame(struct profile *profile, struct frame frame, profile_fram
     return module != INTERN_FULL;
 }
 
+void profile_keep_module(struct profile *profile, const struct code *code)
+{
+    uint32_t module = intern_module(profile, code);
+    for (size_t i = 0; i < profile->kept_module_count; i++)
+        if (profile->kept_modules[i] == module)
+            return;
+    if (module != INTERN_FULL && profile->kept_module_count < PROFILE_KEPT_MODULES)
+        profile->kept_modules[profile->kept_module_count++] = (uint16_t)module;
+}
+
+/* With a pid each, a script's children would fill the tables and the link. */
+static bool admits_young(struct profile *profile, const struct profile_task *key, size_t size)
+{
+    uint8_t *namesakes =
+        &profile->young[hash_bytes(0, key->comm, sizeof(key->comm)) % COUNT_OF(profile->young)];
+    if (intern_find(&profile->tasks, key, size) != INTERN_FULL)
+        return true;
+    bool has_room = *namesakes < YOUNG_NAMESAKES_MAX && profile->tasks.count < profile->tasks.capacity / 2;
+    *namesakes += has_room;
+    return has_room;
+}
+
 bool profile_add_task(struct profile *profile, const struct attributed_sample *sample, uint16_t stream,
                       uint32_t *task)
 {
     struct profile_memo *memo = profile->memo;
     if (memo && memo->cgroup == sample->cgroup) {
         const struct profile_task *last = intern_key(&profile->tasks, *task = memo->task);
-        if (last->stream == stream && strcmp(last->comm, sample->comm) == 0)
+        if (last->stream == stream && last->pid == sample->pid && strcmp(last->comm, sample->comm) == 0)
             return true;
     }
     struct profile_task key;
     memset(key.comm, 0, sizeof(key.comm));
     text_copy(key.comm, sizeof(key.comm), sample->comm);
     key.stream = stream;
-    text_copy(key.cgroup, sizeof(key.cgroup), sample->cgroup);
-    *task = intern_add(&profile->tasks, &key, offsetof(struct profile_task, cgroup) + strlen(key.cgroup) + 1);
+    key.pid = sample->pid;
+    text_copy(key.cgroup, sizeof(key.cgroup) - PROCESS_NAME_BYTES, sample->cgroup);
+    char *process = key.cgroup + strlen(key.cgroup) + 1;
+    text_copy(process, PROCESS_NAME_BYTES,
+              sample->process && strcmp(sample->process, key.comm) != 0 ? sample->process : "");
+    size_t size = (size_t)(process - (char *)&key) + strlen(process) + 1;
+    if (sample->is_young && !admits_young(profile, &key, size))
+        key.pid = 0;
+    *task = intern_add(&profile->tasks, &key, size);
     if (memo && *task != INTERN_FULL) {
         memo->cgroup = sample->cgroup;
         memo->task = *task;

@@ -19,8 +19,9 @@ struct profile_module {
 
 struct profile_task {
     char comm[COMM_BYTES];
+    uint32_t pid;
     uint16_t stream;
-    char cgroup[4096];
+    char cgroup[4096 + PROCESS_NAME_BYTES]; /* and after it the process's name, unless that is the thread's */
 };
 
 struct profile_row {
@@ -38,6 +39,7 @@ enum {
     PROFILE_ROWS_MAX = 60000,
     PROFILE_SAMPLES_MAX = 1 << 30,
     PROFILE_CODES = 64,
+    PROFILE_KEPT_MODULES = 8,
 };
 
 /* Spares looking up the same names again, while what they point at cannot have changed. */
@@ -63,6 +65,10 @@ struct profile {
     uint64_t period;               /* that all samples had, or 0 */
     struct sample_stream *streams; /* the owner describes them */
     uint32_t stream_count;
+    uint8_t young[64]; /* by a hash of their name: the tasks of young processes that have a pid */
+    /* No row need use these. They are listed so that the collector asks for their symbols. */
+    uint16_t kept_modules[PROFILE_KEPT_MODULES];
+    size_t kept_module_count;
     struct branch_table branches; /* it has no room until it is given some */
     struct profile_memo *memo;    /* NULL unless the owner can tell when attribution changes */
 };
@@ -78,6 +84,9 @@ bool profile_add(struct profile *profile, const struct attributed_sample *sample
 bool profile_add_task(struct profile *profile, const struct attributed_sample *sample, uint16_t stream,
                       uint32_t *task);
 bool profile_add_frame(struct profile *profile, struct frame frame, profile_frame *added);
+
+/* Has the batch list a module, if there is room. */
+void profile_keep_module(struct profile *profile, const struct code *code);
 
 /* Call it when a code or a cgroup's path may have changed in place. */
 void profile_forget_memo(struct profile *profile);
@@ -97,6 +106,11 @@ static inline bool profile_add_again(struct profile *profile, uint32_t row, uint
 static inline uint16_t profile_task_stream(const struct profile *profile, uint32_t task)
 {
     return ((const struct profile_task *)intern_key(&profile->tasks, task))->stream;
+}
+
+static inline const char *profile_task_process(const struct profile_task *task)
+{
+    return task->cgroup + strlen(task->cgroup) + 1;
 }
 
 static inline uint32_t profile_frame_module(profile_frame frame)

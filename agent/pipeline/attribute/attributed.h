@@ -12,6 +12,9 @@ struct attributed_sample {
     struct frames kernel;
     struct frames user;
     const uint64_t *reads;
+    const char *process; /* NULL if it is named as the thread is */
+    uint32_t pid;
+    bool is_young; /* that process was born a moment ago */
 };
 
 struct audit_event {
@@ -20,7 +23,7 @@ struct audit_event {
     int64_t window_ns;
     uint64_t id; /* of a cgroup */
     const char *path;
-    const WireBpfEvent *bpf; /* NULL for a cgroup's event */
+    const WireEvent *subject; /* with only the field of its kind; NULL for a cgroup's event */
 };
 
 struct event_sink {

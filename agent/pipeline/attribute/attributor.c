@@ -1,5 +1,7 @@
 #include "agent/pipeline/attribute/attributor.h"
 
+#define YOUNG_NS (2 * NS_PER_S)
+
 static const struct code unknown = {.name = "[unknown]", .kind = WIRE_MODULE(PLACEHOLDER)};
 static const struct code truncated = {.name = "[truncated]", .kind = WIRE_MODULE(PLACEHOLDER)};
 static const struct code pending = {.name = "[file not answering]", .kind = WIRE_MODULE(PLACEHOLDER)};
@@ -165,6 +167,20 @@ struct frame attributor_place(struct attributor *attributor, uint64_t address)
                                                                              : (struct frame){&unknown, 0};
 }
 
+/* A kernel thread is a process of its own name. */
+static void name_process(struct attributor *attributor, const struct record *record,
+                         struct attributed_sample *sample)
+{
+    sample->pid = record->tid && !record_is_exiting(record) ? record->pid : 0;
+    struct process *process = attributor->process;
+    if (!process && sample->pid)
+        process = lru_find(&attributor->tasks.processes, sample->pid);
+    if (process && process->known && !process->name_is_whole)
+        attributor->box->name_process(attributor->box, record, process);
+    sample->process = process && sample->pid && *process->name ? process->name : NULL;
+    sample->is_young = process && process->born_ns && (int64_t)record->time_ns - process->born_ns < YOUNG_NS;
+}
+
 void attributor_explain(struct attributor *attributor, const struct record *record,
                         struct attributed_sample *sample)
 {
@@ -187,5 +203,6 @@ void attributor_explain(struct attributor *attributor, const struct record *reco
     attributor->search = (struct mapping_search){.list = process ? process->mappings : 0};
     walk_user_stack(attributor, &sample->user);
     bool is_named = box->name_task(box, record, sample);
+    name_process(attributor, record, sample);
     attributor->unattributed += !is_named || (process && taken->user.count && !process->known);
 }

@@ -24,6 +24,8 @@ struct box {
     /* The rest are for the sample in hand. This sets its comm and cgroup, and is false if its thread is not
      * known. */
     bool (*name_task)(struct box *box, const struct record *record, struct attributed_sample *sample);
+    /* For a process whose name is unknown, or may be cut short. */
+    void (*name_process)(struct box *box, const struct record *record, struct process *process);
     /* For an address that a partial list lacks, and for anonymous memory that has not been examined. Either
      * may put a mapping in front. */
     void (*fetch_mapping)(struct box *box, const struct record *record, uint64_t address);

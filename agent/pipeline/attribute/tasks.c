@@ -126,6 +126,21 @@ bool tasks_add_mapping(struct tasks *tasks, struct process *process, const struc
     return tasks_add_node(tasks, process, node_for(tasks, process, mapping));
 }
 
+void process_set_name(struct process *process, const char *comm)
+{
+    text_copy(process->name, sizeof(process->name), comm);
+    process->name_is_whole = *comm && strlen(comm) < COMM_BYTES - 1;
+}
+
+static void complete_name(struct process *process, const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    if (process->name_is_whole || !slash || !*process->name || !comm_is_of(process->name, slash + 1))
+        return;
+    text_copy(process->name, sizeof(process->name), slash + 1);
+    process->name_is_whole = true;
+}
+
 void process_note_reuse(struct process *process, const struct mapping *node)
 {
     process->reused_start = process->reused_end ? LESSER(process->reused_start, node->start) : node->start;
@@ -187,9 +202,13 @@ static void follow_comm(struct tasks *tasks, const struct record *record)
     thread->stale = in_gap(tasks);
     thread->followed = true;
     thread->read_ns = believed_ns;
-    if (record->kind != RECORD_EXEC)
-        return;
     struct process *process = lru_use(&tasks->processes, record->pid);
+    if (record->kind != RECORD_EXEC) {
+        /* BusyBox starts an applet as /proc/self/exe, and then says which it is. */
+        if (process && strcmp(process->name, "exe") == 0)
+            process_set_name(process, record->comm);
+        return;
+    }
     if (!process ||
         mappings_weight(&tasks->mappings, process->mappings) >= tasks->capacity.weight_past_exec) {
         struct process old = process ? *process : (struct process){0};
@@ -200,6 +219,7 @@ static void follow_comm(struct tasks *tasks, const struct record *record)
     }
     process->exited = false;
     process->awaits_program = true;
+    process_set_name(process, record->comm);
     process->stale = in_gap(tasks);
     process->followed = true;
     process->read_ns = believed_ns;
@@ -238,6 +258,8 @@ static void inherit_process(struct tasks *tasks, const struct record *record)
     process->reused_start = parent.reused_start;
     process->reused_end = parent.reused_end;
     process->known = parent.known;
+    process->name_is_whole = parent.name_is_whole && !record->parent.made_up;
+    text_copy(process->name, sizeof(process->name), record->parent.made_up ? "" : parent.name);
     process->followed = true;
     process->stale = in_gap(tasks) || parent.stale;
     process->read_ns = in_gap(tasks) ? 0 : parent.read_ns;
@@ -280,6 +302,7 @@ static void follow_mapping(struct tasks *tasks, const struct record *record)
     struct mapping node = node_for(tasks, process, &record->mapping);
     node.is_program = process->awaits_program;
     process->awaits_program = false;
+    complete_name(process, record->mapping.path);
 
     const struct mapping *old = mappings_overlap(&tasks->mappings, process->mappings, &node);
     bool agrees = old && mapping_agrees(old, &node);

@@ -38,6 +38,9 @@ struct process {
     bool stale : 1;
     bool followed : 1;
     bool awaits_program : 1; /* it has exec'd, and mapped nothing yet */
+    bool name_is_whole : 1;  /* or all has been tried to make it so */
+    /* What it was started as, which the kernel cuts to 15 bytes. "" if that is not known. */
+    char name[PROCESS_NAME_BYTES];
 };
 
 struct task_capacity {
@@ -94,6 +97,13 @@ struct process *tasks_process(struct tasks *tasks, uint32_t pid, uint32_t tid);
 bool tasks_add_mapping(struct tasks *tasks, struct process *process, const struct mapping_record *mapping);
 bool tasks_add_node(struct tasks *tasks, struct process *process, struct mapping node);
 
+/* Whether a thread's first name would be that, if it were started from a file of this name. */
+static inline bool comm_is_of(const char *comm, const char *file_name)
+{
+    return strncmp(comm, file_name, COMM_BYTES - 1) == 0;
+}
+
+void process_set_name(struct process *process, const char *comm);
 void process_note_reuse(struct process *process, const struct mapping *node);
 
 /* Now, by the records' clock. In a time namespace the agent's own may be far ahead of that. */

@@ -55,6 +55,8 @@ static void write_tasks(const struct column_writer *writer)
         WireTask task = WIRE_INIT(TASK);
         task.comm = wire_text(key->comm);
         task.cgroup = wire_text(key->cgroup);
+        task.process = wire_text(profile_task_process(key));
+        task.pid = key->pid;
         WireProfile part = WIRE_INIT(PROFILE);
         part.n_tasks = 1;
         part.tasks = (WireTask *[]){&task};

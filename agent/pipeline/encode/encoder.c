@@ -74,7 +74,7 @@ static bool seal_slice(struct sealing *sealing, struct profile_slice slice)
     else
         profile_columns_write(&writer, slice, sealing->span.end_ns - sealing->span.start_ns);
     if (sealing->series) {
-        encoder->sealer.header.has_streams = true;
+        encoder->sealer.header.has_streams |= sealing->series->n_series > 0;
         sealer_append(&encoder->sealer, &sealing->series->base);
     }
     if (!sealer_finish(&encoder->sealer, samples, 0, 0))

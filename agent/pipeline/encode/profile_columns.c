@@ -113,6 +113,8 @@ static void order(const struct column_writer *writer, struct profile_slice slice
         columns->task_numbers[row->task] = 1;
     }
     order_stacks(writer);
+    for (size_t i = 0; !slice.stream && !slice.first && i < writer->profile->kept_module_count; i++)
+        columns->module_numbers[writer->profile->kept_modules[i]] = 1;
     sort_rows(writer, slice);
 }
 

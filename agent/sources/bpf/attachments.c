@@ -17,7 +17,7 @@ static void report(const struct attachments *attachments, uint8_t kind, const st
                              &(struct audit_event){.kind = kind,
                                                    .time_ns = attachments->time_ns,
                                                    .window_ns = attachments->window_ns,
-                                                   .bpf = &event});
+                                                   .subject = WIRE_SUBJECT(bpf, &event)});
 }
 
 static void detach(struct attachments *attachments, struct attachment *attachment)

@@ -21,9 +21,11 @@ void audit_init(struct audit *audit, struct arena *arena, uint32_t capacity, str
 static void emit(const struct audit *audit, uint8_t kind, int64_t time_ns, int64_t window_ns,
                  const WireBpfEvent *event)
 {
-    audit->hooks.events.emit(
-        audit->hooks.events.context,
-        &(struct audit_event){.kind = kind, .time_ns = time_ns, .window_ns = window_ns, .bpf = event});
+    audit->hooks.events.emit(audit->hooks.events.context,
+                             &(struct audit_event){.kind = kind,
+                                                   .time_ns = time_ns,
+                                                   .window_ns = window_ns,
+                                                   .subject = WIRE_SUBJECT(bpf, (WireBpfEvent *)event)});
 }
 
 void audit_catch(struct audit *audit, uint32_t id)

@@ -76,7 +76,7 @@ static void allocate(void *state, struct scene *scene, struct arena *arena, stru
     watch->scratch.size = scratch_bytes(scene->settings);
     watch->scratch.block = arena_take(arena, watch->scratch.size);
     allotment_enter(allotment, BUDGET_SCRATCH, arena);
-    watch->tables.scratch = &watch->scratch;
+    scene->scratch = watch->tables.scratch = &watch->scratch;
     watch->tables.arch = scene->names.machine;
     watch->tables.with_code = scene->settings->bpf_code;
     scene->samples->audit = follow;

@@ -19,7 +19,8 @@ import { askForToken, token } from "./token.js";
  *     status?: string, gap_ns?: number}} Counter
  * @typedef {{device: string, time: string, kind: string, id?: number, tag?: string, name?: string, type?: string,
  *     pid?: number, comm?: string, preexisting?: boolean, reconciled?: boolean, loaded?: string, hook?: string,
- *     interface?: string}} AuditEvent
+ *     interface?: string, process?: string | null, cgroup?: string | null, rss_bytes?: number | null, killed?: string,
+ *     largest?: {process: string, rss_bytes: number}[]}} AuditEvent
  * @typedef {{text: string, samples?: number}} Instruction
  * @typedef {{program: string, tag: string, table?: string, function: string, file: string | null,
  *     line: number | null, source: string | null, samples: number, share: number, lacks?: string,
@@ -27,15 +28,23 @@ import { askForToken, token } from "./token.js";
  * @typedef {{from: string, from_module: string, from_offset: number, to: string, to_module: string,
  *     to_offset: number, count: number, mispredicted: number, judged: number, cycles: number, timed: number,
  *     counters: Record<string, number>, saturated: Record<string, number>}} Branch
+ * @typedef {{time: string, span_ns: number} & Partial<Record<string, number>>} Vitals
+ * @typedef {{packets: number, bytes: number, per_second: number, ns_per_packet: number | null, samples?: number,
+ *     cycles_per_packet?: number, stages: Record<string, number>, may_bypass_cpu: boolean,
+ *     interfaces: Record<string, Record<string, number>>}} Packets
+ * @typedef {{reason: string, count: number, per_second?: number, interface?: string, function?: string}} Drop
+ * @typedef {{device: string, process?: string, pid?: number | null, cgroup?: string, load: number | null, unit?: Unit,
+ *     rss_bytes: number | null, rss_growth_bytes: number | null}} Process
  * @typedef {{devices: Device, labels: Label, fleet: Load, losses: Losses, timeline: Step, counters: Counter,
- *     events: AuditEvent, annotate: Line, branches: Branch}} Rows
+ *     events: AuditEvent, annotate: Line, branches: Branch, vitals: Vitals, packets: Packets, drops: Drop,
+ *     processes: Process}} Rows
  *
  * @typedef {{devices: number, device_ns: number, lost_ns: number, samples: number, weight: number,
- *     rate: number, covers_from?: string, covers_to?: string}} Side
+ *     rate: number, covers_from?: string, covers_to?: string, units?: number}} Side
  * @typedef {{name: string, module: string, kind: "process" | "user" | "kernel" | "bpf", program?: string,
  *     self: number[], total: number[], samples: number[]}} Frame each number is of the selection, then of the base
- * @typedef {{event: string, unit: Unit, sides: Side[], frames: Frame[], nodes: number[][], nodes_omitted: number,
- *     choices: Record<string, string[]>}} Flame
+ * @typedef {{event: string, unit: Unit, per?: string, sides: Side[], frames: Frame[], nodes: number[][],
+ *     nodes_omitted: number, choices: Record<string, string[]>}} Flame
  */
 
 /** @param {string} kind @param {URLSearchParams} params @param {string} format @param {AbortSignal} [signal] */

@@ -47,9 +47,10 @@ function narrow(plot) {
 /**
  * @param {Period[]} periods
  * @param {Series[]} series
- * @param {{format: (value: number) => string, signal: AbortSignal, stacked?: boolean}} options
+ * @param {{format: (value: number) => string, signal: AbortSignal, stacked?: boolean, axis?: Period,
+ *     height?: number}} options charts with one `axis` line up, and share a cursor
  */
-export function chart(periods, series, { format, signal, stacked }) {
+export function chart(periods, series, { format, signal, stacked, axis, height = 140 }) {
     const element = el("div", "chart");
     const { times, picks } = layOut(periods);
     const share = (/** @type {number} */ value) => `${Math.round(100 * value)}%`;
@@ -87,18 +88,20 @@ export function chart(periods, series, { format, signal, stacked }) {
     onWidth(element, signal, (width) => {
         plot ??= new uPlot({
             width,
-            height: 140,
+            height,
             tzDate: (seconds) => uPlot.tzDate(new Date(seconds * 1000), "Etc/UTC"),
             series: [{ label: "UTC", value: (_plot, seconds) => (seconds ? clock(seconds) : "–") }, ...lines],
             axes,
             scales: {
+                x: axis ? { range: [axis.start, axis.end] } : {},
                 y: { range: (_plot, least, most) => [Math.min(least, 0), most * 1.1 || 1] },
                 share: { range: [0, 1] },
             },
-            cursor: { y: false, points: { show: false }, drag: { x: true, y: false, setScale: false } },
+            cursor: { y: false, points: { show: false }, drag: { x: true, y: false, setScale: false },
+                sync: axis && { key: "time", filters: { pub: (type) => type === "mousemove" } } },
             hooks: { setSelect: [narrow] },
         }, [times, ...heights], element);
-        plot.setSize({ width, height: 140 });
+        plot.setSize({ width, height });
     });
     signal.addEventListener("abort", () => plot?.destroy());
     return element;

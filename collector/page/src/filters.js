@@ -18,7 +18,7 @@ const RANGES = [
     [EVER, "All time"],
 ];
 
-const TITLES = { comm: "Process", cgroup: "Cgroup", cpu: "CPU", event: "Event" };
+const TITLES = { process: "Process", pid: "PID", comm: "Thread", cgroup: "Cgroup", cpu: "CPU", event: "Event" };
 
 /** @param {string} title @param {string} name @param {string} value */
 export function timeField(title, name, value) {
@@ -77,7 +77,7 @@ export function selectionFilters(view) {
  * @param {string[]} names
  */
 export function sampleFilters({ params }, choices, names = SAMPLES) {
-    return names.map((name) => {
+    return names.filter((name) => name !== "pid" || params.has(name)).map((name) => {
         const value = params.get(name) ?? "";
         const choose = (/** @type {string} */ chosen) => go({ [name]: chosen, zoom: null });
         if (name === "context") return field("Context", menu([["", "all"], "task", "softirq", "irq"], value, choose));

@@ -1,6 +1,6 @@
 // Numbers and times for people. Times are in UTC, as in the terminal, so that a shared link reads the same to all.
 
-/** @typedef {"cores" | "per_second"} Unit */
+/** @typedef {"cores" | "per_second" | "ns_per_unit" | "per_unit"} Unit */
 
 const whole = new Intl.NumberFormat("en");
 const compact = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
@@ -26,13 +26,31 @@ export function percent(share) {
 }
 
 /** On a clock, a share of one core, as in top. @param {number} value @param {Unit} unit */
-export const rate = (value, unit) => (unit === "cores" ? percent(value) : `${short(value)}/s`);
+export function rate(value, unit) {
+    if (unit === "ns_per_unit") return nanoseconds(value);
+    return unit === "cores" ? percent(value) : short(value) + (unit === "per_second" ? "/s" : "");
+}
+
+/** @param {number} value */
+export function nanoseconds(value) {
+    const power = Math.max(0, Math.min(3, Math.floor(Math.log10(Math.abs(value)) / 3)));
+    return `${compact.format(value / 1000 ** power)} ${["ns", "µs", "ms", "s"][power]}`;
+}
+
+/** @param {number} value */
+export function bytes(value) {
+    const power = Math.max(0, Math.min(4, Math.floor(Math.log2(Math.abs(value)) / 10)));
+    return compact.format(value / 1024 ** power) + ["", "K", "M", "G", "T"][power];
+}
 
 /** @param {number} value @param {Unit} unit */
 export const change = (value, unit) => (value < 0 ? "−" : "+") + rate(Math.abs(value), unit);
 
-/** @param {string} event @param {Unit} unit */
-export const measure = (event, unit) => `${unit === "cores" ? "% of one core" : `${event} a second`}, per device`;
+/** @param {string} event @param {Unit} unit @param {string} [per] what it is divided by, in place of time */
+export function measure(event, unit, per) {
+    if (per) return `${unit === "ns_per_unit" ? "CPU time" : event} for each ${per}`;
+    return `${unit === "cores" ? "% of one core" : `${event} a second`}, per device`;
+}
 
 /** @param {number} seconds */
 export function duration(seconds) {

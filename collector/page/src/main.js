@@ -10,6 +10,8 @@ import { branchesView } from "./views/branches.js";
 import { compareView } from "./views/compare.js";
 import { countersView } from "./views/counters.js";
 import { fleetView } from "./views/fleet.js";
+import { memoryView } from "./views/memory.js";
+import { networkView } from "./views/network.js";
 import { profileView } from "./views/profile.js";
 
 /**
@@ -31,6 +33,8 @@ const VIEWS = new Map([
     ["fleet", ["Fleet", fleetView]],
     ["profile", ["Profile", profileView]],
     ["compare", ["Compare", compareView]],
+    ["network", ["Network", networkView]],
+    ["memory", ["Memory", memoryView]],
     ["counters", ["Counters", countersView]],
     ["bpf", ["BPF", bpfView]],
     ["branches", ["Branches", branchesView]],

@@ -246,3 +246,28 @@ export async function secondEvent({ page, open, settled }) {
     assert.ok(await frame(page, "kernel_faults").isVisible());
     assert.ok(await card(page, /^Events /).isVisible());
 }
+
+/** @type {Scenario} */
+export async function appliance({ page, open, settled }) {
+    await open("network", { label: "firmware=4.2" });
+    assert.match((await rowsOf(page, "for each packet"))[0], /^filter\s+[\d.]+ µs/);
+    assert.match((await rowsOf(page, "Drops")).join("\n"), /1,000\s+IP_INHDR\s+br0\s+ip_forward/);
+    await follow(page, "Compare per packet");
+    await settled();
+    assert.match(await page.locator(".verdict").innerText(), /more CPU for each packet in firmware 4\.2.*nft_/s);
+
+    await open("memory", { label: "firmware=4.2" });
+    assert.match((await rowsOf(page, "Processes")).find((row) => row.startsWith("swell")) ?? "", /\+39\dM\s+39\dM/);
+
+    await open("profile", { label: "firmware=4.2", vitals: "yes" });
+    const packets = page.locator(".vital", { hasText: "Packets a second" }).locator(".u-over");
+    const [own, load] = [await packets.boundingBox(), await page.locator(".u-over").first().boundingBox()];
+    assert.ok(own && load && own.x === load.x && own.width === load.width);
+    await page.mouse.move(own.x + 0.45 * own.width, own.y + 20);
+    await page.mouse.down();
+    await page.mouse.move(own.x + 0.7 * own.width, own.y + 20, { steps: 4 });
+    await page.mouse.up();
+    await page.waitForURL(/to=/);
+    await settled();
+    await frame(page, "datagrams").waitFor();
+}

@@ -130,6 +130,7 @@ function verdict(flame, names) {
         .sort((a, b) => sign * (b.grown - a.grown))
         .find(({ grown }) => sign * grown > 0);
     const [routine, process] = [mover(false), mover(true)];
+    const cost = (/^(cores|ns_)/.test(unit) ? "CPU" : flame.event) + (flame.per ? ` for each ${flame.per}` : "");
     const ratio = sides[1].rate ? `${Math.abs((100 * difference) / sides[1].rate).toFixed(0)}% ` : "";
     /** @param {number} side */
     const figure = (side) => el("div", "figure",
@@ -139,11 +140,11 @@ function verdict(flame, names) {
             plural(sides[side].samples, "sample")));
     return el("section", "card verdict", figure(1), el("span", "arrow", "→"), figure(0), el("div", "",
         same ? el("h2", "", "About the same in total") : el("h2", sign > 0 ? "grew" : "shrank",
-            `${ratio}${sign > 0 ? "more" : "less"} ${unit === "cores" ? "CPU" : flame.event} in ${names[0]}`),
+            `${ratio}${sign > 0 ? "more" : "less"} ${cost} in ${names[0]}`),
         routine && el("p", "", `${sign > 0 ? "Grew" : "Shrank"} most: `,
             code(routine.name), ` (${change(routine.grown, unit)}${unit === "cores" ? " of a core" : ""})`,
             process && el("span", "", "; by process, ", code(process.name), ` (${change(process.grown, unit)})`), "."),
-        el("small", "", `Figures are ${measure(flame.event, unit)}.`)));
+        el("small", "", `Figures are ${measure(flame.event, unit, flame.per)}.`)));
 }
 
 /** @param {View} view @param {Flame} flame @param {string[]} names @param {URLSearchParams} query */
@@ -207,6 +208,7 @@ function drawFilters(view, by, mode, choices) {
     fill(view.filters,
         el("div", "sides", field("Compare", modes), ...mode.controls,
             button("Swap", () => choose(view, { ...ranges, ...mode.swapped }))),
+        field("Per", menu([["", "second"], "packet"], view.params.get("per") ?? "", (per) => choose(view, { per }))),
         ...(by === "time" ? [] : rangeFilter(view)),
         by !== "time" && ranges && el("span", "pair",
             timeField("Before, from", "base-from", ranges.from ?? ""), timeField("until", "base-to", ranges.to ?? "")),
@@ -230,7 +232,7 @@ export async function compareView(view) {
         defaults.from = latestHour(catalogue, sides);
         defaults["base-from"] = latestHour(catalogue, baseOf(sides));
     }
-    const query = only(changed(params, defaults), [...SELECTION, ...BASE, ...SAMPLES]);
+    const query = only(changed(params, defaults), [...SELECTION, ...BASE, ...SAMPLES, "per"]);
     const flame = await askFlame("diff", query, view.signal);
     Object.assign(choices, flame.choices);
     noticeLosses(view, baseOf(query), `Incomplete data in ${mode.names[1]}`);
@@ -245,6 +247,10 @@ export async function compareView(view) {
             "Choose other sides above, or give the agents a label to compare by, as in ";
         const state = by === "time" ? nothingInRange : nothing;
         return fill(view.content, state("Nothing to compare", advice, code("--label firmware=4.2"), "."));
+    }
+    const packetless = mode.names.filter((_, side) => flame.sides[side].units === 0);
+    if (packetless.length) {
+        return fill(view.content, nothingInRange("Nothing to divide by", `No packet was counted in ${packetless[0]}.`));
     }
     if (!samples) return fill(view.content, nothingInRange("No sample matches", "Both sides were idle."));
     if (samples < FEW_SAMPLES) {

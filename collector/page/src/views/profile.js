@@ -7,8 +7,9 @@ import { nothing, sampleFilters, selectionFilters } from "../filters.js";
 import { flameCard, frameCell, legend, matches } from "../flame.js";
 import { count, measure, percent, plural, rate, secondsOf, timestamp } from "../format.js";
 import { noticeLosses, noticeSide } from "../notices.js";
-import { SAMPLES, changed, elsewhere, here, only } from "../route.js";
+import { SAMPLES, changed, elsewhere, here, only, remember } from "../route.js";
 import { table } from "../table.js";
+import { vitalCharts } from "../vitals.js";
 
 /** Hue, saturation and lightness. */
 const TINTS = { process: [220, 12, 84], user: [210, 72, 79], kernel: [32, 92, 73], bpf: [148, 52, 66] };
@@ -34,15 +35,25 @@ function rangeLinks({ params }) {
     ];
 }
 
-/** @param {import("../main.js").View} view @param {import("../api.js").Step[]} steps */
-function timelineCard(view, steps) {
+/**
+ * @param {import("../main.js").View} view
+ * @param {import("../api.js").Step[]} steps
+ * @param {import("../api.js").Vitals[]} vitals
+ */
+function timelineCard(view, steps, vitals) {
     const [{ event, unit }] = steps;
     const periods = steps.map(({ time, span_ns }) =>
         ({ start: secondsOf(time), end: secondsOf(time) + span_ns / 1e9 }));
     const series = LAYERS.map(([label, tint]) => ({ label, colour: tint, values: steps.map((step) => step[label]) }));
     const title = unit === "cores" || event.includes("cycles") ? "CPU " : "Events ";
+    const axis = { start: periods[0].start, end: Math.max(...periods.map(({ end }) => end)) };
+    const charts = vitalCharts(vitals, axis, view.signal);
+    const open = view.params.has("vitals");
+    const details = el("details", { open, ontoggle: () => remember({ vitals: details.open ? "yes" : null }) },
+        el("summary", "", "Packets, drops and vitals"), ...charts);
     return card(el("span", "", title, el("small", "", measure(event, unit))), rangeLinks(view),
-        chart(periods, series, { format: (value) => rate(value, unit), signal: view.signal, stacked: true }));
+        chart(periods, series, { format: (value) => rate(value, unit), signal: view.signal, stacked: true, axis }),
+        charts.length > 0 && details);
 }
 
 /** @param {import("../main.js").View} view @param {import("../api.js").Flame} flame @param {URLSearchParams} query */
@@ -86,8 +97,9 @@ export async function profileView(view) {
     const stacks = el("div", "");
     fill(view.filters, ...selectionFilters(view), ...sampleFilters(view, choices));
     fill(view.content, timeline, stacks);
-    view.meanwhile(rows("timeline", query, view.signal).then((steps) =>
-        fill(timeline, steps.length > 0 && timelineCard(view, steps))));
+    const vitals = rows("vitals", changed(view.selection, { pooled: "yes" }), view.signal);
+    view.meanwhile(Promise.all([rows("timeline", query, view.signal), vitals]).then(([steps, lines]) =>
+        fill(timeline, steps.length > 0 && timelineCard(view, steps, lines))));
     const flame = await askFlame("profile", query, view.signal);
     Object.assign(choices, flame.choices);
     noticeLosses(view);
