@@ -351,7 +351,8 @@ static int keep_sampling(struct supervisor *supervisor, struct sampler_setup *se
 
 int supervisor_run(struct settings *settings, const struct budget *budget, int argc, char **argv)
 {
-    struct supervisor supervisor = {.settings = settings, .reload = {.argc = argc, .argv = argv}, .unused_code = budget->unused_code};
+    struct supervisor supervisor = {
+        .settings = settings, .reload = {.argc = argc, .argv = argv}, .unused_code = budget->unused_code};
     int status = prepare(&supervisor, budget);
     if (status == EXIT_SUCCESS)
         status = keep_sampling(&supervisor, &(struct sampler_setup){settings, budget, &supervisor.state,

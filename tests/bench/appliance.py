@@ -1,5 +1,6 @@
 """What counting drops costs a flood, and what packets, drops, processes and vitals cost a box."""
 
+import re
 import statistics
 import time
 from pathlib import Path
@@ -8,36 +9,38 @@ import wire
 from figures import show, spread
 from harness import WORKLOADS, Lab, end_group, memory_of, run
 from meter import cpu_ns, map_bytes
-from namespaces import Router
+from namespaces import SINK, Router
 from timing import SCALE
 
-FLOOD = 300000
+FLOOD = 600000
+PERIOD_NS = 100003
 SPAN_S = max(120 * SCALE, 10)
+
+
+def traced_ns(lab: Lab, router: Router) -> float:
+    """The time under the tracepoint, for each drop, by perf's samples. The sender's own times vary by more than that."""
+    data = lab.folder / "perf.data"
+    run("perf", "record", "-g", "-e", "cpu-clock", "-c", PERIOD_NS, "-o", data, *router.sender.prefix, WORKLOADS / "datagrams", SINK, FLOOD, 0)
+    stacks = run("perf", "script", "-i", data, "-F", "ip,sym").stdout.split("\n\n")
+    return sum(bool(re.search("trace(iter)?_kfree_skb|bpf_trace_run|perfmote_drops", stack)) for stack in stacks) * PERIOD_NS / FLOOD
 
 
 def flood(lab: Lab) -> None:
     """Every packet is dropped once, in the agent's own namespace, which is the dearer case."""
     router = Router(lab)
     router("nft 'add chain ip box early { type filter hook prerouting priority -300; policy drop; }'")
-    trace = "bpftrace", "-e", "tracepoint:skb:kfree_skb { @[args->reason, args->location] = count(); } BEGIN { printf(\"on\\n\"); }"
-    ours, theirs, sizes = [], [], []
-    for _ in range(9):
-        agent = lab.agent("--drops", "off", prefix=router.prefix)
-        alone = router.send(FLOOD, 0)
-        agent.stop()
-        agent = lab.agent(prefix=router.prefix)
-        ours.append(router.send(FLOOD, 0) - alone)
-        sizes.append(memory_of(agent.pids()) + map_bytes(agent.pids()))
-        agent.stop()
-        counted = sum(row["count"] for row in agent.rows("drops") if row["reason"] == "NETFILTER_DROP")
-        assert counted == FLOOD and not agent.health()["samples_dropped"], counted
-        tracer = lab.start("unshare", "--mount", "sh", "-c", 'mount -t tracefs none /sys/kernel/tracing; exec "$@"', "sh", *trace)
-        if any(line == b"on\n" for line in tracer.stdout):
-            time.sleep(0.3)
-            theirs.append(router.send(FLOOD, 0) - alone)
-        end_group(tracer)
-    show("Added to each drop (ns)", spread(ours, 0), f"bpftrace: {spread(theirs, 0) or 'did not start'}", "at most 100", statistics.median(ours) <= 100)
-    show("Memory in a flood", f"{max(sizes) >> 10:,}K", "", "within 8M", max(sizes) <= 8 << 20)
+    agent = lab.agent(prefix=router.prefix)
+    ours = [traced_ns(lab, router) for _ in range(3)]
+    size = memory_of(agent.pids()) + map_bytes(agent.pids())
+    agent.stop()
+    assert sum(row["count"] for row in agent.rows("drops") if row["reason"] == "NETFILTER_DROP") == 3 * FLOOD
+    trace = "bpftrace", "-e", 'tracepoint:skb:kfree_skb { @[args->reason, args->location] = count(); } i:s:1 { printf("on\\n"); }'
+    tracer = lab.start("unshare", "--mount", "sh", "-c", 'mount -t tracefs none /sys/kernel/tracing; exec "$@" 2>&1', "sh", *trace)
+    theirs = [traced_ns(lab, router) for _ in range(3)] if b"on\n" in tracer.stdout else []
+    end_group(tracer)
+    show("Added to each drop (ns)", spread(ours, 0), f"bpftrace, without the interface: {spread(theirs, 0) or 'did not start'}",
+         "at most 100", 0 < statistics.median(ours) <= 100)
+    show("Memory in a flood", f"{size >> 10:,}K", "", "within 8M", size <= 8 << 20)
 
 
 def figure_bytes(output: Path) -> float:

@@ -103,8 +103,8 @@ static uint64_t round_trip(uint64_t seed, uint32_t variety, uint32_t periods, si
                      0);
     encoder.device = (struct device_facts){.arch = "arch", .kernel = "kernel", .labels = &(struct labels){0}};
     for (int i = 0; i < 3000; i++) {
-        sample = (struct attributed_sample){
-            &"abcd"[draw(&seed, 4)], "/", draw(&seed, 3), 1000 + draw(&seed, periods), .reads = NULL};
+        sample = (struct attributed_sample){&"abcd"[draw(&seed, 4)], "/", draw(&seed, 3),
+                                            1000 + draw(&seed, periods), .reads = NULL};
         uint64_t user = draw_frames(&sample.user, &seed, variety);
         enter(&sent, user, draw_frames(&sample.kernel, &seed, variety), wire_text(sample.comm), sample.cpu, 1,
               sample.period);

@@ -46,6 +46,8 @@ int bare_program_load(const struct bare_program *program, void *scratch)
     union bpf_attr attr;
     memset(&attr, 0, sizeof(attr));
     attr.prog_type = program->type;
+    attr.attach_btf_id = program->tracepoint_type;
+    attr.expected_attach_type = program->tracepoint_type ? BPF_TRACE_RAW_TP : 0;
     attr.insns = (uintptr_t)code;
     attr.insn_cnt = (uint32_t)count;
     attr.license = (uintptr_t) "Dual BSD/GPL";

@@ -12,7 +12,8 @@ struct bare_program {
     const char *code;
     const char *code_end;
     const uint64_t *blanks;
-    size_t map_count; /* the first blanks are maps' descriptors */
+    size_t map_count;         /* the first blanks are maps' descriptors */
+    uint32_t tracepoint_type; /* for BPF_PROG_TYPE_TRACING, its id in the kernel's BTF */
 };
 
 /* Each returns a descriptor, or -1. The scratch space must hold the code. */

@@ -9,7 +9,10 @@ enum drop_blank {
                           for all without room */
     DROP_BLANK_SPARED_CPUS,
     DROP_BLANK_HAS_REASON,
+    DROP_BLANK_WALKS,      /* the place that the tracepoint gives is one call too deep */
     DROP_BLANK_WORD_BYTES, /* the kernel's; 0 if the offsets are not known */
+    DROP_BLANK_IS_TYPED,   /* it is loaded with the BTF of its arguments, and may follow their pointers itself
+                            */
     DROP_BLANK_INDEX_OFFSET,
     DROP_BLANK_NAMESPACE, /* the inode number of the agent's; 0 if the kernel has only one */
     DROP_BLANK_NAMESPACE_OFFSET,

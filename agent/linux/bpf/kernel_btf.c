@@ -34,8 +34,10 @@ static uint32_t seek(struct kernel_btf *btf, unsigned kind, uint32_t name_or_id)
     for (uint64_t at = btf->types_start; at < btf->types_end;
          at += sizeof(type) + btf_tail_bytes(type.info), id++) {
         read_part(btf, at, &type, sizeof(type));
-        if (kind ? BTF_INFO_KIND(type.info) == kind && type.name_off == name_or_id : id == name_or_id)
+        if (kind ? BTF_INFO_KIND(type.info) == kind && type.name_off == name_or_id : id == name_or_id) {
+            btf->found_id = id;
             return (uint32_t)at;
+        }
     }
     return 0;
 }

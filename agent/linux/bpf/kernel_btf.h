@@ -8,6 +8,7 @@ struct kernel_btf {
     uint32_t types_start;
     uint32_t types_end;
     uint32_t texts_start;
+    uint32_t found_id; /* of the type that was last found */
     struct file_window types;
     struct file_window texts;
 };

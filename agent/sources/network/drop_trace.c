@@ -54,12 +54,15 @@ static void find_offsets(struct kernel_btf *btf, const struct machine *machine, 
     blanks[DROP_BLANK_INODE_OFFSET] = (uint64_t)common + (uint64_t)inode;
 }
 
-static int attach(const uint64_t *blanks, void *scratch)
+static int attach(uint64_t *blanks, uint32_t tracepoint_type, void *scratch)
 {
-    int fd = bare_program_load(&(struct bare_program){"perfmote_drops", BPF_PROG_TYPE_RAW_TRACEPOINT,
-                                                      count_drops_code, count_drops_code_end, blanks, 1},
-                               scratch);
-    int link_fd = fd < 0 ? -1 : bpf_raw_tracepoint_open("kfree_skb", fd);
+    blanks[DROP_BLANK_IS_TYPED] = tracepoint_type;
+    int fd = bare_program_load(
+        &(struct bare_program){"perfmote_drops",
+                               tracepoint_type ? BPF_PROG_TYPE_TRACING : BPF_PROG_TYPE_RAW_TRACEPOINT,
+                               count_drops_code, count_drops_code_end, blanks, 1, tracepoint_type},
+        scratch);
+    int link_fd = fd < 0 ? -1 : bpf_raw_tracepoint_open(tracepoint_type ? NULL : "kfree_skb", fd);
     file_close(&fd);
     return link_fd;
 }
@@ -70,6 +73,18 @@ static bool find_spared(const struct settings *settings, uint64_t *spared)
     struct cpus isolated = cpus_read("nohz_full");
     *spared = isolated.words[0] & ~settings->sampled.words[0];
     return cpus_end(&isolated) <= 64;
+}
+
+/* A compiler may have cut kfree_skb in two, and the tracepoint then gives the first half for the caller. */
+static bool is_split(void)
+{
+    struct lines lines;
+    bool found = false;
+    lines_open(&lines, "/proc/kallsyms");
+    for (char *line; !found && (line = lines_next(&lines));)
+        found = strstr(line, " kfree_skb.part.");
+    lines_close(&lines);
+    return found;
 }
 
 /* Before Linux 5.17 the tracepoint has no reason, and refuses a program that reads one. */
@@ -88,11 +103,16 @@ bool drop_trace_start(struct drop_trace *trace, struct scene *scene)
     kernel_btf_open(trace->btf);
     find_offsets(trace->btf, machine_named(scene->names.machine), blanks);
     trace->reasons = kernel_btf_find(trace->btf, BTF_KIND_ENUM, "skb_drop_reason");
+    blanks[DROP_BLANK_HAS_REASON] = trace->has_reasons = trace->reasons;
+    if (trace->reasons &&
+        kernel_btf_find(trace->btf, BTF_KIND_TYPEDEF, "btf_trace_kfree_skb")) /* at half the cost */
+        trace->link_fd = attach(blanks, trace->btf->found_id, scene->scratch->block);
     for (int tries = trace->btf->types_end && !trace->reasons; tries < 3 && trace->link_fd < 0; tries++) {
         blanks[DROP_BLANK_HAS_REASON] = trace->has_reasons = tries == 0;
+        blanks[DROP_BLANK_WALKS] = tries == 1 && is_split();
         if (tries == 2) /* reading the kernel's memory may be what is refused */
             blanks[DROP_BLANK_WORD_BYTES] = 0;
-        trace->link_fd = attach(blanks, scene->scratch->block);
+        trace->link_fd = attach(blanks, 0, scene->scratch->block);
     }
     scene_lacks(scene, LACKS_DROP_CPUS, trace->link_fd >= 0 && blanks[DROP_BLANK_SPARED_CPUS]);
     return trace->link_fd >= 0;

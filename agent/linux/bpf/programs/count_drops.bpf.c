@@ -8,12 +8,17 @@
 #include "agent/linux/bpf/count_drops.h"
 
 #define NAMESPACE_INODE_LEAST 0xe0000000U
+#define FRAMES 10
 
 /* 0 if it cannot be read. */
 static __always_inline __u64 peek(__u64 address, __u32 size)
 {
+    /* NOLINTBEGIN(performance-no-int-to-ptr) */
+    if (BLANK(DROP_BLANK_IS_TYPED))
+        return size == sizeof(__u32) ? *(volatile __u32 *)address : *(volatile __u64 *)address;
     __u64 value = 0;
-    bpf_probe_read_kernel(&value, size, (void *)address); /* NOLINT(performance-no-int-to-ptr) */
+    bpf_probe_read_kernel(&value, size, (void *)address);
+    /* NOLINTEND(performance-no-int-to-ptr) */
     return value;
 }
 
@@ -35,6 +40,17 @@ static __always_inline __u32 interface_of(__u64 packet)
     return peek(device + BLANK(DROP_BLANK_INDEX_OFFSET), sizeof(__u32));
 }
 
+static __always_inline __u64 caller_of(void *context, __u64 address)
+{
+    __u64 frames[FRAMES] = {0};
+    bpf_get_stack(context, frames, sizeof(frames), 0);
+#pragma unroll
+    for (int i = 0; i + 1 < FRAMES; i++)
+        if (frames[i] == address && frames[i + 1])
+            return frames[i + 1];
+    return address;
+}
+
 static __always_inline void *counts(void)
 {
     return (void *)BLANK(DROP_BLANK_COUNTS); /* NOLINT(performance-no-int-to-ptr) */
@@ -50,6 +66,8 @@ int count_drops(struct bpf_raw_tracepoint_args *context)
     struct drop_place place = {context->args[1], 0, interface_of(context->args[0])};
     if (BLANK(DROP_BLANK_HAS_REASON))
         place.reason = context->args[2];
+    if (BLANK(DROP_BLANK_WALKS))
+        place.address = caller_of(context, place.address);
     __u64 *count = bpf_map_lookup_elem(counts(), &place);
     if (!count) {
         __u64 zero = 0;
