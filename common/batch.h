@@ -29,6 +29,7 @@ enum batch_class {
 enum batch_flag {
     BATCH_CLOSING = 1,   /* the run's last measurement batch */
     BATCH_TABLE_END = 2, /* a symbol table's last chunk */
+    BATCH_INCIDENT = 4,  /* its samples outrank others in a spool */
 };
 
 struct batch_header {

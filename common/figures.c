@@ -18,6 +18,7 @@ const struct figure_kind figure_kinds[FIGURES] = {
     [FIGURE_PACKETS] = {"packets", "packets", WIRE_RULE(ADD), 1},
     [FIGURE_PACKET_BYTES] = {"packet_bytes", "bytes", WIRE_RULE(ADD), 1},
     [FIGURE_PACKETS_OFFLOADABLE] = {"packets_offloadable", "packets", WIRE_RULE(ADD), 1},
+    [FIGURE_PACKETS_ELSEWHERE] = {"packets_elsewhere", "packets", WIRE_RULE(ADD), 1},
     [FIGURE_DROPS] = {"drops", "packets", WIRE_RULE(ADD), 1},
     [FIGURE_OOM_KILLS] = {"oom_kills", "kills", WIRE_RULE(LATEST), 1},
     [FIGURE_RX_PACKETS] = {"rx_packets", "packets", WIRE_RULE(ADD), 1},
@@ -27,6 +28,7 @@ const struct figure_kind figure_kinds[FIGURES] = {
     [FIGURE_DROPPED] = {"dropped", "packets", WIRE_RULE(ADD), 1},
     [FIGURE_PROCESS_RSS] = {"process_rss", "bytes", WIRE_RULE(LATEST), 1024},
     [FIGURE_PROCESS_GROWTH] = {"process_growth", "bytes", WIRE_RULE(ADD), 1024},
+    [FIGURE_PROCESS_ENDED] = {"process_ended", "processes", WIRE_RULE(ADD), 1},
     [FIGURE_CGROUP_RSS] = {"cgroup_rss", "bytes", WIRE_RULE(LATEST), 1024},
     [FIGURE_CGROUP_GROWTH] = {"cgroup_growth", "bytes", WIRE_RULE(ADD), 1024},
 };

@@ -23,6 +23,7 @@ enum figure {
     FIGURE_PACKETS,
     FIGURE_PACKET_BYTES,
     FIGURE_PACKETS_OFFLOADABLE,
+    FIGURE_PACKETS_ELSEWHERE, /* on loopback and in other namespaces, at least */
     FIGURE_DROPS,
     FIGURE_OOM_KILLS, /* since boot */
     /* Of an interface. */
@@ -35,6 +36,7 @@ enum figure {
     /* Of "PID NAME". */
     FIGURE_PROCESS_RSS,
     FIGURE_PROCESS_GROWTH,
+    FIGURE_PROCESS_ENDED,
     /* Of a path. */
     FIGURE_CGROUP_RSS,
     FIGURE_CGROUP_GROWTH,

@@ -131,6 +131,21 @@ int flag_choose(const char *value, const char *const *words, size_t count, struc
     return error_set(error, EINVAL, "'%s' is not one of %s; did you mean %s?", value, list, nearest.best);
 }
 
+int flag_add_processes(char *list, size_t capacity, const char *value, struct error *error)
+{
+    char text[1024];
+    text_copy(text, sizeof(text), value);
+    for (char *rest = text, *name; (name = strsep(&rest, ","));) {
+        name = text_trim(strrchr(name, '/') ? strrchr(name, '/') + 1 : name);
+        if (!*name)
+            return error_set(error, EINVAL, "give a process's name, as `query processes` shows it");
+        if (strlen(list) + strlen(name) + 2 > capacity)
+            return error_set(error, EINVAL, "the names may have %zu bytes in all", capacity - 1);
+        text_append(list, capacity, "%s%s", *list ? "," : "", name);
+    }
+    return 0;
+}
+
 int flag_set_switch(void *field, const char *value, struct error *error)
 {
     static const char *const words[] = {"no", "yes", "false", "true", "off", "on", "0", "1"};

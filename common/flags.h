@@ -44,6 +44,8 @@ int flags_apply(struct flag_set *set, const struct flag *flag, const char *value
 uint64_t flags_bit(const struct flag_set *set, const char *name);
 
 /* Setters for a `bool` and for a `const char *` that points at the argument itself. */
+/* Adds names of processes to a list with commas. A path stands for its last part. */
+int flag_add_processes(char *list, size_t capacity, const char *value, struct error *error);
 int flag_set_switch(void *field, const char *value, struct error *error);
 int flag_set_text(void *field, const char *value, struct error *error);
 

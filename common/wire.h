@@ -19,11 +19,14 @@ typedef Perfmote__V1__Drop WireDrop;
 typedef Perfmote__V1__Event WireEvent;
 typedef Perfmote__V1__Figures WireFigures;
 typedef Perfmote__V1__Health WireHealth;
+typedef Perfmote__V1__IncidentEvent WireIncidentEvent;
 typedef Perfmote__V1__Label WireLabel;
 typedef Perfmote__V1__Metric WireMetric;
 typedef Perfmote__V1__Module WireModule;
 typedef Perfmote__V1__OomEvent WireOomEvent;
 typedef Perfmote__V1__OomEvent__Process WireOomProcess;
+typedef Perfmote__V1__Order WireOrder;
+typedef Perfmote__V1__OrderEvent WireOrderEvent;
 typedef Perfmote__V1__Profile WireProfile;
 typedef Perfmote__V1__ProgramPart WireProgramPart;
 typedef Perfmote__V1__ProgramPart__Function WireProgramFunction;
@@ -38,12 +41,18 @@ typedef Perfmote__V1__SymbolChunk WireSymbolChunk;
 typedef Perfmote__V1__Task WireTask;
 
 #define WIRE_INIT(message) PERFMOTE__V1__##message##__INIT
+#define WIRE_CAUSE(cause) PERFMOTE__V1__INCIDENT_EVENT__CAUSE__##cause
 #define WIRE_EVENT(kind) PERFMOTE__V1__EVENT__KIND__##kind
 #define WIRE_MISSING(what) PERFMOTE__V1__BPF_EVENT__MISSING__##what
 #define WIRE_MODULE(kind) PERFMOTE__V1__MODULE__KIND__##kind
+#define WIRE_ORDER(state) PERFMOTE__V1__ORDER_EVENT__STATE__##state
 #define WIRE_RULE(rule) PERFMOTE__V1__SERIES__RULE__##rule
 #define WIRE_SCOPE(scope) PERFMOTE__V1__READING__SCOPE__##scope
 #define WIRE_SOURCE(source) PERFMOTE__V1__SYMBOL_SOURCE__##source
+#define WIRE_STATE(state) PERFMOTE__V1__TASK__STATE__##state
+
+#define WIRE_WAIT "wait"
+#define WIRE_RETAINED "retained"
 
 enum {
     WIRE_BOOT_ID_BYTES = 16,
@@ -52,6 +61,7 @@ enum {
     WIRE_CODE_OFFSETS_MAX = 2,
     WIRE_CPU_UNKNOWN = 65535,
     WIRE_GROUP_EVENTS_MAX = 64,
+    WIRE_LOAD_UNKNOWN = 255,
     WIRE_READS_MAX = 6, /* events that samples read */
     WIRE_STACK_MAX = 1024,
     WIRE_STREAMS_MAX = 16,

@@ -1052,6 +1052,7 @@ components:
       type: object
       required: [device, packets, bytes, per_second, covered_ns, ns_per_packet, stages, may_bypass_cpu, interfaces]
       properties:
+        packets_elsewhere: { type: integer }
         device: { type: [string, "null"] }
         packets: { type: integer }
         bytes: { type: integer }
@@ -1079,6 +1080,7 @@ components:
       type: object
       required: [device, load, rss_bytes, rss_growth_bytes]
       properties:
+        ended: { type: boolean }
         device: { type: string }
         process: { type: string }
         pid: { type: [integer, "null"] }

@@ -122,7 +122,9 @@ static bool name_task(struct box *box, const struct record *record, struct attri
         thread = thread_with_cgroup(live, record->pid, record->tid, record->time_ns);
         sample->comm = thread->named ? thread->comm : "[unknown]";
     }
-    sample->cgroup = cgroups_path(&live->cgroups, record, thread);
+    sample->cgroup = record->sample.is_made_up && !live->cgroups.polled
+                         ? ""
+                         : cgroups_path(&live->cgroups, record, thread);
     return !thread || thread->named;
 }
 

@@ -140,6 +140,11 @@ static int add_to_list(void *field, const char *value, struct error *error)
     return set_bounded_text(list + strlen(list), COUNTER_LIST_BYTES - strlen(list), value, error);
 }
 
+static int add_process(void *field, const char *value, struct error *error)
+{
+    return flag_add_processes(field, PROCESS_LIST_BYTES, value, error);
+}
+
 static int set_period(void *field, const char *value, struct error *error)
 {
     return units_parse_count(value, 1, UINT64_C(1) << 40, field, error);
@@ -256,6 +261,12 @@ const struct flag run_flags[] = {
     {"period", "N", "Sample every N events, in place of --frequency", set_period, FIELD(period), false},
     {"also-sample", "EVENT", "Another profile, as of page-faults or page-faults/period=997/; repeatable",
      add_to_list, FIELD(counters.also_sampled), true},
+    {"waits", "NAME", "Where this process's threads wait; repeatable, or with commas", add_process,
+     FIELD(waits), true},
+    {"growth", "NAME", "Where this process took memory that it still holds; repeatable, or with commas",
+     add_process, FIELD(growth), true},
+    {"allow-orders", NULL, "Let the collector order a closer look", flag_set_switch, FIELD(allow_orders),
+     false},
     {"sample-metric", "NAME", "A metric whose events each sample reads, to have it by function",
      set_short_name, FIELD(counters.sample_metric), false},
     {"event", "NAME", "Events to count, in perf's spelling; repeatable, or with commas", add_to_list,

@@ -55,12 +55,17 @@ static void report_unwinding(struct report *report, const struct settings *setti
 static void report_appliance(struct report *report, const struct settings *settings,
                              const struct budget *budget)
 {
-    const char *names[] = {"packets", "processes", "vitals", "drops"};
+    const char *names[] = {"packets", "processes", "vitals", "incidents", "drops"};
     report_list(report, "measures", names,
                 budget->allotment.appliance ? COUNT_OF(names) - settings->no_drops : 0);
     if (!budget->allotment.appliance)
         report_text(report, "measures_note",
-                    "no room for packets, drops, processes and vitals. Raise --memory");
+                    "no room for packets, drops, processes, vitals and incidents. Raise --memory");
+    report_text(report, "waits", budget->allotment.focus ? settings->waits : "");
+    report_text(report, "growth", budget->allotment.focus ? settings->growth : "");
+    report_truth(report, "allow_orders", settings->allow_orders);
+    if (settings_focus(settings) && !budget->allotment.focus)
+        report_text(report, "focus_note", "no room for waits, growth and ordered events. Raise --memory");
 }
 
 static void report_budget(struct report *report, const struct settings *settings, const struct budget *budget)

@@ -294,7 +294,7 @@ static int supervise(struct supervisor *supervisor, struct producer producer)
         return EXIT_FAILURE;
     }
     start_courier(supervisor);
-    long oom_kills = procfs_oom_kills();
+    long oom_kills = supervisor->reload.argv ? procfs_oom_kills() : INT32_MAX;
     int status = watch(supervisor);
     bool was_killed =
         WIFSIGNALED(status) ? WTERMSIG(status) == SIGKILL : WEXITSTATUS(status) == EXIT_WORKER_DIED;

@@ -13,6 +13,7 @@ enum {
     LABELS_MAX = 16,
     COUNTER_LIST_BYTES = 1024,
     EVENT_NAME_BYTES = 96,
+    PROCESS_LIST_BYTES = 256,
 };
 
 struct labels {
@@ -68,6 +69,9 @@ struct settings {
     enum unwind_mode unwind;
     bool bpf_code;
     bool no_drops;
+    char waits[PROCESS_LIST_BYTES]; /* names of processes, with commas */
+    char growth[PROCESS_LIST_BYTES];
+    bool allow_orders;
     uint32_t cpu_limit_ppm; /* of one CPU; 0 for no limit */
     uint64_t spool_bytes;
     bool spool_bytes_given;
@@ -84,6 +88,11 @@ struct settings {
 static inline bool settings_load_bpf(const struct settings *settings)
 {
     return settings->counters.by_cgroup || settings->counters.programs[0];
+}
+
+static inline bool settings_focus(const struct settings *settings)
+{
+    return settings->waits[0] || settings->growth[0] || settings->allow_orders;
 }
 
 /* What a running sampler takes over on SIGHUP. */

@@ -151,7 +151,8 @@ static bool acknowledges(const struct courier *courier, const struct http_answer
     bool matches = acknowledgement->n_checksums == 1 && acknowledgement->checksums[0] == header->checksum;
     if (matches)
         learn_time(courier, acknowledgement->time_ns);
-    if (matches && acknowledgement->n_wanted && answer->body_size <= COURIER_MESSAGE_MAX)
+    if (matches && (acknowledgement->n_wanted || acknowledgement->order) &&
+        answer->body_size <= COURIER_MESSAGE_MAX)
         tell_sampler(courier, answer->body, answer->body_size);
     perfmote__v1__acknowledgement__free_unpacked(acknowledgement, NULL);
     return matches;
@@ -172,7 +173,7 @@ static void postpone_for_upgrade(struct courier *courier, const struct http_answ
                                  const struct batch_header *header)
 {
     struct error error;
-    error_write(&error, "the collector %s is too old for batches with --also-sample; upgrade it",
+    error_write(&error, "the collector %s is too old for batches with several profiles; upgrade it",
                 courier->setup->route->collector.authority);
     if (!courier->holding.loan || memcmp(header->run, courier->ledger->run, sizeof(header->run)) == 0) {
         fail(courier, &error, answer);

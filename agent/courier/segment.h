@@ -10,7 +10,7 @@ enum segment_kind {
     SEGMENT_REFUSED, /* set aside, and never sent again */
     SEGMENT_SAMPLES,
     SEGMENT_SYMBOLS,
-    SEGMENT_RUN, /* one batch that stands for its run: the closing one, or one spared from the rest */
+    SEGMENT_RUN, /* a run's closing batch, one that is spared to stand for the rest, or an incident's */
     SEGMENT_PROGRAMS,
     SEGMENT_EVENTS,
     SEGMENT_KINDS,

@@ -124,7 +124,8 @@ int spool_append(struct spool *spool, const struct batch_header *header, const u
                                                            [BATCH_SYMBOLS] = SEGMENT_SYMBOLS,
                                                            [BATCH_PROGRAMS] = SEGMENT_PROGRAMS};
     int result =
-        append(spool, header->flags & BATCH_CLOSING ? SEGMENT_RUN : kinds[header->class], header, batch);
+        append(spool, header->flags & (BATCH_CLOSING | BATCH_INCIDENT) ? SEGMENT_RUN : kinds[header->class],
+               header, batch);
     if (result == SPOOL_KEPT)
         note_table(spool, header);
     return result;

@@ -1,5 +1,8 @@
 #include "agent/files/process_job.h"
 
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "agent/linux/small_file.h"
@@ -107,6 +110,53 @@ bool files_read_memory(struct files *files, uint32_t pid, uint32_t tid, uint64_t
     if (!workers_run(&files->workers, memory_job, NULL) || !form->size)
         return false;
     memcpy(bytes, form->bytes, size);
+    return true;
+}
+
+static void call_job(void *argument)
+{
+    struct process_form *form = argument;
+    file_read(form->bytes, sizeof(form->bytes), "/proc/%u/task/%u/syscall", form->pid, form->tid);
+}
+
+/* They are the line's last two words. */
+bool files_read_call(struct files *files, uint32_t pid, uint32_t tid, uint64_t *sp, uint64_t *pc)
+{
+    struct process_form *form = offer(files, pid, tid);
+    if (!form || !workers_run(&files->workers, call_job, NULL))
+        return false;
+    *pc = 0;
+    for (char *word = form->bytes; (word = strchr(word, ' '));) {
+        *sp = *pc;
+        *pc = strtoull(++word, NULL, 16);
+    }
+    return *pc;
+}
+
+static void pages_job(void *argument)
+{
+    struct process_form *form = argument;
+    char path[32];
+    snprintf(path, sizeof(path), "/proc/%u/pagemap", form->pid);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    for (char *at = form->bytes; at < form->bytes + form->size; at += sizeof(uint64_t)) {
+        uint64_t page;
+        memcpy(&page, at, sizeof(page));
+        if (pread(fd, at, sizeof(page), (off_t)(page * sizeof(page))) != sizeof(page))
+            memset(at, 0, sizeof(page));
+    }
+    file_close(&fd);
+}
+
+bool files_read_pages(struct files *files, uint32_t pid, uint64_t *pages, size_t count)
+{
+    struct process_form *form = offer(files, pid, pid);
+    if (!form)
+        return false;
+    memcpy(form->bytes, pages, form->size = count * sizeof(*pages));
+    if (!workers_run(&files->workers, pages_job, NULL))
+        return false;
+    memcpy(pages, form->bytes, count * sizeof(*pages));
     return true;
 }
 

@@ -6,22 +6,22 @@
 #include <unistd.h>
 
 #define BOUND extern const char __attribute__((weak))
-BOUND appliance_text_start[], unwinding_text_start[], command_text_start[], top_text_start[],
-    loader_text_start[], tls_text_start[], parts_text_end[];
+BOUND focus_text_start[], appliance_text_start[], unwinding_text_start[], command_text_start[],
+    top_text_start[], loader_text_start[], tls_text_start[], parts_text_end[];
 BOUND appliance_data_start[], unwinding_data_start[], command_data_start[], top_data_start[],
     loader_data_start[], tls_data_start[], parts_data_end[];
 
 enum {
-    PARTS = 6,
+    PARTS = 7,
     DEAD_STACK_BYTES = 256 * 1024, /* more than planning takes */
 };
 
 /* Of the code and of the constants, in the order of enum code_part. */
 static const char *const bounds[][PARTS + 1] = {
-    {appliance_text_start, unwinding_text_start, command_text_start, top_text_start, loader_text_start,
-     tls_text_start, parts_text_end},
-    {appliance_data_start, unwinding_data_start, command_data_start, top_data_start, loader_data_start,
-     tls_data_start, parts_data_end},
+    {focus_text_start, appliance_text_start, unwinding_text_start, command_text_start, top_text_start,
+     loader_text_start, tls_text_start, parts_text_end},
+    {appliance_data_start, appliance_data_start, unwinding_data_start, command_data_start, top_data_start,
+     loader_data_start, tls_data_start, parts_data_end},
 };
 
 /* Returns the bytes in the pages that hold nothing but unused parts. */

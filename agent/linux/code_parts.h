@@ -7,12 +7,13 @@
 #include "common/base.h"
 
 enum code_part {
-    CODE_APPLIANCE = 1, /* the sources of packets, drops, processes and vitals */
-    CODE_UNWINDING = 2, /* the sources of rows */
-    CODE_COMMANDS = 4,  /* replay, check and plan; the reading of flags, and the planning of counters */
-    CODE_TOP = 8,
-    CODE_BPF_LOADER = 16, /* all of libbpf but its system calls, and the agent's BPF objects */
-    CODE_TLS = 32,
+    CODE_FOCUS = 1,     /* the sources of waits, growth and ordered events */
+    CODE_APPLIANCE = 2, /* those of packets, drops, processes, vitals and incidents */
+    CODE_UNWINDING = 4, /* the sources of rows */
+    CODE_COMMANDS = 8,  /* replay, check and plan; the reading of flags, and the planning of counters */
+    CODE_TOP = 16,
+    CODE_BPF_LOADER = 32, /* all of libbpf but its system calls, and the agent's BPF objects */
+    CODE_TLS = 64,
 };
 
 /* What the program's image can take, without a set of parts. */

@@ -3,10 +3,14 @@
 SECTIONS
 {
     .text.parts : {
+        focus_text_start = .;
+        *agent/sources/focus/*.o(.text .text.*)
         appliance_text_start = .;
         *agent/sources/network/*.o(.text .text.*)
         *agent/sources/processes/*.o(.text .text.*)
         *agent/sources/vitals/vitals.o(.text .text.*)
+        *agent/sources/vitals/incidents.o(.text .text.*)
+        *agent/pipeline/split.o(.text .text.*)
         *agent/linux/bpf/kernel_btf.o(.text .text.*)
         *agent/linux/oom_log.o(.text .text.*)
         unwinding_text_start = .;

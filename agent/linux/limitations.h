@@ -35,6 +35,8 @@ enum limitation {
     LACKS_APPLIANCE,
     LACKS_DROP_TRACING,
     LACKS_DROP_CPUS,
+    LACKS_FOCUS,
+    LACKS_THREADS,
     LIMITATIONS,
 };
 

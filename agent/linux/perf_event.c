@@ -12,11 +12,16 @@
 #include "agent/linux/small_file.h"
 #include "common/clock.h"
 
-int perf_open(const struct perf_event_attr *attr, unsigned cpu, int leader_fd)
+int perf_open_thread(const struct perf_event_attr *attr, int tid, int cpu, int leader_fd)
 {
     struct perf_event_attr copy = *attr; /* the kernel writes to it on E2BIG */
-    long fd = syscall(SYS_perf_event_open, &copy, -1, (int)cpu, leader_fd, PERF_FLAG_FD_CLOEXEC);
+    long fd = syscall(SYS_perf_event_open, &copy, tid, cpu, leader_fd, PERF_FLAG_FD_CLOEXEC);
     return fd < 0 ? -errno : (int)fd;
+}
+
+int perf_open(const struct perf_event_attr *attr, unsigned cpu, int leader_fd)
+{
+    return perf_open_thread(attr, -1, (int)cpu, leader_fd);
 }
 
 void perf_apply_code(struct perf_event_attr *attr, const struct event_code *code)

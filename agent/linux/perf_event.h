@@ -64,6 +64,9 @@ struct perf_event_attr perf_member_attr(const struct perf_event_attr *samples,
 /* For every task on one CPU; the leader may be -1. Returns a descriptor or a negative errno. */
 int perf_open(const struct perf_event_attr *attr, unsigned cpu, int leader_fd);
 
+/* The same for one thread. A CPU of -1 is any. */
+int perf_open_thread(const struct perf_event_attr *attr, int tid, int cpu, int leader_fd);
+
 /* Opens the event and closes it again. Returns 0 or a negative errno. */
 int perf_try_open(const struct perf_event_attr *attr, unsigned cpu);
 

@@ -73,6 +73,7 @@ struct user_state {
 
 struct sample_record {
     uint64_t period;
+    uint64_t address;   /* of a fault */
     uint64_t cgroup_id; /* 0 if the kernel does not give it */
     uint64_t cookie;    /* unless it is 0, the user chain is missing, and a record with this cookie has it */
     uint64_t reads[SAMPLE_READS_MAX];
@@ -82,6 +83,8 @@ struct sample_record {
     struct read_values values;
     struct user_state state;
     const uint8_t *leaf; /* the sampled address, as a word of a chain, or NULL */
+    uint8_t wait;        /* a WIRE_STATE */
+    bool is_made_up;     /* from /proc, with no cgroup */
     uint8_t mode;        /* its PERF_RECORD_MISC_CPUMODE */
 };
 

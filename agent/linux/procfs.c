@@ -161,9 +161,9 @@ long procfs_oom_kills(void)
     return count ? strtol(count, NULL, 10) : -1;
 }
 
-void procfs_processes(bool (*visit)(void *context, uint32_t pid), void *context)
+static void visit_numbers(const char *path, bool (*visit)(void *context, uint32_t pid), void *context)
 {
-    DIR *folder = opendir("/proc");
+    DIR *folder = opendir(path);
     if (!folder)
         return;
     for (const struct dirent *entry; (entry = readdir(folder));) {
@@ -172,6 +172,26 @@ void procfs_processes(bool (*visit)(void *context, uint32_t pid), void *context)
             break;
     }
     closedir(folder);
+}
+
+void procfs_processes(bool (*visit)(void *context, uint32_t pid), void *context)
+{
+    visit_numbers("/proc", visit, context);
+}
+
+void procfs_threads(uint32_t pid, bool (*visit)(void *context, uint32_t tid), void *context)
+{
+    char path[32];
+    snprintf(path, sizeof(path), "/proc/%u/task", pid);
+    visit_numbers(path, visit, context);
+}
+
+char procfs_thread_state(uint32_t pid, uint32_t tid)
+{
+    char text[64];
+    file_read(text, sizeof(text), "/proc/%u/task/%u/stat", pid, tid);
+    const char *name_end = strrchr(text, ')');
+    return (char)(name_end && name_end[1] ? name_end[2] : 0);
 }
 
 /* NUMBER:CONTROLLERS:PATH */

@@ -61,6 +61,10 @@ int64_t procfs_age_ns(uint32_t pid);
 
 /* Visits process ids, until the visitor returns false. */
 void procfs_processes(bool (*visit)(void *context, uint32_t pid), void *context);
+void procfs_threads(uint32_t pid, bool (*visit)(void *context, uint32_t tid), void *context);
+
+/* Its letter, as ps shows it; 0 if the thread has gone. */
+char procfs_thread_state(uint32_t pid, uint32_t tid);
 
 /* A thread's cgroup in the v1 hierarchy that has `controller`, or in v2 if that is "". */
 bool procfs_cgroup(uint32_t pid, uint32_t tid, const char *controller, char *path, size_t capacity);

@@ -7,11 +7,11 @@
 
 #include "agent/linux/locked_memory.h"
 
-int ring_map(struct ring *ring, int fd, size_t size)
+static int map(struct ring *ring, int fd, size_t size, int protection)
 {
     size_t page = (size_t)getpagesize();
     bool diverted = locked_memory_divert();
-    uint8_t *pages = mmap(NULL, page + size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    uint8_t *pages = mmap(NULL, page + size, protection, MAP_SHARED, fd, 0);
     locked_memory_end_diversion(diverted);
     if (pages == MAP_FAILED) {
         int result = -errno;
@@ -20,6 +20,16 @@ int ring_map(struct ring *ring, int fd, size_t size)
     }
     *ring = (struct ring){.control = (void *)pages, .data = pages + page, .size = size, .fd = fd};
     return 0;
+}
+
+int ring_map(struct ring *ring, int fd, size_t size)
+{
+    return map(ring, fd, size, PROT_READ | PROT_WRITE);
+}
+
+int ring_map_overwritten(struct ring *ring, int fd, size_t size)
+{
+    return map(ring, fd, size, PROT_READ);
 }
 
 void ring_close(struct ring *ring)

@@ -16,6 +16,8 @@ struct ring {
 
 /* Takes over the descriptor, and closes it on failure. `size` is a power of two of pages. */
 int ring_map(struct ring *ring, int fd, size_t size);
+/* One that has no tail: the kernel writes over its oldest records. */
+int ring_map_overwritten(struct ring *ring, int fd, size_t size);
 void ring_close(struct ring *ring);
 
 /* The bytes at a position: in place, or copied to the scratch space if they wrap. */

@@ -5,7 +5,7 @@ enum {
     RUN_BYTES_MAX = 1 << 16
 };
 
-static void seal_events(struct pipeline *pipeline, int64_t now_ns)
+void pipeline_seal_events(struct pipeline *pipeline, int64_t now_ns)
 {
     if (pipeline->events.count)
         SINK_CALL(pipeline->sink, take_events, &pipeline->events, now_ns);
@@ -17,7 +17,7 @@ void pipeline_take_event(void *context, const struct audit_event *event)
     struct pipeline *pipeline = context;
     if (event_log_add(&pipeline->events, event))
         return;
-    seal_events(pipeline, pipeline->attributor.box->now_ns(pipeline->attributor.box));
+    pipeline_seal_events(pipeline, pipeline->attributor.box->now_ns(pipeline->attributor.box));
     event_log_add(&pipeline->events, event);
 }
 
@@ -57,6 +57,7 @@ static void seal_profile(struct pipeline *pipeline, int64_t now_ns, const WireBa
               (struct time_span){pipeline->profile_start_ns, now_ns}, series);
     seal_branches(pipeline, now_ns);
     profile_clear(&pipeline->profile);
+    pipeline->log.count = 0;
     pipeline->profiles_sealed++;
     pipeline->profile_start_ns = now_ns;
 }
@@ -117,6 +118,25 @@ static struct recent_samples *recent_on(const struct pipeline *pipeline, const s
                                         : NULL;
 }
 
+static void log_sample(struct sample_log *log, uint32_t row, uint64_t weight, int64_t time_ns)
+{
+    if (log->capacity)
+        log->samples[log->count++ % log->capacity] = (struct logged_sample){
+            (uint32_t)(time_ns / NS_PER_MS), (uint32_t)LESSER(weight, UINT32_MAX), (uint16_t)row};
+}
+
+void pipeline_take_again(struct pipeline *pipeline, uint32_t row, uint64_t weight, int64_t time_ns)
+{
+    struct profile *profile = &pipeline->profile;
+    if (!profile_add_again(profile, row, weight))
+        return;
+    profile
+        ->streams[profile_task_stream(profile,
+                                      ((const struct profile_row *)intern_key(&profile->rows, row))->task)]
+        .kept++;
+    log_sample(&pipeline->log, row, weight, time_ns);
+}
+
 static void take_sample(struct pipeline *pipeline, const struct record *record)
 {
     attributor_explain(&pipeline->attributor, record, pipeline->sample);
@@ -124,6 +144,8 @@ static void take_sample(struct pipeline *pipeline, const struct record *record)
         seal_profile(pipeline, early_end_ns(pipeline, record), NULL);
         profile_add(&pipeline->profile, pipeline->sample, record->stream);
     }
+    log_sample(&pipeline->log, pipeline->profile.last_row, pipeline->sample->period,
+               (int64_t)record->time_ns);
     if (recent_on(pipeline, record))
         lost_time_note_sample(recent_on(pipeline, record), &pipeline->profile, pipeline->profiles_sealed,
                               record, pipeline->sample->period);
@@ -163,6 +185,6 @@ void pipeline_take(struct pipeline *pipeline, const struct record *record)
 
 void pipeline_seal(struct pipeline *pipeline, int64_t now_ns, const WireBatch *series)
 {
-    seal_events(pipeline, now_ns);
+    pipeline_seal_events(pipeline, now_ns);
     seal_profile(pipeline, now_ns, series);
 }

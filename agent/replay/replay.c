@@ -35,11 +35,11 @@ void replay_init(struct replay *replay, struct arena *arena, const struct replay
                   &replay->encoder.sink);
     pipeline->profile.memo =
         ARENA_ARRAY(arena, struct profile_memo, 1); /* only a record can change what it holds */
-    attributor_init(attributor, arena,
-                    (struct attributor_capacity){recorded_box_tasks(128 * scale), .modules = 256 + 96 * scale,
-                                                 .kernel_pieces = 256 + 96 * scale,
-                                                 .jit_scale = LESSER(scale, 64)},
-                    &replay->box.box, &replay->files);
+    attributor_init(
+        attributor, arena,
+        (struct attributor_capacity){recorded_box_tasks(128 * scale), .modules = 256 + 128 * scale,
+                                     .kernel_pieces = 256 + 96 * scale, .jit_scale = LESSER(scale, 64)},
+        &replay->box.box, &replay->files);
     recorded_box_init(&replay->box, arena, 64 * scale, attributor,
                       (struct event_sink){pipeline_take_event, pipeline});
     attributor_set_machine(attributor, machine_named(request->file->arch));

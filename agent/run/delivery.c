@@ -17,9 +17,10 @@ static struct delivery *delivery_of(struct sink *sink)
     return (struct delivery *)sink;
 }
 
-void delivery_receive(void *delivery)
+void delivery_receive(void *context)
 {
-    courier_link_receive(&((struct delivery *)delivery)->link, &((struct delivery *)delivery)->shipper);
+    struct delivery *delivery = context;
+    courier_link_receive(&delivery->link, &delivery->shipper);
 }
 
 static void settle(struct sink *sink, struct books *books)
@@ -151,6 +152,7 @@ int delivery_start(struct delivery *delivery, struct session *session, const str
     struct pipeline *pipeline = &session->pipeline;
     struct encoder *encoder = &delivery->encoder;
     delivery->session = session;
+    delivery->link.order = &session->sources.orders.latest;
     delivery->link.queue_bytes = budget->queue_bytes;
     encoder_init(encoder, &session->arena, &pipeline->profile, &pipeline->books, budget->batch_bytes);
     encoder->sink.settle = settle;

@@ -88,7 +88,7 @@ static void report_streams(struct report *report, const struct profile *profile)
          stream < profile->streams + profile->stream_count; stream++) {
         uint64_t dropped = stream->dropped[DROP_KERNEL_RING_FULL] + stream->dropped[DROP_MALFORMED_RECORD];
         report_open_item(report);
-        report_text(report, "event", stream->event);
+        report_text(report, "event", stream->ledger ? stream->ledger : stream->event);
         report_number(report, "samples_seen", stream->kept + dropped);
         report_number(report, "samples_lost", dropped);
         report_close(report);

@@ -16,6 +16,21 @@ static struct attributor_capacity plan_attribution(struct allotment *allotment)
     return capacity;
 }
 
+static struct session *session_of(struct scene *scene)
+{
+    return (struct session *)(void *)((uint8_t *)scene - offsetof(struct session, scene));
+}
+
+static void read_now(struct scene *scene)
+{
+    session_read(session_of(scene));
+}
+
+static void seal_now(struct scene *scene)
+{
+    session_seal(session_of(scene));
+}
+
 void session_allocate(struct session *session, const struct settings *settings, struct counter_plan *plan,
                       struct allotment *allotment, struct sink *sink)
 {
@@ -23,8 +38,8 @@ void session_allocate(struct session *session, const struct settings *settings, 
     struct pipeline *pipeline = &session->pipeline;
     uint32_t scale = allotment->scale;
     session->settings = settings;
-    session->scene =
-        (struct scene){settings, plan, pipeline, &session->box, &session->governor, .epoll_fd = -1};
+    session->scene = (struct scene){settings,           plan,           pipeline,         &session->box,
+                                    &session->governor, .epoll_fd = -1, .read = read_now, .seal = seal_now};
     struct aggregate_capacity aggregate = samples_aggregate(&session->scene, allotment);
     allotment_note(allotment, "stacks", aggregate.rows);
     pipeline_init(pipeline, arena, aggregate, sink);
@@ -45,7 +60,9 @@ void session_allocate(struct session *session, const struct settings *settings, 
     figure_sheet_init(&session->scene.figures, arena,
                       allotment->appliance ? LESSER(64 + 24 * scale, 320) : 0);
     allotment_enter(allotment, BUDGET_APPLIANCE, arena);
-    session->sources.left_out = allotment->appliance ? 0 : CODE_APPLIANCE;
+    session->sources.left_out =
+        (allotment->appliance ? 0 : CODE_APPLIANCE) | (allotment->focus ? 0 : CODE_FOCUS);
+    scene_lacks(&session->scene, LACKS_FOCUS, settings_focus(settings) && !allotment->focus);
     scene_lacks(&session->scene, LACKS_APPLIANCE, !allotment->appliance);
     FOR_EACH_SOURCE (&session->sources, row, allocate)
         SOURCE_CALL(&session->sources, row, allocate, &session->scene, arena, allotment);

@@ -19,7 +19,7 @@ const char *const budget_part_names[BUDGET_PARTS] = {
     [BUDGET_FILES] = "files",     [BUDGET_AGGREGATION] = "aggregation", [BUDGET_ENCODING] = "encoding",
     [BUDGET_SYMBOLS] = "symbols", [BUDGET_COUNTERS] = "counters",       [BUDGET_BPF] = "bpf",
     [BUDGET_SCRATCH] = "scratch", [BUDGET_SOCKET] = "socket",           [BUDGET_QUEUE] = "queue",
-    [BUDGET_UNUSED] = "unused",   [BUDGET_APPLIANCE] = "appliance",
+    [BUDGET_UNUSED] = "unused",   [BUDGET_APPLIANCE] = "appliance",     [BUDGET_FOCUS] = "focus",
 };
 
 enum {
@@ -67,6 +67,8 @@ static unsigned unused_code(const struct budget *budget, const struct settings *
         unused |= CODE_UNWINDING;
     if (!budget->allotment.appliance)
         unused |= CODE_APPLIANCE;
+    if (!budget->allotment.focus)
+        unused |= CODE_FOCUS;
     if (!settings->collector.secure)
         unused |= CODE_TLS;
     if (!settings_load_bpf(settings))
@@ -103,7 +105,7 @@ static size_t total_at(void *context, uint32_t scale)
     *allotment = allotment_restart(allotment);
     allotment->scale = scale;
     budget->unused_code = unused_code(budget, settings);
-    budget->files = (struct files_capacity){LESSER(2 + scale / 4, WORKERS_MAX),
+    budget->files = (struct files_capacity){LESSER(2 + (scale + 1) / 4, WORKERS_MAX),
                                             allotment->copies.bytes ? 16 + 4 * scale : 0};
     budget->batch_bytes = (32 + 4 * LESSER(scale, 16)) * KIB;
     budget->queue_bytes = QUEUE_CLOSING_RESERVE + 2 * budget->batch_bytes + (scale - 1) * 64 * KIB;
@@ -133,6 +135,8 @@ int budget_plan(struct budget *budget, const struct settings *settings, struct c
             error, EINVAL, "--memory %s is too small for %u CPUs; the least that works is --memory %s",
             units_size(bytes).text, cpus_count(&settings->present), units_size(budget->least_bytes).text);
     planning.settings = settings;
+    allotment->focus = settings_focus(settings);
+    allotment->focus &= total_at(&planning, 1) <= bytes;
     allotment->copies = ring_sizes_copies(settings, counters, SIZE_MAX);
     /* Copies must leave the tables more than their least. */
     while (allotment->copies.bytes && total_at(&planning, 2) > bytes)

@@ -76,6 +76,8 @@ void courier_link_receive(const struct courier_link *link, struct shipper *shipp
             perfmote__v1__acknowledgement__unpack(NULL, (size_t)size, message);
         if (!acknowledgement)
             continue;
+        if (link->order && acknowledgement->order && acknowledgement->order->id > link->order->id)
+            *link->order = order_read(acknowledgement->order);
         for (size_t i = 0; i < acknowledgement->n_wanted; i++) {
             WireBytes wanted = acknowledgement->wanted[i];
             struct build_id id = {.size = (uint8_t)wanted.len};

@@ -5,11 +5,13 @@
 #include "agent/courier/ledger.h"
 #include "agent/pipeline/aggregate/books.h"
 #include "agent/pipeline/encode/shipper.h"
+#include "common/order.h"
 
 struct courier_link {
     int socket;
     const struct ledger *ledger;
-    size_t queue_bytes; /* the courier's */
+    struct order *order; /* where the latest is kept; NULL in a replay */
+    size_t queue_bytes;  /* the courier's */
     uint64_t batches_sent[BATCH_CLASSES];
     uint64_t items_sent[BATCH_CLASSES];
     uint64_t items_refused[BATCH_CLASSES];
@@ -25,7 +27,7 @@ void courier_link_park(struct courier_link *link);
 /* Whether the module's symbol table is already on its way, in the spool. */
 bool courier_link_has_spooled(const struct courier_link *link, const struct build_id *id);
 
-/* Passes the collector's requests to the shipper. */
+/* Passes the collector's requests to the shipper, and keeps its order if that is a later one. */
 void courier_link_receive(const struct courier_link *link, struct shipper *shipper);
 
 /* Batches that are not yet delivered, dropped or spooled. */

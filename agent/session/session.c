@@ -205,8 +205,19 @@ void session_seal(struct session *session)
     series.series = scene->series;
     series.figures = figure_sheet_finish(&scene->figures, span.start_ns);
     pipeline_seal(&session->pipeline, span.end_ns, &series);
+    FOR_EACH_SOURCE (&session->sources, row, sealed)
+        SOURCE_CALL(&session->sources, row, sealed, span);
     session->sealed_ns = span.end_ns;
     SINK_CALL(session->pipeline.sink, end_interval, span);
+}
+
+static int64_t tick(struct session *session, int64_t deadline_ns)
+{
+    FOR_EACH_SOURCE (&session->sources, row, tick) {
+        int64_t next_ns = SOURCE_CALL(&session->sources, row, tick, monotonic_ns());
+        deadline_ns = LESSER(deadline_ns, next_ns);
+    }
+    return deadline_ns;
 }
 
 static void measure(struct session *session)
@@ -223,7 +234,8 @@ static void measure(struct session *session)
             round_ns = LESSER(round_ns, wanted_ns);
         }
         int64_t deadline_ns = now_ns + round_ns;
-        while (!session->stopping && !session_serve(session, deadline_ns) && monotonic_ns() < deadline_ns)
+        while (!session->stopping && !session_serve(session, tick(session, deadline_ns)) &&
+               monotonic_ns() < deadline_ns)
             continue;
         now_ns = monotonic_ns();
         if (session->stopping || now_ns >= end_ns)

@@ -4,11 +4,16 @@
 #include "agent/linux/code_parts.h"
 #include "agent/sources/bpf/bpf_watch.h"
 #include "agent/sources/counters/counters.h"
+#include "agent/sources/focus/growth.h"
+#include "agent/sources/focus/ordered_event.h"
+#include "agent/sources/focus/waits.h"
 #include "agent/sources/network/drops.h"
 #include "agent/sources/network/packets.h"
+#include "agent/sources/orders.h"
 #include "agent/sources/processes/processes.h"
 #include "agent/sources/samples/samples.h"
 #include "agent/sources/vitals/cpu_load.h"
+#include "agent/sources/vitals/incidents.h"
 #include "agent/sources/vitals/vitals.h"
 
 struct source_states {
@@ -20,6 +25,11 @@ struct source_states {
     struct packets packets;
     struct packet_drops drops;
     struct processes processes;
+    struct incidents incidents;
+    struct waits waits;
+    struct growth growth;
+    struct ordered_event ordered;
+    struct orders orders;
     unsigned left_out; /* a set of enum code_part */
 };
 
@@ -39,6 +49,11 @@ static const struct source_row source_table[] = {
     {&packet_source, offsetof(struct source_states, packets), CODE_APPLIANCE},
     {&drop_source, offsetof(struct source_states, drops), CODE_APPLIANCE},
     {&process_source, offsetof(struct source_states, processes), CODE_APPLIANCE},
+    {&incident_source, offsetof(struct source_states, incidents), CODE_APPLIANCE},
+    {&wait_source, offsetof(struct source_states, waits), CODE_FOCUS},
+    {&growth_source, offsetof(struct source_states, growth), CODE_FOCUS},
+    {&ordered_event_source, offsetof(struct source_states, ordered), CODE_FOCUS},
+    {&order_source, offsetof(struct source_states, orders), 0},
 };
 
 /* Over the sources that the run has, and that have that function. */

@@ -17,6 +17,7 @@ enum budget_part {
     BUDGET_COUNTERS,
     BUDGET_BPF,
     BUDGET_APPLIANCE,
+    BUDGET_FOCUS,
     BUDGET_SCRATCH,
     BUDGET_SOCKET,
     BUDGET_QUEUE,
@@ -35,6 +36,7 @@ struct allotment {
     bool cramped; /* the least budget has fewer processes, files and stacks, and no room for JITs' names */
     size_t sample_ring_least;
     bool appliance; /* there is room for packets, drops, processes and vitals */
+    bool focus;     /* and for waits, growth and ordered events, as far as they are wanted */
     struct stack_copies copies;
 
     size_t parts[BUDGET_PARTS];
@@ -55,8 +57,8 @@ static inline bool allotment_is_least(const struct allotment *allotment)
 /* The same choices, with nothing entered. */
 static inline struct allotment allotment_restart(const struct allotment *chosen)
 {
-    return (struct allotment){chosen->scale, chosen->cramped, chosen->sample_ring_least, chosen->appliance,
-                              .copies = chosen->copies};
+    return (struct allotment){chosen->scale,     chosen->cramped, chosen->sample_ring_least,
+                              chosen->appliance, chosen->focus,   .copies = chosen->copies};
 }
 
 /* Adds to a part what has been taken from the arena since the last call. */

@@ -28,10 +28,20 @@ struct scene {
     struct utsname names;
     int epoll_fd;
     bool ending;
+    /* For a tick: a round out of turn, and the same with the end of an interval. */
+    void (*read)(struct scene *scene);
+    void (*seal)(struct scene *scene);
     /* The sources that others build on set these. */
     struct samples *samples;
     struct counters *counters;
     struct packets *packets;
+    struct packet_drops *drops;
+    struct cpu_load *load;
+    struct follower *followers; /* a list */
+    struct waits *waits;        /* these three are NULL in a run without them */
+    struct growth *growth;
+    struct ordered_event *ordered;
+    uint16_t streams_taken;
     struct arena *scratch; /* for any of them, within one call. It has NETLINK_BUFFER_BYTES at least */
     struct figure_sheet figures;
     /* A source adds its series as it seals. They must last until the next round. */
@@ -53,6 +63,8 @@ struct source {
     /* After a wake-up: whether a round is called for now. Otherwise one is due this long after the last. */
     bool (*wants_round)(void *state);
     int64_t (*round_ns)(const void *state);
+    /* Between rounds, at any time: does what is due, and returns when more will be. */
+    int64_t (*tick)(void *state, int64_t now_ns);
     /* A round. `thorough` comes every few seconds, and before each seal. */
     void (*read)(void *state, int64_t now_ns);
     void (*tend)(void *state, int64_t now_ns, bool thorough);
@@ -60,6 +72,8 @@ struct source {
     void (*obey)(void *state);
     /* Ends an interval. It may read on, and move the time of the seal. */
     void (*seal)(void *state, int64_t *now_ns);
+    /* Right after that, while the profile is empty. */
+    void (*sealed)(void *state, struct time_span span);
     /* What the kernel holds for it now. */
     uint64_t (*kernel_bytes)(const void *state);
 

@@ -90,10 +90,11 @@ static void draw_drop(struct screen *screen, const struct figure_line *line)
 {
     int reason_bytes = (int)strcspn(line->subject, " ");
     const char *interface = line->subject + reason_bytes + 1;
+    int interface_bytes = (int)strcspn(interface, " /");
     if (text_after(interface, FIGURE_FOREIGN_INTERFACE))
-        interface = "[other-namespace]";
+        interface_bytes = (int)strlen(interface = "[other namespace]");
     screen_line(screen, "%7.0f  %-24.*s %.*s", per_second(line, FIGURE_DROPPED), reason_bytes, line->subject,
-                (int)strcspn(interface, " /"), interface);
+                interface_bytes, interface);
 }
 
 void appliance_draw_lists(struct screen *screen, const WireFigures *figures, int items)

@@ -108,7 +108,7 @@ struct credential access_judge(struct access *access, const char *authorization,
                                struct access_memo *memo, struct error *error)
 {
     if (access_is_open(&access->files))
-        return (struct credential){.rights = RIGHT_SEND | RIGHT_READ};
+        return (struct credential){.rights = RIGHT_SEND | RIGHT_READ | RIGHT_OPERATE, .name = "anyone"};
     struct credential credential = {0};
     unsigned certificates = 0;
     pthread_rwlock_rdlock(&access->lock);

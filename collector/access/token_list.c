@@ -9,7 +9,7 @@
 #include "common/text.h"
 
 #define SPACES " \t\f\v"
-#define FORMS "write TOKEN, TOKEN box DEVICE or TOKEN reader"
+#define FORMS "write TOKEN, TOKEN box DEVICE, TOKEN reader or TOKEN operator NAME"
 
 enum {
     TOKEN_BYTES_MIN = 16,
@@ -62,8 +62,15 @@ static int read_credential(struct credential *credential, const char *role, cons
                            struct error *error)
 {
     bool reader = strcasecmp(role, "reader") == 0;
+    if (strcasecmp(role, "operator") == 0) {
+        credential->rights = RIGHT_READ | RIGHT_OPERATE;
+        return text_copy(credential->name, sizeof(credential->name), device)
+                   ? 0
+                   : error_set(error, EINVAL, "an operator's name has at most %zu bytes",
+                               sizeof(credential->name) - 1);
+    }
     if (*role && !reader && strcasecmp(role, "box") != 0)
-        return error_set(error, EINVAL, "the second word is neither box nor reader; " FORMS);
+        return error_set(error, EINVAL, "the second word is not box, reader or operator; " FORMS);
     if (reader && *device)
         return error_set(error, EINVAL, "a reader sees every device, and cannot be bound to one; " FORMS);
     credential->rights = reader ? RIGHT_READ : RIGHT_SEND;
@@ -88,12 +95,15 @@ static int add_line(struct token_list *list, char *line, int number, struct erro
         return -EINVAL;
     if (*words[3])
         return error_set(error, EINVAL,
-                         "there is more after the device's name; put a name with spaces in quotes, and "
+                         "there is more after the name; put a name with spaces in quotes, and "
                          "start a comment with #");
 
     uint8_t digest[DIGEST_BYTES];
     if (gnutls_hash_fast(GNUTLS_DIG_SHA256, words[0], strlen(words[0]), digest) < 0)
         return error_set(error, EIO, "GnuTLS cannot compute SHA-256");
+    if (entry.credential.rights & RIGHT_OPERATE && !*entry.credential.name)
+        text_append(entry.credential.name, sizeof(entry.credential.name), "token %02x%02x%02x", digest[0],
+                    digest[1], digest[2]);
     struct entry *known = dictionary_entry(&list->by_digest, digest, sizeof(digest), NULL);
     if (known->line && (known->credential.rights != entry.credential.rights ||
                         strcmp(known->credential.device, entry.credential.device) != 0))

@@ -3,6 +3,7 @@
 
 int command_serve(int argc, char **argv);
 int command_import(int argc, char **argv);
+int command_order(int argc, char **argv);
 int command_query(int argc, char **argv);
 int command_backup(int argc, char **argv);
 int command_salvage(int argc, char **argv);

@@ -39,23 +39,10 @@ static const struct flag source_flags[] = {
      offsetof(struct source, place.clickhouse), false},
     {"symbols", "DIR", "Without --url: a folder of debug files and binaries; repeatable", library_add_folder,
      offsetof(struct source, symbols), true},
-    {"url", "URL", "Ask a running collector", flag_set_text, offsetof(struct source, remote.url), false},
-    {"token-file", "FILE", "With --url: a file that holds a reader's token", flag_set_text,
-     offsetof(struct source, remote.token_file), false},
-    {"ca", "FILE", "With --url: the authority of the collector's certificate (the system's)", flag_set_text,
-     offsetof(struct source, remote.ca), false},
-    {"cert", "FILE", "With --url: a reader's certificate", flag_set_text,
-     offsetof(struct source, remote.cert), false},
-    {"key", "FILE", "The certificate's key", flag_set_text, offsetof(struct source, remote.key), false},
     {"binary", "FILE", "The program or library whose branches to show or export", flag_set_text,
      offsetof(struct source, binary), false},
     {0},
 };
-
-static void note_parameter(void *parameters, const struct flag *flag, const char *value)
-{
-    remote_add_parameter(parameters, flag->name, value);
-}
 
 static int query_locally(const struct source *source, const struct query_kind *kind,
                          const struct request *request, struct buffer *out, struct error *error)
@@ -131,9 +118,10 @@ int command_query(int argc, char **argv)
     request_init(&request);
     struct flag_set sets[] = {
         {.flags = source_flags, .target = &source},
+        {.flags = remote_flags, .target = &source.remote},
         {.flags = request_flags,
          .target = &request,
-         .observe = note_parameter,
+         .observe = remote_note_parameter,
          .observer = &source.parameters},
     };
     struct buffer usage = {0};

@@ -16,6 +16,23 @@ void remote_add_parameter(struct buffer *parameters, const char *name, const cha
     curl_free(escaped);
 }
 
+const struct flag remote_flags[] = {
+    {"url", "URL", "Ask a running collector", flag_set_text, offsetof(struct remote, url), false},
+    {"token-file", "FILE", "With --url: a file that holds a reader's or an operator's token", flag_set_text,
+     offsetof(struct remote, token_file), false},
+    {"ca", "FILE", "With --url: the authority of the collector's certificate (the system's)", flag_set_text,
+     offsetof(struct remote, ca), false},
+    {"cert", "FILE", "With --url: a reader's certificate", flag_set_text, offsetof(struct remote, cert),
+     false},
+    {"key", "FILE", "The certificate's key", flag_set_text, offsetof(struct remote, key), false},
+    {0},
+};
+
+void remote_note_parameter(void *parameters, const struct flag *flag, const char *value)
+{
+    remote_add_parameter(parameters, flag->name, value);
+}
+
 static size_t collect(char *bytes, size_t size, size_t count, void *out)
 {
     buffer_append(out, bytes, size * count);
@@ -115,6 +132,8 @@ int remote_query(const struct remote *remote, const char *kind, const char *para
     buffer_print(&target, "%.*s/api/v1/%s%s", base, remote->url, kind, parameters);
     CURL *curl = curl_easy_init();
     curl_easy_setopt(curl, CURLOPT_URL, buffer_text(&target));
+    if (remote->posts)
+        curl_easy_setopt(curl, CURLOPT_POSTFIELDS, "");
     int result = use_credentials(curl, remote, error);
     if (result == 0)
         result = fetch(curl, remote->url, out, error);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "collector/base/buffer.h"
-#include "common/error.h"
+#include "common/flags.h"
 
 /* All but the URL are paths, or NULL. */
 struct remote {
@@ -11,7 +11,13 @@ struct remote {
     const char *ca;
     const char *cert;
     const char *key;
+    bool posts;
 };
+
+extern const struct flag remote_flags[];
+
+/* For a flag_set's `observe`. */
+void remote_note_parameter(void *parameters, const struct flag *flag, const char *value);
 
 /* Adds a parameter to a query string. */
 void remote_add_parameter(struct buffer *parameters, const char *name, const char *value);

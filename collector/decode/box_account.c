@@ -23,6 +23,8 @@ static char *describe(const WireDevice *device)
     json_t *fields = json_pack("{so so so so so}", "labels", labels, "arch", box_text_json(device->arch),
                                "kernel", box_text_json(device->kernel), "agent_version",
                                box_text_json(device->agent_version), "limitations", limitations);
+    if (device->in_incident) /* no roll-up joins two descriptions */
+        json_object_set_new(fields, BOX_IN_INCIDENT, json_true());
     char *text = json_dumps(fields, JSON_COMPACT);
     json_decref(fields);
     buffer_free(&key);

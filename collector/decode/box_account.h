@@ -11,6 +11,7 @@ struct box_account {
     char hardware[33];
 };
 
+#define BOX_IN_INCIDENT "in_incident" /* a key of a description */
 #define BOX_CHOSEN "="
 
 struct box_ids {

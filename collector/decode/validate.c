@@ -79,6 +79,10 @@ static const char *check_figures(const WireFigures *figures)
     for (struct figure_line line; figures_next(&reader, &line);)
         if (!line.covered_ms || strlen(line.subject) > TEXT_MAX || reader.line > READINGS_MAX)
             return "it has too many figures, or one without a time or with too long a subject";
+    if (figures && figures->second_loads.len &&
+        (!figures->second_cpus || figures->second_cpus > WIRE_CPU_UNKNOWN ||
+         figures->second_loads.len % figures->second_cpus))
+        return "its loads are not of whole seconds";
     return figures && reader.line != figures->n_line_figures ? "its figures' columns differ in length" : NULL;
 }
 
@@ -159,6 +163,9 @@ static const char *check_tables(const WireProfile *profile)
         if (profile->tasks[i]->comm.len > TEXT_MAX || profile->tasks[i]->cgroup.len > TEXT_MAX ||
             profile->tasks[i]->process.len > NAME_MAX_BYTES)
             return "a task's name or cgroup is too long";
+    for (size_t i = 0; i < profile->n_tasks; i++)
+        if ((unsigned)profile->tasks[i]->state > WIRE_STATE(RUNNABLE))
+            return "a task has an unknown state";
     return profile->event.len > TEXT_MAX ? "the event's name is too long" : NULL;
 }
 
@@ -262,8 +269,12 @@ static const char *check_events(const struct batch_header *header, const WireBat
             return "an event lies outside the batch's span";
         if (event->cgroup && event->cgroup->path.len > TEXT_MAX)
             return "a cgroup's path is too long";
-        if (event->oom && protobuf_c_message_get_packed_size(&event->oom->base) > 4 * (size_t)TEXT_MAX)
-            return "an OOM kill's description is too long";
+        if ((event->oom || event->order) &&
+            protobuf_c_message_get_packed_size(&event->base) > 4 * (size_t)TEXT_MAX)
+            return "the description of an OOM kill or an order is too long";
+        if ((event->incident && event->incident->span_ns > TIME_MAX) ||
+            (event->order && !event->order->order))
+            return "an incident's length cannot be true, or an order is missing";
     }
     return body->n_events == header->items ? NULL : "it has not the number of events that its header states";
 }

@@ -68,7 +68,8 @@ static void write_head(struct writer *writer)
         const char *event = dictionary_key(&profile->texts, key->event);
         uint32_t count = dictionary_count(&writer->events);
         if (dictionary_add_text(&writer->events, event) == count)
-            write_sample_type(writer, event, event_is_clock(event) ? "nanoseconds" : "count");
+            write_sample_type(writer, event,
+                              event_is_in_ns(event) || event_is_gauge(event) ? event_amount(event) : "count");
     }
     Pprof__Profile part = PPROF__PROFILE__INIT;
     part.default_sample_type =

@@ -68,6 +68,8 @@ void profile_write_json(struct buffer *out, const struct named_profile *profile)
         json_object_set_new(row, "module", json_string(module));
         json_object_set_new(row, "process", json_string(sample.process));
         json_object_set_new(row, "pid", sample.pid ? json_integer(sample.pid) : json_null());
+        if (sample.state)
+            json_object_set_new(row, "state", json_string(state_names[sample.state]));
         if (sample.cpu == WIRE_CPU_UNKNOWN)
             json_object_set_new(row, "cpu", json_null());
         if (profile->namer.shows_lines)

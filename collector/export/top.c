@@ -64,7 +64,7 @@ static void write_summary(struct buffer *out, const struct named_profile *profil
     if (profile->by_weight)
         buffer_print(out,
                      "The table counts the %" PRIu64 " %s that they stand for; --samples counts samples.\n",
-                     profile->total.weight, event_is_clock(profile->event) ? "nanoseconds" : "events");
+                     profile->total.weight, event_amount(profile->event));
     if (unshown)
         buffer_print(out, "%zu more functions are not shown; --limit 0 shows all.\n", unshown);
     if (profile->samples_idle)

@@ -87,6 +87,7 @@ static void add(struct submission *submission, const struct unpacked *batch, con
         summarise_chunk(&summary->chunk, body->symbols);
     else
         summary->box = box_account_read(body->device);
+    summary->last_order = body->device ? body->device->last_order : 0;
     if (batch->header.class == BATCH_MEASUREMENTS)
         summarise_time(summary, body);
     if (batch->header.class == BATCH_MEASUREMENTS && body->profile) {

@@ -86,13 +86,16 @@ static void tend_leases(struct table_requests *requests, const struct store_batc
 }
 
 void table_requests_acknowledge(struct table_requests *requests, struct store *store,
-                                const struct submission *submission, int64_t now_ns, struct buffer *out)
+                                const struct submission *submission, int64_t now_ns,
+                                const struct order *order, struct buffer *out)
 {
     if (dictionary_count(&requests->by_build_id) + dictionary_count(&requests->closed_runs) > ENTRIES_MAX)
         table_requests_free(requests);
     const struct store_batch *batches = BUFFER_ITEMS(&submission->batches, struct store_batch);
     WireBytes wanted[WIRE_WANTED_MAX];
     WireAcknowledgement answer = WIRE_INIT(ACKNOWLEDGEMENT);
+    WireOrder wire_order = order_write(order ? order : &(const struct order){0});
+    answer.order = order ? &wire_order : NULL;
     answer.wanted = wanted;
     answer.time_ns = clock_ns(CLOCK_REALTIME);
     for (size_t i = 0;

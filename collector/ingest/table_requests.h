@@ -4,6 +4,7 @@
 
 #include "collector/base/dictionary.h"
 #include "collector/ingest/submission.h"
+#include "common/order.h"
 
 struct table_requests {
     struct dictionary by_build_id;
@@ -13,6 +14,7 @@ struct table_requests {
 void table_requests_init(struct table_requests *requests);
 void table_requests_free(struct table_requests *requests);
 
-/* Writes the Acknowledgement for a submission that has been stored. */
+/* Writes the Acknowledgement for a submission that has been stored. The order may be NULL. */
 void table_requests_acknowledge(struct table_requests *requests, struct store *store,
-                                const struct submission *submission, int64_t now_ns, struct buffer *out);
+                                const struct submission *submission, int64_t now_ns,
+                                const struct order *order, struct buffer *out);

@@ -49,7 +49,7 @@ const char *call_tree_unit(const struct call_tree *tree)
 {
     if (!tree->per)
         return event_unit(call_tree_measure(tree));
-    return event_is_clock(call_tree_measure(tree)) ? "ns_per_unit" : "per_unit";
+    return event_is_in_ns(call_tree_measure(tree)) ? "ns_per_unit" : "per_unit";
 }
 
 double call_tree_load(const struct call_tree *tree, enum side side, uint64_t weight)

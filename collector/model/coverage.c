@@ -174,6 +174,19 @@ bool coverage_add_encoded(struct coverage *coverage, WireBytes encoded)
     return true;
 }
 
+bool coverage_has_gauge(WireBytes encoded)
+{
+    for (struct cursor bytes = cursor_over(encoded.data, encoded.len); bytes.left && !bytes.failed;) {
+        cursor_u8(&bytes);
+        const char *name = cursor_string(&bytes);
+        cursor_take(&bytes, cursor_u8(&bytes) == ENTRY_INTERVAL ? sizeof(struct interval)
+                                                                : sizeof(struct stream_time));
+        if (!bytes.failed && event_is_gauge(name))
+            return true;
+    }
+    return false;
+}
+
 struct stream coverage_stream(const struct coverage *coverage, uint32_t number)
 {
     const char *key = dictionary_key(&coverage->streams, number);

@@ -63,6 +63,9 @@ void coverage_add_interval(struct coverage *coverage, struct stream stream, stru
 /* Returns false unless coverage_encode wrote the bytes. */
 bool coverage_add_encoded(struct coverage *coverage, WireBytes encoded);
 
+/* Whether what coverage_encode wrote has the stream whose weights are a level. */
+bool coverage_has_gauge(WireBytes encoded);
+
 /* Appends it, in a form that stores keep. */
 void coverage_encode(const struct coverage *coverage, struct buffer *out);
 

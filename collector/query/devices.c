@@ -6,6 +6,7 @@ static json_t *describe(const struct run *run)
 {
     json_t *row = json_pack("{ss}", "device", run->device);
     json_object_update_new(row, json_loads(run->latest->description, 0, NULL));
+    json_object_del(row, BOX_IN_INCIDENT);
     json_object_set_new(row, "last_seen", json_string(timestamp_format(run->latest->extent.end_ns).text));
     json_object_set_new(row, "time_uncertain", json_boolean(run->latest->time_uncertain));
     return row;

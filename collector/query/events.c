@@ -4,7 +4,10 @@
 #include "collector/base/box_text.h"
 #include "collector/base/timestamp.h"
 #include "collector/model/program_name.h"
+#include "collector/orders/given.h"
+#include "collector/orders/trail.h"
 #include "collector/query/bpf_event.h"
+#include "collector/query/incident_event.h"
 #include "collector/query/oom_event.h"
 #include "collector/query/query.h"
 #include "common/text.h"
@@ -36,6 +39,8 @@ static const char *kind_name(const WireEvent *event)
         [WIRE_EVENT(BPF_DETACH)] = "bpf_detach",
         [WIRE_EVENT(BPF_GAP)] = "bpf_gap",
         [WIRE_EVENT(OOM_KILL)] = "oom_kill",
+        [WIRE_EVENT(INCIDENT)] = "incident",
+        [WIRE_EVENT(ORDER)] = "order",
     };
     return names[(unsigned)event->kind < COUNT_OF(names) ? event->kind : 0];
 }
@@ -49,7 +54,7 @@ static WireTask task_of(const WireEvent *event)
         task = (WireTask){task.base, event->bpf->comm, event->bpf->cgroup, .pid = event->bpf->pid};
     } else if (event->oom && event->oom->victim) {
         task = (WireTask){task.base, event->oom->comm, event->oom->cgroup, event->oom->victim->name,
-                          event->oom->victim->pid};
+                          .pid = event->oom->victim->pid};
     }
     return task;
 }
@@ -84,7 +89,9 @@ static bool matches(struct search *search, const WireEvent *event)
 /* The table has one column for what only some kinds have. */
 static void add_table_fields(json_t *row, const WireEvent *event)
 {
-    static const char *const keys[] = {"type", "interface", "hook", "pid", "comm", "uid", "cgroup", "killed"};
+    static const char *const keys[] = {"type",      "interface", "hook",   "pid",        "comm",   "uid",
+                                       "cgroup",    "killed",    "from",   "to",         "reason", "operator",
+                                       "frequency", "waits",     "growth", "also_sample"};
     json_t *details = json_object();
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         if (json_object_get(row, keys[i]) && !json_is_null(json_object_get(row, keys[i])))
@@ -98,9 +105,11 @@ static void add_table_fields(json_t *row, const WireEvent *event)
     bool is_nameless = event->bpf && !event->bpf->name.len;
     const char *program_key = is_nameless ? "tag" : "name";
     json_object_set(row, "subject",
-                    json_object_get(row, event->cgroup ? "path"
-                                         : event->oom  ? "process"
-                                                       : program_key));
+                    json_object_get(row, event->cgroup     ? "path"
+                                         : event->oom      ? "process"
+                                         : event->incident ? "cause"
+                                         : event->order    ? "state"
+                                                           : program_key));
 }
 
 static void add_event(struct search *search, const WireEvent *event, const struct scanned_batch *batch)
@@ -110,8 +119,13 @@ static void add_event(struct search *search, const WireEvent *event, const struc
     if (time_ns < request->selection.from_ns || time_ns >= request->selection.to_ns ||
         !matches(search, event) || is_repeated(search, event, batch))
         return;
-    json_t *row = json_pack("{ss ss ss}", "device", batch->run->device, "time",
+    json_t *fields = event->incident ? incident_event_fields(event->incident, batch->run->device, &time_ns)
+                     : event->order  ? order_event_fields(event->order)
+                                     : NULL;
+    const char *target = json_string_value(json_object_get(fields, "for_device"));
+    json_t *row = json_pack("{ss ss ss}", "device", target ? target : batch->run->device, "time",
                             timestamp_format(time_ns).text, "kind", kind_name(event));
+    json_object_update_new(row, fields);
     if (event->cgroup)
         json_object_update_new(row, json_pack("{sI so}", "id", (json_int_t)event->cgroup->id, "path",
                                               box_text_json(event->cgroup->path)));
@@ -133,6 +147,27 @@ static void add_batch(void *search, const struct scanned_batch *batch)
         add_event(search, batch->body->events[i], batch);
 }
 
+/* An operator's act is listed with the boxes that it was meant for. */
+static bool concerns_selection(struct search *search, const WireOrderEvent *act)
+{
+    const struct roster *roster = search->query->roster;
+    json_t *fields = order_event_fields(act);
+    const struct given_order given = {.device = json_string_value(json_object_get(fields, "for_device")),
+                                      .labels = json_object_get(fields, "for_labels")};
+    bool concerns = !roster->selection.device && !roster->selection.labels;
+    for (const struct run *run = roster->runs; !concerns && run < roster->runs + roster->run_count; run++)
+        concerns = run->latest && given_order_is_for(&given, run);
+    json_decref(fields);
+    return concerns;
+}
+
+static void add_acts(void *search, const struct scanned_batch *batch)
+{
+    for (size_t i = 0; i < batch->body->n_events; i++)
+        if (batch->body->events[i]->order && concerns_selection(search, batch->body->events[i]->order))
+            add_event(search, batch->body->events[i], batch);
+}
+
 static int compare_found(const void *left, const void *right)
 {
     const struct found *a = left;
@@ -148,6 +183,8 @@ void query_events(struct query *query)
     };
     struct search search = {.query = query};
     scan_roster(query->roster, &(struct scan){.class = BATCH_EVENTS, .batch = add_batch, .context = &search});
+    trail_read(query->querier->store, query->request->selection.from_ns, query->request->selection.to_ns,
+               add_acts, &search);
     struct found *found = BUFFER_ITEMS(&search.found, struct found);
     size_t count = BUFFER_COUNT(&search.found, struct found);
     if (count)

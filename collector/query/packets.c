@@ -12,6 +12,8 @@ enum {
     PLAUSIBLE_NS = 20,
     JUDGED_PACKETS = 10000000,
     FEW_SAMPLES = 100,
+    /* Packets elsewhere, for each of the box's own: past this the cost is theirs. */
+    SWAMPED = 100,
 };
 
 struct cost {
@@ -31,6 +33,7 @@ struct search {
     json_t *lines;
     bool lacks_names;
     bool has_few;
+    bool is_shared;
     bool may_bypass;
 };
 
@@ -84,6 +87,10 @@ static void add_cost(struct search *search, json_t *line, uint32_t device, const
         event.name ? point_sum_rate(&box->at[FIGURE_PACKETS]) * (double)event.point->covered.ns / NS_PER_S
                    : 0;
     if (packets <= 0 || !event_stands_for_time(event.name))
+        return;
+    double elsewhere = request_has_task(search->query->request) ? 0 : box->at[FIGURE_PACKETS_ELSEWHERE].value;
+    search->is_shared |= elsewhere > box->at[FIGURE_PACKETS].value / 10;
+    if (elsewhere > SWAMPED * box->at[FIGURE_PACKETS].value)
         return;
     const struct cost cost = *cost_of(search, device, event.name);
     if (cost.unnamed > cost.named) {
@@ -149,6 +156,7 @@ static void add_line(struct search *search, const struct counted *counted)
                   point_sum_rate(&box->at[FIGURE_PACKETS]), "covered_ns",
                   (json_int_t)box->at[FIGURE_PACKETS].covered_ns, "ns_per_packet", "stages", "may_bypass_cpu",
                   box->at[FIGURE_PACKETS_OFFLOADABLE].value > 0, "interfaces", counted->interfaces));
+    json_object_set_new(line, "packets_elsewhere", field_whole(box->at[FIGURE_PACKETS_ELSEWHERE].value));
     add_cost(search, line, counted->run ? counted->run->device_number : 0, box);
     search->may_bypass |= json_is_true(json_object_get(line, "may_bypass_cpu"));
     json_array_append_new(search->lines, line);
@@ -159,8 +167,14 @@ static void add_notes(const struct search *search)
     if (search->lacks_names)
         query_note(search->query, "Where the kernel's functions have no names there is no cost; `query "
                                   "modules` says what is missing.");
+    if (search->is_shared)
+        query_note(search->query,
+                   "The kernel also handled the packets under ELSEWHERE, on loopback or in other "
+                   "namespaces. Their cost is included, and where they swamp the rest there is none.");
     if (search->has_few)
-        query_note(search->query, "A cost that rests on under 100 samples is rough; take a longer range.");
+        query_note(search->query, "A cost that rests on under 100 samples is rough; take a longer range%s.",
+                   request_has_task(search->query->request) ? ", and see that `query processes` has that name"
+                                                            : "");
     if (search->may_bypass)
         query_note(search->query, "Packets may bypass the CPU where BYPASS says so, as with hardware "
                                   "offload. Those that reach it then cost more than is shown.");
@@ -169,7 +183,7 @@ static void add_notes(const struct search *search)
 json_t *query_packet_rows(struct query *query)
 {
     const uint64_t wanted = FIGURE_BIT(PACKETS) | FIGURE_BIT(PACKET_BYTES) | FIGURE_BIT(PACKETS_OFFLOADABLE) |
-                            FIGURE_BIT(CPU_BUSY) | FIGURES_OF_INTERFACES;
+                            FIGURE_BIT(PACKETS_ELSEWHERE) | FIGURE_BIT(CPU_BUSY) | FIGURES_OF_INTERFACES;
     bool pooled = query->request->pooled;
     struct buffer counted = {0};
     struct search search = {query, .times.by_device = !pooled, .all.by_device = !pooled,
@@ -216,11 +230,17 @@ static void add_table_fields(json_t *line)
 void query_packets(struct query *query)
 {
     static const struct column columns[] = {
-        {"DEVICE", "device"},         {"PACKETS", "packets"},
-        {"BYTES", "all_bytes"},       {"A SECOND", "per_second"},
-        {"NS EACH", "ns_per_packet"}, {"CYCLES", "cycles_per_packet"},
-        {"SAMPLES", "samples"},       {"BYPASS", "bypass"},
-        {"NS BY STAGE", "stages"},    {0},
+        {"DEVICE", "device"},
+        {"PACKETS", "packets"},
+        {"BYTES", "all_bytes"},
+        {"A SECOND", "per_second"},
+        {"NS EACH", "ns_per_packet"},
+        {"CYCLES", "cycles_per_packet"},
+        {"SAMPLES", "samples"},
+        {"ELSEWHERE", "packets_elsewhere"},
+        {"BYPASS", "bypass"},
+        {"NS BY STAGE", "stages"},
+        {0},
     };
     json_t *lines = query_packet_rows(query);
     for (size_t i = 0; query->request->format == FORMAT_TOP && i < json_array_size(lines); i++)

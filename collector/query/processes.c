@@ -77,11 +77,12 @@ static void add_sizes(void *context, const struct run *run, const struct figure_
         const struct figure_row *row = figure_sums_row(sums, i);
         json_t *line = figure_row_has(row, size) ? line_of(search, run, figure_sums_subject(sums, i)) : NULL;
         if (line)
-            json_object_update_new(line,
-                                   json_pack("{so so so ss}", "rss_bytes", field_whole(row->at[size].value),
-                                             "rss_growth_bytes", field_whole(row->at[size + 1].value),
-                                             "rss_peak_bytes", field_whole(row->at[size].most), "measured",
-                                             timestamp_format(row->extent.end_ns).text));
+            json_object_update_new(line, json_pack("{so so sb so ss}", "rss_bytes",
+                                                   field_whole(row->at[size].value), "rss_growth_bytes",
+                                                   field_whole(row->at[size + 1].value), "ended",
+                                                   figure_row_has(row, FIGURE_PROCESS_ENDED),
+                                                   "rss_peak_bytes", field_whole(row->at[size].most),
+                                                   "measured", timestamp_format(row->extent.end_ns).text));
     }
 }
 
@@ -154,6 +155,7 @@ void query_processes(struct query *query)
         {"DEVICE", "device"},
         {"GROWTH", "rss_growth_bytes"},
         {"RESIDENT", "rss_bytes"},
+        {"ENDED", "ended"},
         {"LOAD", "load"},
         {"UNIT", "unit"},
         of_cgroups ? (struct column){"CGROUP", "cgroup"} : (struct column){"PID", "pid"},
@@ -164,8 +166,9 @@ void query_processes(struct query *query)
     struct search search = {query, of_cgroups, .times.by_device = true,
                             .lines = must_allocate(devices, sizeof(json_t *)),
                             .weights = must_allocate(devices, sizeof(json_t *))};
-    uint64_t wanted = of_cgroups ? FIGURE_BIT(CGROUP_RSS) | FIGURE_BIT(CGROUP_GROWTH)
-                                 : FIGURE_BIT(PROCESS_RSS) | FIGURE_BIT(PROCESS_GROWTH);
+    uint64_t wanted = of_cgroups
+                          ? FIGURE_BIT(CGROUP_RSS) | FIGURE_BIT(CGROUP_GROWTH)
+                          : FIGURE_BIT(PROCESS_RSS) | FIGURE_BIT(PROCESS_GROWTH) | FIGURE_BIT(PROCESS_ENDED);
     query_read_figures(query, (struct figure_scan){wanted, 0, false, add_sizes, &search});
     struct scanned scanned = query_visit_rows(
         query, &search.times, (struct scan){.no_user_stacks = true, .context = &search}, add_row);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "collector/base/box_text.h"
+#include "collector/symbolise/stages.h"
 
 enum {
     EVENTS_NAMED = 8
@@ -15,6 +16,7 @@ struct merge {
     row_visitor *visit; /* NULL to keep the rows in the profile */
     void *context;
     bool met_pidless;
+    struct stager stager;
     struct buffer text;
 
     /* Of the profile whose rows are being added. */
@@ -107,6 +109,9 @@ static void add_row(struct merge *merge, const struct named_row *row, struct sam
         (request->function && !kernel->has_function && !user->has_function) ||
         (request->context >= 0 && (int)kernel->context.context != request->context))
         return;
+    if (request_is_of_packet_path(request) &&
+        !stager_find(&merge->stager, profile, row->kernel_stack).is_on_path)
+        return;
     if (kernel->context.idle && !request->idle) {
         *(uint64_t *)dictionary_entry_text(&profile->idle, event) += counts.samples;
     } else if (merge->visit) {
@@ -154,7 +159,8 @@ static void add_rows(struct merge *merge, const WireProfile *wire, uint32_t even
         if (task->matches)
             add_row(merge,
                     &(struct named_row){task->comm, task->process, task->pid, task->cgroup, event, row.cpu,
-                                        merge->stacks[row.user_stack], merge->stacks[row.kernel_stack], rule},
+                                        merge->stacks[row.user_stack], merge->stacks[row.kernel_stack],
+                                        wire->tasks[row.task]->state, rule},
                     counts);
     }
     free(tasks);
@@ -187,6 +193,7 @@ static struct scanned read_rows(struct merge merge, struct scan scan)
         query_note(merge.query, "Some samples have no pid: those of many short-lived processes, and of "
                                 "agents before 0.2. --process finds them.");
     buffer_free(&merge.text);
+    stager_free(&merge.stager);
     return scanned;
 }
 

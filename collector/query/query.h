@@ -80,6 +80,7 @@ void query_packets(struct query *query);
 void query_drops(struct query *query);
 void query_processes(struct query *query);
 void query_vitals(struct query *query);
+void query_orders(struct query *query);
 void query_events(struct query *query);
 void query_annotate(struct query *query);
 void query_health(struct query *query);

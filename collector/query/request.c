@@ -7,11 +7,12 @@
 #include "collector/base/timestamp.h"
 #include "collector/model/cgroup_path.h"
 #include "collector/symbolise/context.h"
+#include "collector/symbolise/named_profile.h"
 #include "common/clock.h"
 #include "common/text.h"
 #include "common/units.h"
 
-static int set_label(void *field, const char *value, struct error *error)
+int request_add_label(void *field, const char *value, struct error *error)
 {
     json_t **labels = field;
     const char *equals = strchr(value, '=');
@@ -60,6 +61,13 @@ static int set_context(void *field, const char *value, struct error *error)
     return LESSER(*(int *)field, 0);
 }
 
+static int set_state(void *field, const char *value, struct error *error)
+{
+    int position = flag_choose(value, state_names + 1, COUNT_OF(state_names) - 1, error);
+    *(int *)field = position + 1;
+    return LESSER(position, 0);
+}
+
 const char *const scope_names[] = {
     [WIRE_SCOPE(SYSTEM)] = "system", [WIRE_SCOPE(CGROUP)] = "cgroup", [WIRE_SCOPE(BPF)] = "bpf"};
 
@@ -92,13 +100,13 @@ static int set_json(void *field, const char *value, struct error *error)
 const struct flag request_flags[] = {
     {"device", "NAME", "Only this box, or all with this host name", flag_set_text, FIELD(selection.device),
      false},
-    {"label", "KEY=VALUE", "Only what was sent with this label; repeatable", set_label,
+    {"label", "KEY=VALUE", "Only what was sent with this label; repeatable", request_add_label,
      FIELD(selection.labels), true},
     {"from", "TIME", "From this time: RFC 3339, or a duration such as 2h for that long ago", set_time,
      FIELD(selection.from_ns), false},
     {"to", "TIME", "Up to this time", set_time, FIELD(selection.to_ns), false},
     {"base-device", "NAME", "For diff: compare with this box", flag_set_text, FIELD(base.device), false},
-    {"base-label", "KEY=VALUE", "For diff: compare with what has this value; repeatable", set_label,
+    {"base-label", "KEY=VALUE", "For diff: compare with what has this value; repeatable", request_add_label,
      FIELD(base.labels), true},
     {"base-from", "TIME", "For diff: compare with the range from this time", set_time, FIELD(base.from_ns),
      false},
@@ -121,6 +129,7 @@ const struct flag request_flags[] = {
     {"all", NULL, "Also list the modules that have their names", flag_set_switch, FIELD(all), false},
     {"cpu", "N", "Only this CPU", set_count, FIELD(cpu), false},
     {"context", "task|softirq|irq", "Only this context", set_context, FIELD(context), false},
+    {"state", "sleeping|disk|runnable", "Only these waits", set_state, FIELD(state), false},
     {"scope", "system|cgroup|bpf", "Only the figures of the box, of cgroups, or of BPF programs", set_scope,
      FIELD(scope), false},
     {"per-cpu", NULL, "Counters for each CPU, in place of the box's", flag_set_switch, FIELD(per_cpu), false},
@@ -171,9 +180,16 @@ bool request_has_task(const struct request *request)
 bool request_matches_task(const struct request *request, const WireTask *task, struct buffer *scratch)
 {
     return (!request->pid || request->pid == task->pid) &&
+           (!request->state || request->state == (int)task->state) &&
            (!request->comm || strcmp(box_text(scratch, task->comm), request->comm) == 0) &&
            (!request->process || strcmp(box_text(scratch, wire_task_process(task)), request->process) == 0) &&
            (!request->cgroup || cgroup_path_is_within(box_text(scratch, task->cgroup), request->cgroup));
+}
+
+bool request_is_of_packet_path(const struct request *request)
+{
+    return request->per && strcasecmp(request->per, "packet") == 0 && !request_has_task(request) &&
+           request->context < 0;
 }
 
 bool request_sorts_by(const struct request *request, const char *order)

@@ -28,6 +28,7 @@ struct request {
     const char *function;
     int64_t cpu; /* -1 for all */
     int context; /* an enum context, or -1 for all */
+    int state;   /* a WIRE_STATE, or 0 for all */
     int scope;   /* a WIRE_SCOPE, or -1 for all */
     bool idle;
     bool per_cpu;
@@ -55,12 +56,18 @@ extern const struct flag request_flags[];
 extern const char *const format_names[FORMATS];
 extern const char *const scope_names[3];
 
+/* For a flag whose field is an object of labels, or NULL. */
+int request_add_label(void *field, const char *value, struct error *error);
+
 void request_init(struct request *request);
 void request_free(struct request *request);
 
 /* Whether it chooses by thread, process or cgroup. */
 bool request_has_task(const struct request *request);
 bool request_matches_task(const struct request *request, const WireTask *task, struct buffer *scratch);
+
+/* A cost per packet is that of the network path, unless the request says whose it is. */
+bool request_is_of_packet_path(const struct request *request);
 
 bool request_sorts_by(const struct request *request, const char *order);
 bool request_has_base(const struct request *request);

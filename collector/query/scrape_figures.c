@@ -82,7 +82,8 @@ static void add_details(void *context, const struct run *run, const struct figur
                                LABELS("device", run->device, "interface", subject, "direction",
                                       figure == FIGURE_RX_PACKETS ? "rx" : "tx"),
                                point_sum_rate(&row->at[figure]));
-        if (figure_row_has(row, FIGURE_PROCESS_RSS) && row->extent.end_ns >= told_ns && strchr(subject, ' '))
+        if (figure_row_has(row, FIGURE_PROCESS_RSS) && row->extent.end_ns >= told_ns &&
+            !figure_row_has(row, FIGURE_PROCESS_ENDED) && strchr(subject, ' '))
             *(double *)dictionary_entry_text(&sizes, strchr(subject, ' ') + 1) +=
                 row->at[FIGURE_PROCESS_RSS].value;
         if (figure_row_has(row, FIGURE_CGROUP_RSS))
@@ -177,9 +178,9 @@ size_t scrape_figures(struct query *query, struct exposition *exposition)
             longer.runs[i].from_ns -=
                 LESSER(DETAIL_NS, 6 * LESSER(longer.runs[i].longest_span_ns, DETAIL_NS));
     }
-    query_read_figures(
-        &part, (struct figure_scan){FIGURES_OF_INTERFACES | FIGURE_BIT(PROCESS_RSS) | FIGURE_BIT(CGROUP_RSS),
-                                    0, false, add_details, &scrape});
+    query_read_figures(&part, (struct figure_scan){FIGURES_OF_INTERFACES | FIGURE_BIT(PROCESS_RSS) |
+                                                       FIGURE_BIT(PROCESS_ENDED) | FIGURE_BIT(CGROUP_RSS),
+                                                   0, false, add_details, &scrape});
     add_costs(&scrape, query_packet_rows(&part));
     add_sampled_loads(&scrape, &part, &longer);
     free(longer.runs);

@@ -4,6 +4,7 @@
 
 #include "collector/base/timestamp.h"
 #include "collector/query/profile_reader.h"
+#include "collector/query/seconds.h"
 
 static int by_step(const void *left, const void *right, void *points)
 {
@@ -56,6 +57,8 @@ static void write_steps(struct query *query, const struct series *loads, const c
 /* No step is shorter than the roll-ups that the store has to use. */
 void query_timeline(struct query *query)
 {
+    if (query_seconds(query))
+        return;
     struct series loads = {0};
     int64_t step_ns = 0;
     for (int64_t least_ns = query->request->step_ns ? query->request->step_ns

@@ -86,7 +86,7 @@ void query_vitals(struct query *query)
         {"AVAILABLE", "memory_available_bytes"},
         {"SLAB", "slab_bytes"},
         {"MEMORY PRESSURE", "pressure_memory"},
-        {"CONNTRACK", "conntrack_fill"},
+        {"CONNTRACK", "conntrack"},
         {"CELSIUS", "temperature_celsius"},
         {"HZ", "cpu_frequency_hz"},
         {"PACKETS/S", "packets_per_second"},

@@ -55,6 +55,7 @@ void rollup_free(struct rollup *rollup)
     unpacker_free(&rollup->unpacker);
     ZSTD_freeCCtx(rollup->deflater);
     buffer_free(&rollup->totals);
+    buffer_free(&rollup->gauge);
     buffer_free(&rollup->encoded);
     buffer_free(&rollup->parts);
 }
@@ -63,6 +64,7 @@ void rollup_begin(struct rollup *rollup, int64_t span_ns)
 {
     forget_sums(rollup);
     buffer_free(&rollup->parts);
+    rollup->gauge.size = 0;
     rollup->span_ns = span_ns;
     rollup->counter_interval = UINT64_MAX;
     memset(rollup->stream_samples, 0, sizeof(rollup->stream_samples));
@@ -220,15 +222,18 @@ static void add_readings(struct rollup *rollup, const WireBatch *body)
     free(groups);
 }
 
+static void keep_message(struct buffer *kept, const ProtobufCMessage *message)
+{
+    kept->size = 0;
+    protobuf_c_message_pack(message, buffer_extend(kept, protobuf_c_message_get_packed_size(message)));
+}
+
 static void keep_totals(struct rollup *rollup, const struct unpacked *batch)
 {
-    const ProtobufCMessage *health = &batch->body->health->base;
     rollup->header = batch->header;
     for (size_t i = 0; i < batch->body->health->n_streams; i++)
         rollup->stream_samples[i] += batch->body->health->streams[i]->here;
-    rollup->totals.size = 0;
-    protobuf_c_message_pack(health,
-                            buffer_extend(&rollup->totals, protobuf_c_message_get_packed_size(health)));
+    keep_message(&rollup->totals, &batch->body->health->base);
 }
 
 int rollup_add(struct rollup *rollup, const uint8_t *bytes, size_t size, struct error *error)
@@ -240,7 +245,9 @@ int rollup_add(struct rollup *rollup, const uint8_t *bytes, size_t size, struct 
             return result;
         if (!at)
             keep_totals(rollup, &batch);
-        if (batch.body->profile)
+        if (batch.body->profile && wire_equals(batch.body->profile->event, WIRE_RETAINED))
+            keep_message(&rollup->gauge, &batch.body->profile->base);
+        else if (batch.body->profile)
             profile_merge_add(&rollup->profiles, batch.body->profile, MERGE_ALL, 0);
         if (batch.body->n_readings)
             add_readings(rollup, batch.body);
@@ -270,9 +277,21 @@ static int write_totals(struct rollup *rollup, struct buffer *out, struct error 
     return result_of(&output, error);
 }
 
+static int write_gauge(struct rollup *rollup, struct error *error)
+{
+    struct output output = {.rollup = rollup, .out = &rollup->parts};
+    if (!rollup->gauge.size)
+        return 0;
+    WireProfile *gauge = perfmote__v1__profile__unpack(NULL, rollup->gauge.size, rollup->gauge.bytes);
+    write_profile(&output, gauge, 0);
+    perfmote__v1__profile__free_unpacked(gauge, NULL);
+    return result_of(&output, error);
+}
+
 int rollup_finish(struct rollup *rollup, struct buffer *out, struct error *error)
 {
-    if (write_sums(rollup, error) < 0 || write_totals(rollup, out, error) < 0)
+    if (write_sums(rollup, error) < 0 || write_gauge(rollup, error) < 0 ||
+        write_totals(rollup, out, error) < 0)
         return -EBADMSG;
     buffer_append(out, rollup->parts.bytes, rollup->parts.size);
     return 0;

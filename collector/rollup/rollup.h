@@ -16,6 +16,7 @@ struct rollup {
     uint64_t stream_samples[WIRE_STREAMS_MAX];
     struct batch_header header; /* of the last batch */
     struct buffer totals;       /* its health, encoded */
+    struct buffer gauge;        /* the last such profile, encoded */
     uint64_t counter_interval;
     int64_t span_ns;
     struct buffer encoded;

@@ -46,7 +46,7 @@ static const char *read_names(struct gathering *gathering, struct buffer *prefix
     return host;
 }
 
-static bool has_labels(const char *description, json_t *wanted)
+bool description_has_labels(const char *description, json_t *wanted)
 {
     json_t *parsed = wanted ? json_loads(description, 0, NULL) : NULL;
     bool has = true;
@@ -63,8 +63,8 @@ static void describe_spell(struct roster *roster, struct spell *spell, const cha
     spell->text = dictionary_add_text(&roster->texts, description);
     struct text_facts *facts = dictionary_value(&roster->texts, spell->text);
     if (!facts->is_checked)
-        *facts = (struct text_facts){true, has_labels(description, roster->selection.labels),
-                                     has_labels(description, roster->rival.labels)};
+        *facts = (struct text_facts){true, description_has_labels(description, roster->selection.labels),
+                                     description_has_labels(description, roster->rival.labels)};
     spell->has_labels = facts->has_labels;
     spell->has_rival_labels = facts->has_rival_labels;
 }
@@ -79,7 +79,8 @@ static struct run_draft *draft_for(struct gathering *gathering, const struct fou
     if (draft && draft->run.id == found->run_id)
         return draft;
     struct box_name name = box_names_find(&gathering->names, sender->host, sender->hardware);
-    if (!box_name_matches(name, roster->selection.device))
+    if (!box_name_matches(name, roster->selection.device) ||
+        (!roster->selection.device && strcmp(sender->host, STORE_TRAIL_DEVICE) == 0))
         return NULL;
     draft = BUFFER_PUSH(&gathering->drafts, struct run_draft);
     draft->run =

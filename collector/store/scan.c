@@ -27,6 +27,8 @@ struct scanner {
     struct buffer ranges;
     bool is_in_range; /* the last row has gone into the last of them */
 
+    struct buffer gauges; /* for each device and step, the last row that has one */
+
     struct profile_merge merge;
     uint32_t merged_device;
 };
@@ -39,7 +41,7 @@ static void end_step(struct scanner *scanner)
         span.covered = coverage_time(&scanner->coverage, i);
         if (span.covered.ns && span.stream.kind == STREAM_EVERY)
             *BUFFER_PUSH(&scanner->common_spans, struct span) = span;
-        else if (span.covered.ns)
+        else if (span.covered.ns && !event_is_gauge(span.stream.name))
             scanner->scan->span(scanner->scan->context, &span);
     }
     coverage_forget_time(&scanner->coverage);
@@ -89,7 +91,8 @@ struct relay {
 static bool relay_part(void *context, const WireProfile *part, int64_t time_ns)
 {
     const struct relay *relay = context;
-    relay->scan->profile(relay->scan->context, &(struct scanned_profile){part, relay->device, time_ns});
+    if (!wire_equals(part->event, WIRE_RETAINED))
+        relay->scan->profile(relay->scan->context, &(struct scanned_profile){part, relay->device, time_ns});
     return true;
 }
 
@@ -160,6 +163,49 @@ static void add_to_ranges(struct scanner *scanner, const struct row *row)
     scanner->is_in_range = true;
 }
 
+static void note_gauge(struct scanner *scanner, const struct row *row)
+{
+    size_t count = BUFFER_COUNT(&scanner->gauges, struct row);
+    struct row *last = count ? &BUFFER_ITEMS(&scanner->gauges, struct row)[count - 1] : NULL;
+    int64_t step_ns = scanner->scan->step_ns;
+    if (!last || last->run->device_number != row->run->device_number ||
+        time_floor(last->stretch.end_ns, step_ns) != time_floor(row->stretch.end_ns, step_ns))
+        last = BUFFER_PUSH(&scanner->gauges, struct row);
+    *last = *row;
+}
+
+static void open_gauge(void *context, const struct row *row, WireBytes body)
+{
+    const struct scanner *scanner = context;
+    const struct scan *scan = scanner->scan;
+    for (const WireBatch *batch;
+         body.len && (batch = store_unpack(scanner->roster->store, row->run->device, &row->stretch, &body));)
+        if (batch->profile && wire_equals(batch->profile->event, WIRE_RETAINED))
+            scan->profile(scan->context, &(struct scanned_profile){
+                                             batch->profile, scan->by_device ? row->run->device_number : 0,
+                                             time_floor(row->stretch.end_ns, scan->step_ns)});
+}
+
+static void give_gauges(struct scanner *scanner)
+{
+    const struct scan *scan = scanner->scan;
+    struct store *store = scanner->roster->store;
+    const struct row *rows = BUFFER_ITEMS(&scanner->gauges, struct row);
+    size_t count = BUFFER_COUNT(&scanner->gauges, struct row);
+    for (const struct row *row = rows; scan->span && row < rows + count; row++)
+        scan->span(scan->context, &(struct span){{STREAM_EXTRA_SAMPLES, WIRE_RETAINED},
+                                                 (uint32_t)(row->run - scanner->roster->runs),
+                                                 row->run->device_number,
+                                                 time_floor(row->stretch.end_ns, scan->step_ns),
+                                                 extent_between(row->stretch.start_ns, row->stretch.end_ns),
+                                                 row->stretch.time_uncertain,
+                                                 {NS_PER_S, 0}});
+    for (size_t first = 0; scan->profile && first < count; first += PICKS_MAX)
+        store->backend->bodies(store, scan->class, rows + first, LESSER(count - first, PICKS_MAX), open_gauge,
+                               scanner);
+    buffer_free(&scanner->gauges);
+}
+
 static void take_row(void *context, const struct row *row, WireBytes coverage)
 {
     struct scanner *scanner = context;
@@ -171,6 +217,8 @@ static void take_row(void *context, const struct row *row, WireBytes coverage)
     extent_add(row->stretch.time_uncertain ? &scanner->uncertain : &scanner->result.extent,
                extent_between(row->stretch.start_ns, row->stretch.end_ns));
     scanner->result.grain_ns = GREATER(scanner->result.grain_ns, row->grain_ns);
+    if (coverage_has_gauge(coverage))
+        note_gauge(scanner, row);
     if (scan->span)
         add_time(scanner, row, coverage);
     if (scan->profile && scanner->roster->store->backend->sums)
@@ -208,6 +256,7 @@ struct scanned scan_roster(const struct roster *roster, const struct scan *scan)
                              BUFFER_COUNT(&scanner.ranges, struct row_range), &roster->selection, scan);
     if (scan->profile)
         scan_give_sum(scan, &scanner.merge, scanner.merged_device);
+    give_gauges(&scanner);
     profile_merge_free(&scanner.merge);
     buffer_free(&scanner.picks);
     buffer_free(&scanner.ranges);

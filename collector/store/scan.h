@@ -20,8 +20,8 @@ struct scanned_profile {
     int64_t step_ns; /* when its batches ended, rounded down to the step; 0 without one */
 };
 
-/* Any visitor may be NULL, and what it is given lasts until it returns. Each is called in the roster's order.
- * A scan gives batches or profiles, and not both. */
+/* Any visitor may be NULL, and what it is given lasts until it returns. Each is called in the roster's order,
+ * and then once more in that order for gauges. A scan gives batches or profiles, and not both. */
 struct scan {
     enum batch_class class;
     int64_t step_ns; /* the time and the samples of each step stay apart */

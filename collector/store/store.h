@@ -12,6 +12,9 @@
 #include "common/wire.h"
 
 #define STORE_DAY_NS (86400 * NS_PER_S)
+/* The device under which a collector keeps what its operators have done. Only a selection of that name has
+ * it. */
+#define STORE_TRAIL_DEVICE "[collector]"
 /* A date that is further ahead of the collector's clock is not believed. */
 #define STORE_FUTURE_NS (300 * NS_PER_S)
 
@@ -51,6 +54,7 @@ struct store_batch {
     int64_t end_ns;
     int64_t received_ns; /* 0 unless it came from a running agent */
     bool time_uncertain;
+    uint64_t last_order;
     struct box_account box;   /* empty for a symbol batch */
     struct store_chunk chunk; /* for a symbol batch */
     struct buffer coverage;   /* as coverage_encode writes it */

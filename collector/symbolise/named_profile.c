@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+const char *const state_names[] = {"running", "sleeping", "disk", "runnable"};
+
 void named_profile_init(struct named_profile *profile, struct store *store, struct symbol_cache *cache)
 {
     *profile = (struct named_profile){
@@ -40,6 +42,7 @@ void named_profile_sample(const struct named_profile *profile, uint32_t row, str
     sample->cgroup = dictionary_key(&profile->texts, key->cgroup);
     sample->event = dictionary_key(&profile->texts, key->event);
     sample->rule = key->rule ? dictionary_key(&profile->rules, key->rule - 1) : NULL;
+    sample->state = key->state;
     sample->cpu = key->cpu;
     sample->context = kernel->context.context;
     sample->counts = *(const struct sample_counts *)dictionary_value(&profile->rows, row);

@@ -17,7 +17,8 @@ struct named_row {
     uint32_t cpu;
     uint32_t user_stack;
     uint32_t kernel_stack;
-    uint32_t rule; /* a number in `rules` plus 1, or 0 if the samples read no counters */
+    uint32_t state; /* a WIRE_STATE */
+    uint32_t rule;  /* a number in `rules` plus 1, or 0 if the samples read no counters */
 };
 
 /* The value of a stack, whose key is its functions, root first. */
@@ -53,6 +54,7 @@ struct named_sample {
     const char *cgroup;
     const char *event;
     uint32_t cpu;
+    uint32_t state;
     enum context context;
     const struct metric_rule *rule; /* or NULL */
     struct sample_counts counts;
@@ -60,6 +62,9 @@ struct named_sample {
     size_t kernel_depth;
     uint32_t functions[2 * WIRE_STACK_MAX];
 };
+
+/* By WIRE_STATE. */
+extern const char *const state_names[4];
 
 void named_profile_init(struct named_profile *profile, struct store *store, struct symbol_cache *cache);
 void named_profile_free(struct named_profile *profile);

@@ -6,6 +6,7 @@
 #include <zlib.h>
 
 #include "collector/base/threads.h"
+#include "collector/web/order_route.h"
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/text.h"
@@ -42,11 +43,14 @@ static void condemn(struct exchange *exchange, unsigned status, const char *text
 static void write_group(struct batches_route *route, struct exchange *group)
 {
     struct error error;
+    for (struct exchange *exchange = group; exchange; exchange = exchange->next)
+        if (exchange->route == ROUTE_ORDER)
+            order_route_prepare(exchange, route->store);
     int result = store_begin_write(route->store, &error);
     for (const struct exchange *exchange = group; exchange; exchange = exchange->next)
         submission_announce(&exchange->submission, route->store);
     for (struct exchange *exchange = group; exchange && result == 0; exchange = exchange->next) {
-        result = submission_store(&exchange->submission, route->store, &error);
+        result = exchange->status ? 0 : submission_store(&exchange->submission, route->store, &error);
         if (result == -EEXIST) {
             condemn(exchange, MHD_HTTP_BAD_REQUEST, error.text);
             result = 0;
@@ -59,7 +63,15 @@ static void write_group(struct batches_route *route, struct exchange *group)
     for (struct exchange *exchange = group; exchange; exchange = exchange->next) {
         if (result < 0) {
             exchange_refuse(exchange, MHD_HTTP_SERVICE_UNAVAILABLE, error.text);
+        } else if (!exchange->status && exchange->route == ROUTE_ORDER) {
+            route->orders.read_ns = 0;
+            exchange->status = MHD_HTTP_OK;
+            exchange->content_type = "application/json";
         } else if (!exchange->status) {
+            const struct buffer *batches = &exchange->submission.batches;
+            const struct order *order = given_orders_next(
+                &route->orders, route->store,
+                &BUFFER_ITEMS(batches, struct store_batch)[BUFFER_COUNT(batches, struct store_batch) - 1]);
             route->stored += exchange->submission.stored;
             route->repeated +=
                 BUFFER_COUNT(&exchange->submission.batches, struct store_batch) - exchange->submission.stored;
@@ -67,11 +79,11 @@ static void write_group(struct batches_route *route, struct exchange *group)
             exchange->status = MHD_HTTP_OK;
             exchange->content_type = "application/x-protobuf";
             table_requests_acknowledge(&route->requests, route->store, &exchange->submission, monotonic_ns(),
-                                       &exchange->answer);
+                                       order, &exchange->answer);
         }
     }
     if (store_end_read(route->store, &error) < 0)
-        log_warning("cannot tell which symbol tables are stored: %s", error.text);
+        log_warning("cannot tell which symbol tables and orders are stored: %s", error.text);
 }
 
 static void *write_groups(void *context)
@@ -116,6 +128,7 @@ void batches_route_free(struct batches_route *route)
 {
     allowances_free(&route->allowances);
     table_requests_free(&route->requests);
+    given_orders_free(&route->orders);
     store_close(route->store);
 }
 
@@ -172,7 +185,10 @@ static void check_sender(struct batches_route *route, struct exchange *exchange,
     struct error error;
     const char *bound = exchange->credential.device;
     int64_t wait_ns = allowances_wait_ns(&route->allowances, key_of(exchange, device), now_ns);
-    if (*bound && strcmp(bound, device) != 0) {
+    if (strcmp(device, STORE_TRAIL_DEVICE) == 0) {
+        exchange_refuse(exchange, MHD_HTTP_FORBIDDEN,
+                        "the name " STORE_TRAIL_DEVICE " is the collector's own; set another --device");
+    } else if (*bound && strcmp(bound, device) != 0) {
         error_write(
             &error,
             "this credential is for the device '%s', and the batch is from '%s'; set --device to match",

@@ -10,6 +10,7 @@
 struct batches_route {
     struct store *store;
     struct table_requests requests;
+    struct given_orders orders;
     struct allowances allowances;
     struct work_queue queue;
     pthread_t writer;

@@ -1,5 +1,6 @@
 #include "collector/web/exchange.h"
 
+#include <netdb.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -66,9 +67,53 @@ void exchange_free(struct exchange *exchange)
     if (exchange->room)
         answer_room_give_back(exchange->room, exchange->room_bytes);
     submission_free(&exchange->submission);
+    buffer_free(&exchange->record);
+    json_decref(exchange->order.labels);
     request_free(&exchange->request);
     buffer_free(&exchange->body);
     buffer_free(&exchange->answer);
     buffer_free(&exchange->note);
     free(exchange);
+}
+
+struct reading {
+    struct exchange *exchange;
+    struct flag_set set;
+};
+
+static enum MHD_Result take_parameter(void *context, enum MHD_ValueKind kind, const char *name,
+                                      const char *value)
+{
+    (void)kind;
+    struct exchange *exchange = ((struct reading *)context)->exchange;
+    struct flag_set set = ((struct reading *)context)->set;
+    struct error error;
+    const char *nearest = "";
+    const struct flag *flag = flags_find(&set, 1, name, &nearest);
+    if (!*name)
+        return MHD_YES;
+    if (!flag) {
+        error_write(&error, "unknown parameter '%s'; did you mean '%s'?", name, nearest);
+    } else if (flags_apply(&set, flag, value && *value ? value : flag->value ? "" : "yes", &error) < 0) {
+        error_prefix(&error, "%s: ", name);
+    } else {
+        return MHD_YES;
+    }
+    exchange_refuse(exchange, MHD_HTTP_BAD_REQUEST, error.text);
+    return MHD_NO;
+}
+
+bool exchange_read_parameters(struct exchange *exchange, const struct flag *flags, void *target)
+{
+    MHD_get_connection_values(exchange->connection, MHD_GET_ARGUMENT_KIND, take_parameter,
+                              &(struct reading){exchange, {.flags = flags, .target = target}});
+    return !exchange->status;
+}
+
+void exchange_address(const struct exchange *exchange, char address[64])
+{
+    memcpy(address, "?", 2);
+    getnameinfo(
+        MHD_get_connection_info(exchange->connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr,
+        sizeof(struct sockaddr_in6), address, 64, NULL, 0, NI_NUMERICHOST);
 }

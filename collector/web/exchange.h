@@ -6,6 +6,7 @@
 
 #include "collector/access/credential.h"
 #include "collector/ingest/submission.h"
+#include "collector/orders/order_request.h"
 #include "collector/query/query.h"
 #include "collector/web/answer_room.h"
 #include "collector/web/traffic.h"
@@ -21,6 +22,9 @@ struct exchange {
     size_t body_received; /* more than the body's size, if that was refused while it came */
     struct clock_reading clock;
     struct submission submission;
+
+    struct order_request order;
+    struct buffer record; /* its batch */
 
     const struct query_kind *kind;
     struct request request;
@@ -42,6 +46,12 @@ const char *exchange_header(const struct exchange *exchange, const char *name);
 
 /* Content-Length, or 0. */
 uint64_t exchange_stated_bytes(const struct exchange *exchange);
+
+/* Applies the URL's parameters as flags. False if it has had to refuse one. */
+bool exchange_read_parameters(struct exchange *exchange, const struct flag *flags, void *target);
+
+/* The client's address, in numbers. */
+void exchange_address(const struct exchange *exchange, char address[64]);
 
 /* Makes the answer one line of plain text. */
 void exchange_refuse(struct exchange *exchange, unsigned status, const char *text);

@@ -129,32 +129,9 @@ void query_route_stop(struct query_route *route)
     }
 }
 
-static enum MHD_Result take_parameter(void *context, enum MHD_ValueKind kind, const char *name,
-                                      const char *value)
-{
-    (void)kind;
-    struct exchange *exchange = context;
-    struct flag_set set = {.flags = request_flags, .target = &exchange->request};
-    struct error error;
-    const char *nearest = "";
-    const struct flag *flag = flags_find(&set, 1, name, &nearest);
-    if (!*name)
-        return MHD_YES;
-    if (!flag) {
-        error_write(&error, "unknown parameter '%s'; did you mean '%s'?", name, nearest);
-    } else if (flags_apply(&set, flag, value && *value ? value : flag->value ? "" : "yes", &error) < 0) {
-        error_prefix(&error, "%s: ", name);
-    } else {
-        return MHD_YES;
-    }
-    exchange_refuse(exchange, MHD_HTTP_BAD_REQUEST, error.text);
-    return MHD_NO;
-}
-
 bool query_route_read_parameters(struct exchange *exchange)
 {
-    MHD_get_connection_values(exchange->connection, MHD_GET_ARGUMENT_KIND, take_parameter, exchange);
-    return !exchange->status;
+    return exchange_read_parameters(exchange, request_flags, &exchange->request);
 }
 
 bool query_route_offer(struct query_route *route, struct exchange *exchange)

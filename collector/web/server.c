@@ -1,12 +1,12 @@
 #include "collector/web/server.h"
 
 #include <errno.h>
-#include <netdb.h>
 #include <poll.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include "collector/web/metrics_route.h"
+#include "collector/web/order_route.h"
 #include "collector/web/page_route.h"
 #include "common/clock.h"
 #include "common/log.h"
@@ -14,7 +14,10 @@
 
 #define BATCHES_PATH "/v1/batches"
 #define QUERY_PATH "/api/v1/"
-#define ROUTES "the routes are POST " BATCHES_PATH ", and GET /, /api/v1/KIND, /metrics and /healthz"
+#define ORDER_PATH "/api/v1/order"
+#define ROUTES                                                                                               \
+    "the routes are POST " BATCHES_PATH " and " ORDER_PATH ", and GET /, /api/v1/KIND, /metrics and "        \
+    "/healthz"
 #define TLS_VERSIONS "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2:-RSA"
 #define DEADLINE_CHECK_NS (250 * NS_PER_MS)
 #define REFUSAL_LOG_NS (10 * NS_PER_S)
@@ -88,8 +91,10 @@ static bool authorise(struct server *server, struct exchange *exchange, enum rig
         exchange_refuse(exchange, MHD_HTTP_UNAUTHORIZED, error.text);
     else if (!(exchange->credential.rights & needed))
         exchange_refuse(exchange, MHD_HTTP_FORBIDDEN,
-                        needed == RIGHT_READ ? "a box's credential cannot read; use a reader's"
-                                             : "a reader's credential cannot send batches; use a box's");
+                        needed == RIGHT_OPERATE ? "this takes an operator's token: a line `TOKEN operator "
+                                                  "NAME` in the collector's --token-file"
+                        : needed == RIGHT_READ  ? "a box's credential cannot read; use a reader's"
+                                                : "a reader's credential cannot send batches; use a box's");
     return !exchange->status;
 }
 
@@ -97,6 +102,8 @@ static enum route route_of(const char *path)
 {
     if (strcmp(path, BATCHES_PATH) == 0)
         return ROUTE_BATCHES;
+    if (strcmp(path, ORDER_PATH) == 0)
+        return ROUTE_ORDER;
     if (text_after(path, QUERY_PATH))
         return ROUTE_QUERY;
     if (strcmp(path, "/metrics") == 0)
@@ -119,19 +126,25 @@ static void begin(struct server *server, struct exchange *exchange, const char *
     struct error error;
     exchange->route = route_of(path);
     exchange->begun_ns = monotonic_ns();
-    bool takes_post = exchange->route == ROUTE_BATCHES;
+    bool takes_body = exchange->route == ROUTE_BATCHES;
+    bool takes_post = takes_body || exchange->route == ROUTE_ORDER;
     bool is_public = exchange->route == ROUTE_HEALTH || exchange->route == ROUTE_PAGE;
     if (exchange->route == ROUTE_UNKNOWN)
         exchange_refuse(exchange, MHD_HTTP_NOT_FOUND, "there is nothing here; " ROUTES);
     else if (takes_post ? strcmp(method, MHD_HTTP_METHOD_POST) != 0 : !is_get(method))
         exchange_refuse(exchange, MHD_HTTP_METHOD_NOT_ALLOWED, "wrong method; " ROUTES);
-    else if (!takes_post && (exchange_stated_bytes(exchange) ||
+    else if (!takes_body && (exchange_stated_bytes(exchange) ||
                              exchange_header(exchange, MHD_HTTP_HEADER_TRANSFER_ENCODING)))
         exchange_refuse(exchange, MHD_HTTP_BAD_REQUEST,
                         "this route takes no body; put parameters in the URL");
     else if (!host_suits(server, exchange, &error))
         exchange_refuse(exchange, MHD_HTTP_FORBIDDEN, error.text);
-    else if (!is_public && authorise(server, exchange, takes_post ? RIGHT_SEND : RIGHT_READ) && takes_post)
+    else if (!is_public &&
+             authorise(server, exchange,
+                       takes_body   ? RIGHT_SEND
+                       : takes_post ? RIGHT_OPERATE
+                                    : RIGHT_READ) &&
+             takes_body)
         batches_route_begin(exchange);
 }
 
@@ -143,10 +156,8 @@ static void log_refusal(struct server *server, struct exchange *exchange)
     if (last_ns && now_ns - last_ns < REFUSAL_LOG_NS)
         return;
     server->refusal_logged_ns = now_ns;
-    char host[NI_MAXHOST] = "?";
-    getnameinfo(
-        MHD_get_connection_info(exchange->connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr,
-        sizeof(struct sockaddr_in6), host, sizeof(host), NULL, 0, NI_NUMERICHOST);
+    char host[64];
+    exchange_address(exchange, host);
     log_warning("refused a request from %s: %.*s", host, (int)exchange->answer.size - 1,
                 buffer_text(&exchange->answer));
 }
@@ -180,6 +191,8 @@ static bool dispatch(struct server *server, struct exchange *exchange, const cha
         return query_route_submit(&server->queries, exchange, text_after(path, QUERY_PATH));
     case ROUTE_BATCHES:
         return batches_route_submit(&server->batches, exchange);
+    case ROUTE_ORDER:
+        return order_route_read(exchange) && work_queue_offer(&server->batches.queue, exchange);
     case ROUTE_METRICS:
         return metrics_route_submit(server, exchange);
     case ROUTE_PAGE:

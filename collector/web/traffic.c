@@ -10,8 +10,8 @@ void traffic_count(struct traffic *traffic, enum route route, unsigned status, i
 
 void traffic_expose(const struct traffic *traffic, struct exposition *exposition)
 {
-    static const char *const names[ROUTE_COUNT] = {"unknown", "batches", "query",
-                                                   "metrics", "healthz", "page"};
+    static const char *const names[ROUTE_COUNT] = {"unknown", "batches", "query", "metrics",
+                                                   "healthz", "page",    "order"};
     static const struct family answers = {"collector_requests_total", "HTTP requests that were answered."};
     static const struct family spent = {"collector_request_seconds_total",
                                         "Time from the heads of requests to their answers."};

@@ -10,6 +10,7 @@ enum route {
     ROUTE_METRICS,
     ROUTE_HEALTH,
     ROUTE_PAGE,
+    ROUTE_ORDER,
     ROUTE_COUNT,
 };
 

@@ -27,9 +27,10 @@ from storms import limit
 from switches import switches
 from symbols_bench import symbols
 from uplink_bench import tls
+from waits import waits
 
 FOOTPRINT = by_name(size, start, idle, compile_, itself, fast, quick, storm, xdp, growth, limit, board, slowdown)
-OTHERS = by_name(accuracy, appliance, switches, bpf, replay, symbols, tls, router, store, scaling, page)
+OTHERS = by_name(accuracy, appliance, switches, waits, bpf, replay, symbols, tls, router, store, scaling, page)
 
 if __name__ == "__main__":
     run_parts(FOOTPRINT | OTHERS | unwind.PARTS, {"agent": list(FOOTPRINT), "unwind": list(unwind.PARTS)}, sys.argv[1:])

@@ -156,7 +156,7 @@ def test_with_cap_perfmon_alone_kernel_time_is_kept_under_one_frame(lab):
     assert samples(agent.profile(), through("run_round", "heavy"))
     rows = [row for row in agent.profile("--comm", "dd") if row["kernel_frames"]]
     assert {(row["kernel_frames"], row["stack"][-1], row["context"]) for row in rows} == {(1, "[kernel]", "unknown")}
-    assert agent.log.count("CAP_SYSLOG") == 1
+    assert agent.log.count("doing without kernel addresses") == 1
 
 
 def test_in_a_pid_namespace_it_says_what_it_cannot_see(lab):

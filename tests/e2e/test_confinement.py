@@ -59,7 +59,7 @@ def test_each_process_has_only_what_its_job_needs_and_so_has_the_next_courier(la
     courier = eventually(lambda: (pid := agent.pids()[2]) != courier and pid)
     assert_holds(courier, set(), uid)
     assert [filters_of(pid) for pid in (sampler, courier)] == [1, 1]
-    assert (facts_of(courier)["Gid"].split()[0], facts_of(courier)["Groups"]) == ("8765" if flags else "65534", "")
+    assert (facts_of(courier)["Gid"].split()[0], facts_of(courier)["Groups"]) == ("8765" if "--user" in flags else "65534", "")
     os.kill(courier, signal.SIGSTOP)
     eventually(lambda: facts_of(courier)["State"][0] == "T")
     held = descriptors_of(courier)
@@ -91,8 +91,8 @@ def test_a_plain_user_with_cap_perfmon_delivers_and_its_courier_has_not_even_tha
     collector = lab.collector()
     agent = lab.agent("--collector", collector.url, "--interval", "200ms", "--frequency", "997",
                       program=shutil.copy(AGENT, lab.folder), prefix=as_nobody("perfmon"))
-    for pid, names in zip(agent.pids(), (set(), {"perfmon"}, set(), {"perfmon"})):
-        assert_holds(pid, names, 65534)
+    for pid, names in zip(agent.pids(), ({"perfmon"}, {"perfmon"}, set(), {"perfmon"})):
+        assert_holds(pid, names, 65534, gives_way=pid != agent.pids()[0])
     run(shutil.copy(WORKLOADS / "split", lab.folder), 0.3)
     delivers(agent)
     agent.stop()

@@ -64,7 +64,7 @@ def test_two_ranges_compare_and_idle_time_counts(lab):
     (("diff", "--base-label", "firmware=3"), 1, "the base was not sampled"),
     (("diff", "--device", "pmu", "--base-device", "new"), 1, "the base was not sampled on cycles"),
     (("timeline", "--step", "1ms"), 2, "1s or more"),
-    (("health", "--step", "1m"), 2, "timeline, counters and series only"),
+    (("health", "--step", "1m"), 2, "timeline, counters, series, drops and vitals only"),
 ])
 def test_what_cannot_be_answered_says_why(fleet, flags, status, words):
     assert words in run(COLLECTOR, "query", *flags, *fleet.flags, status=status).stderr

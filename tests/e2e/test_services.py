@@ -50,7 +50,7 @@ def test_the_procd_script_gives_a_command_that_runs_and_none_for_a_bad_config(la
     first, *settings, last = procd_calls("start_service", config)
     assert (first, last) == (["procd_open_instance"], ["procd_close_instance"])
     parameters = {name: values for _, name, *values in settings}
-    assert int(parameters["term_timeout"][0]) >= 45 and int(parameters["respawn"][2]) > 0
+    assert int(parameters["term_timeout"][0]) >= 45 and parameters["respawn"][2] == "0", "0 is for ever"
     run(*parameters["command"])
     assert (lab.folder / "box.pfm").stat().st_size
     assert procd_calls("reload_service", config) == [["procd_send_signal", "perfmote", "*", "HUP"]]

@@ -3,6 +3,7 @@
 import os
 import pty
 import re
+import shutil
 import signal
 import subprocess
 import termios
@@ -57,7 +58,7 @@ def test_bpf_programs_kernel_functions_and_a_name_that_would_act_on_a_terminal(l
         loader("load", FILTER)
         loader("burn", 0.5)
         run("dd", "if=/dev/urandom", "of=/dev/null", "bs=64k", "count=3000")
-        run(WORKLOADS / "tasks", "name", "\x1b[2J\n\u00e9", 0.5)
+        run(shutil.copy(WORKLOADS / "tasks", lab.folder / "\x1b[2J\n\u00e9"), "name", "odd", 0.5)
 
     page, _ = page_of(lab, work)
     shown = lists(page)

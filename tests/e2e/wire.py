@@ -9,7 +9,7 @@ from harness import ROOT, run
 
 FIXED = struct.Struct("<4sIBBHIII16sQQQB")
 MEASUREMENTS, EVENTS, SYMBOLS = range(3)
-CLOSING, TABLE_END = 1, 2
+CLOSING, TABLE_END, INCIDENT = 1, 2, 4
 
 
 def protoc(action, message, data):

@@ -210,8 +210,11 @@ class Agent:
 
     def measure_points(self):
         span, dice = self.end - self.start, self.dice
-        levels = [Point("temperature", "gauge", zone, dice.randint(-20, 90), span // dice.randint(1, 3)) for zone in ("cpu", "radio") if dice.random() < 0.8]
-        return levels + [Point(event, "add", "", dice.randrange(10**6), span) for event in self.events[1:]]
+        levels = [Point("signal", "gauge", zone, dice.randint(-20, 90), span // dice.randint(1, 3)) for zone in ("cpu", "radio") if dice.random() < 0.8]
+        figures = [Point("packets", "add", "", dice.randrange(10**6), span), Point("memory_available", "gauge", "", dice.randrange(2**28), span),
+                   Point("dropped", "add", dice.choice(("NO_SOCKET wan", "qdisc lan")), dice.randint(1, 999), span),
+                   Point("process_rss", "latest", "7 routed", 4096, span), Point("process_growth", "add", "7 routed", dice.randint(-999, 9999), span)]
+        return levels + figures + [Point(event, "add", "", dice.randrange(10**6), span) for event in self.events[1:]]
 
     def seal_profile(self, event):
         lost_before = self.gains["samples_dropped", "kernel_ring_full"]

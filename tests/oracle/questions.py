@@ -167,6 +167,28 @@ class Questions:
         rows = [{**row, "time": seconds_of(row["time"]) * SECOND // step} for row in self.rows("series", selection, None, ("step", f"{step // SECOND}s"))]
         compare(records.series(self.archive, selection, step), by(rows, "device", "time", "series", "subject"))
 
+    def ask_packets(self):
+        selection = self.selection()
+        counted = records.figure_points(self.archive, selection, "packets")
+        compare({device: {"packets": records.total(points)} for (device,), points in counted.items()}, by(self.rows("packets", selection), "device"))
+
+    def ask_drops(self):
+        selection = self.selection()
+        counted = records.figure_points(self.archive, selection, "dropped", lambda _, point: point.subject.split())
+        compare({key: {"count": records.total(points)} for key, points in counted.items()}, by(self.rows("drops", selection), "device", "reason", "interface"))
+
+    def ask_processes(self):
+        selection = self.selection()
+        counted = records.figure_points(self.archive, selection, "process_growth")
+        compare({device: {"rss_growth_bytes": records.total(points), "rss_bytes": 4096} for (device,), points in counted.items()},
+                by((row for row in self.rows("processes", selection) if row["rss_bytes"]), "device"))
+
+    def ask_vitals(self):
+        selection, step = self.selection(), self.step()
+        levels = records.figure_points(self.archive, selection, "memory_available", lambda held, _: [held.end // step])
+        rows = [{**row, "time": seconds_of(row["time"]) * SECOND // step} for row in self.rows("vitals", selection, None, ("step", f"{step // SECOND}s"))]
+        compare({key: {"memory_available_bytes": Near(records.mean(points), slack=1)} for key, points in levels.items()}, by(rows, "device", "time"))
+
     def ask_events(self):
         selection = self.selection()
         expected = records.events(self.archive, selection)

@@ -4,6 +4,8 @@ from archive import grouped
 from history import EVENTS, MEASUREMENTS, MINUTE, SECOND
 from matching import ANYTHING, Near, Unclear, stamp
 
+FIGURES = "packets", "memory_available", "dropped", "process_rss", "process_growth"
+
 
 def preferring_certain(helds):
     return [held for held in helds if not held.uncertain] or helds
@@ -82,7 +84,7 @@ def events(archive, selection):
 
 def series(archive, selection, step):
     names, lines = archive.names(), {}
-    points = ((held, point) for held in archive.select(selection) for point in held.batch.points)
+    points = ((held, point) for held in archive.select(selection) for point in held.batch.points if point.series not in FIGURES)
     for key, pairs in grouped(points, lambda pair: (names[pair[0].run.box], pair[0].end // step, pair[1].series, pair[1].subject)).items():
         values, times = [point.value for _, point in pairs], [point.covered for _, point in pairs]
         if pairs[0][1].rule == "add":
@@ -92,3 +94,18 @@ def series(archive, selection, step):
             figures = {"value": Near(mean, slack=1e-6), "per_second": None, "least": min(values), "most": max(values)}
         lines[key] = {**figures, "covered_ns": sum(times), "rule": pairs[0][1].rule}
     return lines
+
+
+def figure_points(archive, selection, figure, place=lambda held, point: ()):
+    """By device, and then by what `place` gives."""
+    names = archive.names()
+    pairs = ((held, point) for held in archive.select(selection) for point in held.batch.points if point.series == figure)
+    return {key: [point for _, point in members] for key, members in grouped(pairs, lambda pair: (names[pair[0].run.box], *place(*pair))).items()}
+
+
+def total(points):
+    return sum(point.value for point in points)
+
+
+def mean(points):
+    return sum(point.value * point.covered for point in points) / sum(point.covered for point in points)

@@ -126,7 +126,7 @@ def test_cgroups_on_v2_with_no_controller_enabled(rack):
         stop_agent
     """)
     assert {row["cgroup"] for row in boot.profile() if through("run_round")(row)} == {"/service"}
-    assert [(event["kind"], event["path"]) for event in boot.rows("events")] == [("cgroup_remove", "/service")]
+    assert [(event["kind"], event["path"]) for event in boot.rows("events") if "path" in event] == [("cgroup_remove", "/service")]
 
 
 def test_kptr_restrict_gives_one_kernel_frame_and_one_warning(set_ups):

@@ -10,7 +10,7 @@ from harness import samples, through
 WITH_PMU = {kernel: {"kernel": kernel} for kernel in (OLD_KERNEL, *ARM64_KERNELS, ARMV7_KERNEL)}
 BOARDS = {**WITH_PMU, "aarch64-no-pmu": {"pmu": False}, X86_KERNEL: {"kernel": X86_KERNEL}}
 # The old kernel's JIT is off until it is turned on, and so is the ARMv7 one's.
-OLD_LIMITATIONS = {"ksymbol_records", "cgroup_samples", "bpf_jit", "bpf_kallsyms"}
+OLD_LIMITATIONS = {"ksymbol_records", "cgroup_samples", "bpf_jit", "bpf_kallsyms", "drop_tracing"}
 SYSTEM_CALL_ENTRIES = {"do_syscall_64", "do_el0_svc", "el0_svc_naked", "ret_fast_syscall"}
 
 TOUR = """
@@ -36,6 +36,10 @@ def tour(rack, request):
     boot.has_pmu = request.param in WITH_PMU
     boot.kernel = BOARDS[request.param].get("kernel", "aarch64-6.1")
     return boot
+
+
+def cgroup_events(boot):
+    return [event for event in boot.rows("events") if "path" in event]
 
 
 def test_the_device_reports_its_architecture_and_kernel(tour):
@@ -72,7 +76,7 @@ def test_kernel_frames_are_named(tour):
 def test_v2_cgroups_have_paths_and_events(tour):
     assert {row["cgroup"] for row in tour.profile() if through("run_round")(row)} == {"/job"}
     assert {row["cgroup"] for row in tour.profile("--comm", "cat")} == {"/old"}
-    assert [(event["kind"], event["path"]) for event in tour.rows("events")] == [("cgroup_create", "/job"), ("cgroup_remove", "/job")]
+    assert [(event["kind"], event["path"]) for event in cgroup_events(tour)] == [("cgroup_create", "/job"), ("cgroup_remove", "/job")]
 
 
 def test_the_books_balance(tour):
@@ -85,7 +89,7 @@ def test_the_books_balance(tour):
 def test_a_clock_in_1970_is_placed_at_the_collectors_time(tour):
     assert tour.output.split()[-1] == "1970"
     started, ended = tour.host_times
-    created, removed = (datetime.fromisoformat(event["time"]).timestamp() for event in tour.rows("events"))
+    created, removed = (datetime.fromisoformat(event["time"]).timestamp() for event in cgroup_events(tour))
     assert started < created < removed - 2 < ended - 2
     assert not any(row["time_uncertain"] for row in tour.rows("events") + tour.rows("devices"))
     assert tour.profile("--from", int(started), "--to", int(ended) + 1) == tour.profile()

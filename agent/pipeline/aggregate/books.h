@@ -19,6 +19,7 @@ struct books {
     uint32_t rate_divisor; /* by which the CPU limit has lowered the sampling rate */
     uint64_t rate_lowered_ns;
     uint64_t sideband_rationed_ns;
+    uint64_t last_order;
     uint64_t spool_bytes;
     uint64_t spool_damaged;
     uint64_t spool_evicted;

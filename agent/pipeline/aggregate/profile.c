@@ -114,13 +114,15 @@ bool profile_add_task(struct profile *profile, const struct attributed_sample *s
     struct profile_memo *memo = profile->memo;
     if (memo && memo->cgroup == sample->cgroup) {
         const struct profile_task *last = intern_key(&profile->tasks, *task = memo->task);
-        if (last->stream == stream && last->pid == sample->pid && strcmp(last->comm, sample->comm) == 0)
+        if (last->stream == stream && last->wait == sample->wait && last->pid == sample->pid &&
+            strcmp(last->comm, sample->comm) == 0)
             return true;
     }
     struct profile_task key;
     memset(key.comm, 0, sizeof(key.comm));
     text_copy(key.comm, sizeof(key.comm), sample->comm);
-    key.stream = stream;
+    key.stream = (uint8_t)stream;
+    key.wait = sample->wait;
     key.pid = sample->pid;
     text_copy(key.cgroup, sizeof(key.cgroup) - PROCESS_NAME_BYTES, sample->cgroup);
     char *process = key.cgroup + strlen(key.cgroup) + 1;
@@ -184,5 +186,44 @@ bool profile_add(struct profile *profile, const struct attributed_sample *sample
     profile->total++;
     profile->streams[stream].kept++;
     profile->last_row = row;
+    return true;
+}
+
+static uint32_t copy_key(struct intern *target, const struct intern *source, uint32_t number)
+{
+    return intern_add(target, intern_key(source, number), intern_size(source, number));
+}
+
+static bool copy_stack(struct profile *target, const struct profile *source, uint16_t *stack)
+{
+    profile_frame key[RECORD_FRAMES_MAX];
+    if (!*stack)
+        return true;
+    size_t size = intern_size(&source->stacks, *stack - 1U);
+    memcpy(key, intern_key(&source->stacks, *stack - 1U), size);
+    for (profile_frame *frame = key; frame < key + size / sizeof(*key); frame++) {
+        uint32_t module = copy_key(&target->modules, &source->modules, profile_frame_module(*frame));
+        if (module == INTERN_FULL)
+            return false;
+        *frame = (uint64_t)module << PROFILE_OFFSET_BITS | (uint64_t)profile_frame_offset(*frame);
+    }
+    *stack = (uint16_t)(intern_add(&target->stacks, key, size) + 1);
+    return *stack;
+}
+
+bool profile_copy_row(struct profile *target, const struct profile *source, uint32_t row, uint32_t samples,
+                      uint64_t weight)
+{
+    struct profile_row key = *(const struct profile_row *)intern_key(&source->rows, row);
+    uint32_t task = copy_key(&target->tasks, &source->tasks, key.task);
+    key.task = (uint16_t)task;
+    if (task == INTERN_FULL || !copy_stack(target, source, &key.user_stack) ||
+        !copy_stack(target, source, &key.kernel_stack) ||
+        (row = intern_add(&target->rows, &key, sizeof(key))) == INTERN_FULL)
+        return false;
+    target->samples[row] = samples;
+    target->weights[row] = weight;
+    target->total += samples;
+    target->period = 0;
     return true;
 }

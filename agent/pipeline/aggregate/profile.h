@@ -20,7 +20,8 @@ struct profile_module {
 struct profile_task {
     char comm[COMM_BYTES];
     uint32_t pid;
-    uint16_t stream;
+    uint8_t stream;
+    uint8_t wait;
     char cgroup[4096 + PROCESS_NAME_BYTES]; /* and after it the process's name, unless that is the thread's */
 };
 
@@ -65,6 +66,8 @@ struct profile {
     uint64_t period;               /* that all samples had, or 0 */
     struct sample_stream *streams; /* the owner describes them */
     uint32_t stream_count;
+    uint16_t sole_stream; /* unless it is 0, no other is to be sealed */
+    bool in_incident;
     uint8_t young[64]; /* by a hash of their name: the tasks of young processes that have a pid */
     /* No row need use these. They are listed so that the collector asks for their symbols. */
     uint16_t kept_modules[PROFILE_KEPT_MODULES];
@@ -84,6 +87,10 @@ bool profile_add(struct profile *profile, const struct attributed_sample *sample
 bool profile_add_task(struct profile *profile, const struct attributed_sample *sample, uint16_t stream,
                       uint32_t *task);
 bool profile_add_frame(struct profile *profile, struct frame frame, profile_frame *added);
+
+/* Gives the target that row, with these counts and no reads. False if a table is full. */
+bool profile_copy_row(struct profile *target, const struct profile *source, uint32_t row, uint32_t samples,
+                      uint64_t weight);
 
 /* Has the batch list a module, if there is room. */
 void profile_keep_module(struct profile *profile, const struct code *code);

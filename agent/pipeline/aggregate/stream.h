@@ -24,7 +24,8 @@ struct sample_stream {
     /* It is known to be sampled all the time, so an interval without a sample is reported too. A capture does
      * not say when each of its events was on. */
     bool continuous;
-    uint64_t kept; /* samples */
+    const char *ledger; /* its name in the totals, if its event may change; or NULL */
+    uint64_t kept;      /* samples */
     uint64_t dropped[DROP_MALFORMED_RECORD + 1];
     uint64_t lost_ns; /* in the profile in hand: see lost_time.h */
 };

@@ -14,6 +14,7 @@ struct attributed_sample {
     const uint64_t *reads;
     const char *process; /* NULL if it is named as the thread is */
     uint32_t pid;
+    uint8_t wait;  /* a WIRE_STATE */
     bool is_young; /* that process was born a moment ago */
 };
 

@@ -188,6 +188,7 @@ void attributor_explain(struct attributor *attributor, const struct record *reco
     struct box *box = attributor->box;
     sample->cpu = record->cpu;
     sample->period = taken->period;
+    sample->wait = taken->wait;
     sample->reads = taken->reads;
     attributor->record = record;
     attributor->met_pending = false;

@@ -146,8 +146,9 @@ static void decode_sample(struct record *record, const struct record_layout *lay
         record->pid = cursor_u32(cursor);
         record->tid = cursor_u32(cursor);
     }
-    cursor_take(cursor, words_for(type, PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR | PERF_SAMPLE_ID |
-                                            PERF_SAMPLE_STREAM_ID));
+    cursor_take(cursor, words_for(type, PERF_SAMPLE_TIME));
+    sample->address = type & PERF_SAMPLE_ADDR ? cursor_u64(cursor) : 0;
+    cursor_take(cursor, words_for(type, PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID));
     if (type & PERF_SAMPLE_CPU)
         record->cpu = (uint32_t)cursor_u64(cursor);
     sample->period = type & PERF_SAMPLE_PERIOD ? cursor_u64(cursor) : layout->period;

@@ -57,6 +57,7 @@ static void write_tasks(const struct column_writer *writer)
         task.cgroup = wire_text(key->cgroup);
         task.process = wire_text(profile_task_process(key));
         task.pid = key->pid;
+        task.state = key->wait;
         WireProfile part = WIRE_INIT(PROFILE);
         part.n_tasks = 1;
         part.tasks = (WireTask *[]){&task};

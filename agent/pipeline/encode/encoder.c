@@ -16,6 +16,8 @@ static void append_device(struct encoder *encoder)
     device.kernel = wire_text(facts->kernel);
     device.agent_version = wire_text(PERFMOTE_VERSION);
     device.name_chosen = facts->name_chosen;
+    device.in_incident = encoder->in_incident;
+    device.last_order = encoder->books->last_order;
     device.serial_id = facts->identity.serial;
     device.network_id = facts->identity.network;
     device.labels = label_pointers;
@@ -77,7 +79,7 @@ static bool seal_slice(struct sealing *sealing, struct profile_slice slice)
         encoder->sealer.header.has_streams |= sealing->series->n_series > 0;
         sealer_append(&encoder->sealer, &sealing->series->base);
     }
-    if (!sealer_finish(&encoder->sealer, samples, 0, 0))
+    if (!sealer_finish(&encoder->sealer, samples, encoder->in_incident ? BATCH_INCIDENT : 0, 0))
         return false;
     sealing->series = NULL;
     if (listed_streams(profile))
@@ -108,7 +110,7 @@ static void seal_streams(struct sealing sealing)
         bool is_there = profile->streams[stream].continuous;
         for (uint32_t task = 0; task < profile->tasks.count && !is_there; task++)
             is_there = profile_task_stream(profile, task) == stream;
-        if (is_there)
+        if (is_there && (!profile->sole_stream || profile->sole_stream == stream))
             seal_stream(&sealing, (uint16_t)stream);
     }
 }
@@ -116,8 +118,10 @@ static void seal_streams(struct sealing sealing)
 static void take_profile(struct sink *sink, const struct profile *profile, struct time_span span,
                          const WireBatch *series)
 {
-    (void)profile;
-    seal_streams((struct sealing){(struct encoder *)sink, span, false, series});
+    struct encoder *encoder = (struct encoder *)sink;
+    encoder->in_incident = profile->in_incident && !profile->sole_stream;
+    seal_streams((struct sealing){encoder, span, false, series});
+    encoder->in_incident = false;
 }
 
 static void take_branches(struct sink *sink, const struct profile *profile, struct time_span span)

@@ -22,6 +22,7 @@ struct encoder {
     const struct books *books;
     const struct profile *profile;
     uint64_t sealed[WIRE_STREAMS_MAX]; /* samples of each stream, if they are listed */
+    bool in_incident;                  /* the batch in hand is */
     size_t room;                       /* for more readings in the open batch; 0 if none is open */
 };
 

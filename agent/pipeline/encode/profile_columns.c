@@ -25,12 +25,12 @@ static const struct profile_row *row_at(const struct column_writer *writer, uint
     return intern_key(&writer->profile->rows, row);
 }
 
-/* NULL if it is of another stream. */
+/* NULL if it is of another stream, or of another part of the interval. */
 static const struct profile_row *row_in(const struct profile *profile, struct profile_slice slice,
                                         uint32_t row)
 {
     const struct profile_row *key = intern_key(&profile->rows, row);
-    return profile_task_stream(profile, key->task) == slice.stream ? key : NULL;
+    return profile->samples[row] && profile_task_stream(profile, key->task) == slice.stream ? key : NULL;
 }
 
 /* A merge sort, with the column as its spare room. musl's qsort takes several times as long. */

@@ -40,7 +40,7 @@ static __attribute__((noinline)) void append_with_streams(struct sealer *sealer,
         const struct sample_stream *stream = &totals->streams[i];
         WireStreamTotals *wire = pointers[i] = &streams[i];
         *wire = (WireStreamTotals)WIRE_INIT(STREAM_TOTALS);
-        wire->event = wire_text(stream->event);
+        wire->event = wire_text(stream->ledger ? stream->ledger : stream->event);
         wire->here = i == totals->stream ? totals->samples : 0;
         wire->sealed = totals->sealed[i] + wire->here;
         wire->n_dropped =

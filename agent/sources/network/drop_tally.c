@@ -52,7 +52,7 @@ void drop_tally_tell(struct drop_tally *tally, uint64_t count, const char *reaso
 {
     if (!count || !tally->sheet)
         return;
-    tally->dropped += count;
+    tally->dropped += strcmp(interface, FIGURE_FOREIGN_INTERFACE) == 0 ? 0 : count;
     if (!figure_sheet_has_room(tally->sheet, LINES_LEFT_FREE) ||
         !add_line(tally, count, reason, interface, place))
         tally->unplaced += count;

@@ -175,23 +175,37 @@ static void tell(struct drop_trace *trace, struct scene *scene, struct drop_tall
                     interface, code);
 }
 
+static uint64_t count_at(const struct drop_trace *trace, struct scene *scene, const struct drop_place *place)
+{
+    uint64_t *counts = (uint64_t *)(void *)scene->scratch->block;
+    uint64_t total = 0;
+    if (bpf_map_lookup_elem(trace->map_fd, place, counts) == 0)
+        for (uint32_t cpu = 0; cpu < trace->possible_cpus; cpu++)
+            total += counts[cpu];
+    return total;
+}
+
+uint64_t drop_trace_total(const struct drop_trace *trace, struct scene *scene)
+{
+    struct drop_place place;
+    uint64_t total = 0;
+    for (uint32_t i = 0;
+         i < trace->capacity && bpf_map_get_next_key(trace->map_fd, i ? &place : NULL, &place) == 0; i++)
+        total += place.interface == DROP_FOREIGN ? 0 : count_at(trace, scene, &place);
+    return total;
+}
+
 /* Interfaces come and go, so a crowded map is rid of the places that have been quiet since the last reading.
  */
 void drop_trace_read(struct drop_trace *trace, struct scene *scene, struct drop_tally *tally)
 {
     struct drop_place next;
-    uint64_t *counts = (uint64_t *)(void *)scene->scratch->block;
     bool has_next = bpf_map_get_next_key(trace->map_fd, NULL, &next) == 0;
     for (uint32_t left = trace->capacity; has_next && left; left--) {
         const struct drop_place place = next;
         uint64_t key = hash_bytes(0, &place, sizeof(place));
-        uint64_t total = 0;
         has_next = bpf_map_get_next_key(trace->map_fd, &place, &next) == 0;
-        if (bpf_map_lookup_elem(trace->map_fd, &place, counts) < 0)
-            continue;
-        for (uint32_t cpu = 0; cpu < trace->possible_cpus; cpu++)
-            total += counts[cpu];
-        uint64_t rise = drop_tally_rise(tally, key, total);
+        uint64_t rise = drop_tally_rise(tally, key, count_at(trace, scene, &place));
         if (rise && tally->sheet) {
             tell(trace, scene, tally, place, rise);
         } else if (place.address && tally->counts.count > trace->capacity / 2 &&

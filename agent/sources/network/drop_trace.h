@@ -20,4 +20,6 @@ size_t drop_trace_init(struct drop_trace *trace, struct arena *arena, uint32_t c
 
 bool drop_trace_start(struct drop_trace *trace, struct scene *scene);
 void drop_trace_read(struct drop_trace *trace, struct scene *scene, struct drop_tally *tally);
+/* Of the places that the map has now, in the agent's namespace. */
+uint64_t drop_trace_total(const struct drop_trace *trace, struct scene *scene);
 void drop_trace_close(struct drop_trace *trace);

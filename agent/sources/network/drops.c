@@ -1,11 +1,19 @@
 #include "agent/sources/network/drops.h"
 
+#include <stdlib.h>
+
 #include "agent/linux/bpf/bare_program.h"
+#include "agent/linux/small_file.h"
 #include "agent/sources/network/drop_counters.h"
+
+enum {
+    RX_DROPPED_COLUMN = 3,
+    TX_DROPPED_COLUMN = 11,
+};
 
 static void allocate(void *state, struct scene *scene, struct arena *arena, struct allotment *allotment)
 {
-    struct packet_drops *drops = state;
+    struct packet_drops *drops = scene->drops = state;
     *drops = (struct packet_drops){.scene = scene->settings->no_drops ? NULL : scene};
     if (!drops->scene)
         return;
@@ -42,6 +50,26 @@ static void read_all(void *state)
     drop_counters_read_links(&drops->tally, scene->packets, drops->is_traced ? LINK_UNTRACED : LINK_COUNTS);
     drop_tally_finish(&drops->tally);
     drops->tally.sheet = &scene->figures;
+}
+
+uint64_t drops_total(struct packet_drops *drops)
+{
+    if (!drops->scene)
+        return 0;
+    if (drops->is_traced)
+        return drop_trace_total(&drops->trace, drops->scene);
+    struct lines lines;
+    uint64_t total = 0;
+    lines_open(&lines, "/proc/net/dev");
+    for (char *line; (line = lines_next(&lines));) {
+        strsep(&line, ":");
+        for (int column = 0; line && column <= TX_DROPPED_COLUMN; column++) {
+            uint64_t count = strtoull(line, &line, 10);
+            total += column == RX_DROPPED_COLUMN || column == TX_DROPPED_COLUMN ? count : 0;
+        }
+    }
+    lines_close(&lines);
+    return total;
 }
 
 static void seal(void *state, int64_t *now_ns)

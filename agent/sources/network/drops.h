@@ -10,4 +10,7 @@ struct packet_drops {
     bool is_traced;
 };
 
+/* A count that is cheap enough to read each second. It may fall. */
+uint64_t drops_total(struct packet_drops *drops);
+
 extern const struct source drop_source;

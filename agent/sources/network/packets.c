@@ -3,6 +3,7 @@
 #include <linux/if_link.h>
 #include <linux/rtnetlink.h>
 #include <net/if_arp.h>
+#include <stdlib.h>
 
 #include "agent/linux/netlink.h"
 #include "agent/linux/small_file.h"
@@ -69,9 +70,11 @@ static void take_link(void *context, uint16_t type, struct cursor payload)
     bool has_history = !link->listing && (packets->listings == 1 || packets->overflowed);
     link->listing = packets->listings;
     text_copy(link->name, sizeof(link->name), netlink_text(payload, IFLA_IFNAME));
+    uint64_t before = link->untold[LINK_RX_PACKETS];
     count(packets, link, stats, !has_history && is_entry(&header, payload));
     if (has_history)
         memset(link->untold, 0, sizeof(link->untold));
+    packets->passed += header.ifi_flags & IFF_LOOPBACK ? 0 : link->untold[LINK_RX_PACKETS] - before;
     packets->may_offload |= netlink_attribute(payload, IFLA_PHYS_SWITCH_ID).at != NULL;
 }
 
@@ -99,12 +102,26 @@ static bool has_offload_module(void)
     return found;
 }
 
+/* Since the last call. */
+static uint32_t count_processed(struct packets *packets)
+{
+    struct lines lines;
+    uint32_t before = packets->processed;
+    packets->processed = 0;
+    lines_open(&lines, "/proc/net/softnet_stat");
+    for (char *line; (line = lines_next(&lines));)
+        packets->processed += (uint32_t)strtoul(line, NULL, 16);
+    lines_close(&lines);
+    return (uint32_t)GREATER((int32_t)(packets->processed - before), 0);
+}
+
 static void start(void *state)
 {
     struct packets *packets = state;
     packets->fd = netlink_open(0);
     packets->listed_ms = figure_sheet_ms(monotonic_ns());
     list_links(packets);
+    count_processed(packets);
 }
 
 /* It leaves a third of the sheet to drops and processes. */
@@ -135,7 +152,10 @@ static void seal(void *state, int64_t *now_ns)
     figure_put(&sheet->box, FIGURE_PACKET_BYTES, (int64_t)packets->received_bytes);
     if (packets->may_offload)
         figure_put(&sheet->box, FIGURE_PACKETS_OFFLOADABLE, (int64_t)packets->received);
-    packets->received = packets->received_bytes = 0;
+    uint32_t processed = count_processed(packets);
+    if (processed > packets->passed)
+        figure_put(&sheet->box, FIGURE_PACKETS_ELSEWHERE, (int64_t)(processed - packets->passed));
+    packets->received = packets->received_bytes = packets->passed = 0;
     for (struct link *link = lru_oldest(&packets->links), *next; link; link = next) {
         next = lru_newer(&packets->links, link);
         bool has_gone = is_whole && link->listing != packets->listings;

@@ -38,11 +38,13 @@ struct packets {
     int fd;
     uint32_t listings;
     uint32_t listed_ms;
-    bool overflowed; /* at the last listing */
+    uint32_t processed; /* by the network's softirqs, in all namespaces */
+    bool overflowed;    /* at the last listing */
     bool may_offload;
     /* Since the last seal. */
     uint64_t received;
     uint64_t received_bytes;
+    uint64_t passed; /* by any interface but loopback, however often */
 };
 
 extern const struct source packet_source;

@@ -66,9 +66,9 @@ static int64_t score(const struct processes *processes, const struct watched_pro
     int64_t ticks = process->cpu_ticks - process->told_ticks;
     switch (ranking) {
     case BY_GROWTH:
-        return is_due || (has_gone && process->was_named) || growth_kb >= NOTABLE_KB ? growth_kb : 0;
+        return is_due || growth_kb >= NOTABLE_KB ? growth_kb : 0;
     case BY_SHRINKING: /* or it would seem to grow for ever */
-        return process->was_named && (is_due || has_gone || -growth_kb >= NOTABLE_KB) ? -growth_kb : 0;
+        return process->was_named && (is_due || -growth_kb >= NOTABLE_KB) ? -growth_kb : 0;
     case BY_SIZE:
         return is_due ? process->memory.rss_kb : 0;
     default:
@@ -105,11 +105,15 @@ static void settle(struct processes *processes, struct watched_process *process)
     struct figure_sheet *sheet = &processes->scene->figures;
     struct resident *memory = &process->memory;
     struct figure_line line = line_of(memory);
-    bool is_told = process->is_chosen && figure_sheet_add(sheet, &line, &memory->told_ms, "%u %s",
-                                                          (uint32_t)process->entry.key, process->name);
+    bool has_gone = process_has_gone(&processes->table, process);
+    if (has_gone)
+        figure_put(&line, FIGURE_PROCESS_ENDED, 1);
+    bool is_told = (process->is_chosen || (has_gone && process->was_named)) &&
+                   figure_sheet_add(sheet, &line, &memory->told_ms, "%u %s", (uint32_t)process->entry.key,
+                                    process->name);
     process->is_chosen = false;
     process->was_named |= is_told;
-    if (process_has_gone(&processes->table, process)) {
+    if (has_gone) {
         processes->others.told_kb += process->was_named ? 0 : memory->told_kb;
         lru_remove(&processes->table.entries, process);
         return;

@@ -14,6 +14,12 @@
     for (struct ring_reader * (reader) = (rings)->merge.readers;                                             \
          (reader) < (rings)->merge.readers + (rings)->merge.count; (reader)++)
 
+/* The rings were sized for the usual rate, so an order for a higher one copies less of each stack. */
+enum {
+    COPY_BYTES_LEAST = 4096,
+    RING_LASTS_HZ = 8,
+};
+
 void cpu_rings_init(struct cpu_rings *rings, struct arena *arena, const struct cpus *present,
                     const struct cpus *sampled, uint32_t streams, struct ring_sizes sizes)
 {
@@ -80,14 +86,20 @@ static const struct sample_group *group_for(const struct cpu_rings *rings, const
 }
 
 static void apply_group(struct perf_event_attr *attr, struct record_layout *layout,
-                        const struct sample_group *group, uint32_t divisor)
+                        const struct sample_group *group, const struct cpu_rings *rings)
 {
+    uint32_t divisor = rings->divisor;
+    uint32_t frequency = rings->ordered_hz && !group->stream ? rings->ordered_hz : group->frequency;
     *attr = perf_member_attr(attr, group, 0);
     /* An even period would keep in step with two tasks that take turns. */
     if (group->period)
-        attr->sample_period = layout->period = group->period * divisor + (divisor > 1);
+        attr->sample_period = layout->period =
+            GREATER(group->period * group->frequency / frequency, 1) * divisor + (divisor > 1);
     else
-        attr->sample_freq = GREATER(group->frequency / divisor, 1);
+        attr->sample_freq = GREATER(frequency / divisor, 1);
+    while (frequency > group->frequency && attr->sample_stack_user > COPY_BYTES_LEAST &&
+           attr->sample_stack_user * (frequency / divisor) / RING_LASTS_HZ > rings->sizes.samples_bytes)
+        attr->sample_stack_user /= 2;
     layout->branches = group->branches;
     layout->read_count = group->read_count;
     memcpy(layout->reads, group->reads, sizeof(layout->reads));
@@ -114,7 +126,7 @@ static int open_reader(struct cpu_rings *rings, struct ring_reader *reader, stru
     if (reader->sideband ? reader->audit && !attr.ksymbol : !group)
         return 0;
     if (group)
-        apply_group(&attr, &reader->layout, group, rings->divisor);
+        apply_group(&attr, &reader->layout, group, rings);
     reader->layout.sample_type = attr.sample_type;
     reader->layout.user_registers = attr.sample_regs_user;
     size_t size = reader->audit      ? rings->sizes.audit_bytes
@@ -255,6 +267,15 @@ bool cpu_rings_worth_reading(const struct cpu_rings *rings)
         if (ring->control && ring_head(ring) - ring->tail > room / 3)
             return true;
     }
+    return false;
+}
+
+bool cpu_rings_have_sideband(const struct cpu_rings *rings)
+{
+    FOR_EACH_READER (reader, rings)
+        if (reader->sideband && !reader->audit && reader->ring.control &&
+            ring_head(&reader->ring) != reader->ring.tail)
+            return !rings->merge.ration;
     return false;
 }
 

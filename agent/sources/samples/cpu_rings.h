@@ -26,7 +26,8 @@ struct cpu_rings {
     uint32_t streams;
     uint64_t counts[WIRE_STREAMS_MAX]; /* see cpu_rings_count */
     int epoll_fd;
-    uint32_t divisor; /* of the sampling rate */
+    uint32_t ordered_hz; /* in place of the main event's own rate; or 0 */
+    uint32_t divisor;    /* of the sampling rate */
 };
 
 void cpu_rings_init(struct cpu_rings *rings, struct arena *arena, const struct cpus *present,
@@ -59,6 +60,9 @@ struct cpus cpu_rings_sampled(const struct cpu_rings *rings);
 /* The kernel wakes the agent for each so many bytes that it writes, however much has been read since. This
  * says whether any ring is full enough to be worth a round. One that is rationed never is. */
 bool cpu_rings_worth_reading(const struct cpu_rings *rings);
+
+/* Whether records of tasks are waiting, and all of them are being followed. */
+bool cpu_rings_have_sideband(const struct cpu_rings *rings);
 
 /* Whether every ring can take a little more. */
 bool cpu_rings_have_room(const struct cpu_rings *rings);

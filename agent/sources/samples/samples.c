@@ -8,6 +8,7 @@
 #include "agent/sources/counters/also_sampled.h"
 #include "agent/sources/counters/counters.h"
 #include "agent/sources/counters/wire_metric.h"
+#include "agent/sources/focus/follower.h"
 #include "agent/sources/samples/ring_sizes.h"
 #include "common/log.h"
 #include "common/text.h"
@@ -49,11 +50,13 @@ int samples_probe(const struct settings *settings, const struct counter_plan *pl
 
 struct aggregate_capacity samples_aggregate(const struct scene *scene, const struct allotment *allotment)
 {
+    const struct settings *settings = scene->settings;
+    uint32_t focus_streams = settings->allow_orders ? 3 : !!settings->waits[0] + !!settings->growth[0];
     uint32_t scale = allotment->scale;
     const struct core_plan *reading = sample_group_reading_core(scene->plan);
     return (struct aggregate_capacity){
         .rows = (allotment_is_least(allotment) ? 0 : 256) + 768 * LESSER(scale, 24),
-        .streams = sample_group_streams(scene->plan),
+        .streams = sample_group_streams(scene->plan) + (allotment->focus ? focus_streams : 0),
         .cpus = cpus_end(&scene->settings->present),
         .reads = reading ? reading->sample_metric.operand_count : 0,
         .branches = sample_group_has_branches(scene->plan) ? 512 * LESSER(scale, 24) : 0,
@@ -75,7 +78,7 @@ static void allocate(void *state, struct scene *scene, struct arena *arena, stru
 {
     const struct settings *settings = scene->settings;
     struct samples *samples = scene->samples = state;
-    uint32_t streams = scene->pipeline->profile.stream_count;
+    uint32_t streams = scene->streams_taken = (uint16_t)sample_group_streams(scene->plan);
     struct ring_sizes sizes = ring_sizes_plan(settings, scene->plan, allotment);
     *samples =
         (struct samples){.scene = scene, .counts = ARENA_ARRAY(arena, struct event_count, streams - 1)};
@@ -220,6 +223,9 @@ static void take_record(void *context, const struct record *record)
         work->records_lost += record->lost;
     else
         work->records_followed++;
+    for (struct follower *follower = samples->scene->followers; follower && record->sideband;
+         follower = follower->next)
+        follower_take(follower, record);
 }
 
 static void read_rings(void *state, int64_t now_ns)
@@ -263,17 +269,22 @@ static void pause_samples(struct samples *samples)
     cpu_rings_enable(&samples->rings, false, false);
 }
 
+void samples_set_frequency(struct samples *samples, uint32_t frequency)
+{
+    pause_samples(samples);
+    read_rings(samples, monotonic_ns());
+    samples->rings.ordered_hz = frequency;
+    cpu_rings_divide(&samples->rings, samples->scene->governor->divisor);
+}
+
 static void obey(void *state)
 {
     struct samples *samples = state;
     const struct governor *governor = samples->scene->governor;
     samples->rings.merge.ration =
         governor_ring_ration(governor, 0, 1); /* so that they wake the agent or not */
-    if (governor->divisor == samples->rings.divisor)
-        return;
-    pause_samples(samples);
-    read_rings(samples, monotonic_ns());
-    cpu_rings_divide(&samples->rings, governor->divisor);
+    if (governor->divisor != samples->rings.divisor)
+        samples_set_frequency(samples, samples->rings.ordered_hz);
 }
 
 /* A loss belongs in the profile that has its time. */

@@ -27,5 +27,8 @@ int samples_probe(const struct settings *settings, const struct counter_plan *pl
 /* What the pipeline must have room for. */
 struct aggregate_capacity samples_aggregate(const struct scene *scene, const struct allotment *allotment);
 
+/* For the main event; 0 gives it its own again. */
+void samples_set_frequency(struct samples *samples, uint32_t frequency);
+
 /* Logs the line that says that the agent is ready. */
 void samples_announce(const struct samples *samples);

@@ -13,14 +13,17 @@ import { askForToken, token } from "./token.js";
  * @typedef {Lost & {devices_with_losses: number, dropped: Record<string, number>, events_dropped: number,
  *     streams: Record<string, {samples_dropped: number}>}} Losses
  * @typedef {{time: string, span_ns: number, event: string, unit: Unit, user: number, kernel: number,
- *     softirq: number, irq: number}} Step
+ *     softirq: number, irq: number, load: number, busiest?: number}} Step
+ * @typedef {{device: string, time: string, state: string, reason: string | null, operator: string, duration_ns: number,
+ *     frequency: number | null, waits: string | null, growth: string | null, also_sample: string | null,
+ *     started?: string, ended?: string}} Order
  * @typedef {{device: string, time: string, span_ns: number, scope: string, subject: string, event?: string,
  *     metric?: string, pmu?: string, value: number, scaled?: number, per_run?: number, coverage: number,
  *     status?: string, gap_ns?: number}} Counter
  * @typedef {{device: string, time: string, kind: string, id?: number, tag?: string, name?: string, type?: string,
  *     pid?: number, comm?: string, preexisting?: boolean, reconciled?: boolean, loaded?: string, hook?: string,
  *     interface?: string, process?: string | null, cgroup?: string | null, rss_bytes?: number | null, killed?: string,
- *     largest?: {process: string, rss_bytes: number}[]}} AuditEvent
+ *     cause?: string, from?: string, to?: string, span_ns?: number, largest?: {process: string, rss_bytes: number}[]}} AuditEvent
  * @typedef {{text: string, samples?: number}} Instruction
  * @typedef {{program: string, tag: string, table?: string, function: string, file: string | null,
  *     line: number | null, source: string | null, samples: number, share: number, lacks?: string,
@@ -34,10 +37,10 @@ import { askForToken, token } from "./token.js";
  *     interfaces: Record<string, Record<string, number>>}} Packets
  * @typedef {{reason: string, count: number, per_second?: number, interface?: string, function?: string}} Drop
  * @typedef {{device: string, process?: string, pid?: number | null, cgroup?: string, load: number | null, unit?: Unit,
- *     rss_bytes: number | null, rss_growth_bytes: number | null}} Process
+ *     rss_bytes: number | null, rss_growth_bytes: number | null, ended?: boolean}} Process
  * @typedef {{devices: Device, labels: Label, fleet: Load, losses: Losses, timeline: Step, counters: Counter,
  *     events: AuditEvent, annotate: Line, branches: Branch, vitals: Vitals, packets: Packets, drops: Drop,
- *     processes: Process}} Rows
+ *     processes: Process, orders: Order}} Rows
  *
  * @typedef {{devices: number, device_ns: number, lost_ns: number, samples: number, weight: number,
  *     rate: number, covers_from?: string, covers_to?: string, units?: number}} Side
@@ -47,12 +50,18 @@ import { askForToken, token } from "./token.js";
  *     nodes_omitted: number, choices: Record<string, string[]>}} Flame
  */
 
-/** @param {string} kind @param {URLSearchParams} params @param {string} format @param {AbortSignal} [signal] */
+/**
+ * @param {string} kind
+ * @param {URLSearchParams} params
+ * @param {string | null} format null to post
+ * @param {AbortSignal} [signal]
+ */
 async function ask(kind, params, format, signal) {
     for (;;) {
         const sent = token();
         const headers = sent ? { Authorization: `Bearer ${sent}` } : undefined;
-        const answer = await fetch(`api/v1/${kind}?${changed(params, { format })}`, { headers, signal }).catch(() => {
+        const options = { headers, signal, method: format ? "GET" : "POST" };
+        const answer = await fetch(`api/v1/${kind}?${changed(params, { format })}`, options).catch(() => {
             throw new Error("The collector does not answer. Is it still running?");
         });
         if (answer.ok) return answer;
@@ -85,6 +94,9 @@ export async function rows(kind, params, signal) {
 export async function flame(kind, params, signal) {
     return (await ask(kind, params, "flame", signal)).json();
 }
+
+/** @param {URLSearchParams} params */
+export const giveOrder = (params) => ask("order", params, null);
 
 const FORMATS = {
     pprof: ["pprof", "pb.gz"],

@@ -77,10 +77,12 @@ export function selectionFilters(view) {
  * @param {string[]} names
  */
 export function sampleFilters({ params }, choices, names = SAMPLES) {
-    return names.filter((name) => name !== "pid" || params.has(name)).map((name) => {
+    const applies = { pid: params.has("pid"), state: params.has("state") || params.get("event") === "wait" };
+    return names.filter((name) => applies[/** @type {keyof applies} */ (name)] ?? true).map((name) => {
         const value = params.get(name) ?? "";
         const choose = (/** @type {string} */ chosen) => go({ [name]: chosen, zoom: null });
         if (name === "context") return field("Context", menu([["", "all"], "task", "softirq", "irq"], value, choose));
+        if (name === "state") return field("State", menu([["", "all"], "sleeping", "disk", "runnable"], value, choose));
         const title = TITLES[/** @type {keyof TITLES} */ (name)];
         const control = textField(title, value, name === "event" ? "auto" : "all", () => choices[name] ?? [], choose);
         control.classList.add(name);

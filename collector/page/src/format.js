@@ -1,6 +1,6 @@
 // Numbers and times for people. Times are in UTC, as in the terminal, so that a shared link reads the same to all.
 
-/** @typedef {"cores" | "per_second" | "ns_per_unit" | "per_unit"} Unit */
+/** @typedef {"cores" | "threads" | "bytes" | "per_second" | "ns_per_unit" | "per_unit"} Unit */
 
 const whole = new Intl.NumberFormat("en");
 const compact = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
@@ -28,7 +28,8 @@ export function percent(share) {
 /** On a clock, a share of one core, as in top. @param {number} value @param {Unit} unit */
 export function rate(value, unit) {
     if (unit === "ns_per_unit") return nanoseconds(value);
-    return unit === "cores" ? percent(value) : short(value) + (unit === "per_second" ? "/s" : "");
+    if (unit === "bytes") return bytes(value);
+    return unit === "cores" || unit === "threads" ? percent(value) : short(value) + (unit === "per_second" ? "/s" : "");
 }
 
 /** @param {number} value */
@@ -49,6 +50,8 @@ export const change = (value, unit) => (value < 0 ? "−" : "+") + rate(Math.abs
 /** @param {string} event @param {Unit} unit @param {string} [per] what it is divided by, in place of time */
 export function measure(event, unit, per) {
     if (per) return `${unit === "ns_per_unit" ? "CPU time" : event} for each ${per}`;
+    if (unit === "bytes") return "bytes still held, per device";
+    if (unit === "threads") return "% of one thread's time, per device";
     return `${unit === "cores" ? "% of one core" : `${event} a second`}, per device`;
 }
 

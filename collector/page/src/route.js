@@ -3,7 +3,7 @@
 /** @typedef {Record<string, string | string[] | null | undefined>} Changes an empty value removes a parameter */
 
 export const SELECTION = ["device", "label", "from", "to"];
-export const SAMPLES = ["process", "pid", "comm", "cgroup", "cpu", "context", "event"];
+export const SAMPLES = ["process", "pid", "comm", "cgroup", "cpu", "context", "event", "state"];
 
 export function current() {
     const [, view, query] = /^#?\/?([^?]*)\??(.*)$/s.exec(location.hash) ?? [];

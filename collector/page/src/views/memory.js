@@ -26,7 +26,7 @@ function sizesCard(title, subject, lines, query) {
         { title: "Growth", kind: "number", key: (line) => line.rss_growth_bytes ?? -Infinity,
             cell: (line) => growth(line.rss_growth_bytes) },
         { title: "Resident", kind: "number", key: (line) => line.rss_bytes ?? -1,
-            cell: (line) => (line.rss_bytes === null ? "–" : bytes(line.rss_bytes)) },
+            cell: (line) => (line.rss_bytes === null ? "–" : `${bytes(line.rss_bytes)}${line.ended ? ", ended" : ""}`) },
         { title: "Load", kind: "number", key: (line) => line.load ?? -1,
             cell: (line) => (line.load === null || !line.unit ? "–" : rate(line.load, line.unit)) },
         { title: "Device", kind: "quiet", key: (line) => line.device, cell: (line) => line.device },

@@ -7,7 +7,9 @@ import { nothing, sampleFilters, selectionFilters } from "../filters.js";
 import { flameCard, frameCell, legend, matches } from "../flame.js";
 import { count, measure, percent, plural, rate, secondsOf, timestamp } from "../format.js";
 import { noticeLosses, noticeSide } from "../notices.js";
+import { ordersCard } from "../orders.js";
 import { SAMPLES, changed, elsewhere, here, only, remember } from "../route.js";
+import { incidentsCard, secondsChart } from "../spikes.js";
 import { table } from "../table.js";
 import { vitalCharts } from "../vitals.js";
 
@@ -40,12 +42,13 @@ function rangeLinks({ params }) {
  * @param {import("../api.js").Step[]} steps
  * @param {import("../api.js").Vitals[]} vitals
  */
-function timelineCard(view, steps, vitals) {
+async function timelineCard(view, steps, vitals) {
     const [{ event, unit }] = steps;
     const periods = steps.map(({ time, span_ns }) =>
         ({ start: secondsOf(time), end: secondsOf(time) + span_ns / 1e9 }));
     const series = LAYERS.map(([label, tint]) => ({ label, colour: tint, values: steps.map((step) => step[label]) }));
-    const title = unit === "cores" || event.includes("cycles") ? "CPU " : "Events ";
+    const isCpu = unit === "cores" || event.includes("cycles");
+    const title = isCpu ? "CPU " : { wait: "Waits ", retained: "Growth " }[event] ?? "Events ";
     const axis = { start: periods[0].start, end: Math.max(...periods.map(({ end }) => end)) };
     const charts = vitalCharts(vitals, axis, view.signal);
     const open = view.params.has("vitals");
@@ -53,7 +56,7 @@ function timelineCard(view, steps, vitals) {
         el("summary", "", "Packets, drops and vitals"), ...charts);
     return card(el("span", "", title, el("small", "", measure(event, unit))), rangeLinks(view),
         chart(periods, series, { format: (value) => rate(value, unit), signal: view.signal, stacked: true, axis }),
-        charts.length > 0 && details);
+        isCpu && await secondsChart(view, axis), charts.length > 0 && details);
 }
 
 /** @param {import("../main.js").View} view @param {import("../api.js").Flame} flame @param {URLSearchParams} query */
@@ -95,11 +98,13 @@ export async function profileView(view) {
     const choices = {};
     const timeline = el("div", "");
     const stacks = el("div", "");
+    const incidents = el("div", "");
     fill(view.filters, ...selectionFilters(view), ...sampleFilters(view, choices));
-    fill(view.content, timeline, stacks);
+    fill(view.content, timeline, stacks, incidents, ordersCard(view));
     const vitals = rows("vitals", changed(view.selection, { pooled: "yes" }), view.signal);
-    view.meanwhile(Promise.all([rows("timeline", query, view.signal), vitals]).then(([steps, lines]) =>
-        fill(timeline, steps.length > 0 && timelineCard(view, steps, lines))));
+    view.meanwhile(Promise.all([rows("timeline", query, view.signal), vitals]).then(async ([steps, lines]) =>
+        fill(timeline, steps.length > 0 && await timelineCard(view, steps, lines))));
+    view.meanwhile(incidentsCard(view).then((found) => fill(incidents, found)));
     const flame = await askFlame("profile", query, view.signal);
     Object.assign(choices, flame.choices);
     noticeLosses(view);

@@ -1,0 +1,235 @@
+#include "agent/sources/focus/waits.h"
+
+#include <unistd.h>
+
+#include "agent/files/process_job.h"
+#include "agent/linux/perf_event.h"
+#include "agent/linux/procfs.h"
+#include "agent/pipeline/decode/record.h"
+#include "agent/sources/focus/switch_history.h"
+
+enum {
+    GAP_MS_LEAST = 10,
+    GAP_MS_CHOICES = 21,
+    /* The kernel copies this at each switch. The rest is read when it is wanted, since a waiting stack stands
+     * still. */
+    COPY_BYTES = 1024,
+    STACK_BYTES_MAX = 1 << 20,
+    REREADS = 4, /* in a poll, of the states of threads whose wait goes on */
+    THREADS_MAX = 1024,
+};
+
+struct waiting_thread {
+    struct followed_thread followed;
+    struct ring ring;
+    uint32_t head;   /* of the ring, at a poll that found the thread's last switch */
+    bool is_settled; /* so that nothing has changed while the head is the same */
+    uint8_t state;
+    uint32_t row;
+    uint64_t profile; /* that has the row, plus 1 */
+    uint64_t disk_pc; /* where it was last seen to wait for a disk */
+};
+
+struct poll {
+    struct waits *waits;
+    int64_t time_ns;
+    uint64_t weight;
+};
+
+static bool attach(struct follower *follower, struct followed_thread *followed)
+{
+    struct waits *waits = (struct waits *)follower;
+    int fd = perf_open_thread(&waits->attr, (int)followed->entry.key, -1, -1);
+    return fd >= 0 &&
+           ring_map_overwritten(&((struct waiting_thread *)followed)->ring, fd, waits->ring_bytes) == 0;
+}
+
+static void detach(struct follower *follower, struct followed_thread *followed)
+{
+    (void)follower;
+    ring_close(&((struct waiting_thread *)followed)->ring);
+}
+
+static void allocate(void *state, struct scene *scene, struct arena *arena, struct allotment *allotment)
+{
+    struct waits *waits = state;
+    size_t page = (size_t)getpagesize();
+    *waits = (struct waits){{scene, attach, detach, .next = scene->followers},
+                            .ring_bytes = GREATER(8 * KIB, page)};
+    if (!scene->settings->waits[0] && !scene->settings->allow_orders)
+        return;
+    scene->waits = waits;
+    scene->followers = &waits->follower;
+    waits->stream = scene->streams_taken++;
+    waits->scratch = arena_take(arena, waits->ring_bytes);
+    uint32_t threads = allotment_note(
+        allotment, "waiting_threads",
+        LESSER(scene->settings->memory_bytes / 12 / (waits->ring_bytes + page) + 1, THREADS_MAX));
+    lru_init(&waits->follower.threads, arena, threads, sizeof(struct waiting_thread));
+    allotment->parts[BUDGET_FOCUS] += threads * (waits->ring_bytes + page);
+    allotment_enter(allotment, BUDGET_FOCUS, arena);
+}
+
+void waits_order(struct waits *waits, const char *names)
+{
+    struct scene *scene = waits->follower.scene;
+    bool is_on = follower_set(&waits->follower, scene->settings->waits, names);
+    scene->pipeline->profile.streams[waits->stream].continuous = is_on;
+    if (!is_on || !waits->next_ns)
+        waits->polled_ns = waits->next_ns = is_on ? monotonic_ns() : 0;
+}
+
+static void start(void *state)
+{
+    struct waits *waits = state;
+    struct scene *scene = waits->follower.scene;
+    if (!waits->stream)
+        return;
+    scene->pipeline->profile.streams[waits->stream].event = WIRE_WAIT;
+    waits->attr = follower_attr(scene, PERF_COUNT_SW_CONTEXT_SWITCHES, COPY_BYTES);
+    waits->attr.context_switch = waits->attr.write_backward = 1;
+    if (waits->attr.sample_stack_user)
+        waits->attr.sample_max_stack = 1;
+    waits->dice = (uint32_t)monotonic_ns();
+    waits_order(waits, "");
+}
+
+static uint32_t roll(struct waits *waits)
+{
+    waits->dice = waits->dice * 1664525 + 1013904223;
+    return waits->dice >> 4;
+}
+
+static uint8_t read_state(const struct waiting_thread *thread)
+{
+    char letter = procfs_thread_state(thread->followed.pid, (uint32_t)thread->followed.entry.key);
+    if (letter == 'D' || letter == 'R')
+        return letter == 'D' ? WIRE_STATE(DISK) : WIRE_STATE(RUNNABLE);
+    return letter && letter != 'Z' && letter != 'X' ? WIRE_STATE(SLEEPING) : WIRE_STATE(ON_CPU);
+}
+
+/* For a thread that has left no sample, the kernel tells only its stack pointer and where it is. */
+static bool make_up(const struct waits *waits, struct record *record, uint64_t words[3])
+{
+    const struct scene *scene = waits->follower.scene;
+    const struct machine *machine = scene->pipeline->attributor.unwinder.machine;
+    uint64_t sp;
+    if (!files_read_call(scene->box->files, record->pid, record->tid, &sp, &words[0]))
+        return false;
+    record->sample = (struct sample_record){.user = {(const uint8_t *)words, 1}, .is_made_up = true};
+    if (!machine)
+        return true;
+    machine = machine->narrow && sp <= UINT32_MAX ? machine->narrow : machine;
+    struct user_state *state = &record->sample.state;
+    *state = (struct user_state){(const uint8_t *)(words + 1), .word_bytes = machine->word_bytes};
+    for (unsigned bit = 0, count = 1; bit < machine->from_perf.count && count < 3; bit++) {
+        unsigned number = register_at(machine->from_perf, bit);
+        if (number == machine->sp || number == machine->pc) {
+            state->register_mask |= UINT64_C(1) << bit;
+            words[count++] = number == machine->sp ? sp : words[0];
+        }
+    }
+    return true;
+}
+
+static void add_wait(const struct poll *poll, struct waiting_thread *thread, struct record *record)
+{
+    struct scene *scene = poll->waits->follower.scene;
+    record->kind = RECORD_SAMPLE;
+    record->stream = poll->waits->stream;
+    record->cpu = WIRE_CPU_UNKNOWN;
+    record->time_ns = (uint64_t)poll->time_ns;
+    record->sample.period = poll->weight;
+    record->sample.wait = thread->state;
+    record->sample.state.room_bytes = STACK_BYTES_MAX;
+    if (record->sample.state.registers)
+        scene->box->rest->tid = 0;
+    pipeline_take(scene->pipeline, record);
+    scene->governor->work.samples++;
+    thread->row = scene->pipeline->profile.last_row;
+    thread->profile = scene->pipeline->profiles_sealed + 1;
+}
+
+static void look_afresh(const struct poll *poll, struct waiting_thread *thread)
+{
+    struct waits *waits = poll->waits;
+    struct record record = {.pid = thread->followed.pid, .tid = (uint32_t)thread->followed.entry.key};
+    struct past_switch found = {.is_last = true};
+    uint64_t words[3];
+    thread->head = (uint32_t)ring_head(&thread->ring);
+    thread->state = WIRE_STATE(ON_CPU);
+    bool has_switched = thread->head;
+    bool is_known = !has_switched || switch_history_find(&thread->ring, waits->scratch,
+                                                         (uint64_t)poll->time_ns, roll(waits), &found);
+    thread->is_settled = is_known && found.is_last;
+    if (!is_known || (has_switched && !found.is_out))
+        return;
+    uint8_t state = found.is_last && !found.was_preempted ? read_state(thread) : WIRE_STATE(ON_CPU);
+    if (found.sample)
+        record_decode(
+            &record,
+            &(struct record_layout){waits->attr.sample_type, .user_registers = waits->attr.sample_regs_user},
+            found.sample, found.sample_bytes);
+    else if (state == WIRE_STATE(RUNNABLE) || !make_up(waits, &record, words))
+        record.sample.is_made_up = true;
+    uint64_t pc = record.sample.user.count ? call_chain_at(record.sample.user, 0) : 0;
+    if (!has_switched && (state == WIRE_STATE(ON_CPU) || state == WIRE_STATE(RUNNABLE)))
+        return;
+    if (found.was_preempted)
+        state = WIRE_STATE(RUNNABLE);
+    else if (state == WIRE_STATE(ON_CPU) ||
+             thread->head != (uint32_t)ring_head(&thread->ring)) /* the wait is over */
+        state = pc && pc == thread->disk_pc ? WIRE_STATE(DISK) : WIRE_STATE(SLEEPING);
+    else if (state == WIRE_STATE(DISK) || (state == WIRE_STATE(SLEEPING) && pc == thread->disk_pc))
+        thread->disk_pc = state == WIRE_STATE(DISK) ? pc : 0;
+    thread->state = state;
+    add_wait(poll, thread, &record);
+}
+
+/* A sleeper may have been woken, and found no CPU. */
+static void look(const struct poll *poll, struct waiting_thread *thread, bool rereads)
+{
+    struct pipeline *pipeline = poll->waits->follower.scene->pipeline;
+    bool is_same = thread->is_settled && thread->head == (uint32_t)ring_head(&thread->ring);
+    if (is_same && thread->state == WIRE_STATE(ON_CPU))
+        return;
+    if (is_same && thread->profile == pipeline->profiles_sealed + 1 &&
+        (!rereads || thread->state == WIRE_STATE(RUNNABLE) || read_state(thread) == thread->state))
+        pipeline_take_again(pipeline, thread->row, poll->weight, poll->time_ns);
+    else
+        look_afresh(poll, thread);
+}
+
+/* It looks at the instant that was planned. By now the agent has itself taken a CPU from someone. */
+static int64_t tick(void *state, int64_t now_ns)
+{
+    struct waits *waits = state;
+    struct follower *follower = &waits->follower;
+    if (!waits->next_ns || now_ns < waits->next_ns)
+        return waits->next_ns ? waits->next_ns : INT64_MAX;
+    const struct poll poll = {waits, waits->next_ns, (uint64_t)(waits->next_ns - waits->polled_ns)};
+    uint32_t position = waits->turn += REREADS;
+    FOR_EACH_FOLLOWED (struct waiting_thread, thread, follower)
+        if (poll.weight)
+            look(&poll, thread, position++ % follower->threads.count < REREADS);
+    follower_catch_up(follower, now_ns);
+    waits->polled_ns = poll.time_ns;
+    int64_t gap_ms =
+        GAP_MS_LEAST + (follower->threads.count ? roll(waits) % GAP_MS_CHOICES : 2 * GAP_MS_CHOICES);
+    return waits->next_ns = monotonic_ns() + gap_ms * NS_PER_MS * follower->scene->governor->divisor;
+}
+
+static uint64_t kernel_bytes(const void *state)
+{
+    const struct waits *waits = state;
+    return waits->follower.threads.count * (waits->ring_bytes + (size_t)getpagesize());
+}
+
+static void close_rings(void *state)
+{
+    if (((struct waits *)state)->stream)
+        follower_set(state, "", "");
+}
+
+const struct source wait_source = {
+    .allocate = allocate, .start = start, .tick = tick, .kernel_bytes = kernel_bytes, .close = close_rings};
