@@ -46,7 +46,7 @@ const struct flag *flags_find(const struct flag_set *sets, size_t count, const c
             nearest_offer(&search, flag->name);
         }
     }
-    *nearest = search.best;
+    *nearest = nearest_if_near(&search);
     return NULL;
 }
 
@@ -69,6 +69,7 @@ uint64_t flags_bit(const struct flag_set *set, const char *name)
 static int parse_flag(struct command_line *line, const char *argument, const char *next, struct error *error)
 {
     char name[64];
+    argument = strcmp(argument, "-o") == 0 ? "--output" : argument;
     const char *start = argument + strspn(argument, "-");
     const char *equals = strchr(start, '=');
     snprintf(name, sizeof(name), "%.*s", (int)strcspn(start, "="), start);
@@ -77,14 +78,17 @@ static int parse_flag(struct command_line *line, const char *argument, const cha
     struct flag_set *set = line->sets;
     const struct flag *flag = flags_find(line->sets, line->set_count, name, &nearest);
     if (!flag || start != argument + 2)
-        return error_set(error, EINVAL, "unknown flag '%.*s'; did you mean --%s? --help lists the flags",
-                         (int)strcspn(argument, "="), argument, nearest);
+        return error_set(error, EINVAL, "unknown flag '%.*s'%s --help lists the flags",
+                         (int)strcspn(argument, "="), argument,
+                         text_hint("--", flag ? flag->name : nearest, "").text);
     while (!flags_find(set, 1, name, &nearest))
         set++;
 
     bool takes_next = flag->value && !equals;
     if (takes_next && (!next || text_after(next, "--")))
         return error_set(error, EINVAL, "--%s needs a value: --%s %s", name, name, flag->value);
+    if (!flag->repeats && flag->value && set->given & flags_bit(set, name))
+        log_warning("--%s is given more than once, and only the last counts", name);
     int result = flags_apply(set, flag, equals ? equals + 1 : takes_next ? next : "yes", error);
     if (result < 0)
         error_prefix(error, "--%s: ", name);
@@ -98,6 +102,10 @@ bool flags_parse(struct command_line *line, int argc, char **argv, int *status)
     line->operand_count = 0;
     for (int i = 0, used; i < argc; i += used) {
         used = 1;
+        if (strcmp(argv[i], "--") == 0 && line->rest) {
+            *line->rest = argv + i + 1;
+            break;
+        }
         if (asks_for_help(argv[i])) {
             print_help(line);
             *status = EXIT_SUCCESS;
@@ -128,7 +136,8 @@ int flag_choose(const char *value, const char *const *words, size_t count, struc
         nearest_offer(&nearest, words[i]);
         text_append(list, sizeof(list), "%s%s", i ? ", " : "", words[i]);
     }
-    return error_set(error, EINVAL, "'%s' is not one of %s; did you mean %s?", value, list, nearest.best);
+    return error_set(error, EINVAL, "'%s' is not one of %s%s", value, list,
+                     text_hint("", nearest_if_near(&nearest), "").text);
 }
 
 int flag_add_processes(char *list, size_t capacity, const char *value, struct error *error)
@@ -170,6 +179,27 @@ static void print_commands(FILE *out, const char *program, const char *summary,
             program, program);
 }
 
+/* Flags may stand before the command. A word right after a flag may be its value, and is taken only if there
+ * is no other. */
+static void bring_command_forward(const struct command *commands, int argc, char **argv)
+{
+    int found = 0;
+    for (int i = 2; argv[1][0] == '-' && i < argc && strcmp(argv[i], "--") != 0; i++) {
+        bool may_be_value = argv[i - 1][0] == '-' && !strchr(argv[i - 1], '=');
+        const struct command *command = commands;
+        while (command->name && strcmp(command->name, argv[i]) != 0)
+            command++;
+        found = command->name && (!found || !may_be_value) ? i : found;
+        if (command->name && !may_be_value)
+            break;
+    }
+    char *name = argv[found];
+    if (found) {
+        memmove(argv + 2, argv + 1, (size_t)(found - 1) * sizeof(*argv));
+        argv[1] = name;
+    }
+}
+
 static int dispatch(const char *program, const char *summary, const struct command *commands, int argc,
                     char **argv)
 {
@@ -185,13 +215,15 @@ static int dispatch(const char *program, const char *summary, const struct comma
         printf("%s " PERFMOTE_VERSION "\n", program);
         return EXIT_SUCCESS;
     }
+    bring_command_forward(commands, argc, argv);
     struct nearest nearest = {.word = argv[1]};
     for (const struct command *command = commands; command->name; command++) {
         if (strcmp(command->name, argv[1]) == 0)
             return command->run(argc - 2, argv + 2);
         nearest_offer(&nearest, command->name);
     }
-    log_error("unknown command '%s'; did you mean '%s'? --help lists the commands", argv[1], nearest.best);
+    log_error("unknown command '%s'%s --help lists the commands", argv[1],
+              text_hint("'", nearest_if_near(&nearest), "'").text);
     return EXIT_USAGE;
 }
 

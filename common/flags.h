@@ -28,6 +28,7 @@ struct command_line {
     struct flag_set *sets;
     size_t set_count;
     bool takes_operands;
+    char ***rest; /* gets the words after `--`, which NULL ends; or NULL */
     /* The arguments that are not flags, filled in by flags_parse. */
     char **operands;
     size_t operand_count;
@@ -37,15 +38,16 @@ struct command_line {
  * mistake, and the program should end with *status. */
 bool flags_parse(struct command_line *line, int argc, char **argv, int *status);
 
-/* Returns NULL for an unknown name, and sets *nearest to the nearest that exists. */
+/* Returns NULL for an unknown name, and sets *nearest to a near one that exists, or NULL. */
 const struct flag *flags_find(const struct flag_set *sets, size_t count, const char *name,
                               const char **nearest);
 int flags_apply(struct flag_set *set, const struct flag *flag, const char *value, struct error *error);
 uint64_t flags_bit(const struct flag_set *set, const char *name);
 
-/* Setters for a `bool` and for a `const char *` that points at the argument itself. */
 /* Adds names of processes to a list with commas. A path stands for its last part. */
 int flag_add_processes(char *list, size_t capacity, const char *value, struct error *error);
+
+/* Setters for a `bool` and for a `const char *` that points at the argument itself. */
 int flag_set_switch(void *field, const char *value, struct error *error);
 int flag_set_text(void *field, const char *value, struct error *error);
 

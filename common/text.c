@@ -166,6 +166,20 @@ unsigned nearest_offer(struct nearest *nearest, const char *candidate)
     return distance;
 }
 
+const char *nearest_if_near(const struct nearest *nearest)
+{
+    size_t length = strlen(nearest->word);
+    return nearest->distance <= GREATER(length / 3, length > 2 ? 2U : 1U) ? nearest->best : NULL;
+}
+
+struct hint text_hint(const char *before, const char *word, const char *after)
+{
+    struct hint hint = {"."};
+    if (word)
+        snprintf(hint.text, sizeof(hint.text), "; did you mean %s%s%s?", before, word, after);
+    return hint;
+}
+
 void shortlist_offer(struct shortlist *list, const char *candidate)
 {
     unsigned distance = nearest_offer(&(struct nearest){.word = list->word}, candidate);

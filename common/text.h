@@ -49,5 +49,15 @@ void shortlist_offer(struct shortlist *list, const char *candidate);
 /* "a, b or c" */
 const char *shortlist_text(struct shortlist *list);
 
+/* NULL unless the best is near enough to be what was meant. */
+const char *nearest_if_near(const struct nearest *nearest);
+
+struct hint {
+    char text[96];
+};
+
+/* Ends a sentence: with "; did you mean WORD?", or with a full stop if the word is NULL. */
+struct hint text_hint(const char *before, const char *word, const char *after);
+
 /* Returns the candidate's distance from the word, in edits. */
 unsigned nearest_offer(struct nearest *nearest, const char *candidate);

@@ -15,9 +15,11 @@ struct unit {
 static const struct unit no_units[] = {{"", 1}, {0}};
 
 static const struct unit time_units[] = {
-    {"d", 86400 * NS_PER_S}, {"h", 3600 * NS_PER_S}, {"m", 60 * NS_PER_S},
-    {"s", NS_PER_S},         {"ms", NS_PER_MS},      {"min", 60 * NS_PER_S},
-    {"sec", NS_PER_S},       {"", NS_PER_S},         {0},
+    {"d", 86400 * NS_PER_S}, {"h", 3600 * NS_PER_S},
+    {"m", 60 * NS_PER_S},    {"s", NS_PER_S},
+    {"ms", NS_PER_MS},       {"min", 60 * NS_PER_S},
+    {"sec", NS_PER_S},       {"w", NS_PER_S * 7 * 86400},
+    {"", NS_PER_S},          {0},
 };
 
 static const struct unit size_units[] = {
@@ -63,10 +65,27 @@ int units_parse_count(const char *text, uint64_t least, uint64_t most, uint64_t 
                      most);
 }
 
+/* As in 1h30m. Each part needs its unit. */
+static bool parse_parts(const char *text, uint64_t *sum_ns)
+{
+    for (*sum_ns = 0; *text; text += strspn(text, " ")) {
+        char part[32];
+        uint64_t part_ns;
+        size_t digits = strspn(text, "0123456789.");
+        size_t size = digits + strcspn(text + digits, "0123456789. ");
+        snprintf(part, sizeof(part), "%.*s", (int)size, text);
+        if (size == digits || !parse_quantity(part, time_units, &part_ns) ||
+            (*sum_ns += part_ns) > INT64_MAX / 2)
+            return false;
+        text += size;
+    }
+    return *sum_ns;
+}
+
 int units_parse_duration(const char *text, int64_t *duration_ns, struct error *error)
 {
     uint64_t value;
-    if (!parse_quantity(text, time_units, &value))
+    if (!parse_quantity(text, time_units, &value) && !parse_parts(text, &value))
         return error_set(error, EINVAL, "'%s' is not a duration; write one like 500ms, 10s, 5m, 2h or 7d",
                          text);
     *duration_ns = (int64_t)value;

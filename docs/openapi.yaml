@@ -155,6 +155,7 @@ paths:
         - $ref: "#/components/parameters/cgroup"
         - $ref: "#/components/parameters/cpu"
         - $ref: "#/components/parameters/context"
+        - $ref: "#/components/parameters/state"
         - $ref: "#/components/parameters/event"
         - $ref: "#/components/parameters/program"
         - $ref: "#/components/parameters/function"
@@ -194,6 +195,7 @@ paths:
         - $ref: "#/components/parameters/cgroup"
         - $ref: "#/components/parameters/cpu"
         - $ref: "#/components/parameters/context"
+        - $ref: "#/components/parameters/state"
         - $ref: "#/components/parameters/samples"
         - $ref: "#/components/parameters/event"
         - $ref: "#/components/parameters/program"
@@ -236,6 +238,7 @@ paths:
         - $ref: "#/components/parameters/cgroup"
         - $ref: "#/components/parameters/cpu"
         - $ref: "#/components/parameters/context"
+        - $ref: "#/components/parameters/state"
         - $ref: "#/components/parameters/event"
         - $ref: "#/components/parameters/program"
         - $ref: "#/components/parameters/function"
@@ -419,6 +422,49 @@ paths:
         "429": { $ref: "#/components/responses/Busy" }
         "500": { $ref: "#/components/responses/Failed" }
         "503": { $ref: "#/components/responses/Busy" }
+  /api/v1/order:
+    post:
+      operationId: order
+      summary: "Ask boxes for a closer look. It takes an operator's token"
+      parameters:
+        - $ref: "#/components/parameters/device"
+        - $ref: "#/components/parameters/label"
+        - { name: for, in: query, required: true, schema: { type: string }, example: 2m }
+        - { name: frequency, in: query, schema: { type: integer }, example: 499 }
+        - { name: waits, in: query, schema: { type: string }, example: nginx }
+        - { name: growth, in: query, schema: { type: string }, example: nginx }
+        - { name: also-sample, in: query, schema: { type: string }, example: page-faults }
+      responses:
+        "200":
+          description: It is stored
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/Order" }
+        default:
+          description: One line that says why not
+  /api/v1/orders:
+    get:
+      operationId: orders
+      summary: "Each order, and how far each box has got with it"
+      parameters:
+        - $ref: "#/components/parameters/device"
+        - $ref: "#/components/parameters/label"
+        - $ref: "#/components/parameters/from"
+        - $ref: "#/components/parameters/to"
+        - { name: format, in: query, schema: { enum: [top, json], default: top } }
+      responses:
+        "200":
+          description: The answer, in the format that was asked for.
+          content:
+            text/plain: {}
+            application/x-ndjson: { schema: { $ref: "#/components/schemas/Order" } }
+        "400": { $ref: "#/components/responses/Wrong" }
+        "401": { $ref: "#/components/responses/Unknown" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "422": { $ref: "#/components/responses/Unanswerable" }
+        "429": { $ref: "#/components/responses/Busy" }
+        "500": { $ref: "#/components/responses/Failed" }
+        "503": { $ref: "#/components/responses/Busy" }
   /api/v1/events:
     get:
       operationId: events
@@ -462,6 +508,7 @@ paths:
         - $ref: "#/components/parameters/cgroup"
         - $ref: "#/components/parameters/cpu"
         - $ref: "#/components/parameters/context"
+        - $ref: "#/components/parameters/state"
         - $ref: "#/components/parameters/samples"
         - $ref: "#/components/parameters/event"
         - $ref: "#/components/parameters/program"
@@ -497,6 +544,7 @@ paths:
         - $ref: "#/components/parameters/cgroup"
         - $ref: "#/components/parameters/cpu"
         - $ref: "#/components/parameters/context"
+        - $ref: "#/components/parameters/state"
         - $ref: "#/components/parameters/event"
         - $ref: "#/components/parameters/program"
         - $ref: "#/components/parameters/function"
@@ -713,12 +761,15 @@ components:
     per:
       { name: per, in: query, schema: { type: string }, example: packet,
         description: "Divides by the packets received, in place of time. The `unit` is then `ns_per_unit` or `per_unit`." }
+    state:
+      { name: state, in: query, schema: { enum: [sleeping, disk, runnable] }, example: sleeping,
+        description: "Only these waits" }
 
   schemas:
     Time: { type: string, format: date-time }
     Covers: { description: "Only if what was read reaches outside the range.", type: string, format: date-time }
     Counts: { type: object, additionalProperties: { type: integer } }
-    Unit: { enum: [cores, per_second, ns_per_unit, per_unit] }
+    Unit: { enum: [cores, threads, bytes, per_second, ns_per_unit, per_unit] }
     Sides: { description: "The selection's, then for diff the base's.", type: array, items: { type: integer }, minItems: 1, maxItems: 2 }
     Streams:
       description: "By event, where several were sampled."
@@ -790,6 +841,7 @@ components:
       type: object
       required: [comm, cgroup, cpu, context, event, stack, kernel_frames, module, samples, weight]
       properties:
+        state: { type: string }
         process: { type: string }
         pid: { type: [integer, "null"] }
         comm: { type: string }
@@ -871,17 +923,19 @@ components:
       type: object
       required: [time, span_ns, device_ns, event, unit, samples, load, user, kernel, softirq, irq]
       properties:
+        busiest: { type: number }
+        cpus: { type: array, items: { type: [number, "null"] } }
         time: { $ref: "#/components/schemas/Time" }
         span_ns: { type: integer }
         device_ns: { type: integer }
         event: { type: string }
         unit: { $ref: "#/components/schemas/Unit" }
-        samples: { type: integer }
+        samples: { type: [integer, "null"] }
         load: { type: number }
-        user: { type: number }
-        kernel: { type: number }
-        softirq: { type: number }
-        irq: { type: number }
+        user: { type: [number, "null"] }
+        kernel: { type: [number, "null"] }
+        softirq: { type: [number, "null"] }
+        irq: { type: [number, "null"] }
         lost_ns: { type: integer }
         time_uncertain: { type: boolean }
     Counter:
@@ -926,6 +980,25 @@ components:
       type: object
       required: [device, time, kind, window_ns, time_uncertain]
       properties:
+        order: { type: string }
+        state: { type: string }
+        reason: { type: [string, "null"] }
+        operator: { type: string }
+        for_device: { type: [string, "null"] }
+        for_labels: { type: object }
+        duration_ns: { type: integer }
+        frequency: { type: [integer, "null"] }
+        waits: { type: [string, "null"] }
+        growth: { type: [string, "null"] }
+        also_sample: { type: [string, "null"] }
+        cause: { type: string }
+        to: { $ref: "#/components/schemas/Time" }
+        span_ns: { type: integer }
+        level: { type: number }
+        usual_level: { type: number }
+        cpu: { type: integer }
+        link: { type: string }
+        from: { $ref: "#/components/schemas/Time" }
         process: { type: [string, "null"] }
         rss_bytes: { type: [integer, "null"] }
         largest: { type: array, items: { type: object } }
@@ -1119,3 +1192,23 @@ components:
         conntrack: { type: integer }
         conntrack_max: { type: integer }
         cpu_frequency_hz: { type: integer }
+    Order:
+      type: object
+      required: [order, state, operator, duration_ns]
+      properties:
+        order: { type: string }
+        state: { type: string }
+        reason: { type: [string, "null"] }
+        operator: { type: string }
+        for_device: { type: [string, "null"] }
+        for_labels: { type: object }
+        duration_ns: { type: integer }
+        frequency: { type: [integer, "null"] }
+        waits: { type: [string, "null"] }
+        growth: { type: [string, "null"] }
+        also_sample: { type: [string, "null"] }
+        device: { type: string }
+        time: { $ref: "#/components/schemas/Time" }
+        started: { $ref: "#/components/schemas/Time" }
+        ended: { $ref: "#/components/schemas/Time" }
+        devices: { type: integer }

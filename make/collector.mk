@@ -1,7 +1,7 @@
 # The collector, against the system's libraries.
 
 COLLECTOR_SOURCES := $(filter-out collector/cli/main.c,$(call sources,collector)) $(PPROF).c
-COLLECTOR_LIBRARIES := -lmicrohttpd -lgnutls -lsqlite3 -ljansson -lcurl -lcapstone -lprotobuf-c -ldw -lelf -ldebuginfod -liberty -llzma -lzstd -lz -pthread
+COLLECTOR_LIBRARIES := -lmicrohttpd -lgnutls -lsqlite3 -ljansson -lcurl -lcapstone -lprotobuf-c -ldw -lelf -ldebuginfod -liberty -llzma -lzstd -lz -lm -pthread
 # collector/base/account_hooks.c has these.
 COLLECTOR_WRAPS := $(foreach function,free qsort qsort_r pthread_mutex_lock pthread_mutex_unlock \
 	protobuf_c_message_unpack protobuf_c_message_free_unpacked,-Wl,--wrap=$(function))

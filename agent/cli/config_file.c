@@ -33,7 +33,8 @@ static int apply(struct reading *reading, const char *name, const char *value, i
         return error_set(error, EINVAL, "'%s' has no '='; write KEY = VALUE, or start a comment with #",
                          name);
     if (!flag)
-        return error_set(error, EINVAL, "unknown key '%s'; did you mean '%s'?", name, nearest);
+        return error_set(error, EINVAL, "unknown key '%s'%s `perfmote run --help` lists the keys", name,
+                         text_hint("'", nearest, "'").text);
     if (strcmp(key, "config") == 0)
         return error_set(error, EINVAL, "a config file cannot name another; remove this line");
     if (!value && flag->value)
@@ -68,6 +69,8 @@ static int take_pair(void *reading, const struct ini_pair *pair, struct error *e
     char label[INI_VALUE_BYTES + 1];
     snprintf(label, sizeof(label), "%s%s%s", pair->key, pair->value ? "=" : "",
              pair->value ? pair->value : "");
+    for (char *at = label; *at && *at != '='; at++)
+        *at = (char)tolower((unsigned char)*at);
     return apply(reading, "label", label, pair->line, error);
 }
 

@@ -23,6 +23,14 @@ static int set_path(void *field, const char *value, struct error *error)
     return set_bounded_text(field, SETTING_PATH_BYTES, value, error);
 }
 
+static int add_config(void *field, const char *value, struct error *error)
+{
+    struct config_files *files = field;
+    if (files->count == CONFIG_FILES_MAX)
+        return error_set(error, EINVAL, "there may be at most %d files", CONFIG_FILES_MAX);
+    return set_path(files->at[files->count++], value, error);
+}
+
 static int set_device(void *field, const char *value, struct error *error)
 {
     return set_bounded_text(field, BATCH_DEVICE_MAX + 1, value, error);
@@ -36,7 +44,7 @@ static int set_collector(void *field, const char *value, struct error *error)
 struct label *labels_find(struct labels *labels, const char *key)
 {
     for (size_t i = 0; i < labels->count; i++)
-        if (strcmp(labels->at[i].key, key) == 0)
+        if (strcasecmp(labels->at[i].key, key) == 0)
             return &labels->at[i];
     return NULL;
 }
@@ -124,6 +132,9 @@ static int set_cpus(void *field, const char *value, struct error *error)
 
 static int set_event_name(void *field, const char *value, struct error *error)
 {
+    if (*(char *)field && strcmp(field, value) != 0)
+        return error_set(error, EINVAL, "%s drives the main profile already; give another with --also-sample",
+                         (char *)field);
     return set_bounded_text(field, EVENT_NAME_BYTES, value, error);
 }
 
@@ -241,8 +252,9 @@ static int set_drops(void *field, const char *value, struct error *error)
 #define FIELD(name) offsetof(struct settings, name)
 
 const struct flag run_flags[] = {
-    {"config", "FILE", "INI file whose keys are these flags' names; a flag outranks it", set_path,
-     FIELD(config), false},
+    {"config", "FILE",
+     "INI file whose keys are these flags' names; a later one outranks it, and so does a flag", add_config,
+     FIELD(configs), true},
     {"collector", "URL", "Send batches to this collector, such as https://collector:7650", set_collector,
      FIELD(collector), false},
     {"output", "FILE", "Append batches to this file instead; - is standard output", set_path, FIELD(output),

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <sys/utsname.h>
+#include <unistd.h>
 
 #include "agent/cli/config_file.h"
 #include "agent/cli/option_table.h"
@@ -12,6 +13,10 @@
 #define ROUTE_FLAGS "collector token-file ca cert key proxy bind-device dscp max-rate"
 #define LIVE_FLAGS ROUTE_FLAGS " label interval"
 #define REPLAY_FLAGS ROUTE_FLAGS " config output device label interval memory user seccomp"
+
+enum {
+    COMMAND_FREQUENCY = 499
+};
 
 static void fill_defaults(struct settings *settings)
 {
@@ -24,7 +29,6 @@ static void fill_defaults(struct settings *settings)
     if (!settings->state_dir_given)
         text_copy(settings->state_dir, sizeof(settings->state_dir), "/var/lib/perfmote");
 
-    settings->present = cpus_present();
     unsigned cpus = cpus_count(&settings->present);
     if (!settings->memory_bytes)
         settings->memory_bytes = 8 * MIB + (cpus > 8 ? cpus - 8 : 0) * 256 * KIB;
@@ -47,23 +51,24 @@ static struct flag_set run_set(struct settings *settings)
         .flags = run_flags, .target = settings, .observe = note_spelling, .observer = settings};
 }
 
-/* Flags were read first, so that --config is known. The file then fills in only what they left open. */
-static int read_config(struct settings *settings, uint64_t outranked, struct error *error)
+/* Flags were read first, so that --config is known. The files, from the last, then fill in only what is left
+ * open. */
+static int read_config(struct settings *settings, const char *path, uint64_t *outranked, struct error *error)
 {
     struct settings from_file = {0};
     struct flag_set keys = {.flags = run_flags, .target = &from_file};
     struct flag_set open = run_set(settings);
     uint64_t destinations = flags_bit(&open, "collector") | flags_bit(&open, "output");
-    outranked |= outranked & destinations ? destinations : 0;
-    int result = config_file_read(settings->config, &open, &keys, outranked, error);
+    *outranked |= *outranked & destinations ? destinations : 0;
+    int result = config_file_read(path, &open, &keys, *outranked, error);
+    *outranked |= open.given;
 
     for (size_t i = 0; result == 0 && i < from_file.labels.count; i++) {
         const struct label *label = &from_file.labels.at[i];
         if (labels_find(&settings->labels, label->key))
             continue;
         if (settings->labels.count == LABELS_MAX)
-            return error_set(error, EINVAL, "the flags and %s give more than %d labels", settings->config,
-                             LABELS_MAX);
+            return error_set(error, EINVAL, "the flags and %s give more than %d labels", path, LABELS_MAX);
         settings->labels.at[settings->labels.count++] = *label;
     }
     return result;
@@ -79,8 +84,8 @@ static bool complete(struct settings *settings, uint64_t outranked, int *status)
             error_set(&error, EINVAL,
                       "--proxy: every user can read a command line; put a URL with a password in the config "
                       "file, or in https_proxy");
-    if (result == 0 && settings->config[0])
-        result = read_config(settings, outranked, &error);
+    for (size_t i = settings->configs.count; result == 0 && i-- > 0;)
+        result = read_config(settings, settings->configs.at[i], &outranked, &error);
     if (result == 0 && settings->collector.host[0] && settings->output[0])
         result = error_set(&error, EINVAL, "batches go to one place: give either --collector or --output");
     if (result == 0 && settings->counters.by_cgroup && !settings->counters.events[0] &&
@@ -95,6 +100,40 @@ static bool complete(struct settings *settings, uint64_t outranked, int *status)
     return result == 0;
 }
 
+static bool is_given(const struct settings *settings, const char *name)
+{
+    return settings->spellings[__builtin_ctzll(flags_bit(&(struct flag_set){.flags = run_flags}, name))];
+}
+
+/* A command is brief, and is run by someone who wants detail. Its events cannot be opened again at a lower
+ * rate, since its children would lose theirs. */
+static bool suit_command(struct settings *settings)
+{
+    static const char *const box_wide[] = {"cgroup-counters", "bpf-counters", "sample-metric",
+                                           "allow-orders"};
+    for (size_t i = 0; i < COUNT_OF(box_wide); i++) {
+        if (is_given(settings, box_wide[i])) {
+            log_error("--%s is for a whole box; leave out either that or the command", box_wide[i]);
+            return false;
+        }
+    }
+    if (!*settings->command.words || strcmp(settings->output, "-") == 0) {
+        log_error("%s", *settings->command.words ? "standard output is the command's; give --output a file"
+                                                 : "name a command after --");
+        return false;
+    }
+    uint64_t ram_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize();
+    if (!settings->memory_bytes && ram_bytes / 16 > 8 * MIB)
+        settings->memory_bytes = LESSER(ram_bytes / 16 / MIB, 32 + cpus_count(&settings->present)) * MIB;
+    settings->frequency = is_given(settings, "frequency") ? settings->frequency : COMMAND_FREQUENCY;
+    settings->interval_ns =
+        settings->growth[0] && !is_given(settings, "interval") ? NS_PER_S / 2 : settings->interval_ns;
+    settings->spool_bytes = settings->state_dir[0] ? settings->spool_bytes : 0;
+    settings->cpu_limit_ppm = 0;
+    settings->no_drops = true;
+    return true;
+}
+
 bool options_read(struct settings *settings, enum option_extras extras, bool *json, const char *usage,
                   int argc, char **argv, int *status)
 {
@@ -103,11 +142,19 @@ bool options_read(struct settings *settings, enum option_extras extras, bool *js
                                   .cpu_limit_ppm = 10000,
                                   .spool_bytes = 16 * MIB,
                                   .seccomp = true};
+    settings->present = cpus_present();
     struct flag_set sets[] = {
         run_set(settings), {.flags = json_flags, .target = json}, {.flags = plan_flags, .target = settings}};
-    struct command_line line = {.usage = usage, .sets = sets, .set_count = 1 + extras};
+    struct command_line line = {.usage = usage,
+                                .sets = sets,
+                                .set_count = 1 + extras,
+                                .rest = extras == NO_EXTRAS ? &settings->command.words : NULL};
     if (!flags_parse(&line, argc, argv, status) || !complete(settings, sets[0].given, status))
         return false;
+    if (settings->command.words && !suit_command(settings)) {
+        *status = EXIT_USAGE;
+        return false;
+    }
     fill_defaults(settings);
     return true;
 }

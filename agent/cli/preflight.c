@@ -74,8 +74,9 @@ bool preflight_run(const struct settings *settings, struct counter_plan *counter
     struct error placed;
     bool has_own_place =
         settings->counters.metric_file[0] && text_after(error.text, settings->counters.metric_file);
-    bool found = settings->config[0] && !has_own_place &&
-                 ini_file_read(settings->config, blame, &inquiry, &placed) == -ECANCELED;
+    bool found = false;
+    for (size_t i = settings->configs.count; !has_own_place && !found && i-- > 0;)
+        found = ini_file_read(settings->configs.at[i], blame, &inquiry, &placed) == -ECANCELED;
     log_error("%s", found ? placed.text : error.text);
     *status = result == -EINVAL ? EXIT_USAGE : EXIT_FAILURE;
     return false;

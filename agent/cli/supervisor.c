@@ -254,7 +254,7 @@ static int watch(struct supervisor *supervisor)
         tend_courier(supervisor);
         const struct timespec pause = {.tv_nsec = RESTART_GAP_NS / 4};
         int number = sigtimedwait(&supervisor->signals, NULL, supervisor->courier_pid < 0 ? &pause : NULL);
-        if (number == SIGHUP && supervisor->reload.argv)
+        if (number == SIGHUP && supervisor->reload.argv && !supervisor->settings->command.pid)
             reload(supervisor);
         else if (number == SIGTERM || number == SIGINT)
             pass_on_stop(supervisor);
@@ -288,6 +288,8 @@ static int supervise(struct supervisor *supervisor, struct producer producer)
         return EXIT_FAILURE;
     }
     file_close(&supervisor->sampler_socket);
+    if (supervisor->settings->command.pid)
+        close(supervisor->settings->command.start_fd);
     uint64_t for_next = supervisor->reload.argv ? policy_sampler_capabilities(supervisor->settings) : 0;
     if (privileges_keep(policy_supervisor_capabilities() | for_next, &error) < 0) {
         log_error("%s", error.text);
@@ -334,7 +336,8 @@ static int keep_sampling(struct supervisor *supervisor, struct sampler_setup *se
         int64_t lasted_ns = monotonic_ns() - started_ns;
         pause_ns = pause_ns && lasted_ns < 2 * LONGEST_PAUSE_NS ? LESSER(2 * pause_ns, LONGEST_PAUSE_NS)
                                                                 : FIRST_PAUSE_NS;
-        bool is_over = settings->duration_ns && (settings->duration_ns -= lasted_ns + pause_ns) <= 0;
+        bool is_over = settings->command.pid ||
+                       (settings->duration_ns && (settings->duration_ns -= lasted_ns + pause_ns) <= 0);
         if (!supervisor->lacked_memory || supervisor->signalled_ns || is_over)
             return status;
         supervisor->lacked_memory = false;

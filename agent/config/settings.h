@@ -11,6 +11,7 @@
 enum {
     SETTING_PATH_BYTES = CREDENTIALS_PATH_BYTES,
     LABELS_MAX = 16,
+    CONFIG_FILES_MAX = 4,
     COUNTER_LIST_BYTES = 1024,
     EVENT_NAME_BYTES = 96,
     PROCESS_LIST_BYTES = 256,
@@ -48,8 +49,22 @@ enum unwind_mode {
     UNWIND_FRAME_POINTERS,
 };
 
+struct config_files {
+    size_t count;
+    char at[CONFIG_FILES_MAX][SETTING_PATH_BYTES];
+};
+
+/* The one command that a run samples, in place of the whole box. */
+struct sampled_command {
+    char **words; /* NULL if there is none */
+    int pid;
+    int start_fd; /* it waits for a byte from here */
+    bool is_summarised;
+};
+
 struct settings {
-    char config[SETTING_PATH_BYTES];
+    struct config_files configs;
+    struct sampled_command command;
     struct url collector;
     char output[SETTING_PATH_BYTES];
     char state_dir[SETTING_PATH_BYTES];

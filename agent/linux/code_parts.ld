@@ -22,6 +22,7 @@ SECTIONS
         *agent/arch/*.o(.text)
         *agent/replay/*.o(.text .text.*)
         *agent/cli/replay.o(.text .text.*)
+        *agent/cli/launcher.o(.text .text.*)
         *agent/cli/check.o(.text .text.*)
         *agent/linux/identity.o(.text .text.*)
         *agent/linux/pseudo_nmi.o(.text .text.*)

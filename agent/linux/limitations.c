@@ -54,6 +54,9 @@ const struct limitation_text limitation_texts[LIMITATIONS] = {
                      "Raise --memory"},
     [LACKS_THREADS] = {"threads", "some threads of --waits or --growth", "those are left out",
                        "Raise --memory, RLIMIT_MEMLOCK and RLIMIT_NOFILE, and grant CAP_SYS_PTRACE"},
+    [LACKS_KERNEL_FRAMES] = {"kernel_frames", "the kernel's side",
+                             "only the command's time in user space is sampled and counted",
+                             "Run as root, or set the sysctl kernel.perf_event_paranoid to 1"},
     [LACKS_SECCOMP] = {"seccomp", "seccomp filters", "the agent's processes may make any system call",
                        "Build with CONFIG_SECCOMP_FILTER"},
     [LACKS_OWN_ACCOUNT] =

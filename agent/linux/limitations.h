@@ -37,6 +37,7 @@ enum limitation {
     LACKS_DROP_CPUS,
     LACKS_FOCUS,
     LACKS_THREADS,
+    LACKS_KERNEL_FRAMES,
     LIMITATIONS,
 };
 

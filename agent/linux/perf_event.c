@@ -12,16 +12,39 @@
 #include "agent/linux/small_file.h"
 #include "common/clock.h"
 
+static struct {
+    int pid;
+    bool lacks_kernel;
+} scope = {.pid = -1};
+
 int perf_open_thread(const struct perf_event_attr *attr, int tid, int cpu, int leader_fd)
 {
     struct perf_event_attr copy = *attr; /* the kernel writes to it on E2BIG */
+    copy.exclude_kernel |= scope.lacks_kernel;
+    copy.exclude_hv |= scope.lacks_kernel;
     long fd = syscall(SYS_perf_event_open, &copy, tid, cpu, leader_fd, PERF_FLAG_FD_CLOEXEC);
     return fd < 0 ? -errno : (int)fd;
 }
 
 int perf_open(const struct perf_event_attr *attr, unsigned cpu, int leader_fd)
 {
-    return perf_open_thread(attr, -1, (int)cpu, leader_fd);
+    struct perf_event_attr copy = *attr;
+    copy.inherit = scope.pid > 0;
+    return perf_open_thread(&copy, scope.pid, (int)cpu, leader_fd);
+}
+
+void perf_narrow_to(int pid)
+{
+    scope.pid = pid;
+    scope.lacks_kernel = perf_try_open(&(struct perf_event_attr){.type = PERF_TYPE_SOFTWARE,
+                                                                 .size = sizeof(struct perf_event_attr),
+                                                                 .disabled = 1},
+                                       UINT32_MAX) == -EACCES;
+}
+
+bool perf_lacks_kernel(void)
+{
+    return scope.lacks_kernel;
 }
 
 void perf_apply_code(struct perf_event_attr *attr, const struct event_code *code)
@@ -71,9 +94,9 @@ bool perf_cycles_fire(void)
 {
     struct perf_event_attr attr = {
         .size = sizeof(attr), .config = PERF_COUNT_HW_CPU_CYCLES, .sample_period = 500000};
-    long fd = syscall(SYS_perf_event_open, &attr, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
+    int fd = perf_open_thread(&attr, 0, -1, -1);
     struct ring ring;
-    if (fd < 0 || ring_map(&ring, (int)fd, (size_t)getpagesize()) < 0)
+    if (fd < 0 || ring_map(&ring, fd, (size_t)getpagesize()) < 0)
         return true;
     int64_t until_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) + 50 * NS_PER_MS;
     while (!ring_head(&ring) && clock_ns(CLOCK_THREAD_CPUTIME_ID) < until_ns)
@@ -97,6 +120,13 @@ static void explain_refusal(struct error *error)
     bool perfmon_suffices = knows_perfmon && paranoid <= 2;
     bool should_be_let = paranoid <= 0 || rights_capable(CAPABILITY(SYS_ADMIN)) ||
                          (perfmon_suffices && rights_capable(CAPABILITY(PERFMON)));
+    if (scope.pid > 0 && !should_be_let) {
+        error_write(error,
+                    "not permitted to sample a command. Run as root, or set the sysctl "
+                    "kernel.perf_event_paranoid to 2 (it is %ld)",
+                    paranoid);
+        return;
+    }
     if (should_be_let)
         error_write(
             error,
@@ -186,7 +216,7 @@ static void probe_audit(struct perf_event_attr *attr, unsigned cpu)
 {
     *attr = software_attr(PERF_COUNT_SW_DUMMY, PERF_SAMPLE_TID | PERF_SAMPLE_TIME);
     attr->ksymbol = attr->bpf_event = 1;
-    attr->ksymbol = perf_try_open(attr, cpu) == 0;
+    attr->ksymbol = scope.pid < 0 && perf_try_open(attr, cpu) == 0;
 }
 
 /* exclude_idle stays off: it would drop the interrupts and softirqs that land on an idle CPU. */

@@ -64,6 +64,11 @@ struct perf_event_attr perf_member_attr(const struct perf_event_attr *samples,
 /* For every task on one CPU; the leader may be -1. Returns a descriptor or a negative errno. */
 int perf_open(const struct perf_event_attr *attr, unsigned cpu, int leader_fd);
 
+/* From now on, perf_open means that process and its descendants in place of every task, and no event has the
+ * kernel's side if this user may not. */
+void perf_narrow_to(int pid);
+bool perf_lacks_kernel(void);
+
 /* The same for one thread. A CPU of -1 is any. */
 int perf_open_thread(const struct perf_event_attr *attr, int tid, int cpu, int leader_fd);
 

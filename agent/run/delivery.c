@@ -145,6 +145,13 @@ static void end_interval(struct sink *sink, struct time_span span)
     loss_log_update(&delivery->losses, &session->pipeline.books, session->governor.ration, span.end_ns);
 }
 
+static void summarise_and_encode(struct sink *sink, const struct profile *profile, struct time_span span,
+                                 const WireBatch *series)
+{
+    view_take(&delivery_of(sink)->summary, profile);
+    delivery_of(sink)->encode(sink, profile, span, series);
+}
+
 int delivery_start(struct delivery *delivery, struct session *session, const struct budget *budget,
                    struct error *error)
 {
@@ -166,6 +173,11 @@ int delivery_start(struct delivery *delivery, struct session *session, const str
                                          open_table, .context = delivery};
     shipper_init(&delivery->shipper, &session->arena);
     written_tables_init(&delivery->written, &session->arena, budget->tables_remembered);
+    if (settings->command.is_summarised) {
+        view_init(&delivery->summary, &session->arena, summary_bytes(settings));
+        delivery->encode = encoder->sink.take_profile;
+        encoder->sink.take_profile = summarise_and_encode;
+    }
     if (settings->output[0])
         written_tables_scan(&delivery->written, settings->output);
     return sealer_start(&encoder->sealer, settings->device, sealer_draw_origin(),

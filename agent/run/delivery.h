@@ -8,6 +8,7 @@
 #include "agent/run/unconfirmed_tables.h"
 #include "agent/run/usage.h"
 #include "agent/session/session.h"
+#include "agent/top/summary.h"
 
 struct delivery {
     struct encoder encoder; /* first, as its sink is */
@@ -17,6 +18,9 @@ struct delivery {
     struct shipper shipper;
     struct written_tables written;
     struct unconfirmed_tables unconfirmed;
+    struct view summary;
+    void (*encode)(struct sink *sink, const struct profile *profile, struct time_span span,
+                   const WireBatch *series);
     struct usage usage;
     struct loss_log losses;
     int64_t memory_ns; /* when it is next to be measured */

@@ -44,6 +44,15 @@ static void answer_status(void *context)
     status_answer(&sampler->delivery, sampler->setup->state);
 }
 
+/* The rest are about the box. */
+static void keep_command_limitations(struct limitations *limitations)
+{
+    for (enum limitation limitation = 0; limitation < LACKS_TABLE_ROOM; limitation++)
+        if (limitation != LACKS_KERNEL_ADDRESSES || perf_lacks_kernel())
+            limitations_remove(limitations, limitation);
+    limitations_add(limitations, LACKS_KERNEL_FRAMES, perf_lacks_kernel());
+}
+
 static int start(struct sampler *sampler, struct error *error)
 {
     static const int signals[] = {SIGTERM, SIGINT, SIGUSR1, 0};
@@ -65,8 +74,12 @@ static int start(struct sampler *sampler, struct error *error)
     if ((result = session_start(session, error)) < 0)
         return result;
     policy_filter_sampler(setup->settings, session->files.workers.pid);
+    if (setup->settings->command.pid)
+        keep_command_limitations(&session->pipeline.books.limitations);
     limitations_log(session->pipeline.books.limitations, &delivery->losses.logged);
     samples_announce(&session->sources.samples);
+    if (setup->settings->command.pid && write(setup->settings->command.start_fd, "", 1) < 0)
+        return error_set(error, errno, "the command has gone before its start");
     return 0;
 }
 
@@ -80,6 +93,8 @@ int sampler_run(void *setup, int socket, const struct ledger *ledger)
     if (result == 0) {
         result = session_run(&sampler.session, &error);
         status = flush_run(&sampler.delivery);
+        if (sampler.delivery.encode)
+            summary_print(&sampler.delivery.summary, &sampler.session.box, sampler.setup->settings->output);
     }
     if (result < 0)
         log_error("%s", error.text);

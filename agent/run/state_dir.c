@@ -146,6 +146,8 @@ static int weigh(int result, const struct settings *settings, const char *effect
 int state_dir_claim(struct state_dir *state, const struct settings *settings, struct error *error)
 {
     *state = (struct state_dir){.folder_fd = -1, .listen_fd = -1, .spool_fd = -1};
+    if (settings->command.pid && !settings->state_dir_given)
+        return 0;
     int result = open_folder(state, settings, error);
     if (result < 0) {
         state_dir_release(state);

@@ -63,7 +63,8 @@ void session_allocate(struct session *session, const struct settings *settings, 
     session->sources.left_out =
         (allotment->appliance ? 0 : CODE_APPLIANCE) | (allotment->focus ? 0 : CODE_FOCUS);
     scene_lacks(&session->scene, LACKS_FOCUS, settings_focus(settings) && !allotment->focus);
-    scene_lacks(&session->scene, LACKS_APPLIANCE, !allotment->appliance);
+    scene_lacks(&session->scene, LACKS_APPLIANCE, !allotment->appliance && !settings->command.pid);
     FOR_EACH_SOURCE (&session->sources, row, allocate)
         SOURCE_CALL(&session->sources, row, allocate, &session->scene, arena, allotment);
+    session->sources.left_out |= settings->command.pid ? SOURCE_OF_BOX : 0;
 }

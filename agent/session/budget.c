@@ -11,6 +11,7 @@
 #include "agent/pipeline/encode/written_tables.h"
 #include "agent/session/session.h"
 #include "agent/sources/samples/ring_sizes.h"
+#include "agent/top/summary.h"
 #include "common/units.h"
 
 const char *const budget_part_names[BUDGET_PARTS] = {
@@ -63,6 +64,8 @@ uint32_t budget_find_scale(size_t (*total_at)(void *context, uint32_t scale), vo
 static unsigned unused_code(const struct budget *budget, const struct settings *settings)
 {
     unsigned unused = CODE_COMMANDS | CODE_TOP;
+    if (settings->command.is_summarised)
+        unused &= ~(unsigned)CODE_TOP;
     if (!budget->allotment.copies.bytes)
         unused |= CODE_UNWINDING;
     if (!budget->allotment.appliance)
@@ -92,6 +95,8 @@ static void measure(struct budget *budget, const struct settings *settings)
         settings->output[0] ? 2 * session.pipeline.attributor.modules.table.capacity : 1;
     shipper_init(&(struct shipper){0}, &session.arena);
     written_tables_init(&(struct written_tables){0}, &session.arena, budget->tables_remembered);
+    if (settings->command.is_summarised)
+        view_init(&(struct view){0}, &session.arena, summary_bytes(settings));
     allotment_enter(allotment, BUDGET_SYMBOLS, &session.arena);
     budget->arena_bytes = round_up(session.arena.used, page);
 }
@@ -143,7 +148,8 @@ int budget_plan(struct budget *budget, const struct settings *settings, struct c
         allotment->copies = ring_sizes_copies(settings, counters, allotment->copies.ring_bytes / 2);
     allotment->appliance = true;
     allotment->cramped = false;
-    allotment->appliance = total_at(&planning, allotment->copies.bytes ? 2 : 1) <= bytes;
+    allotment->appliance =
+        !settings->command.pid && total_at(&planning, allotment->copies.bytes ? 2 : 1) <= bytes;
     allotment->cramped = true;
     uint32_t scale = budget_find_scale(total_at, &planning, SCALE_MAX, bytes);
     allotment->cramped = false;

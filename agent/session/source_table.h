@@ -16,6 +16,9 @@
 #include "agent/sources/vitals/incidents.h"
 #include "agent/sources/vitals/vitals.h"
 
+/* Beside the parts of the code: a source that has nothing to say of one command. */
+#define SOURCE_OF_BOX (1U << 16)
+
 struct source_states {
     struct counters counters;
     struct samples samples;
@@ -43,8 +46,8 @@ struct source_row {
 static const struct source_row source_table[] = {
     {&counter_source, offsetof(struct source_states, counters), 0},
     {&sample_source, offsetof(struct source_states, samples), 0},
-    {&bpf_source, offsetof(struct source_states, bpf), 0},
-    {&cpu_load_source, offsetof(struct source_states, load), 0},
+    {&bpf_source, offsetof(struct source_states, bpf), SOURCE_OF_BOX},
+    {&cpu_load_source, offsetof(struct source_states, load), SOURCE_OF_BOX},
     {&vitals_source, offsetof(struct source_states, vitals), CODE_APPLIANCE},
     {&packet_source, offsetof(struct source_states, packets), CODE_APPLIANCE},
     {&drop_source, offsetof(struct source_states, drops), CODE_APPLIANCE},

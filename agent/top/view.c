@@ -105,6 +105,8 @@ void view_take(struct view *view, const struct profile *profile)
     for (uint32_t i = 0; i < profile->rows.count; i++) {
         const struct profile_row *row = intern_key(&profile->rows, i);
         const struct profile_task *task = intern_key(&profile->tasks, row->task);
+        if (task->stream || !profile->samples[i])
+            continue;
         uint16_t stack = row->kernel_stack ? row->kernel_stack : row->user_stack;
         const profile_frame *root = stack ? intern_key(&profile->stacks, stack - 1) : NULL;
         profile_frame leaf = root ? root[intern_size(&profile->stacks, stack - 1) / sizeof(*root) - 1] : 0;

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 #include <time.h>
@@ -11,6 +12,8 @@
 
 /* A bare number this large is a date, from 2001 on; a smaller one is a duration. */
 #define EPOCH_SECONDS_LEAST 1000000000
+#define EPOCH_MS_DIGITS 13
+#define DAY_NS (86400 * NS_PER_S)
 
 struct timestamp_text timestamp_format(int64_t time_ns)
 {
@@ -25,7 +28,7 @@ struct timestamp_text timestamp_format(int64_t time_ns)
 
 static const char *take_time_of_day(const char *text, struct tm *parts, int64_t *fraction_ns)
 {
-    if (!*text || !strchr("Tt ", *text))
+    if (!*text || !strchr("Tt ", *text) || !isdigit((unsigned char)text[1]))
         return text;
     text = strptime(text + 1, "%H:%M", parts);
     if (text && *text == ':')
@@ -45,8 +48,10 @@ static bool parse_date(const char *text, int64_t *time_ns)
     text = strptime(text, "%Y-%m-%d", &parts);
     if (text)
         text = take_time_of_day(text, &parts, &fraction_ns);
+    if (text && (strcasecmp(text + (*text == ' '), "UTC") == 0 || strcasecmp(text, "z") == 0))
+        text = "";
     if (text && *text)
-        text = *text == 'z' ? text + 1 : strptime(text, "%z", &parts);
+        text = strptime(text, "%z", &parts);
     if (!text || *text || parts.tm_year < 0 || parts.tm_year > 300)
         return false;
     long zone_s = parts.tm_gmtoff;
@@ -60,7 +65,16 @@ int timestamp_parse(const char *text, int64_t now_ns, int64_t *time_ns, struct e
     int64_t duration_ns = 0;
     if (parse_date(text, time_ns))
         return 0;
-    if (strcasecmp(text, "now") != 0 && units_parse_duration(text + (*text == '-'), &duration_ns, error) < 0)
+    if (strcasecmp(text, "today") == 0 || strcasecmp(text, "yesterday") == 0) {
+        *time_ns = (now_ns / DAY_NS - (tolower((unsigned char)*text) == 'y')) * DAY_NS;
+        return 0;
+    }
+    if (strlen(text) == EPOCH_MS_DIGITS && strspn(text, "0123456789") == EPOCH_MS_DIGITS && *text < '9') {
+        *time_ns = strtoll(text, NULL, 10) * NS_PER_MS;
+        return 0;
+    }
+    const char *ago = strncasecmp(text, "now-", 4) == 0 ? text + 4 : text + (*text == '-');
+    if (strcasecmp(text, "now") != 0 && units_parse_duration(ago, &duration_ns, error) < 0)
         return error_set(error, EINVAL,
                          "'%s' is not a time; write one like 2026-03-01T12:00:00Z, or 2h for two hours ago",
                          text);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <strings.h>
 #include <unistd.h>
 
 #include "collector/cli/commands.h"
@@ -18,6 +19,9 @@ static const char usage_head[] =
 
 struct source {
     struct buffer files; /* of const char * */
+    struct buffer base_files;
+    struct dictionary runs[2]; /* of those two lists */
+    const char *output;
     struct store_place place;
     struct buffer symbols; /* of const char * */
     struct remote remote;
@@ -34,6 +38,10 @@ static int add_file(void *field, const char *value, struct error *error)
 static const struct flag source_flags[] = {
     {"file", "FILE", "Read a file of batches, or a spool; repeatable", add_file,
      offsetof(struct source, files), true},
+    {"base-file", "FILE", "For diff: compare --file with this one; repeatable", add_file,
+     offsetof(struct source, base_files), true},
+    {"output", "FILE", "Write the answer here; -o is short for it, and .html or .svg picks the format",
+     flag_set_text, offsetof(struct source, output), false},
     {"data", "DIR", "Read a store's folder", flag_set_text, offsetof(struct source, place.folder), false},
     {"clickhouse", "URL", "Read a store in ClickHouse", flag_set_text,
      offsetof(struct source, place.clickhouse), false},
@@ -44,17 +52,28 @@ static const struct flag source_flags[] = {
     {0},
 };
 
-static int query_locally(const struct source *source, const struct query_kind *kind,
-                         const struct request *request, struct buffer *out, struct error *error)
+static int import_files(struct store *store, const struct buffer *files, struct dictionary *runs,
+                        struct error *error)
+{
+    struct import_totals totals = {.runs = runs};
+    int result = 0;
+    for (size_t i = 0; result == 0 && i < BUFFER_COUNT(files, const char *); i++)
+        result = import_path(store, BUFFER_ITEMS(files, const char *)[i], &totals, error);
+    return result;
+}
+
+static int query_locally(struct source *source, const struct query_kind *kind, const struct request *request,
+                         struct buffer *out, struct error *error)
 {
     struct querier querier = {0};
-    struct import_totals totals = {0};
     int result =
         store_open(&querier.store, &source->place, source->files.size ? STORE_TEMPORARY : STORE_READ, error);
     if (result == 0)
         result = library_open(&querier.symbols.library, &source->symbols, true, error);
-    for (size_t i = 0; result == 0 && i < BUFFER_COUNT(&source->files, const char *); i++)
-        result = import_path(querier.store, BUFFER_ITEMS(&source->files, const char *)[i], &totals, error);
+    if (result == 0)
+        result = import_files(querier.store, &source->files, &source->runs[0], error);
+    if (result == 0)
+        result = import_files(querier.store, &source->base_files, &source->runs[1], error);
     if (result == 0)
         result = query_run(&querier, kind, request, out, error);
     if (result == 0 && *querier.notes)
@@ -81,7 +100,33 @@ static int describe_binary(struct source *source, struct request *request, struc
     return result;
 }
 
-/* Fails with -EINVAL for a wrong call. */
+/* People write both `-o json` and `-o flame.html`. */
+static void read_output(struct source *source, struct flag_set *request_set)
+{
+    const char *dot = strrchr(source->output, '.');
+    const char *format = dot ? dot + 1 : source->output;
+    const char *nearest;
+    for (size_t i = 0; i < FORMATS && !(request_set->given &
+                                        (flags_bit(request_set, "format") | flags_bit(request_set, "json")));
+         i++) {
+        if (strcasecmp(format, format_names[i]) != 0)
+            continue;
+        flags_apply(request_set, flags_find(request_set, 1, "format", &nearest), format,
+                    &(struct error){{0}});
+        source->output = dot ? source->output : NULL;
+    }
+}
+
+static int write_answer(const char *path, const struct buffer *answer, struct error *error)
+{
+    FILE *file = path && strcmp(path, "-") != 0 ? fopen(path, "we") : stdout;
+    bool is_whole = file && (!answer->size || fwrite(answer->bytes, answer->size, 1, file));
+    if (file != stdout && (!file || fclose(file) != 0 || !is_whole))
+        return error_set(error, EIO, "cannot write %s: %m", path);
+    return 0;
+}
+
+/* Returns an exit status, or fails; with -EINVAL for a wrong call. */
 static int answer(const struct command_line *line, struct source *source, struct request *request,
                   struct buffer *out, struct error *error)
 {
@@ -89,6 +134,14 @@ static int answer(const struct command_line *line, struct source *source, struct
         return error_set(error, EINVAL, "name one kind of query, such as `query profile`; --help lists them");
     if (source->binary && describe_binary(source, request, error) < 0)
         return -EINVAL;
+    if (source->output)
+        read_output(source, &line->sets[line->set_count - 1]);
+    if (source->base_files.size && !source->files.size)
+        return error_set(error, EINVAL, "--base-file is compared with a --file; give one");
+    if (source->base_files.size) {
+        request->selection.runs = &source->runs[0];
+        request->base.runs = &source->runs[1];
+    }
     const struct query_kind *kind = query_find(line->operands[0], request, error);
     if (!kind)
         return -EINVAL;
@@ -104,11 +157,14 @@ static int answer(const struct command_line *line, struct source *source, struct
     if (remote->url && source->symbols.size)
         return error_set(error, EINVAL,
                          "with --url the collector finds the names; give --symbols to its `serve`");
-    if (request->format == FORMAT_PPROF && isatty(STDOUT_FILENO))
+    if (request->format == FORMAT_PPROF && !source->output && isatty(STDOUT_FILENO))
         return error_set(error, EINVAL,
                          "pprof is binary, and standard output is a terminal; add > profile.pb.gz");
-    return remote->url ? remote_query(remote, kind->name, buffer_text(&source->parameters), out, error)
-                       : query_locally(source, kind, request, out, error);
+    int result = remote->url ? remote_query(remote, kind->name, buffer_text(&source->parameters), out, error)
+                             : query_locally(source, kind, request, out, error);
+    if (result < 0 || (result = write_answer(source->output, out, error)) < 0)
+        return result;
+    return kind->status ? kind->status(buffer_text(out)) : EXIT_SUCCESS;
 }
 
 int command_query(int argc, char **argv)
@@ -134,15 +190,16 @@ int command_query(int argc, char **argv)
     int status;
     if (flags_parse(&line, argc, argv, &status)) {
         int result = answer(&line, &source, &request, &out, &error);
-        status = result == 0 ? EXIT_SUCCESS : result == -EINVAL ? EXIT_USAGE : EXIT_FAILURE;
+        status = result >= 0 ? result : result == -EINVAL ? EXIT_USAGE : EXIT_FAILURE;
         if (result < 0)
             log_error("%s", error.text);
-        else if (out.size)
-            fwrite(out.bytes, 1, out.size, stdout);
     }
     buffer_free(&usage);
     buffer_free(&out);
     buffer_free(&source.files);
+    buffer_free(&source.base_files);
+    dictionary_free(&source.runs[0]);
+    dictionary_free(&source.runs[1]);
     buffer_free(&source.symbols);
     buffer_free(&source.parameters);
     buffer_free(&source.binary_module);

@@ -51,6 +51,28 @@ static uint32_t *rank_functions(const struct call_tree *tree, uint64_t limit, si
     return order;
 }
 
+json_t *change_fields(struct change change)
+{
+    return json_pack("{sf sf sf sb}", "change", change.estimate, "low", change.low, "high", change.high,
+                     "significant", change_is_significant(change));
+}
+
+void tree_write_change(struct buffer *out, const struct call_tree *tree)
+{
+    const struct call_side *own = &tree->sides[SIDE_SELECTION];
+    const struct call_side *base = &tree->sides[SIDE_BASE];
+    buffer_print(out, "the cost for each ");
+    buffer_escape(out, tree->per ? tree->per : "second", strlen(tree->per ? tree->per : "second"), "");
+    buffer_print(out, " changed by %+.1f%% (95%% interval %+.1f%% to %+.1f%%), ", 100 * tree->change.estimate,
+                 100 * tree->change.low, 100 * tree->change.high);
+    if (own->measured > 1 || base->measured > 1)
+        buffer_print(out, "from %u %s%s against %u %s%s.", own->measured, own->by_runs ? "run" : "device",
+                     own->measured == 1 ? "" : "s", base->measured, base->by_runs ? "run" : "device",
+                     base->measured == 1 ? "" : "s");
+    else
+        buffer_print(out, "by the noise of sampling alone. One run a side cannot show how runs vary.");
+}
+
 void tree_write_json(struct buffer *out, const struct call_tree *tree)
 {
     size_t count;
@@ -68,6 +90,8 @@ void tree_write_json(struct buffer *out, const struct call_tree *tree)
             "total", call_tree_load(tree, SIDE_SELECTION, sums->total[SIDE_SELECTION]), "base_total",
             call_tree_load(tree, SIDE_BASE, sums->total[SIDE_BASE]), "samples",
             (json_int_t)sums->samples[SIDE_SELECTION], "base_samples", (json_int_t)sums->samples[SIDE_BASE]);
+        if (tree->is_judged)
+            json_object_update_new(row, change_fields(sums->change));
         if (tree->per)
             json_object_set_new(row, "per", json_string(tree->per));
         listing_write_json(out, row);
@@ -89,6 +113,18 @@ static json_t *load_text(const struct call_tree *tree, double load, bool with_si
         load /= 1000;
     return json_sprintf(with_sign ? "%+7.2f%c" : "%6.2f%c", counts_cores(tree) ? 100 * load : load,
                         counts_cores(tree) ? '%' : " kMGT"[power]);
+}
+
+static json_t *margin_text(const struct call_tree *tree, struct change change)
+{
+    json_t *load = load_text(tree,
+                             (change.high - change.estimate) *
+                                 call_tree_load(tree, SIDE_BASE, tree->sides[SIDE_BASE].weight),
+                             false);
+    json_t *text =
+        json_sprintf("%s %s", json_string_value(load), change_is_significant(change) ? "" : "noise");
+    json_decref(load);
+    return text;
 }
 
 static void write_side(struct buffer *out, const struct call_tree *tree, enum side number, const char *title)
@@ -113,12 +149,16 @@ static void write_summary(struct buffer *out, const struct call_tree *tree, size
     buffer_print(out, "Figures are %s", tree->by_samples ? "samples of " : "");
     buffer_escape(out, event, strlen(event), "");
     if (tree->per)
-        buffer_print(out, "%s for each %s.\n", event_is_clock(call_tree_measure(tree)) ? " in ns" : "",
-                     tree->per);
+        buffer_print(out, "%s for each %.*s.\n", event_is_in_ns(call_tree_measure(tree)) ? " in ns" : "",
+                     (int)strcspn(tree->per, "\033\r\n"), tree->per);
     else
         buffer_print(out, " %s, for one device.\n",
                      counts_cores(tree) ? "as a share of one core" : "a second");
-
+    if (tree->is_judged) {
+        buffer_print(out, "In all, ");
+        tree_write_change(out, tree);
+        buffer_print(out, "%s\n", change_is_significant(tree->change) ? "" : " That may be noise.");
+    }
     if (unshown)
         buffer_print(out, "%zu functions that changed less are not shown; --limit 0 shows all.\n", unshown);
 }
@@ -126,13 +166,10 @@ static void write_summary(struct buffer *out, const struct call_tree *tree, size
 void tree_write_top(struct buffer *out, const struct call_tree *tree, uint64_t limit)
 {
     static const struct column columns[] = {
-        {"CHANGE", "change"},
-        {"BASE", "base"},
-        {"SELECTION", "self"},
-        {"WITH CALLEES", "total"},
-        {"MODULE", "module"},
-        {"FUNCTION", "function"},
-        {0},
+        {"CHANGE", "change"},      {"GIVE OR TAKE", "margin"},
+        {"BASE", "base"},          {"SELECTION", "self"},
+        {"WITH CALLEES", "total"}, {"MODULE", "module"},
+        {"FUNCTION", "function"},  {0},
     };
     size_t shown;
     size_t count;
@@ -148,6 +185,8 @@ void tree_write_top(struct buffer *out, const struct call_tree *tree, uint64_t l
                       load_text(tree, call_tree_load(tree, SIDE_SELECTION, self[SIDE_SELECTION]), false),
                       "total", load_text(tree, growth(tree, frame.sums->total), true), "module", frame.module,
                       "function", frame.name));
+        if (tree->is_judged && frame.sums->change.high > frame.sums->change.low)
+            json_object_set_new(json_array_get(rows, i), "margin", margin_text(tree, frame.sums->change));
     }
     listing_write(out, rows, columns, "No sample matches.");
     write_summary(out, tree, count - shown);

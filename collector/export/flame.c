@@ -67,6 +67,9 @@ static json_int_t list_frame(json_t *list, uint32_t *places, const struct call_t
                                               "self", add_sides(json_array(), tree, frame.sums->self),
                                               "total", add_sides(json_array(), tree, frame.sums->total),
                                               "samples", add_sides(json_array(), tree, frame.sums->samples)));
+        if (frame.sums->change.high > frame.sums->change.low)
+            json_object_update_new(json_array_get(list, json_array_size(list) - 1),
+                                   change_fields(frame.sums->change));
         places[number] = (uint32_t)json_array_size(list);
     }
     return places[number] - 1;
@@ -129,6 +132,10 @@ void tree_write_flame(struct buffer *out, const struct call_tree *tree)
                                    (json_int_t)side->device_ns, "lost_ns", (json_int_t)side->lost_ns,
                                    "samples", (json_int_t)side->samples, "weight", (json_int_t)side->weight,
                                    "rate", call_tree_load(tree, i, side->weight));
+        if (tree->is_judged)
+            json_object_set_new(fields, side->by_runs ? "runs" : "groups", json_integer(side->measured));
+        if (side->samples_dropped)
+            json_object_set_new(fields, "samples_dropped", json_integer(side->samples_dropped));
         if (tree->per)
             json_object_set_new(fields, "units", json_real(side->units));
         if (side->widened.is_set)
@@ -143,6 +150,8 @@ void tree_write_flame(struct buffer *out, const struct call_tree *tree)
                   tree->per, "sides", sides, "choices", "process", list_choices(&tree->processes), "comm",
                   list_choices(&tree->comms), "cgroup", list_choices(&tree->cgroups), "cpu",
                   list_choices(&tree->cpus), "event", list_choices(&tree->events));
+    if (tree->is_judged)
+        json_object_update_new(flame, change_fields(tree->change));
     json_object_update_new(flame, describe_graph(tree));
     listing_write_json(out, flame);
     json_decref(flame);

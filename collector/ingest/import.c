@@ -53,6 +53,8 @@ static ssize_t take_batch(struct import *import, const uint8_t *bytes, size_t si
     if (result == 0)
         result = submission_store(&submission, import->store, error);
     submission_free(&submission);
+    if (result == 0 && import->totals->runs)
+        dictionary_add(import->totals->runs, header.run, sizeof(header.run), NULL);
     if (result == -EIO)
         return result;
     if (result < 0) {

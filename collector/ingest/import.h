@@ -6,7 +6,8 @@
 struct import_totals {
     size_t stored;
     size_t repeated;
-    size_t damaged; /* stretches of a file, not batches: what is damaged cannot be counted */
+    struct dictionary *runs; /* gets their ids, unless it is NULL */
+    size_t damaged;          /* stretches of a file, not batches: what is damaged cannot be counted */
 };
 
 /* The path is a file, a folder of files such as a spool, a state folder, or "-" for standard input. Fails if

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "collector/model/coverage.h"
+#include "collector/model/estimate.h"
 #include "collector/model/load.h"
 
 enum side {
@@ -21,6 +22,7 @@ struct call_sums {
     uint64_t samples[SIDES];
     uint64_t self[SIDES];
     uint64_t total[SIDES];
+    struct change change; /* of its own cost, if the tree is judged */
 };
 
 struct call_frame {
@@ -43,6 +45,8 @@ struct call_side {
     double units;          /* of what the tree is `per`, in that time */
     struct extent widened; /* what was read, if that reaches outside the range */
     uint32_t devices;
+    uint32_t measured; /* the devices, or else the runs, between which it varies */
+    bool by_runs;
     uint64_t samples;
     uint64_t weight;
     int64_t samples_dropped; /* only the table shows it */
@@ -53,6 +57,8 @@ struct call_tree {
     bool by_samples; /* each counts 1, in place of its weight */
     const char *per; /* NULL for loads a second */
     size_t side_count;
+    bool is_judged; /* both sides have a cost, so that changes have intervals */
+    struct change change;
     struct call_side sides[SIDES];
     struct dictionary frames;
     struct dictionary modules;

@@ -81,7 +81,8 @@ static size_t count_boxes(const struct order_request *request, struct store *sto
 {
     struct roster roster;
     size_t count = 0;
-    roster_read(&roster, store, &(struct store_selection){request->device, NULL, INT64_MIN, INT64_MAX});
+    roster_read(&roster, store,
+                &(struct store_selection){request->device, NULL, INT64_MIN, .to_ns = INT64_MAX});
     for (const struct run *run = roster.runs; run < roster.runs + roster.run_count; run++)
         count += roster_is_latest(&roster, run) && strcmp(run->host, STORE_TRAIL_DEVICE) != 0 &&
                  description_has_labels(run->latest->description, request->labels);

@@ -39,7 +39,7 @@ void trail_read(struct store *store, int64_t from_ns, int64_t to_ns,
                 void (*visit)(void *context, const struct scanned_batch *batch), void *context)
 {
     struct roster roster;
-    roster_read(&roster, store, &(struct store_selection){STORE_TRAIL_DEVICE, NULL, from_ns, to_ns});
+    roster_read(&roster, store, &(struct store_selection){STORE_TRAIL_DEVICE, NULL, from_ns, .to_ns = to_ns});
     if (roster.run_count)
         scan_roster(&roster, &(struct scan){.class = BATCH_EVENTS, .batch = visit, .context = context});
     roster_free(&roster);

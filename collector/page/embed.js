@@ -53,6 +53,36 @@ files.set("/page/licences.txt", licences);
 const importMap = JSON.stringify({ imports });
 files.set("/", read(here, "src/index.html").replace("IMPORT_MAP", importMap));
 files.delete("/page/index.html");
+files.delete("/page/picture.html");
+
+/** @param {string} text */
+const hashOf = (text) => `sha256-${createHash("sha256").update(text).digest("base64")}`;
+
+/**
+ * Adds a module and all that it imports as data URLs. Those have no folder, so each import becomes a bare name.
+ * @param {Record<string, string>} modules
+ * @param {string} name
+ */
+function inline(modules, name) {
+    if (name in modules) return modules;
+    modules[name] = "";
+    const text = files.get(name in imports ? imports[name].slice(1) : `/${name}`) ?? "export {};";
+    const pattern = /\b(from|import) ?"(\.\/)?([\w.-]+)"/g;
+    const bare = text.replace(pattern, (whole, word, relative, target) => {
+        if (!relative && !(target in imports)) return whole;
+        inline(modules, relative ? `page/${target}` : target);
+        return `${word} "${relative ? "page/" : ""}${target}"`;
+    });
+    modules[name] = `data:text/javascript;base64,${Buffer.from(bare).toString("base64")}`;
+    return modules;
+}
+
+const pictureMap = JSON.stringify({ imports: inline({}, "page/picture.js") });
+/** @type {Record<string, string>} */
+const parts = { IMPORT_MAP_HASH: hashOf(pictureMap), IMPORT_MAP: pictureMap, STYLE: read(here, "src/style.css"),
+    LICENCES: licences.replaceAll("&", "&amp;").replaceAll("<", "&lt;") };
+const picture = read(here, "src/picture.html").split("DATA")
+    .map((half) => half.replace(/IMPORT_MAP_HASH|IMPORT_MAP|STYLE|LICENCES/g, (word) => parts[word]));
 
 /** @param {string} text */
 function literal(text) {
@@ -65,4 +95,5 @@ function literal(text) {
 console.log('#include "collector/web/page_files.h"\n\nconst struct page_file page_files[] = {');
 for (const [path, text] of files) console.log(`{"${path}", "${TYPES[extname(path) || ".html"]}", ${literal(text)}},`);
 console.log("{0}};");
-console.log(`const char page_import_map_hash[] = "sha256-${createHash("sha256").update(importMap).digest("base64")}";`);
+console.log(`const char page_import_map_hash[] = "${hashOf(importMap)}";`);
+console.log(`const char *const page_picture[2] = {${picture.map(literal)}};`);

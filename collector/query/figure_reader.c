@@ -36,20 +36,6 @@ struct scanned query_read_figures(struct query *query, struct figure_scan scan)
     return scanned;
 }
 
-static void keep_rate(void *rate, const struct run *run, const struct figure_sums *sums)
-{
-    (void)run;
-    const struct figure_row *box = figure_sums_box(sums);
-    *(double *)rate = box->set ? point_sum_rate(&box->at[FIGURE_PACKETS]) : 0;
-}
-
-double query_packet_rate(struct query *query)
-{
-    double rate = 0;
-    query_read_figures(query, (struct figure_scan){FIGURE_BIT(PACKETS), 0, true, keep_rate, &rate});
-    return rate;
-}
-
 json_t *query_device_row(const struct run *run)
 {
     return json_pack("{ss?}", "device", run ? run->device : NULL);

@@ -17,9 +17,6 @@ struct figure_scan {
 
 struct scanned query_read_figures(struct query *query, struct figure_scan scan);
 
-/* The packets that the average device received in a second; 0 if none were counted. */
-double query_packet_rate(struct query *query);
-
 /* A line that starts with its device, which is null if they are pooled. */
 json_t *query_device_row(const struct run *run);
 

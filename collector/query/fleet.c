@@ -1,6 +1,7 @@
 /* `query fleet`: each device's load and losses. */
 #include <stdlib.h>
 
+#include "collector/base/json_fields.h"
 #include "collector/query/profile_reader.h"
 #include "common/clock.h"
 
@@ -68,7 +69,10 @@ void query_fleet(struct query *query)
         extent_add(&extent, device->extent);
         json_array_append_new(rows, row);
     }
-    query_write_rows(query, rows, columns, "No device matches.");
+    if (request_sorts_by(query->request, "load") || request_sorts_by(query->request, "losses"))
+        rows_rank(rows, 0, request_sorts_by(query->request, "load") ? "load" : "samples_dropped");
+    (query->request->has_limit ? query_write_ranked : query_write_rows)(query, rows, columns,
+                                                                        "No device matches.");
     query_note_lost_time(query, covered);
     query_note_covered(query, "The answer", extent);
     free(loads);

@@ -7,7 +7,7 @@
 #include "common/text.h"
 
 #define SAMPLE_FILTERS (PART_TASKS | PART_PROGRAM | PART_EVENT_AND_CPU | PART_STACKS)
-#define TREE_FORMATS (1 << FORMAT_FOLDED | 1 << FORMAT_FLAME)
+#define TREE_FORMATS (1 << FORMAT_FOLDED | 1 << FORMAT_FLAME | 1 << FORMAT_HTML | 1 << FORMAT_SVG)
 #define COMPILER_FORMATS (1 << FORMAT_AUTOFDO | 1 << FORMAT_BOLT)
 
 static const char *check_annotate(const struct request *request)
@@ -21,12 +21,12 @@ static const char *check_annotate(const struct request *request)
 static const char *check_diff(const struct request *request)
 {
     if (!request_has_base(request))
-        return "diff needs a base, as in --label firmware=4.2 --base-label firmware=4.1; or give "
-               "--base-device, or --base-from and --base-to";
+        return "a comparison needs a base, as in --label firmware=4.2 --base-label firmware=4.1; or give "
+               "--base-file, --base-device, or --base-from and --base-to";
     if (request->base.from_ns > request->base.to_ns)
         return "the base's range ends before it starts; swap base-from and base-to";
-    if (request->per && strcasecmp(request->per, "packet") != 0)
-        return "--per takes packet; leave it out for a cost per second";
+    if (request->base_is_rest && (!request->selection.device || request->base.device))
+        return "--base-rest compares one --device with the others; give that, and no --base-device";
     return NULL;
 }
 
@@ -54,11 +54,18 @@ static const char *check_branches(const struct request *request)
 const struct query_kind query_kinds[] = {
     {"devices", "The boxes, with their labels and what they lack", .answer = query_devices},
     {"labels", "Every label that a box has had", .answer = query_labels},
-    {"fleet", "Each box's load and losses", query_fleet, .parts = SAMPLE_FILTERS},
+    {"fleet", "Each box's load and losses", query_fleet, .parts = SAMPLE_FILTERS,
+     .orders = "device|load|losses"},
     {"profile", "Where the CPU time went", query_profile, .parts = SAMPLE_FILTERS | PART_AMOUNT,
      .formats = TREE_FORMATS | 1 << FORMAT_PPROF},
     {"diff", "What grew between two firmwares, boxes or ranges, for the same device time", query_diff,
      .parts = SAMPLE_FILTERS | PART_AMOUNT | PART_BASE, .formats = TREE_FORMATS, .check = check_diff},
+    {"verdict",
+     "Whether the selection costs more than the base. Exits 0 for pass, 3 for regression, 4 for undecided",
+     query_verdict, .parts = SAMPLE_FILTERS | PART_BASE, .check = check_diff, .status = query_verdict_status},
+    {"outliers",
+     "The boxes whose profile differs most from the others, each with the function that makes it so",
+     query_outliers, .parts = SAMPLE_FILTERS},
     {"timeline", "The load over time", query_timeline, .parts = SAMPLE_FILTERS | PART_STEP},
     {"counters", "Counted events and metrics, for the box, its CPUs, cgroups and BPF programs",
      query_counters, .parts = PART_TASKS | PART_PROGRAM | PART_EVENT_AND_CPU | PART_SCOPE | PART_STEP},
@@ -123,7 +130,8 @@ static const struct {
     {PART_AMOUNT, "--samples --weight", NULL},
     {PART_SCOPE, "--scope --per-cpu", NULL},
     {PART_STEP, "--step", has_step},
-    {PART_BASE, "--base-device --base-label --base-from --base-to --per", has_base_flags},
+    {PART_BASE, "--base-device --base-label --base-from --base-to --base-rest --base-file --per",
+     has_base_flags},
     {PART_BRANCHES, "--binary --module --segments --runs", has_branch_flags},
     {PART_POOLED, "--pooled", is_pooled},
 };

@@ -29,7 +29,8 @@ struct query_kind {
     unsigned formats; /* a bit for each that it has beside top and json */
     /* What else is wrong with a request, or NULL. The function may be NULL too. */
     const char *(*check)(const struct request *request);
-    const char *orders; /* for --sort, with | between them; or NULL */
+    const char *orders;                /* for --sort, with | between them; or NULL */
+    int (*status)(const char *answer); /* the command's exit status; NULL for 0 */
 };
 
 /* One without a name ends it. */

@@ -32,7 +32,7 @@ static void write_one_event(struct query *query, struct named_profile *profile, 
 
 void query_profile(struct query *query)
 {
-    if (query->request->format == FORMAT_FLAME) {
+    if (query->request->format == FORMAT_FLAME || query->request->format >= FORMAT_HTML) {
         query_flame(query);
         return;
     }

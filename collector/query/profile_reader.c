@@ -3,6 +3,8 @@
 #include <stdlib.h>
 
 #include "collector/base/box_text.h"
+#include "collector/model/cgroup_path.h"
+#include "collector/query/misses.h"
 #include "collector/symbolise/stages.h"
 
 enum {
@@ -17,6 +19,7 @@ struct merge {
     void *context;
     bool met_pidless;
     struct stager stager;
+    struct misses misses;
     struct buffer text;
 
     /* Of the profile whose rows are being added. */
@@ -84,6 +87,14 @@ static struct task *match_tasks(struct merge *merge, const WireProfile *wire)
         tasks[i].process = dictionary_add_text(texts, box_text(&merge->text, wire_task_process(task)));
         tasks[i].pid = merge->visit || request->format == FORMAT_JSON ? task->pid : 0;
         tasks[i].cgroup = dictionary_add_text(texts, box_text(&merge->text, task->cgroup));
+        const char *process = dictionary_key(texts, tasks[i].process);
+        const char *comm = dictionary_key(texts, tasks[i].comm);
+        const char *cgroup = dictionary_key(texts, tasks[i].cgroup);
+        misses_offer(&merge->misses, MISSED_PROCESS, process,
+                     request->process && strcmp(process, request->process) == 0);
+        misses_offer(&merge->misses, MISSED_COMM, comm, request->comm && strcmp(comm, request->comm) == 0);
+        misses_offer(&merge->misses, MISSED_CGROUP, cgroup, cgroup_path_is_within(cgroup, request->cgroup));
+        merge->misses.has_rows = true;
         merge->met_pidless |= !task->pid && !wire_equals(task->comm, "swapper");
     }
     return tasks;
@@ -109,6 +120,7 @@ static void add_row(struct merge *merge, const struct named_row *row, struct sam
         (request->function && !kernel->has_function && !user->has_function) ||
         (request->context >= 0 && (int)kernel->context.context != request->context))
         return;
+    merge->misses.has_match = true;
     if (request_is_of_packet_path(request) &&
         !stager_find(&merge->stager, profile, row->kernel_stack).is_on_path)
         return;
@@ -174,6 +186,7 @@ static void add_sum(void *context, const struct scanned_profile *scanned)
     const char *wanted = merge->query->request->event;
     const char *event = box_text(&merge->text, scanned->wire->event);
     merge->scanned = scanned;
+    misses_offer(&merge->misses, MISSED_EVENT, event, wanted && strcmp(event, wanted) == 0);
     if (!wanted || strcmp(event, wanted) == 0)
         add_rows(merge, scanned->wire, dictionary_add_text(&merge->profile->texts, event));
 }
@@ -188,7 +201,17 @@ static struct scanned read_rows(struct merge merge, struct scan scan)
     scan.span = add_span;
     scan.profile = add_sum;
     scan.context = &merge;
+    merge.misses = misses_begin(merge.query->request);
     struct scanned scanned = scan_roster(merge.query->roster, &scan);
+    const struct namer *namer = &merge.profile->namer;
+    for (uint32_t i = 0; merge.misses.nearest[MISSED_FUNCTION].word && !merge.misses.has_match &&
+                         i < dictionary_count(&namer->functions);
+         i++) {
+        const char *name = namer_describe(namer, i).name;
+        misses_offer(&merge.misses, MISSED_FUNCTION, name,
+                     function_name_matches(name, merge.query->request->function));
+    }
+    misses_note(&merge.misses, merge.query);
     if (merge.met_pidless && merge.query->request->pid)
         query_note(merge.query, "Some samples have no pid: those of many short-lived processes, and of "
                                 "agents before 0.2. --process finds them.");

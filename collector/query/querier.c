@@ -2,7 +2,7 @@
 #include <errno.h>
 
 #include "collector/base/account.h"
-#include "collector/query/query.h"
+#include "collector/query/misses.h"
 
 /* For what the account does not see: the program's own pages, SQLite's cache, and blocks that were freed but
  * are still resident. */
@@ -40,6 +40,8 @@ static void answer_from_rosters(const struct query_kind *kind, struct query *que
     query->roster = rosters;
     query->notes = &notes;
     kind->answer(query);
+    for (size_t i = 0; kind != &query_kind_scrape && i < COUNT_OF(rosters) && rosters[i].store; i++)
+        misses_note_selection(query, &rosters[i]);
     give_notes(query);
     query->roster = NULL;
     query->notes = NULL;

@@ -16,6 +16,8 @@ void query_note(struct query *query, const char *format, ...)
     va_start(values, format);
     vsnprintf(sentence, sizeof(sentence), format, values);
     va_end(values);
+    if (strstr(buffer_text(query->notes), sentence)) /* the other side has said so */
+        return;
     buffer_escape(query->notes, sentence, strlen(sentence), "");
     buffer_append(query->notes, "\n", 1);
 }
@@ -61,7 +63,8 @@ int64_t query_usual_step(const struct roster *roster)
 void query_write_ranked(struct query *query, json_t *rows, const struct column *columns, const char *if_empty)
 {
     size_t count = json_array_size(rows);
-    size_t limit = query->request->format == FORMAT_TOP ? query->request->limit : 0;
+    size_t limit =
+        query->request->format == FORMAT_TOP || query->request->has_limit ? query->request->limit : 0;
     for (size_t i = count; limit && i > limit; i--)
         json_array_remove(rows, i - 1);
     if (limit && count > limit)

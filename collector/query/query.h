@@ -92,6 +92,9 @@ void query_losses(struct query *query);
 void query_timeline(struct query *query);
 void query_flame(struct query *query);
 void query_diff(struct query *query);
+void query_verdict(struct query *query);
+int query_verdict_status(const char *answer);
+void query_outliers(struct query *query);
 
 /* In Prometheus's format, after what the output already holds. */
 void query_scrape(struct query *query);

@@ -1,6 +1,7 @@
 #include "collector/query/request.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <strings.h>
 
 #include "collector/base/box_text.h"
@@ -32,9 +33,49 @@ int request_add_label(void *field, const char *value, struct error *error)
     return result;
 }
 
-static int set_time(void *field, const char *value, struct error *error)
+/* A range from a day to the same day is that day. */
+static int set_edge(struct store_selection *selection, int64_t *edge_ns, const char *value,
+                    struct error *error)
 {
-    return timestamp_parse(value, clock_ns(CLOCK_REALTIME), field, error);
+    int result = timestamp_parse(value, clock_ns(CLOCK_REALTIME), edge_ns, error);
+    if (result == 0 && selection->from_ns == selection->to_ns && selection->to_ns % STORE_DAY_NS == 0)
+        selection->to_ns += STORE_DAY_NS;
+    return result;
+}
+
+static int set_from(void *selection, const char *value, struct error *error)
+{
+    return set_edge(selection, &((struct store_selection *)selection)->from_ns, value, error);
+}
+
+static int set_to(void *selection, const char *value, struct error *error)
+{
+    return set_edge(selection, &((struct store_selection *)selection)->to_ns, value, error);
+}
+
+static int set_seconds(void *field, const char *value, struct error *error)
+{
+    int64_t span_ns = 0;
+    int result = units_parse_duration(value, &span_ns, error);
+    if (*(int64_t *)field == INT64_MIN)
+        *(int64_t *)field = clock_ns(CLOCK_REALTIME) - span_ns;
+    return result;
+}
+
+static int set_threshold(void *field, const char *value, struct error *error)
+{
+    char *end;
+    double percent = strtod(value, &end);
+    if (end == value || (*end && strcmp(end, "%") != 0) || !(percent >= 0 && percent <= 1e6))
+        return error_set(error, EINVAL, "'%s' is not a percentage; write one like 3 or 2.5%%", value);
+    *(double *)field = percent / 100;
+    return 0;
+}
+
+static int set_limit(void *request, const char *value, struct error *error)
+{
+    ((struct request *)request)->has_limit = true;
+    return units_parse_count(value, 0, UINT32_MAX, &((struct request *)request)->limit, error);
 }
 
 static int set_count(void *field, const char *value, struct error *error)
@@ -77,7 +118,8 @@ static int set_scope(void *field, const char *value, struct error *error)
     return LESSER(*(int *)field, 0);
 }
 
-const char *const format_names[] = {"top", "json", "folded", "pprof", "flame", "autofdo", "bolt"};
+const char *const format_names[] = {"top",     "json", "folded", "pprof", "flame",
+                                    "autofdo", "bolt", "html",   "svg"};
 
 static int set_format(void *field, const char *value, struct error *error)
 {
@@ -102,18 +144,22 @@ const struct flag request_flags[] = {
      false},
     {"label", "KEY=VALUE", "Only what was sent with this label; repeatable", request_add_label,
      FIELD(selection.labels), true},
-    {"from", "TIME", "From this time: RFC 3339, or a duration such as 2h for that long ago", set_time,
-     FIELD(selection.from_ns), false},
-    {"to", "TIME", "Up to this time", set_time, FIELD(selection.to_ns), false},
+    {"from", "TIME", "From this time: RFC 3339, or a duration such as 2h for that long ago", set_from,
+     FIELD(selection), false},
+    {"to", "TIME", "Up to this time", set_to, FIELD(selection), false},
+    {"seconds", "N", "From that long ago, unless --from is given", set_seconds, FIELD(selection.from_ns),
+     false},
     {"base-device", "NAME", "For diff: compare with this box", flag_set_text, FIELD(base.device), false},
     {"base-label", "KEY=VALUE", "For diff: compare with what has this value; repeatable", request_add_label,
      FIELD(base.labels), true},
-    {"base-from", "TIME", "For diff: compare with the range from this time", set_time, FIELD(base.from_ns),
-     false},
-    {"base-to", "TIME", "For diff: compare with the range up to this time", set_time, FIELD(base.to_ns),
-     false},
-    {"per", "packet", "For diff: divide by the packets received, in place of time", flag_set_text, FIELD(per),
-     false},
+    {"base-from", "TIME", "For diff: compare with the range from this time", set_from, FIELD(base), false},
+    {"base-to", "TIME", "For diff: compare with the range up to this time", set_to, FIELD(base), false},
+    {"base-rest", NULL, "For diff: compare --device with all the other selected boxes", flag_set_switch,
+     FIELD(base_is_rest), false},
+    {"threshold", "PERCENT", "For verdict: the increase that is too much (5)", set_threshold,
+     FIELD(threshold), false},
+    {"per", "packet|run|EVENT", "For diff: divide by packets, runs or a counted event, in place of time",
+     flag_set_text, FIELD(per), false},
     {"step", "DURATION", "A line for each step of this length", set_step, FIELD(step_ns), false},
     {"comm", "NAME", "Only threads with this name", flag_set_text, FIELD(comm), false},
     {"process", "NAME", "Only this program, whatever its threads are called", flag_set_text, FIELD(process),
@@ -148,10 +194,11 @@ const struct flag request_flags[] = {
      false},
     {"segments", "LIST", "Where --module is loaded, for an export; --binary fills it in", binary_layout_parse,
      FIELD(layout), false},
-    {"format", "FORMAT", "top (a table) or json; for some kinds folded, pprof, flame, autofdo or bolt (top)",
+    {"format", "FORMAT",
+     "top (a table) or json; for some kinds html, svg, folded, pprof, flame, autofdo or bolt (top)",
      set_format, FIELD(format), false},
     {"json", NULL, "The same as --format json", set_json, FIELD(format), false},
-    {"limit", "N", "Lines in a table that ranks; 0 is all (50)", set_count, FIELD(limit), false},
+    {"limit", "N", "Lines in a table that ranks; 0 is all (50)", set_limit, 0, false},
     {0},
 };
 
@@ -162,6 +209,7 @@ void request_init(struct request *request)
                                 .cpu = -1,
                                 .context = -1,
                                 .scope = -1,
+                                .threshold = 0.05,
                                 .limit = 50};
 }
 
@@ -204,13 +252,16 @@ static bool has_range(const struct store_selection *selection)
 
 bool request_has_base(const struct request *request)
 {
-    return request->base.device || request->base.labels || has_range(&request->base);
+    return request->base.runs || request->base_is_rest || request->base.device || request->base.labels ||
+           has_range(&request->base);
 }
 
 struct store_selection request_base(const struct request *request)
 {
     struct store_selection base = has_range(&request->base) ? request->base : request->selection;
-    base.device = request->base.device ? request->base.device : request->selection.device;
+    base.runs = request->base.runs;
+    base.device =
+        request->base.device || request->base_is_rest ? request->base.device : request->selection.device;
     base.labels = request->selection.labels || request->base.labels ? json_object() : NULL;
     json_object_update(base.labels, request->selection.labels);
     json_object_update(base.labels, request->base.labels);

@@ -13,6 +13,8 @@ enum format {
     FORMAT_FLAME,
     FORMAT_AUTOFDO,
     FORMAT_BOLT,
+    FORMAT_HTML,
+    FORMAT_SVG,
     FORMATS,
 };
 
@@ -40,10 +42,13 @@ struct request {
     const char *sort;
     enum format format;
     uint64_t limit;
+    bool has_limit;  /* one was given, so that it holds for JSON too */
     int64_t step_ns; /* 0 if none was given */
 
     /* Of diff: where the base differs from the selection. */
     struct store_selection base;
+    bool base_is_rest;
+    double threshold;
     const char *per; /* what a cost is divided by, in place of time */
 
     /* Of branches. */

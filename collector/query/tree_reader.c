@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "collector/model/program_name.h"
-#include "collector/query/figure_reader.h"
+#include "collector/query/judge.h"
 #include "collector/query/profile_reader.h"
 
 struct grower {
@@ -32,13 +32,12 @@ static uint32_t add_frame(struct grower *grower, const char *kind, const char *n
 
 static uint32_t frame_of(struct grower *grower, uint32_t number)
 {
-    static const char *const kinds[] = {
-        [ORIGIN_USER] = "user", [ORIGIN_KERNEL] = "kernel", [ORIGIN_BPF] = "bpf"};
+
     if (grower->frames[number])
         return grower->frames[number] - 1;
     struct call_tree *tree = grower->tree;
     struct function function = namer_describe(&grower->profile.namer, number);
-    uint32_t frame = add_frame(grower, kinds[function.origin], function.label, function.module);
+    uint32_t frame = add_frame(grower, origin_names[function.origin], function.label, function.module);
     if (*function.program) {
         struct program_name program = program_name_of(function.program);
         const char *known_by =
@@ -91,8 +90,6 @@ static void add_times(struct grower *grower, struct query *query, const struct s
     side->device_ns = time.covered.ns;
     side->lost_ns = time.covered.lost_ns;
     side->devices = time.devices;
-    if (tree->per)
-        side->units = query_packet_rate(query) * (double)side->device_ns / NS_PER_S;
     for (uint32_t i = 0; i < dictionary_count(&times->events); i++) {
         const char *event = dictionary_key(&times->events, i);
         add_choice(&tree->events, event, (uint64_t)series_find(times, 0, event).covered.ns);
@@ -124,7 +121,7 @@ static void add_side(struct grower *grower, struct query *query)
     }
     tree->sides[grower->side].samples = profile->total.samples;
     tree->sides[grower->side].weight = tree->by_samples ? profile->total.samples : profile->total.weight;
-    if (query->request->format == FORMAT_TOP)
+    if (query->request->format == FORMAT_TOP || query->request->format >= FORMAT_HTML)
         tree->sides[grower->side].samples_dropped = query_samples_dropped(query, call_tree_event(tree));
     free(sample);
     free(grower->frames);
@@ -156,7 +153,7 @@ void call_tree_read(struct call_tree *tree, struct query *query, bool with_base)
 {
     call_tree_init(tree, with_base ? SIDES : 1);
     tree->by_samples = query->request->samples;
-    tree->per = query->request->per ? "packet" : NULL;
+    tree->per = query->request->per;
     choose_event(tree, query);
 
     struct request request = *query->request;
@@ -170,6 +167,9 @@ void call_tree_read(struct call_tree *tree, struct query *query, bool with_base)
         add_side(&grower, &part);
         covered_add(&both, (struct covered){.lost_ns = tree->sides[grower.side].lost_ns});
     }
+    part.roster = query->roster;
+    if (with_base)
+        call_tree_judge(tree, &part);
     query_note_lost_time(query, both);
     buffer_free(&grower.key);
 }

@@ -1,6 +1,7 @@
 #include "collector/store/roster.h"
 
 #include <stdlib.h>
+#include <strings.h>
 
 #include "collector/store/backend.h"
 #include "collector/store/box_names.h"
@@ -46,6 +47,17 @@ static const char *read_names(struct gathering *gathering, struct buffer *prefix
     return host;
 }
 
+/* In any letter case. */
+static json_t *label_of(json_t *labels, const char *wanted)
+{
+    const char *key;
+    json_t *value;
+    json_t *found = json_object_get(labels, wanted);
+    json_object_foreach (labels, key, value)
+        found = !found && strcasecmp(key, wanted) == 0 ? value : found;
+    return found;
+}
+
 bool description_has_labels(const char *description, json_t *wanted)
 {
     json_t *parsed = wanted ? json_loads(description, 0, NULL) : NULL;
@@ -53,7 +65,7 @@ bool description_has_labels(const char *description, json_t *wanted)
     const char *key;
     json_t *value;
     json_object_foreach (wanted, key, value)
-        has &= json_equal(json_object_get(json_object_get(parsed, "labels"), key), value);
+        has &= json_equal(label_of(json_object_get(parsed, "labels"), key), value);
     json_decref(parsed);
     return has;
 }
@@ -69,6 +81,13 @@ static void describe_spell(struct roster *roster, struct spell *spell, const cha
     spell->has_rival_labels = facts->has_rival_labels;
 }
 
+static bool has_run(const struct store_selection *selection, struct box_name name,
+                    const struct sender *sender)
+{
+    return box_name_matches(name, selection->device) &&
+           (!selection->runs || dictionary_has(selection->runs, sender->run.data, sender->run.len));
+}
+
 /* NULL if the run is of another box. */
 static struct run_draft *draft_for(struct gathering *gathering, const struct found_spell *found)
 {
@@ -79,16 +98,15 @@ static struct run_draft *draft_for(struct gathering *gathering, const struct fou
     if (draft && draft->run.id == found->run_id)
         return draft;
     struct box_name name = box_names_find(&gathering->names, sender->host, sender->hardware);
-    if (!box_name_matches(name, roster->selection.device) ||
+    if (!has_run(&roster->selection, name, sender) ||
         (!roster->selection.device && strcmp(sender->host, STORE_TRAIL_DEVICE) == 0))
         return NULL;
     draft = BUFFER_PUSH(&gathering->drafts, struct run_draft);
-    draft->run =
-        (struct run){.id = found->run_id,
-                     .received_ns = sender->received_ns,
-                     .closed = sender->closed,
-                     .is_rival_device = roster->has_rival && box_name_matches(name, roster->rival.device),
-                     .from_ns = INT64_MIN};
+    draft->run = (struct run){.id = found->run_id,
+                              .received_ns = sender->received_ns,
+                              .closed = sender->closed,
+                              .is_rival_device = roster->has_rival && has_run(&roster->rival, name, sender),
+                              .from_ns = INT64_MIN};
     if (sender->run.len == sizeof(draft->run.uid))
         memcpy(draft->run.uid, sender->run.data, sender->run.len);
     draft->host = dictionary_add_text(&roster->texts, sender->host);

@@ -7,6 +7,7 @@
 
 #include <jansson.h>
 
+#include "collector/base/dictionary.h"
 #include "collector/decode/box_account.h"
 #include "common/batch.h"
 #include "common/wire.h"
@@ -88,6 +89,7 @@ struct store_selection {
     json_t *labels;     /* an object of those that a batch must have, or NULL */
     int64_t from_ns;
     int64_t to_ns;
+    const struct dictionary *runs; /* the ids of the only runs to have, or NULL */
 };
 
 /* What it is given lasts until it returns. False stops the chunks. */

@@ -1,5 +1,6 @@
 #include "collector/symbolise/namer.h"
 
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -306,11 +307,16 @@ bool function_in_program(const struct function *function, const char *wanted)
 }
 
 /* Only a template's name has its return type in front. */
+const char *const origin_names[] = {[ORIGIN_USER] = "user", [ORIGIN_KERNEL] = "kernel", [ORIGIN_BPF] = "bpf"};
+
 bool function_name_matches(const char *name, const char *wanted)
 {
     static const char *const endings[] = {"(",      "[abi:",  ".cold",      ".constprop.",
                                           ".isra.", ".llvm.", ".lto_priv.", ".part."};
     size_t size = strlen(wanted);
+    if (strpbrk(wanted, "*?") && !strchr(wanted, '(') && !strstr(wanted, "operator") &&
+        fnmatch(wanted, name, 0) == 0)
+        return true;
     for (const char *at = name; size && (at = strstr(at, wanted)); at++) {
         if (at != name && (at[-1] != ' ' || at[size] != '(' || wanted[size - 1] != '>'))
             continue;

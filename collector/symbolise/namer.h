@@ -18,6 +18,8 @@ enum origin {
     ORIGIN_BPF,
 };
 
+extern const char *const origin_names[3];
+
 struct function {
     const char *name;    /* demangled; `module+0xoffset` if it has none */
     const char *label;   /* the name, with its file and line if the namer shows those */

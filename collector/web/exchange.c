@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "collector/web/page_route.h"
+#include "common/text.h"
 
 enum {
     RETRY_AFTER_S = 2
@@ -55,6 +56,9 @@ enum MHD_Result exchange_send(struct exchange *exchange)
         MHD_add_response_header(response, MHD_HTTP_HEADER_WWW_AUTHENTICATE, "Bearer realm=\"perfmote\"");
     if (exchange->route == ROUTE_PAGE)
         page_route_add_headers(response);
+    if (exchange->route == ROUTE_QUERY && exchange->request.format >= FORMAT_HTML &&
+        exchange->status == MHD_HTTP_OK)
+        MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_SECURITY_POLICY, "sandbox allow-scripts");
     if (exchange->closes)
         MHD_add_response_header(response, MHD_HTTP_HEADER_CONNECTION, "close");
     enum MHD_Result result = MHD_queue_response(exchange->connection, exchange->status, response);
@@ -93,7 +97,7 @@ static enum MHD_Result take_parameter(void *context, enum MHD_ValueKind kind, co
     if (!*name)
         return MHD_YES;
     if (!flag) {
-        error_write(&error, "unknown parameter '%s'; did you mean '%s'?", name, nearest);
+        error_write(&error, "unknown parameter '%s'%s", name, text_hint("'", nearest, "'").text);
     } else if (flags_apply(&set, flag, value && *value ? value : flag->value ? "" : "yes", &error) < 0) {
         error_prefix(&error, "%s: ", name);
     } else {

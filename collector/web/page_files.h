@@ -11,3 +11,6 @@ extern const struct page_file page_files[];
 
 /* Of the page's one inline script, as a content security policy names it. */
 extern const char page_import_map_hash[];
+
+/* A flame graph in one file: what stands before its JSON, and after. */
+extern const char *const page_picture[2];

@@ -83,6 +83,9 @@ static void answer(struct query_worker *worker, struct exchange *exchange)
         exchange->content_type = "application/json";
     if (exchange->request.format == FORMAT_JSON)
         exchange->content_type = "application/x-ndjson";
+    if (exchange->request.format >= FORMAT_HTML)
+        exchange->content_type =
+            exchange->request.format == FORMAT_SVG ? "image/svg+xml" : "text/html; charset=utf-8";
     if (exchange->request.format == FORMAT_PPROF)
         exchange->content_type = "application/octet-stream";
 }

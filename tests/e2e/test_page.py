@@ -8,9 +8,10 @@ import tempfile
 import time
 
 import pytest
+import troubles
 import wire
 from fleets import COMM, DEVICE, SITE, branch_capture, copies, counted, interval, send
-from harness import AGENT, COLLECTOR, ROOT, WORKLOADS, Lab, run
+from harness import AGENT, COLLECTOR, ROOT, WORKLOADS, Lab, eventually, run
 from namespaces import Router
 from programs import FILTER
 
@@ -66,6 +67,14 @@ def test_packets_drops_memory_and_vitals(browse, lab):
         leaker.kill()
         run(COLLECTOR, "import", "--data", lab.folder / "data", agent.output)
     browse("appliance", lab.collector())
+
+
+def test_an_order_from_the_page_leads_to_its_waits(browse, lab):
+    collector = lab.collector()
+    lab.agent("--collector", collector.url, "--device", "edge", "--interval", "2s", "--allow-orders")
+    troubles.start(lab, "lock", 60)
+    eventually(lambda: collector.rows("timeline", "--step", "1s")[1:])
+    browse("closerLook", collector, daemon=troubles.NAME)
 
 
 def test_an_empty_collector_asks_for_a_token_and_then_says_how_to_start(browse, lab):

@@ -5,7 +5,9 @@ import time
 import pytest
 import wire
 from harness import CPUS, WORKLOADS, eventually
+from made_batches import NOON
 from namespaces import Router
+from stored import SECOND, Store, clock
 from troubles import seconds_of
 
 
@@ -42,3 +44,19 @@ def test_a_jump_in_drops_is_an_incident_whose_samples_are_sealed_apart_and_lose_
     inside = agent.profile("--idle", "--from", incident["from"], "--to", incident["to"])
     assert sum(row["samples"] for row in inside) == batch.items == pytest.approx(99 * incident["span_ns"] / 1e9, rel=0.1)
     assert agent.health()["samples_dropped"] == 0 and "in_incident" not in agent.rows("devices")[0]
+
+
+def test_a_roll_up_keeps_an_incident_apart_and_does_not_add_up_what_is_retained(lab):
+    """From hand-built batches."""
+    def batch(sequence, tenth, event, name, weight, device=""):
+        return wire.compose(clock(NOON // SECOND + 10 * tenth) + f"""device {{ {device} }} health {{ samples_seen: {sequence + 1} }}
+            profile {{ event: "{event}" tasks {{ comm: "{name}" }} row_user_stack_delta: 0 row_kernel_stack: 0 row_task: 0 row_cpu: 0
+                row_samples: 1 row_weight: {weight} }}""", sequence=sequence, items=1, items_total=sequence + 1)
+
+    store = Store("--data", lab.folder / "data")
+    store.put(*(batch(n, n + 1, "cpu-clock", "spike" if n == 3 else "calm", 1000, "in_incident: true" * (n == 3)) for n in range(7)),
+              *(batch(n, n + 1, "retained", "leaker", 4096 * n) for n in range(7, 12)))
+    store.compact("--keep-detail", "0")
+    assert [row["comm"] for row in store.profile("--from", NOON // SECOND + 32, "--to", NOON // SECOND + 38)] == ["spike"]
+    assert sum(row["samples"] for row in store.profile("--from", NOON // SECOND + 12, "--to", NOON // SECOND + 13)) == 3, "the others are rolled up"
+    assert [row["weight"] for row in store.profile("--event", "retained")] == [4096 * 11]

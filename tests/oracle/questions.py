@@ -196,6 +196,10 @@ class Questions:
         require(rows == sorted(rows, key=lambda row: row["time"]), "they are not in the order of time")
         compare(expected, by(rows, "device", "time", "kind"))
 
+    def ask_orders(self):
+        """Nobody gives any here."""
+        require(self.rows("orders", self.selection()) == [], "there is an order")
+
     def ask_annotate(self):
         selection, filters = self.selection(), replace(self.filters(), program=software.PROGRAM, function=None)
         expected = samples.program_lines(self.archive, self.archive.select(selection), filters)

@@ -20,7 +20,7 @@ static void allocate(void *state, struct scene *scene, struct arena *arena, stru
     struct program_capacity programs = {settings->counters.programs[0] ? 32 * allotment->scale : 0,
                                         LESSER(2 + allotment->scale, RUN_METERS_MAX)};
     *counters = (struct counters){.scene = scene};
-    counting_init(&counters->counting, arena, scene->plan);
+    counting_init(&counters->counting, arena, scene->plan, settings->command.pid);
     program_counting_init(&counters->programs, arena, programs);
     allotment_enter(allotment, BUDGET_COUNTERS, arena);
     allotment->parts[BUDGET_COUNTERS] += scene->plan->arena.size;

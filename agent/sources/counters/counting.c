@@ -7,6 +7,7 @@
 
 #include "agent/sources/counters/grouping.h"
 #include "common/log.h"
+#include "common/wire.h"
 
 /* The kernel gives each group a turn every tick, which is at most 10 ms. This is ten rounds of turns. */
 #define TURN_NS (100 * NS_PER_MS)
@@ -21,19 +22,20 @@ static size_t slots_at_most(const struct core_plan *plan)
     return slots;
 }
 
-void counting_init(struct counting *counting, struct arena *arena, struct counter_plan *plan)
+void counting_init(struct counting *counting, struct arena *arena, struct counter_plan *plan, bool of_command)
 {
     *counting = (struct counting){.plan = plan};
     for (size_t core = 0; core < plan->core_count; core++)
         counting->cpu_count +=
-            slots_at_most(&plan->cores[core]) ? cpus_count(&plan->cores[core].core.cpus) : 0;
+            slots_at_most(&plan->cores[core]) ? of_command ? 1 : cpus_count(&plan->cores[core].core.cpus) : 0;
     struct cpu_counters *next = counting->cpus = ARENA_ARRAY(arena, struct cpu_counters, counting->cpu_count);
     for (unsigned cpu = 0; cpu < CPUS_MAX; cpu++) {
         const struct core_plan *core = counter_plan_core(plan, cpu);
         size_t slots = core ? slots_at_most(core) : 0;
-        if (!slots)
+        if (!slots || (of_command && cpu + 1 != cpus_end(&core->core.cpus)))
             continue;
-        struct cpu_counters counters = {.cpu = cpu, .core = (size_t)(core - plan->cores)};
+        struct cpu_counters counters = {.cpu = of_command ? UINT32_MAX : cpu,
+                                        .core = (size_t)(core - plan->cores)};
         counters.groups = ARENA_ARRAY(arena, struct group_state, core->want_count);
         counters.fds = ARENA_ARRAY(arena, int, slots);
         counters.last = ARENA_ARRAY(arena, uint64_t, slots);
@@ -139,7 +141,7 @@ void counting_report(struct counting *counting, reading_visitor *visit, void *co
             if (times->enabled_ns)
                 visit(context, &(struct counter_reading){.core = cpu->core,
                                                          .group = group,
-                                                         .cpu = cpu->cpu,
+                                                         .cpu = LESSER(cpu->cpu, WIRE_CPU_UNKNOWN),
                                                          .enabled_ns = times->enabled_ns,
                                                          .running_ns = times->running_ns,
                                                          .values = &cpu->pending[slot]});

@@ -41,7 +41,9 @@ struct counting {
     struct core_counting cores[CORES_MAX];
 };
 
-void counting_init(struct counting *counting, struct arena *arena, struct counter_plan *plan);
+/* A command is counted once for each kind of core, on whichever CPU it runs. */
+void counting_init(struct counting *counting, struct arena *arena, struct counter_plan *plan,
+                   bool of_command);
 
 /* Opens the CPU's groups afresh. If it is offline, they are closed. */
 void counting_open(struct counting *counting, struct cpu_counters *cpu);

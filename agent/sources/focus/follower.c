@@ -96,7 +96,7 @@ static void drop_threads(struct follower *follower, uint32_t pid)
 static void scan(struct follower *follower)
 {
     follower->scans++;
-    if (*follower->names)
+    if (*follower->names && !follower->scene->settings->command.pid)
         procfs_processes(scan_process, follower);
     drop_threads(follower, 0);
     follower->must_scan = false;
@@ -108,6 +108,11 @@ bool follower_set(struct follower *follower, const char *names, const char *more
     snprintf(follower->names, sizeof(follower->names), "%s%s%s", names, *names && *more_names ? "," : "",
              more_names);
     scan(follower);
+    /* A command has yet to exec. Its records tell of the rest. */
+    const struct sampled_command *command = &follower->scene->settings->command;
+    const char *slash = command->pid ? strrchr(*command->words, '/') : NULL;
+    if (command->pid && text_list_has(follower->names, ',', slash ? slash + 1 : *command->words))
+        add_thread(&(struct visit){follower, (uint32_t)command->pid}, (uint32_t)command->pid);
     return *follower->names;
 }
 
@@ -139,7 +144,8 @@ void follower_catch_up(struct follower *follower, int64_t now_ns)
     struct scene *scene = follower->scene;
     if (cpu_rings_have_sideband(&scene->samples->rings))
         scene->read(scene);
-    if (follower->must_scan && now_ns - follower->scanned_ns > SCAN_GAP_NS * scene->governor->divisor)
+    if (follower->must_scan && !scene->settings->command.pid &&
+        now_ns - follower->scanned_ns > SCAN_GAP_NS * scene->governor->divisor)
         scan(follower);
 }
 

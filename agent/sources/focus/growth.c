@@ -160,6 +160,7 @@ static void take_record(void *context, const struct record *record)
     if (!record->stream) {
         if (record->kind == RECORD_SAMPLE)
             held_pages_witness(&growth->pages, record);
+        growth->pages.missed_faults |= record->kind == RECORD_LOST;
         return;
     }
     if (record->kind != RECORD_SAMPLE) {
@@ -240,7 +241,8 @@ static int64_t tick(void *state, int64_t now_ns)
 static void report(void *state, struct time_span span)
 {
     struct growth *growth = state;
-    if (!growth->is_on)
+    /* A command holds nothing once it has ended, so its last word is from before that. */
+    if (!growth->is_on || (growth->follower.scene->settings->command.pid && !growth->follower.threads.count))
         return;
     struct pipeline *pipeline = growth->rings.scene->pipeline;
     struct profile *held = &pipeline->profile;

@@ -16,7 +16,7 @@
 enum {
     SPREAD = 16,
     /* Pages are of one run while the gaps between them are less than so many times what they stand for. */
-    RUN_GAPS = 4,
+    RUN_GAPS = 16,
     RUN_LEAST = 4,
 };
 
@@ -180,7 +180,9 @@ void held_pages_sum(struct held_pages *pages, uint32_t *counts, uint64_t *bytes)
              last[1].page - last->page < RUN_GAPS * GREATER(weight_of(last), weight_of(last + 1));)
             sum += weight_of(++last);
         uint64_t count = (uint64_t)(last - first) + 1;
-        uint64_t span = count < RUN_LEAST ? sum : (last->page - first->page) * count / (count - 1);
+        uint64_t span = count < RUN_LEAST || !pages->missed_faults
+                            ? sum
+                            : (last->page - first->page) * count / (count - 1);
         for (const struct held_page *page = first; page <= last; page++) {
             counts[page->row]++;
             bytes[page->row] += weight_of(page) * (LESSER(span, sum) * (uint64_t)getpagesize() / sum);

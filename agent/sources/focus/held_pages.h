@@ -19,7 +19,8 @@ struct held_pages {
     struct held_page *at;
     uint32_t count;
     uint32_t capacity;
-    uint16_t *firsts; /* by hash */
+    bool missed_faults; /* some went unwitnessed. The owner sets it */
+    uint16_t *firsts;   /* by hash */
     struct files *files;
 };
 

@@ -170,7 +170,7 @@ static void look_afresh(const struct poll *poll, struct waiting_thread *thread)
             &record,
             &(struct record_layout){waits->attr.sample_type, .user_registers = waits->attr.sample_regs_user},
             found.sample, found.sample_bytes);
-    else if (state == WIRE_STATE(RUNNABLE) || !make_up(waits, &record, words))
+    else if (!found.is_last || state == WIRE_STATE(RUNNABLE) || !make_up(waits, &record, words))
         record.sample.is_made_up = true;
     uint64_t pc = record.sample.user.count ? call_chain_at(record.sample.user, 0) : 0;
     if (!has_switched && (state == WIRE_STATE(ON_CPU) || state == WIRE_STATE(RUNNABLE)))
@@ -216,7 +216,11 @@ static int64_t tick(void *state, int64_t now_ns)
     waits->polled_ns = poll.time_ns;
     int64_t gap_ms =
         GAP_MS_LEAST + (follower->threads.count ? roll(waits) % GAP_MS_CHOICES : 2 * GAP_MS_CHOICES);
-    return waits->next_ns = monotonic_ns() + gap_ms * NS_PER_MS * follower->scene->governor->divisor;
+    /* An agent that was held up goes back to the instants that it missed. */
+    int64_t lag_ns = monotonic_ns() - poll.time_ns;
+    return waits->next_ns = poll.time_ns +
+                            (lag_ns > GAP_MS_LEAST * NS_PER_MS && lag_ns < NS_PER_S ? 0 : lag_ns) +
+                            gap_ms * NS_PER_MS * follower->scene->governor->divisor;
 }
 
 static uint64_t kernel_bytes(const void *state)

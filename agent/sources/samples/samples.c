@@ -247,7 +247,7 @@ static void follow_hotplug(void *state, int64_t now_ns, bool thorough)
     struct samples *samples = state;
     struct scene *scene = samples->scene;
     struct cpus changed = {0};
-    if (!thorough || scene->ending)
+    if (!thorough || scene->ending || scene->settings->command.pid)
         return;
     bool returned = cpu_rings_tend(&samples->rings, now_ns, &changed);
     counters_reopen(scene->counters, &changed);

@@ -43,11 +43,13 @@ import { askForToken, token } from "./token.js";
  *     processes: Process, orders: Order}} Rows
  *
  * @typedef {{devices: number, device_ns: number, lost_ns: number, samples: number, weight: number,
- *     rate: number, covers_from?: string, covers_to?: string, units?: number}} Side
+ *     rate: number, covers_from?: string, covers_to?: string, units?: number, runs?: number, groups?: number,
+ *     samples_dropped?: number}} Side
+ * @typedef {{change?: number, low?: number, high?: number, significant?: boolean}} Interval
  * @typedef {{name: string, module: string, kind: "process" | "user" | "kernel" | "bpf", program?: string,
- *     self: number[], total: number[], samples: number[]}} Frame each number is of the selection, then of the base
+ *     self: number[], total: number[], samples: number[]} & Interval} Frame each number is of the selection, then of the base
  * @typedef {{event: string, unit: Unit, per?: string, sides: Side[], frames: Frame[], nodes: number[][],
- *     nodes_omitted: number, choices: Record<string, string[]>}} Flame
+ *     nodes_omitted: number, choices: Record<string, string[]>} & Interval} Flame
  */
 
 /**
@@ -99,6 +101,8 @@ export async function flame(kind, params, signal) {
 export const giveOrder = (params) => ask("order", params, null);
 
 const FORMATS = {
+    html: ["HTML", "html"],
+    svg: ["SVG", "svg"],
     pprof: ["pprof", "pb.gz"],
     folded: ["Folded", "folded"],
     json: ["JSON", "jsonl"],

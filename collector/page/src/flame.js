@@ -51,7 +51,7 @@ export function frameCell(frame, search) {
         frame.kind === "process"
             ? link(here({ comm: frame.name, zoom: null }), frame.name)
             : Object.assign(button(frame.name, () => search(frame.name)), { title: "Find it in the flame graph" }),
-        frame.program && link(elsewhere("bpf", { program: frame.program }), "source"));
+        frame.program && !document.body.dataset.picture && link(elsewhere("bpf", { program: frame.program }), "source"));
 }
 
 /** @param {[string, string][]} entries each a class and its meaning */

@@ -271,3 +271,18 @@ export async function appliance({ page, open, settled }) {
     await settled();
     await frame(page, "datagrams").waitFor();
 }
+
+/** @param {import("./driver.js").Visitor} visitor @param {Record<string, string>} facts */
+export async function closerLook({ page, open, settled }, { daemon }) {
+    await open("profile", { device: "edge" });
+    await page.locator(".seconds .u-over").waitFor();
+    await page.getByRole("button", { name: "Look closer" }).click();
+    await page.getByLabel("Waits of").fill(daemon);
+    await page.getByRole("button", { name: "Order", exact: true }).click();
+    await page.getByRole("cell", { name: "running" }).waitFor();
+    await page.waitForTimeout(3000);
+    await follow(page, `waits of ${daemon}`);
+    await settled();
+    await frame(page, "take_lock").waitFor();
+    assert.equal(await page.getByLabel("State").inputValue(), "");
+}

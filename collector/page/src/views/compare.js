@@ -1,28 +1,23 @@
 // Two selections side by side, each divided by its device time.
 import { downloads, flame as askFlame } from "../api.js";
 import { HOUR, lastHeard, latestHour, parseTime } from "../catalogue.js";
-import { button, card, code, el, field, fill, menu, meter } from "../dom.js";
+import { differenceCards } from "../difference.js";
+import { button, code, el, field, fill, menu } from "../dom.js";
 import {
     deviceField, labelFilter, nothing, nothingInRange, rangeFilter, sampleFilters, timeField,
 } from "../filters.js";
-import { flameCard, frameCell, legend } from "../flame.js";
-import { change, count, duration, measure, plural, rate, timestamp } from "../format.js";
+import { timestamp } from "../format.js";
 import { noticeLosses, noticeSide } from "../notices.js";
 import { SAMPLES, SELECTION, address, changed, only } from "../route.js";
-import { table } from "../table.js";
 
 /**
  * @typedef {import("../main.js").View} View
- * @typedef {import("../api.js").Flame} Flame
- * @typedef {import("../api.js").Frame} Frame
  * @typedef {import("../route.js").Changes} Changes
  * @typedef {{sides: Changes, names: string[], controls: HTMLElement[], swapped: Changes}} Mode
  *     `names` are those of the selection and of the base
  */
 
 const BASE = SELECTION.map((name) => `base-${name}`);
-const SAME = 0.02;
-const FEW_SAMPLES = 200;
 
 /** The keys that have several values, the likeliest first. @param {import("../catalogue.js").Catalogue} catalogue */
 export function comparableKeys({ labels }) {
@@ -111,85 +106,6 @@ function baseOf(query) {
     });
 }
 
-/** @param {Flame} flame @param {number} side @param {number} weight */
-const rateOf = ({ sides }, side, weight) => (weight ? (weight / sides[side].weight) * sides[side].rate : 0);
-
-/** @param {Flame} flame @param {number[]} weights */
-const growth = (flame, [after, before]) => rateOf(flame, 0, after) - rateOf(flame, 1, before);
-
-/** @param {Flame} flame @param {string[]} names */
-function verdict(flame, names) {
-    const { sides, unit } = flame;
-    const difference = sides[0].rate - sides[1].rate;
-    const same = Math.abs(difference) < SAME * sides[1].rate;
-    const sign = difference < 0 && !same ? -1 : 1;
-    /** @param {boolean} process */
-    const mover = (process) => flame.frames
-        .filter(({ kind }) => (kind === "process") === process)
-        .map((frame) => ({ name: frame.name, grown: growth(flame, process ? frame.total : frame.self) }))
-        .sort((a, b) => sign * (b.grown - a.grown))
-        .find(({ grown }) => sign * grown > 0);
-    const [routine, process] = [mover(false), mover(true)];
-    const cost = (/^(cores|ns_)/.test(unit) ? "CPU" : flame.event) + (flame.per ? ` for each ${flame.per}` : "");
-    const ratio = sides[1].rate ? `${Math.abs((100 * difference) / sides[1].rate).toFixed(0)}% ` : "";
-    /** @param {number} side */
-    const figure = (side) => el("div", "figure",
-        el("span", "quiet", names[side]),
-        el("b", "", rate(sides[side].rate, unit)),
-        el("small", "", `${plural(sides[side].devices, "device")}, ${duration(sides[side].device_ns / 1e9)}, ` +
-            plural(sides[side].samples, "sample")));
-    return el("section", "card verdict", figure(1), el("span", "arrow", "→"), figure(0), el("div", "",
-        same ? el("h2", "", "About the same in total") : el("h2", sign > 0 ? "grew" : "shrank",
-            `${ratio}${sign > 0 ? "more" : "less"} ${cost} in ${names[0]}`),
-        routine && el("p", "", `${sign > 0 ? "Grew" : "Shrank"} most: `,
-            code(routine.name), ` (${change(routine.grown, unit)}${unit === "cores" ? " of a core" : ""})`,
-            process && el("span", "", "; by process, ", code(process.name), ` (${change(process.grown, unit)})`), "."),
-        el("small", "", `Figures are ${measure(flame.event, unit, flame.per)}.`)));
-}
-
-/** @param {View} view @param {Flame} flame @param {string[]} names @param {URLSearchParams} query */
-function differenceCards(view, flame, names, query) {
-    const { unit } = flame;
-    const functions = flame.frames.filter(({ kind }) => kind !== "process");
-    const most = functions.reduce((peak, frame) => Math.max(peak, Math.abs(growth(flame, frame.total))), 0);
-    /** @param {number[]} weights */
-    const changeCell = (weights) => {
-        const grown = growth(flame, weights);
-        return meter(Math.abs(grown) / most, change(grown, unit), grown > 0 ? "grew" : "shrank");
-    };
-    const graph = flameCard(flame, {
-        title: `Stacks of ${names[0]}`,
-        tools: [legend([["grew", "grew"], ["same", "the same"], ["shrank", "shrank"]])],
-        colour: ({ value, base }) => {
-            const [after, before] = [rateOf(flame, 0, value), rateOf(flame, 1, base)];
-            const strength = Math.abs(after - before) / Math.max(after, before);
-            return `hsl(${after > before ? 4 : 214} ${Math.min(85, 400 * strength)}% ${91 - 23 * strength}%)`;
-        },
-        describe: ({ value, base }) => `${rate(rateOf(flame, 1, base), unit)} → ` +
-            `${rate(rateOf(flame, 0, value), unit)} (${change(growth(flame, [value, base]), unit)})`,
-        signal: view.signal,
-    });
-    /** @param {string} title @param {number} side @returns {import("../table.js").Column<Frame>} */
-    const own = (title, side) => ({ title, kind: "number", key: (frame) => frame.self[side],
-        cell: (frame) => el("span", { title: plural(frame.samples[side], "sample") },
-            rate(rateOf(flame, side, frame.self[side]), unit)) });
-    const list = table([
-        { title: "Own change", kind: "number", key: ({ self }) => growth(flame, self),
-            cell: ({ self }) => changeCell(self) },
-        own("Before", 1),
-        own("After", 0),
-        { title: "With callees", kind: "number", key: ({ total }) => growth(flame, total),
-            cell: ({ total }) => changeCell(total) },
-        { title: "Function", kind: "wide", key: ({ name }) => name, cell: (frame) => frameCell(frame, graph.find) },
-        { title: "Module", kind: "quiet", key: ({ module }) => module, cell: ({ module }) => module },
-    ], functions, { sort: "Own change", page: 6 });
-    return [
-        verdict(flame, names),
-        card("What grew most", [downloads("diff", query, ["folded", "json", "top"])], list.element),
-        flame.sides[0].weight > 0 && graph.element,
-    ];
-}
-
 /** @param {View} view @param {string} by @param {Mode} mode @param {Record<string, string[]>} choices */
 function drawFilters(view, by, mode, choices) {
     const key = by.endsWith("=") ? by.slice(0, -1) : undefined;
@@ -208,7 +124,7 @@ function drawFilters(view, by, mode, choices) {
     fill(view.filters,
         el("div", "sides", field("Compare", modes), ...mode.controls,
             button("Swap", () => choose(view, { ...ranges, ...mode.swapped }))),
-        field("Per", menu([["", "second"], "packet"], view.params.get("per") ?? "", (per) => choose(view, { per }))),
+        field("Per", menu([["", "second"], "packet", "run"], view.params.get("per") ?? "", (per) => choose(view, { per }))),
         ...(by === "time" ? [] : rangeFilter(view)),
         by !== "time" && ranges && el("span", "pair",
             timeField("Before, from", "base-from", ranges.from ?? ""), timeField("until", "base-to", ranges.to ?? "")),
@@ -250,11 +166,9 @@ export async function compareView(view) {
     }
     const packetless = mode.names.filter((_, side) => flame.sides[side].units === 0);
     if (packetless.length) {
-        return fill(view.content, nothingInRange("Nothing to divide by", `No packet was counted in ${packetless[0]}.`));
+        return fill(view.content, nothingInRange("Nothing to divide by", `No ${flame.per} was counted in ${packetless[0]}.`));
     }
     if (!samples) return fill(view.content, nothingInRange("No sample matches", "Both sides were idle."));
-    if (samples < FEW_SAMPLES) {
-        view.notices.append(el("p", "notice", `With only ${count(samples)} samples, a difference may be chance.`));
-    }
-    fill(view.content, ...differenceCards(view, flame, mode.names, query));
+    const tools = [downloads("diff", query, ["html", "svg", "folded", "json", "top"])];
+    fill(view.content, ...differenceCards(flame, mode.names, view.signal, tools));
 }

@@ -2,29 +2,18 @@
 import { downloads, flame as askFlame, rows } from "../api.js";
 import { parseTime } from "../catalogue.js";
 import { chart } from "../chart.js";
-import { card, el, fill, link, meter } from "../dom.js";
+import { card, el, fill, link } from "../dom.js";
 import { nothing, sampleFilters, selectionFilters } from "../filters.js";
-import { flameCard, frameCell, legend, matches } from "../flame.js";
-import { count, measure, percent, plural, rate, secondsOf, timestamp } from "../format.js";
+import { measure, rate, secondsOf, timestamp } from "../format.js";
 import { noticeLosses, noticeSide } from "../notices.js";
 import { ordersCard } from "../orders.js";
 import { SAMPLES, changed, elsewhere, here, only, remember } from "../route.js";
 import { incidentsCard, secondsChart } from "../spikes.js";
-import { table } from "../table.js";
+import { stackCards } from "../stacks.js";
 import { vitalCharts } from "../vitals.js";
-
-/** Hue, saturation and lightness. */
-const TINTS = { process: [220, 12, 84], user: [210, 72, 79], kernel: [32, 92, 73], bpf: [148, 52, 66] };
 
 /** @type {["irq" | "softirq" | "kernel" | "user", string][]} */
 const LAYERS = [["irq", "#d9534f"], ["softirq", "#a77bd4"], ["kernel", "#f5b266"], ["user", "#7fb2e5"]];
-
-/** A function keeps its shade from one graph to the next. @param {import("../flame.js").Branch} branch */
-function colour({ frame }) {
-    const [hue, saturation, lightness] = TINTS[frame.kind];
-    const hash = [...frame.name].reduce((sum, letter) => (sum * 31 + letter.charCodeAt(0)) % 1009, 0);
-    return `hsl(${hue} ${saturation}% ${lightness + (hash % 9) - 4}%)`;
-}
 
 /** @param {import("../main.js").View} view */
 function rangeLinks({ params }) {
@@ -59,38 +48,6 @@ async function timelineCard(view, steps, vitals) {
         isCpu && await secondsChart(view, axis), charts.length > 0 && details);
 }
 
-/** @param {import("../main.js").View} view @param {import("../api.js").Flame} flame @param {URLSearchParams} query */
-function stackCards(view, flame, query) {
-    const [side] = flame.sides;
-    const load = (/** @type {number} */ weight) => rate((weight / side.weight) * side.rate, flame.unit);
-    const share = (/** @type {number} */ weight) => meter(weight / side.weight, percent(weight / side.weight));
-    const functions = flame.frames.filter((frame) => frame.kind !== "process");
-    const found = (/** @type {string} */ term) => functions.filter((frame) => matches(frame, term));
-    const graph = flameCard(flame, {
-        title: "Flame graph",
-        tools: [legend([["process", "process"], ["user", "user"], ["kernel", "kernel"], ["bpf", "BPF"]])],
-        colour,
-        describe: ({ value }) => `${percent(value / side.weight)} of the profile; load ${load(value)}`,
-        searched: (term) => list.show(found(term)),
-        signal: view.signal,
-    });
-    const list = table([
-        { title: "Self", kind: "number", key: (frame) => frame.self[0], cell: (frame) => share(frame.self[0]) },
-        { title: "Total", kind: "number", key: (frame) => frame.total[0], cell: (frame) => share(frame.total[0]) },
-        { title: "Own load", kind: "number", cell: (frame) => load(frame.self[0]) },
-        { title: "Samples", kind: "number quiet", cell: (frame) => count(frame.samples[0]) },
-        { title: "Function", kind: "wide", key: (frame) => frame.name, cell: (frame) => frameCell(frame, graph.find) },
-        { title: "Module", kind: "quiet", key: (frame) => frame.module, cell: (frame) => frame.module },
-    ], found(view.params.get("search") ?? ""), { sort: "Self", page: 25 });
-    const totals = `${plural(side.samples, "sample")} of ${flame.event} from ${plural(side.devices, "device")}`;
-    const weighed = changed(query, { weight: "yes", event: flame.event });
-    return [
-        graph.element,
-        card(el("span", "", "Functions ", el("small", "", totals)),
-            [downloads("profile", weighed, ["pprof", "folded", "json", "top"])], list.element),
-    ];
-}
-
 /** @param {import("../main.js").View} view */
 export async function profileView(view) {
     const query = new URLSearchParams([...view.selection, ...only(view.params, SAMPLES)]);
@@ -114,7 +71,9 @@ export async function profileView(view) {
         view.notices.append(el("p", "notice", `This shows ${flame.event}. Other events were sampled too: `,
             el("span", "actions", ...others.map((event) => link(here({ event }), event)))));
     }
-    if (flame.sides[0].weight) return fill(stacks, ...stackCards(view, flame, query));
+    const weighed = changed(query, { weight: "yes", event: flame.event });
+    const tools = [downloads("profile", weighed, ["html", "svg", "pprof", "folded", "json", "top"])];
+    if (flame.sides[0].weight) return fill(stacks, ...stackCards(flame, view.signal, tools));
     fill(stacks, nothing("No sample matches", flame.sides[0].device_ns
         ? "The devices reported in this range, but were idle or ran nothing that passes the filters."
         : "No device that passes the filters sent samples in this range."));
