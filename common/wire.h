@@ -14,6 +14,7 @@ typedef Perfmote__V1__CgroupEvent WireCgroupEvent;
 typedef Perfmote__V1__Clock WireClock;
 typedef Perfmote__V1__CountedEvent WireCountedEvent;
 typedef Perfmote__V1__CounterGroup WireCounterGroup;
+typedef Perfmote__V1__DeletionEvent WireDeletionEvent;
 typedef Perfmote__V1__Device WireDevice;
 typedef Perfmote__V1__Drop WireDrop;
 typedef Perfmote__V1__Event WireEvent;
@@ -65,6 +66,7 @@ enum {
     WIRE_READS_MAX = 6, /* events that samples read */
     WIRE_STACK_MAX = 1024,
     WIRE_STREAMS_MAX = 16,
+    WIRE_TAG_BYTES = 8,
     WIRE_WANTED_MAX = 256, /* build ids in one acknowledgement */
 };
 

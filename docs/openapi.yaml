@@ -126,13 +126,16 @@ paths:
         - $ref: "#/components/parameters/from"
         - $ref: "#/components/parameters/to"
         - $ref: "#/components/parameters/event"
+        - $ref: "#/components/parameters/limit"
+        - { name: sort, in: query, schema: { enum: [device, load, losses] }, example: load }
+        - { name: by, in: query, schema: { type: string }, example: firmware, description: "A line for each value of this label." }
         - { name: format, in: query, schema: { enum: [top, json], default: top } }
       responses:
         "200":
           description: The answer, in the format that was asked for.
           content:
             text/plain: {}
-            application/x-ndjson: { schema: { $ref: "#/components/schemas/Load" } }
+            application/x-ndjson: { schema: { anyOf: [$ref: "#/components/schemas/Load", $ref: "#/components/schemas/LabelLoad"] } }
         "400": { $ref: "#/components/responses/Wrong" }
         "401": { $ref: "#/components/responses/Unknown" }
         "403": { $ref: "#/components/responses/Forbidden" }
@@ -149,6 +152,7 @@ paths:
         - $ref: "#/components/parameters/label"
         - $ref: "#/components/parameters/from"
         - $ref: "#/components/parameters/to"
+        - $ref: "#/components/parameters/seconds"
         - $ref: "#/components/parameters/process"
         - $ref: "#/components/parameters/pid"
         - $ref: "#/components/parameters/comm"
@@ -164,12 +168,14 @@ paths:
         - $ref: "#/components/parameters/weight"
         - $ref: "#/components/parameters/samples"
         - $ref: "#/components/parameters/limit"
-        - { name: format, in: query, schema: { enum: [top, json, folded, pprof, flame], default: top } }
+        - { name: format, in: query, schema: { enum: [top, json, folded, pprof, flame, html, svg], default: top } }
       responses:
         "200":
           description: The answer, in the format that was asked for.
           content:
             text/plain: {}
+            text/html: {}
+            image/svg+xml: {}
             application/x-ndjson: { schema: { $ref: "#/components/schemas/Stack" } }
             application/json: { schema: { $ref: "#/components/schemas/Flame" } }
             application/octet-stream: {}
@@ -205,17 +211,89 @@ paths:
         - $ref: "#/components/parameters/base-label"
         - $ref: "#/components/parameters/base-from"
         - $ref: "#/components/parameters/base-to"
+        - $ref: "#/components/parameters/base-rest"
         - $ref: "#/components/parameters/lines"
         - $ref: "#/components/parameters/limit"
         - $ref: "#/components/parameters/per"
-        - { name: format, in: query, schema: { enum: [top, json, folded, flame], default: top } }
+        - { name: format, in: query, schema: { enum: [top, json, folded, flame, html, svg], default: top } }
       responses:
         "200":
           description: The answer, in the format that was asked for.
           content:
             text/plain: {}
+            text/html: {}
+            image/svg+xml: {}
             application/x-ndjson: { schema: { $ref: "#/components/schemas/Difference" } }
             application/json: { schema: { $ref: "#/components/schemas/Flame" } }
+        "400": { $ref: "#/components/responses/Wrong" }
+        "401": { $ref: "#/components/responses/Unknown" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "422": { $ref: "#/components/responses/Unanswerable" }
+        "429": { $ref: "#/components/responses/Busy" }
+        "500": { $ref: "#/components/responses/Failed" }
+        "503": { $ref: "#/components/responses/Busy" }
+  /api/v1/verdict:
+    get:
+      operationId: verdict
+      summary: "Whether the selection costs more than the base"
+      parameters:
+        - $ref: "#/components/parameters/device"
+        - $ref: "#/components/parameters/label"
+        - $ref: "#/components/parameters/from"
+        - $ref: "#/components/parameters/to"
+        - $ref: "#/components/parameters/process"
+        - $ref: "#/components/parameters/pid"
+        - $ref: "#/components/parameters/comm"
+        - $ref: "#/components/parameters/cgroup"
+        - $ref: "#/components/parameters/cpu"
+        - $ref: "#/components/parameters/context"
+        - $ref: "#/components/parameters/state"
+        - $ref: "#/components/parameters/event"
+        - $ref: "#/components/parameters/program"
+        - $ref: "#/components/parameters/function"
+        - $ref: "#/components/parameters/idle"
+        - $ref: "#/components/parameters/base-device"
+        - $ref: "#/components/parameters/base-label"
+        - $ref: "#/components/parameters/base-from"
+        - $ref: "#/components/parameters/base-to"
+        - $ref: "#/components/parameters/base-rest"
+        - $ref: "#/components/parameters/threshold"
+        - $ref: "#/components/parameters/lines"
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/per"
+        - { name: format, in: query, schema: { enum: [top, json], default: top } }
+      responses:
+        "200":
+          description: The answer, in the format that was asked for.
+          content:
+            text/plain: {}
+            application/x-ndjson: { schema: { $ref: "#/components/schemas/Verdict" } }
+        "400": { $ref: "#/components/responses/Wrong" }
+        "401": { $ref: "#/components/responses/Unknown" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "422": { $ref: "#/components/responses/Unanswerable" }
+        "429": { $ref: "#/components/responses/Busy" }
+        "500": { $ref: "#/components/responses/Failed" }
+        "503": { $ref: "#/components/responses/Busy" }
+  /api/v1/outliers:
+    get:
+      operationId: outliers
+      summary: "The boxes that do something else than the others"
+      parameters:
+        - $ref: "#/components/parameters/device"
+        - $ref: "#/components/parameters/label"
+        - $ref: "#/components/parameters/from"
+        - $ref: "#/components/parameters/to"
+        - $ref: "#/components/parameters/event"
+        - $ref: "#/components/parameters/process"
+        - $ref: "#/components/parameters/limit"
+        - { name: format, in: query, schema: { enum: [top, json], default: top } }
+      responses:
+        "200":
+          description: The answer, in the format that was asked for.
+          content:
+            text/plain: {}
+            application/x-ndjson: { schema: { $ref: "#/components/schemas/Outlier" } }
         "400": { $ref: "#/components/responses/Wrong" }
         "401": { $ref: "#/components/responses/Unknown" }
         "403": { $ref: "#/components/responses/Forbidden" }
@@ -440,8 +518,31 @@ paths:
           content:
             application/json:
               schema: { $ref: "#/components/schemas/Order" }
-        default:
-          description: One line that says why not
+        "400": { $ref: "#/components/responses/Wrong" }
+        "401": { $ref: "#/components/responses/Unknown" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "422": { $ref: "#/components/responses/Unanswerable" }
+        "503": { $ref: "#/components/responses/Busy" }
+  /api/v1/delete:
+    post:
+      operationId: delete
+      summary: "Remove a device's or a label's data for good. It takes an operator's token"
+      parameters:
+        - $ref: "#/components/parameters/device"
+        - $ref: "#/components/parameters/label"
+        - { name: drop-tables, in: query, schema: { type: boolean }, example: true }
+        - { name: "yes", in: query, schema: { type: boolean }, example: false, description: "Without it, nothing is deleted." }
+      responses:
+        "200":
+          description: A line for each device.
+          content:
+            application/x-ndjson: { schema: { $ref: "#/components/schemas/Deleted" } }
+        "400": { $ref: "#/components/responses/Wrong" }
+        "401": { $ref: "#/components/responses/Unknown" }
+        "403": { $ref: "#/components/responses/Forbidden" }
+        "422": { $ref: "#/components/responses/Unanswerable" }
+        "500": { $ref: "#/components/responses/Failed" }
+        "503": { $ref: "#/components/responses/Busy" }
   /api/v1/orders:
     get:
       operationId: orders
@@ -725,6 +826,15 @@ components:
     base-to:
       { name: base-to, in: query, schema: { type: string }, example: now,
         description: "The base has a range of its own, up to this time." }
+    base-rest:
+      { name: base-rest, in: query, schema: { type: boolean }, example: true,
+        description: "The base is all the selected boxes but device." }
+    threshold:
+      { name: threshold, in: query, schema: { type: number, default: 5 }, example: 3,
+        description: "The increase that is too much, in percent." }
+    seconds:
+      { name: seconds, in: query, schema: { type: integer }, example: 3600,
+        description: "From that long ago, unless from is given." }
     step:
       { name: step, in: query, schema: { type: string }, example: 5m,
         description: "A line for each step of this length, 1s or more." }
@@ -760,7 +870,7 @@ components:
         description: "All the devices together, with a null `device`. Amounts are added, and levels and rates are means." }
     per:
       { name: per, in: query, schema: { type: string }, example: packet,
-        description: "Divides by the packets received, in place of time. The `unit` is then `ns_per_unit` or `per_unit`." }
+        description: "Divides by packet, run or a counted event, in place of time. The `unit` is then `ns_per_unit` or `per_unit`." }
     state:
       { name: state, in: query, schema: { enum: [sleeping, disk, runnable] }, example: sleeping,
         description: "Only these waits" }
@@ -820,6 +930,7 @@ components:
         lost_ns: { type: integer }
         covers_from: { $ref: "#/components/schemas/Covers" }
         covers_to: { $ref: "#/components/schemas/Covers" }
+        runs_silent: { type: integer }
     Losses:
       type: object
       required: [devices, devices_with_losses, dropped, samples_seen, samples_dropped, batches_missing,
@@ -837,6 +948,7 @@ components:
         runs_unclean: { type: integer }
         covers_from: { $ref: "#/components/schemas/Covers" }
         covers_to: { $ref: "#/components/schemas/Covers" }
+        runs_silent: { type: integer }
     Stack:
       type: object
       required: [comm, cgroup, cpu, context, event, stack, kernel_frames, module, samples, weight]
@@ -876,6 +988,10 @@ components:
         base_total: { type: number }
         samples: { type: integer }
         base_samples: { type: integer }
+        change: { type: number }
+        low: { type: number }
+        high: { type: number }
+        significant: { type: boolean }
     Flame:
       type: object
       required: [event, unit, sides, frames, nodes, nodes_omitted, choices]
@@ -895,6 +1011,12 @@ components:
           description: The heaviest values of process, comm, cgroup, cpu and event.
           type: object
           additionalProperties: { type: array, items: { type: string } }
+        change: { type: number }
+        low: { type: number }
+        high: { type: number }
+        significant: { type: boolean }
+        until: { $ref: "#/components/schemas/Time" }
+        programs: { type: array, items: { type: object }, description: "The name, tag, table and load of each BPF program." }
     Side:
       type: object
       required: [devices, device_ns, samples, weight, rate]
@@ -908,6 +1030,9 @@ components:
         lost_ns: { type: integer }
         covers_from: { $ref: "#/components/schemas/Covers" }
         covers_to: { $ref: "#/components/schemas/Covers" }
+        runs: { type: integer }
+        groups: { type: integer }
+        samples_dropped: { type: integer }
     Frame:
       type: object
       required: [name, module, kind, self, total, samples]
@@ -919,6 +1044,10 @@ components:
         self: { $ref: "#/components/schemas/Sides" }
         total: { $ref: "#/components/schemas/Sides" }
         samples: { $ref: "#/components/schemas/Sides" }
+        change: { type: number }
+        low: { type: number }
+        high: { type: number }
+        significant: { type: boolean }
     Step:
       type: object
       required: [time, span_ns, device_ns, event, unit, samples, load, user, kernel, softirq, irq]
@@ -961,6 +1090,8 @@ components:
         per_run: { type: number }
         overhead_per_run: { type: number }
         gap_ns: { type: integer }
+        tag: { type: string }
+        table: { type: [string, "null"] }
     Series:
       type: object
       required: [device, time, series, subject, unit, rule, value, covered_ns]
@@ -1029,6 +1160,10 @@ components:
         loaded: { $ref: "#/components/schemas/Time" }
         interface: { type: string }
         hook: { type: string }
+        watched_until: { $ref: "#/components/schemas/Time" }
+        digest: { type: [string, "null"] }
+        devices: { type: integer }
+        batches: { type: integer }
     Line:
       type: object
       required: [function, file, line, source, samples, self_samples, share, spans]
@@ -1121,6 +1256,7 @@ components:
         streams: { $ref: "#/components/schemas/Streams" }
         covers_from: { $ref: "#/components/schemas/Covers" }
         covers_to: { $ref: "#/components/schemas/Covers" }
+        runs_silent: { type: integer }
     Packets:
       type: object
       required: [device, packets, bytes, per_second, covered_ns, ns_per_packet, stages, may_bypass_cpu, interfaces]
@@ -1212,3 +1348,66 @@ components:
         started: { $ref: "#/components/schemas/Time" }
         ended: { $ref: "#/components/schemas/Time" }
         devices: { type: integer }
+    Verdict:
+      type: object
+      required: [change, low, high, significant]
+      properties:
+        verdict: { type: string }
+        threshold: { type: number }
+        cost: { type: number }
+        base_cost: { type: number }
+        event: { type: string }
+        unit: { $ref: "#/components/schemas/Unit" }
+        per: { type: [string, "null"] }
+        between: { type: string }
+        measured: { type: integer }
+        base_measured: { type: integer }
+        more_data: { type: number }
+        needed: { type: integer }
+        function: { type: string }
+        module: { type: string }
+        change: { type: number }
+        low: { type: number }
+        high: { type: number }
+        significant: { type: boolean }
+    Outlier:
+      type: object
+      required: [device, function, load, typical_load]
+      properties:
+        device: { type: string }
+        function: { type: string }
+        load: { type: number }
+        typical_load: { type: number }
+        share: { type: number }
+        typical_share: { type: number }
+        score: { type: number }
+        device_load: { type: number }
+        typical_device_load: { type: number }
+        event: { type: string }
+        unit: { $ref: "#/components/schemas/Unit" }
+    LabelLoad:
+      type: object
+      required: [key, value, devices]
+      properties:
+        key: { type: string }
+        value: { type: string }
+        devices: { type: integer }
+        last_seen: { $ref: "#/components/schemas/Time" }
+        load: { type: number }
+        unit: { $ref: "#/components/schemas/Unit" }
+        event: { type: string }
+        device_ns: { type: integer }
+        lost_ns: { type: integer }
+    Deleted:
+      type: object
+      required: [device, batches, deleted]
+      properties:
+        device: { type: string }
+        runs: { type: integer }
+        batches: { type: integer }
+        samples: { type: integer }
+        events: { type: integer }
+        from: { $ref: "#/components/schemas/Time" }
+        to: { $ref: "#/components/schemas/Time" }
+        reporting: { type: boolean }
+        deleted: { type: boolean }

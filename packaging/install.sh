@@ -45,6 +45,7 @@ if [ "$name" = perfmote ]; then
 else
     place_with_prefix 644 packaging/perfmote-collector.service lib/systemd/system/perfmote-collector.service
     place 644 packaging/perfmote-collector.default "$doc/examples/perfmote-collector.default"
+    place 644 packaging/perfmote-alerts.yml "$doc/examples/perfmote-alerts.yml"
 fi
 
 if [ "$program" = --remove ] && [ -d "$top/$doc/examples" ]; then

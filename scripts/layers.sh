@@ -4,10 +4,10 @@
 set -eu
 cd "$(dirname "$0")/.."
 
-agent='cli run top replay session sources/network sources/processes sources/vitals sources/bpf sources/samples sources/counters sources box
+agent='cli run top replay session sources/orders sources/focus sources/vitals sources/network sources/processes sources/bpf sources/samples sources/counters sources box
     pipeline/encode pipeline pipeline/aggregate pipeline/attribute pipeline/unwind pipeline/decode
     files files/rows files/symbols arch confine config courier linux/bpf/programs linux/bpf linux'
-collector='cli web query export symbolise debuginfo salvage ingest sqlite clickhouse rollup store access decode model base'
+collector='cli web query orders export symbolise debuginfo salvage ingest sqlite clickhouse rollup store access decode model base'
 
 # check PROGRAM FOLDERS
 check() {

@@ -9,7 +9,10 @@
 #include "agent/config/ini_text.h"
 #include "common/text.h"
 
+#define OWN_FOLDER "{dir}/"
+
 struct reading {
+    const char *path;
     struct flag_set *applied;
     struct flag_set *set_aside;
     uint64_t outranked;
@@ -45,6 +48,13 @@ static int apply(struct reading *reading, const char *name, const char *value, i
                          *first_line);
     *first_line = line;
 
+    char path[2 * INI_VALUE_BYTES];
+    const char *slash = strrchr(reading->path, '/');
+    if (value && text_after(value, OWN_FOLDER)) {
+        snprintf(path, sizeof(path), "%.*s%s", slash ? (int)(slash + 1 - reading->path) : 0, reading->path,
+                 text_after(value, OWN_FOLDER));
+        value = path;
+    }
     bool outranked = reading->outranked & flags_bit(reading->applied, key);
     int result =
         flags_apply(outranked ? reading->set_aside : reading->applied, flag, value ? value : "yes", error);
@@ -77,5 +87,5 @@ static int take_pair(void *reading, const struct ini_pair *pair, struct error *e
 int config_file_read(const char *path, struct flag_set *applied, struct flag_set *set_aside,
                      uint64_t outranked, struct error *error)
 {
-    return ini_file_read(path, take_pair, &(struct reading){applied, set_aside, outranked, {0}}, error);
+    return ini_file_read(path, take_pair, &(struct reading){path, applied, set_aside, outranked, {0}}, error);
 }

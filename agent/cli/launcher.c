@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -35,7 +36,7 @@ static void choose_output(struct settings *settings)
     settings->command.is_summarised = true;
 }
 
-static int be_command(char **words, const int start[2], const sigset_t *mask)
+static int be_command(char **words, const int start[2], const sigset_t *mask, bool *has_begun)
 {
     char byte;
     close(start[1]);
@@ -43,7 +44,9 @@ static int be_command(char **words, const int start[2], const sigset_t *mask)
     prctl(PR_SET_PTRACER, getppid(), 0, 0, 0); /* or Yama would keep a plain user's agent from its stack */
     if (read(start[0], &byte, 1) != 1)
         return EXIT_NOT_STARTED;
+    *has_begun = true;
     execvp(*words, words);
+    *has_begun = false;
     int failure = errno;
     log_error("cannot run %s: %m", *words);
     return failure == ENOENT ? EXIT_NOT_FOUND : EXIT_NOT_RUNNABLE;
@@ -91,9 +94,11 @@ int launcher_run(struct settings *settings, int (*sample)(struct settings *setti
         choose_output(settings);
     signal(SIGCHLD, SIG_DFL);
     sigprocmask(SIG_BLOCK, &signals, &before);
-    pid_t command = pipe2(start, O_CLOEXEC) == 0 ? fork() : -1;
+    bool *has_begun =
+        mmap(NULL, sizeof(*has_begun), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    pid_t command = has_begun != MAP_FAILED && pipe2(start, O_CLOEXEC) == 0 ? fork() : -1;
     if (command == 0)
-        _exit(be_command(settings->command.words, start, &before));
+        _exit(be_command(settings->command.words, start, &before, has_begun));
     pid_t agent = command > 0 ? fork() : -1;
     if (agent < 0) {
         log_error("cannot start the command and its agent: %m");
@@ -108,9 +113,13 @@ int launcher_run(struct settings *settings, int (*sample)(struct settings *setti
     }
     close(start[1]);
     int status = await_command(command, &signals);
-    kill(agent, SIGTERM);
+    bool agent_failed = !*has_begun && exit_status(status) == EXIT_NOT_STARTED;
+    if (!agent_failed)
+        kill(agent, *has_begun ? SIGTERM : SIGKILL);
     int agent_status = exit_status(await_command(agent, &signals));
-    if (agent_status && (!status || exit_status(status) == EXIT_NOT_STARTED))
+    if (!*has_begun && settings->command.is_summarised)
+        unlink(settings->output);
+    if (agent_status && (!status || agent_failed))
         return agent_status;
     if (WIFSIGNALED(status) && WTERMSIG(status) == SIGINT) { /* so that a shell's loop ends too */
         sigprocmask(SIG_SETMASK, &before, NULL);

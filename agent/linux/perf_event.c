@@ -22,6 +22,7 @@ int perf_open_thread(const struct perf_event_attr *attr, int tid, int cpu, int l
     struct perf_event_attr copy = *attr; /* the kernel writes to it on E2BIG */
     copy.exclude_kernel |= scope.lacks_kernel;
     copy.exclude_hv |= scope.lacks_kernel;
+    copy.exclude_callchain_kernel |= scope.lacks_kernel;
     long fd = syscall(SYS_perf_event_open, &copy, tid, cpu, leader_fd, PERF_FLAG_FD_CLOEXEC);
     return fd < 0 ? -errno : (int)fd;
 }

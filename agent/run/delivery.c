@@ -174,7 +174,7 @@ int delivery_start(struct delivery *delivery, struct session *session, const str
     shipper_init(&delivery->shipper, &session->arena);
     written_tables_init(&delivery->written, &session->arena, budget->tables_remembered);
     if (settings->command.is_summarised) {
-        view_init(&delivery->summary, &session->arena, summary_bytes(settings));
+        view_init(&delivery->summary, &session->arena, budget->summary_bytes);
         delivery->encode = encoder->sink.take_profile;
         encoder->sink.take_profile = summarise_and_encode;
     }

@@ -11,7 +11,6 @@
 #include "agent/pipeline/encode/written_tables.h"
 #include "agent/session/session.h"
 #include "agent/sources/samples/ring_sizes.h"
-#include "agent/top/summary.h"
 #include "common/units.h"
 
 const char *const budget_part_names[BUDGET_PARTS] = {
@@ -95,8 +94,9 @@ static void measure(struct budget *budget, const struct settings *settings)
         settings->output[0] ? 2 * session.pipeline.attributor.modules.table.capacity : 1;
     shipper_init(&(struct shipper){0}, &session.arena);
     written_tables_init(&(struct written_tables){0}, &session.arena, budget->tables_remembered);
-    if (settings->command.is_summarised)
-        view_init(&(struct view){0}, &session.arena, summary_bytes(settings));
+    budget->summary_bytes =
+        settings->command.is_summarised ? (size_t)GREATER(settings->memory_bytes / 16, 64 * KIB) : 0;
+    arena_take(&session.arena, budget->summary_bytes);
     allotment_enter(allotment, BUDGET_SYMBOLS, &session.arena);
     budget->arena_bytes = round_up(session.arena.used, page);
 }

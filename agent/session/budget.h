@@ -16,6 +16,7 @@ struct budget {
     uint32_t tables_remembered; /* as written to --output */
     size_t batch_bytes;
     size_t queue_bytes;
+    size_t summary_bytes; /* for the view that a command's run ends with, or 0 */
     size_t shared_bytes;
     size_t arena_bytes; /* with the sink's */
 };

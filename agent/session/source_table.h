@@ -9,7 +9,7 @@
 #include "agent/sources/focus/waits.h"
 #include "agent/sources/network/drops.h"
 #include "agent/sources/network/packets.h"
-#include "agent/sources/orders.h"
+#include "agent/sources/orders/orders.h"
 #include "agent/sources/processes/processes.h"
 #include "agent/sources/samples/samples.h"
 #include "agent/sources/vitals/cpu_load.h"

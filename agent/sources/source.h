@@ -37,8 +37,9 @@ struct scene {
     struct packets *packets;
     struct packet_drops *drops;
     struct cpu_load *load;
-    struct follower *followers; /* a list */
-    struct waits *waits;        /* these three are NULL in a run without them */
+    struct follower *followers;                                       /* a list */
+    void (*follow)(struct scene *scene, const struct record *record); /* takes sideband, or is NULL */
+    struct waits *waits; /* these three are NULL in a run without them */
     struct growth *growth;
     struct ordered_event *ordered;
     uint16_t streams_taken;

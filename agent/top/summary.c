@@ -6,7 +6,8 @@
 #include "common/text.h"
 
 enum {
-    LINES = 10
+    LINES = 10,
+    SMALLEST_PART = 200, /* lesser ones may not have been named */
 };
 
 void summary_print(struct view *view, struct live_box *box, const char *output)
@@ -19,7 +20,8 @@ void summary_print(struct view *view, struct live_box *box, const char *output)
     }
     fprintf(stderr, "\n  SHARE  FUNCTION, of %" PRIu64 " samples\n", view->samples);
     for (uint64_t weight, lines = 0;
-         lines++ < LINES && (weight = tally_take_heaviest(&view->functions, &key));) {
+         lines++ < LINES &&
+         (weight = tally_take_heaviest(&view->functions, &key)) > view->weight / SMALLEST_PART;) {
         char texts[2][256];
         const char *name = key;
         for (size_t i = 0; i < COUNT_OF(texts); i++, name += strlen(name) + 1)

@@ -1,15 +1,18 @@
 #include "collector/access/token_list.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <gnutls/crypto.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
+#include "collector/base/box_text.h"
 #include "collector/base/whole_file.h"
 #include "common/text.h"
 
 #define SPACES " \t\f\v"
-#define FORMS "write TOKEN, TOKEN box DEVICE, TOKEN reader or TOKEN operator NAME"
+#define FORMS "write TOKEN, TOKEN box [DEVICE] [KEY=VALUE], TOKEN reader [KEY=VALUE] or TOKEN operator NAME"
 
 enum {
     TOKEN_BYTES_MIN = 16,
@@ -17,23 +20,33 @@ enum {
     DIGEST_BYTES = 32,
 };
 
+/* Text is a number in the list's `texts`. */
+struct meaning {
+    uint32_t rights;
+    uint32_t name; /* a box's or an operator's */
+    uint32_t labels;
+};
+
 struct entry {
-    struct credential credential;
+    struct meaning meaning;
     int line;
 };
 
-/* Cuts off the next word, which quotes may enclose. Gives "" at the end or at a comment, and NULL if the
- * quotes do not enclose a whole word. */
-static const char *take_word(char **line)
+/* Cuts off the next word. Quotes may enclose it, or a label's value. Gives "" at the end or at a comment, and
+ * NULL if the quotes stand otherwise. */
+static char *take_word(char **line)
 {
     char *word = *line + strspn(*line, SPACES);
     if (*word == '#' || *word == ';')
         *word = '\0';
     char *end = word + strcspn(word, SPACES);
-    if (*word == '"' || *word == '\'') {
-        end = strchr(word + 1, *word);
-        if (!end || end == ++word || (end[1] && !strchr(SPACES, end[1])))
+    char *quote = word + strcspn(word, "\"'");
+    if (quote < end && (quote == word || quote[-1] == '=')) {
+        end = strchr(quote + 1, *quote);
+        if (!end || end == quote + 1 || (end[1] && !strchr(SPACES, end[1])))
             return NULL;
+        memmove(word + 1, word, (size_t)(quote - word));
+        word++;
     }
     *line = end + (*end != '\0');
     *end = '\0';
@@ -58,55 +71,104 @@ static int check_token(const char *token, struct error *error)
     return 0;
 }
 
-static int read_credential(struct credential *credential, const char *role, const char *device,
-                           struct error *error)
+static int add_label(json_t *labels, char *word, struct error *error)
 {
-    bool reader = strcasecmp(role, "reader") == 0;
-    if (strcasecmp(role, "operator") == 0) {
-        credential->rights = RIGHT_READ | RIGHT_OPERATE;
-        return text_copy(credential->name, sizeof(credential->name), device)
-                   ? 0
-                   : error_set(error, EINVAL, "an operator's name has at most %zu bytes",
-                               sizeof(credential->name) - 1);
-    }
-    if (*role && !reader && strcasecmp(role, "box") != 0)
-        return error_set(error, EINVAL, "the second word is not box, reader or operator; " FORMS);
-    if (reader && *device)
-        return error_set(error, EINVAL, "a reader sees every device, and cannot be bound to one; " FORMS);
-    credential->rights = reader ? RIGHT_READ : RIGHT_SEND;
-    if (!text_copy(credential->device, sizeof(credential->device), strcmp(device, "*") == 0 ? "" : device))
-        return error_set(error, EINVAL, "a device's name has at most %d bytes", BATCH_DEVICE_MAX);
+    char *value = strchr(word, '=');
+    *value++ = '\0';
+    for (char *at = word; *at; at++)
+        *at = (char)tolower((unsigned char)*at);
+    if (!*word || !*value || (strchr(value, ',') && strchr(value, '=')))
+        return error_set(error, EINVAL,
+                         "write a label as KEY=VALUE, with spaces between labels and none around =");
+    if (json_object_get(labels, word) ||
+        json_object_set_new(labels, word, box_text_json(wire_text(value))) < 0)
+        return error_set(error, EINVAL,
+                         "a label's key is given twice, or is not UTF-8. A token has one value for a key; "
+                         "make a token for each");
     return 0;
+}
+
+/* What follows the role: a name, which may be left out, and labels. */
+static int read_rest(char *line, const char **name, json_t *labels, struct error *error)
+{
+    for (char *word; (word = take_word(&line));) {
+        if (!*word)
+            return 0;
+        if (strchr(word, '=')) {
+            if (add_label(labels, word, error) < 0)
+                return -EINVAL;
+        } else if (**name || json_object_size(labels)) {
+            return error_set(error, EINVAL,
+                             "there is more after the name or a label; put one with spaces in quotes, and "
+                             "start a comment with #");
+        } else {
+            *name = word;
+        }
+    }
+    return error_set(error, EINVAL, "quotes must enclose a whole word; " FORMS);
+}
+
+static int check_role(const char *role, const char *name, const char *labels, uint32_t *rights,
+                      struct error *error)
+{
+    static const struct credential limits;
+    *rights = strcasecmp(role, "operator") == 0 ? RIGHT_READ | RIGHT_OPERATE
+              : strcasecmp(role, "reader") == 0 ? RIGHT_READ
+                                                : RIGHT_SEND;
+    size_t name_bytes = *rights == RIGHT_SEND ? sizeof(limits.device) : sizeof(limits.name);
+    if (*role && *rights == RIGHT_SEND && strcasecmp(role, "box") != 0)
+        return error_set(error, EINVAL, "the second word is not box, reader or operator; " FORMS);
+    if (*rights == RIGHT_READ && *name)
+        return error_set(error, EINVAL,
+                         "a reader cannot be bound to a device, only to a label: write KEY=VALUE, with no "
+                         "spaces around =");
+    if (*rights & RIGHT_OPERATE && *labels)
+        return error_set(error, EINVAL,
+                         "an operator acts on the whole fleet, and cannot be bound to a label; " FORMS);
+    if (strlen(name) >= name_bytes)
+        return error_set(error, EINVAL, "the name may have at most %zu bytes", name_bytes - 1);
+    if (strlen(labels) >= sizeof(limits.labels))
+        return error_set(error, EINVAL, "the labels take over %zu bytes; give fewer",
+                         sizeof(limits.labels) - 1);
+    return 0;
+}
+
+static int read_meaning(struct token_list *list, struct meaning *meaning, const char *role, char *line,
+                        struct error *error)
+{
+    const char *name = "";
+    json_t *labels = json_object();
+    int result = read_rest(line, &name, labels, error);
+    char *text = json_object_size(labels) ? json_dumps(labels, JSON_COMPACT | JSON_SORT_KEYS) : NULL;
+    if (result == 0)
+        result = check_role(role, name, text ? text : "", &meaning->rights, error);
+    meaning->name = dictionary_add_text(&list->texts, strcmp(name, "*") == 0 ? "" : name);
+    meaning->labels = dictionary_add_text(&list->texts, text ? text : "");
+    free(text);
+    json_decref(labels);
+    return result;
 }
 
 static int add_line(struct token_list *list, char *line, int number, struct error *error)
 {
-    const char *words[4];
     line += strspn(line, SPACES);
     if (strncasecmp(line, "Bearer ", 7) == 0) /* as a box's own token file may have it */
         line += 7;
-    for (size_t i = 0; i < COUNT_OF(words); i++)
-        if (!(words[i] = take_word(&line)))
-            return error_set(error, EINVAL, "quotes must enclose a whole word; " FORMS);
-    if (!*words[0])
+    const char *token = take_word(&line);
+    const char *role = token ? take_word(&line) : NULL;
+    if (!role)
+        return error_set(error, EINVAL, "quotes must enclose a whole word; " FORMS);
+    if (!*token)
         return 0;
     struct entry entry = {.line = number};
-    if (check_token(words[0], error) < 0 || read_credential(&entry.credential, words[1], words[2], error) < 0)
+    if (check_token(token, error) < 0 || read_meaning(list, &entry.meaning, role, line, error) < 0)
         return -EINVAL;
-    if (*words[3])
-        return error_set(error, EINVAL,
-                         "there is more after the name; put a name with spaces in quotes, and "
-                         "start a comment with #");
 
     uint8_t digest[DIGEST_BYTES];
-    if (gnutls_hash_fast(GNUTLS_DIG_SHA256, words[0], strlen(words[0]), digest) < 0)
+    if (gnutls_hash_fast(GNUTLS_DIG_SHA256, token, strlen(token), digest) < 0)
         return error_set(error, EIO, "GnuTLS cannot compute SHA-256");
-    if (entry.credential.rights & RIGHT_OPERATE && !*entry.credential.name)
-        text_append(entry.credential.name, sizeof(entry.credential.name), "token %02x%02x%02x", digest[0],
-                    digest[1], digest[2]);
     struct entry *known = dictionary_entry(&list->by_digest, digest, sizeof(digest), NULL);
-    if (known->line && (known->credential.rights != entry.credential.rights ||
-                        strcmp(known->credential.device, entry.credential.device) != 0))
+    if (known->line && memcmp(&known->meaning, &entry.meaning, sizeof(entry.meaning)) != 0)
         return error_set(error, EINVAL, "line %d gives the same token another meaning; make a token for each",
                          known->line);
     *known = entry;
@@ -141,6 +203,7 @@ int token_list_load(struct token_list *list, const char *path, struct error *err
 void token_list_free(struct token_list *list)
 {
     dictionary_free(&list->by_digest);
+    dictionary_free(&list->texts);
 }
 
 struct credential token_list_find(const struct token_list *list, const char *token, size_t size)
@@ -149,5 +212,18 @@ struct credential token_list_find(const struct token_list *list, const char *tok
     if (gnutls_hash_fast(GNUTLS_DIG_SHA256, token, size, digest) < 0)
         return (struct credential){0};
     const struct entry *entry = dictionary_find(&list->by_digest, digest, sizeof(digest));
-    return entry ? entry->credential : (struct credential){0};
+    if (!entry)
+        return (struct credential){0};
+    struct credential credential = {.rights = entry->meaning.rights};
+    const char *name = dictionary_key(&list->texts, entry->meaning.name);
+    if (credential.rights == RIGHT_SEND)
+        text_copy(credential.device, sizeof(credential.device), name);
+    else if (*name)
+        text_copy(credential.name, sizeof(credential.name), name);
+    else
+        text_append(credential.name, sizeof(credential.name), "token %02x%02x%02x", digest[0], digest[1],
+                    digest[2]);
+    text_copy(credential.labels, sizeof(credential.labels),
+              dictionary_key(&list->texts, entry->meaning.labels));
+    return credential;
 }

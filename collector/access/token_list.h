@@ -1,4 +1,4 @@
-/* The token file. A line is `TOKEN`, `TOKEN box [DEVICE]` or `TOKEN reader`. Only digests are kept and
+/* The token file. docs/serving.md has the forms of a line. Only digests are kept and
  * compared, so the time that a lookup takes says nothing of a token. An error never quotes the file. */
 #pragma once
 
@@ -7,6 +7,7 @@
 
 struct token_list {
     struct dictionary by_digest;
+    struct dictionary texts;
 };
 
 /* Free it whatever the result. The text is cut up in place, and `name` is for errors. */

@@ -1,10 +1,12 @@
 /* The collector's commands. Each takes the arguments after its name, and returns an exit status. */
 #pragma once
 
+int command_init(int argc, char **argv);
 int command_serve(int argc, char **argv);
 int command_import(int argc, char **argv);
 int command_order(int argc, char **argv);
 int command_query(int argc, char **argv);
+int command_delete(int argc, char **argv);
 int command_backup(int argc, char **argv);
 int command_salvage(int argc, char **argv);
 int command_compact(int argc, char **argv);

@@ -24,8 +24,9 @@ static int check_exposure(const struct serve_options *options, struct error *err
 {
     if (access_is_open(&options->files) && !options->no_auth)
         return error_set(error, EPERM,
-                         "--listen is beyond loopback, where anyone could send and read profiles. Give "
-                         "--token-file FILE or --client-ca FILE, or --no-auth if the network is trusted");
+                         "--listen is beyond loopback, where anyone could send and read profiles. Run `init` "
+                         "and give --keys DIR; or give --token-file FILE or --client-ca FILE, or --no-auth "
+                         "if the network is trusted");
     if (options->no_auth)
         log_warning("there is no authentication: whoever can reach this address can send and read profiles");
     else if (!options->files.cert)

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "collector/access/minting.h"
 #include "collector/cli/store_flags.h"
 #include "collector/debuginfo/library.h"
 #include "common/log.h"
@@ -62,9 +63,11 @@ static const struct flag flags[] = {
      FIELD(listen)},
     {"symbols", "DIR", "Folder of debug files and unstripped binaries, in any layout; repeatable",
      library_add_folder, offsetof(struct serve_options, symbols), true},
+    {"keys", "DIR", "A folder that `init` made; it stands for the next three flags", flag_set_text,
+     FIELD(keys)},
     {"cert", "FILE", "Serve TLS with this PEM certificate chain", flag_set_text, FIELD(files.cert)},
     {"key", "FILE", "The certificate's PEM key", flag_set_text, FIELD(files.key)},
-    {"token-file", "FILE", "Tokens, one a line: TOKEN, TOKEN box DEVICE or TOKEN reader", flag_set_text,
+    {"token-file", "FILE", "Tokens, one a line: TOKEN, and then box, reader or operator", flag_set_text,
      FIELD(files.tokens)},
     {"client-ca", "FILE", "Authority of boxes' certificates; the common name is the device, or *",
      flag_set_text, FIELD(files.box_authority)},
@@ -87,6 +90,17 @@ static const struct flag flags[] = {
     {0},
 };
 
+/* Those that have flags of their own stay. */
+static void find_keys(struct serve_options *options)
+{
+    static const char *const names[] = {KEYS_CERTIFICATE, KEYS_KEY, KEYS_TOKENS};
+    const char **paths[] = {&options->files.cert, &options->files.key, &options->files.tokens};
+    for (size_t i = 0; options->keys && i < COUNT_OF(names); i++) {
+        buffer_print(&options->key_paths[i], "%s/%s", options->keys, names[i]);
+        *paths[i] = *paths[i] ? *paths[i] : buffer_text(&options->key_paths[i]);
+    }
+}
+
 /* NULL if the flags fit together. */
 static const char *conflict_of(const struct serve_options *options)
 {
@@ -102,6 +116,8 @@ static const char *conflict_of(const struct serve_options *options)
 
 void serve_options_free(struct serve_options *options)
 {
+    for (size_t i = 0; i < COUNT_OF(options->key_paths); i++)
+        buffer_free(&options->key_paths[i]);
     buffer_free(&options->symbols);
     buffer_free(&options->limits.hosts.given);
 }
@@ -129,6 +145,7 @@ bool serve_options_read(struct serve_options *options, int argc, char **argv, in
     };
     if (!flags_parse(&line, argc, argv, status))
         return false;
+    find_keys(options);
     const char *conflict = policy_conflict(&options->policy, &options->place);
     conflict = conflict ? conflict : conflict_of(options);
     if (conflict)

@@ -16,6 +16,8 @@ struct serve_options {
     struct store_policy policy;
     struct buffer symbols; /* of const char * */
     struct access_files files;
+    const char *keys;
+    struct buffer key_paths[3];
     bool no_auth;
     struct server_limits limits;
 };

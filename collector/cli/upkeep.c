@@ -86,9 +86,15 @@ int command_salvage(int argc, char **argv)
 int command_compact(int argc, char **argv)
 {
     struct store_place place = {0};
+    static const struct flag own_flags[] = {
+        {"scrub", NULL, "Then write the store anew, so that its files hold nothing that was deleted",
+         flag_set_switch, 0, false},
+        {0}};
+    bool scrubs = false;
     struct store_policy policy = POLICY_DEFAULTS;
     struct flag_set sets[] = {{.flags = place_flags, .target = &place},
-                              {.flags = policy_flags, .target = &policy}};
+                              {.flags = policy_flags, .target = &policy},
+                              {.flags = own_flags, .target = &scrubs}};
     struct command_line line = {
         .usage = "Usage: perfmote-collector compact --data DIR [FLAGS]\n\n"
                  "Does now what `serve` does in the background: rolls data up, and deletes what is not to be "
@@ -110,6 +116,8 @@ int command_compact(int argc, char **argv)
     int result = store_open(&store, &place, STORE_TIDY, &error);
     for (bool more = result == 0; more; more = result > 0)
         result = store_tidy(store, &policy, now_ns, &tidied, &error);
+    if (result == 0 && scrubs)
+        result = store_scrub(store, &error);
     store_close(store);
     keeper_report_losses(&policy, &tidied);
     if (result == 0)

@@ -116,6 +116,14 @@ void clickhouse_print_item(struct buffer *items, int64_t number);
 void clickhouse_put_samples(struct clickhouse *store, const struct sender *sender,
                             const struct stretch *stretch, WireBytes body, int64_t day);
 
+/* These speak of the current server, to which the store is pinned. */
+
+/* For the rows of `batches` that meet a condition, and are about to go. */
+void clickhouse_leave_marks(struct clickhouse *store, const char *goes);
+
+/* Whether it is still deleting rows of a table in the background. */
+bool clickhouse_is_mutating(struct clickhouse *store, const char *table);
+
 /* The members of struct backend. */
 #define CLICKHOUSE_PROVIDES(name) __typeof__(*((struct backend *)0)->name) clickhouse_##name
 CLICKHOUSE_PROVIDES(end_write);
@@ -128,4 +136,5 @@ CLICKHOUSE_PROVIDES(bodies);
 CLICKHOUSE_PROVIDES(sums);
 CLICKHOUSE_PROVIDES(table);
 CLICKHOUSE_PROVIDES(table_chunks);
+CLICKHOUSE_PROVIDES(erase);
 CLICKHOUSE_PROVIDES(tidy);

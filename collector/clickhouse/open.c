@@ -230,6 +230,7 @@ static const struct backend backend = {
     .table = clickhouse_table,
     .table_chunks = clickhouse_table_chunks,
     .bytes = no_bytes,
+    .erase = clickhouse_erase,
     .tidy = clickhouse_tidy,
 };
 

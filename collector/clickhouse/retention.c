@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "collector/clickhouse/client.h"
+#include "common/clock.h"
 #include "common/log.h"
 
 #define TOO_LARGE_TO_DROP "Code: 359"
@@ -51,7 +52,7 @@ static bool has_rows(struct clickhouse *store, const char *from, const char *tab
     return has;
 }
 
-static bool is_mutating(struct clickhouse *store, const char *table)
+bool clickhouse_is_mutating(struct clickhouse *store, const char *table)
 {
     return has_rows(store, "system.mutations WHERE database = '#' AND table = '?s_local' AND is_done = 0",
                     table);
@@ -76,16 +77,16 @@ static bool drop(struct clickhouse *store, struct partition *partition)
 {
     if (try_drop(store, partition))
         return true;
-    if (is_mutating(store, partition->table))
+    if (clickhouse_is_mutating(store, partition->table))
         return false;
     log_info("%s will not drop a partition of %s that is so large, and is emptying it instead",
              store->servers[store->current].name, partition->table);
     clickhouse_query(store, NULL, "ALTER TABLE #.?s_local DELETE WHERE ?s", partition->table,
                      buffer_text(&partition->rows));
-    for (int polls = 0; polls < MUTATION_POLLS && is_mutating(store, partition->table); polls++)
+    for (int polls = 0; polls < MUTATION_POLLS && clickhouse_is_mutating(store, partition->table); polls++)
         usleep(MUTATION_POLL_US);
     /* The parts that were replaced still count towards its size for some minutes. They hold no rows. */
-    return try_drop(store, partition) || !is_mutating(store, partition->table);
+    return try_drop(store, partition) || !clickhouse_is_mutating(store, partition->table);
 }
 
 static void free_partition(struct partition *partition)
@@ -159,6 +160,18 @@ static void leave_all_marks(const struct expiry *expiry, const char *goes, int64
     }
     buffer_free(&slice);
     buffer_free(&answer);
+}
+
+void clickhouse_leave_marks(struct clickhouse *store, const char *goes)
+{
+    const struct expiry expiry = {.store = store, .today = clickhouse_day(clock_ns(CLOCK_REALTIME))};
+    struct buffer condition = {0};
+    for (int64_t audit = 0; audit < 2; audit++) {
+        condition.size = 0;
+        clickhouse_print(store, &condition, "audit = ?i AND (?s)", audit, goes);
+        leave_all_marks(&expiry, buffer_text(&condition), audit);
+    }
+    buffer_free(&condition);
 }
 
 /* Returns whether it has gone. */

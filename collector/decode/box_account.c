@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <strings.h>
 
 #include "collector/base/box_text.h"
 
@@ -40,6 +41,26 @@ struct box_account box_account_read(const WireDevice *device)
         snprintf(account.hardware, sizeof(account.hardware), "%016" PRIx64 "%016" PRIx64, device->serial_id,
                  device->network_id);
     return account;
+}
+
+void box_account_fix_labels(struct box_account *account, json_t *labels)
+{
+    json_t *fields = json_loads(account->description, 0, NULL);
+    json_t *own = json_object_get(fields, "labels");
+    const char *key;
+    json_t *value;
+    json_object_foreach (labels, key, value) {
+        const char *own_key;
+        json_t *own_value;
+        void *next;
+        json_object_foreach_safe (own, next, own_key, own_value)
+            if (strcasecmp(own_key, key) == 0)
+                json_object_del(own, own_key);
+    }
+    json_object_update(own, labels);
+    free(account->description);
+    account->description = json_dumps(fields, JSON_COMPACT);
+    json_decref(fields);
 }
 
 struct box_ids box_ids_parse(const char *hardware)

@@ -1,6 +1,8 @@
 /* What a batch says of the box that sent it. */
 #pragma once
 
+#include <jansson.h>
+
 #include "collector/base/buffer.h"
 #include "common/wire.h"
 
@@ -21,5 +23,8 @@ struct box_ids {
 
 /* The caller frees the description. */
 struct box_account box_account_read(const WireDevice *device);
+
+/* Gives the box these labels, in place of any of its own with their keys in any letter case. */
+void box_account_fix_labels(struct box_account *account, json_t *labels);
 
 struct box_ids box_ids_parse(const char *hardware);

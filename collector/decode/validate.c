@@ -135,6 +135,7 @@ static const char *check_counters(const WireBatch *body)
         const WireReading *reading = body->readings[i];
         if (reading->group >= body->n_counter_groups ||
             reading->n_values != body->counter_groups[reading->group]->n_events ||
+            reading->tag.len > WIRE_TAG_BYTES || reading->table.len > WIRE_BUILD_ID_MAX ||
             reading->subject.len > TEXT_MAX)
             return "a reading does not match a group that is listed";
     }
@@ -269,7 +270,7 @@ static const char *check_events(const struct batch_header *header, const WireBat
             return "an event lies outside the batch's span";
         if (event->cgroup && event->cgroup->path.len > TEXT_MAX)
             return "a cgroup's path is too long";
-        if ((event->oom || event->order) &&
+        if ((event->oom || event->order || event->deletion) &&
             protobuf_c_message_get_packed_size(&event->base) > 4 * (size_t)TEXT_MAX)
             return "the description of an OOM kill or an order is too long";
         if ((event->incident && event->incident->span_ns > TIME_MAX) ||

@@ -4,15 +4,12 @@
 
 #include "collector/decode/validate.h"
 
-enum {
-    TAG_BYTES = 8
-};
-
 static bool event_is_sound(const WireBpfEvent *event)
 {
     size_t names = event->name.len | event->comm.len | event->interface.len | event->hook.len;
-    return names <= NAME_MAX_BYTES && event->tag.len <= TAG_BYTES && event->table.len <= WIRE_BUILD_ID_MAX &&
-           event->cgroup.len <= TEXT_MAX && event->loaded_ago_ns >> 60 == 0;
+    return names <= NAME_MAX_BYTES && event->tag.len <= WIRE_TAG_BYTES &&
+           event->table.len <= WIRE_BUILD_ID_MAX && event->cgroup.len <= TEXT_MAX &&
+           event->loaded_ago_ns >> 60 == 0;
 }
 
 static bool reading_is_sound(const WireReading *reading)
@@ -27,7 +24,7 @@ static bool part_is_sound(const WireProgramPart *part)
 {
     const WireProgramIdentity *identity = part->identity;
     return (!identity || ((identity->name.len | identity->arch.len) <= NAME_MAX_BYTES &&
-                          identity->tag.len <= TAG_BYTES)) &&
+                          identity->tag.len <= WIRE_TAG_BYTES)) &&
            (!part->function || part->function->name.len <= NAME_MAX_BYTES) &&
            (!part->text || part->text->text.len <= TEXT_MAX);
 }

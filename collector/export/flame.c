@@ -5,6 +5,7 @@
 #include "collector/base/timestamp.h"
 #include "collector/export/listing.h"
 #include "collector/export/tree_formats.h"
+#include "collector/model/program_name.h"
 
 enum {
     NODES_MAX = 20000,
@@ -123,6 +124,21 @@ static json_t *list_choices(const struct dictionary *choices)
     return list;
 }
 
+static json_t *list_programs(const struct call_tree *tree)
+{
+    json_t *list = json_array();
+    for (uint32_t i = 0; i < LESSER(dictionary_count(&tree->programs), FRAMES_MAX); i++) {
+        const char *symbol = dictionary_key(&tree->programs, i);
+        const char *table = symbol + strlen(symbol) + 1;
+        const struct program_sum *sum = dictionary_value(&tree->programs, i);
+        struct program_name program = program_name_of(symbol);
+        json_array_append_new(list, json_pack("{ss ss ss? sf}", "name", program.name, "tag", program.tag,
+                                              "table", *table ? table : NULL, "load",
+                                              call_tree_load(tree, SIDE_SELECTION, sum->weight)));
+    }
+    return list;
+}
+
 void tree_write_flame(struct buffer *out, const struct call_tree *tree)
 {
     json_t *sides = json_array();
@@ -152,6 +168,9 @@ void tree_write_flame(struct buffer *out, const struct call_tree *tree)
                   list_choices(&tree->cpus), "event", list_choices(&tree->events));
     if (tree->is_judged)
         json_object_update_new(flame, change_fields(tree->change));
+    if (tree->until_ns)
+        json_object_set_new(flame, "until", json_string(timestamp_format(tree->until_ns).text));
+    json_object_set_new(flame, "programs", list_programs(tree));
     json_object_update_new(flame, describe_graph(tree));
     listing_write_json(out, flame);
     json_decref(flame);

@@ -52,6 +52,8 @@ static void write_scalar(struct buffer *cell, const json_t *value, const char *k
         write_size(cell, json_integer_value(value));
     else if (json_is_integer(value) && ends_with(key, "_ns"))
         buffer_print(cell, "%.3fs", (double)json_integer_value(value) / NS_PER_S);
+    else if (json_is_true(value))
+        buffer_print(cell, "yes");
     else if (json_is_integer(value))
         buffer_print(cell, "%" JSON_INTEGER_FORMAT, json_integer_value(value));
 }

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "collector/export/listing.h"
+#include "collector/export/page_files.h"
 #include "collector/export/tree_formats.h"
-#include "collector/web/page_files.h"
 #include "common/hash.h"
 
 #define NARROWEST 0.5

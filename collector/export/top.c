@@ -76,6 +76,15 @@ static void write_summary(struct buffer *out, const struct named_profile *profil
                      profile->samples_dropped);
 }
 
+/* These end as a table needs it to show round units. */
+static const char *amount_key(const struct named_profile *profile, bool is_total)
+{
+    static const char *const keys[][2] = {
+        {"self", "total"}, {"self_ns", "total_ns"}, {"self_bytes", "total_bytes"}};
+    bool is_wait = strcmp(profile->event, WIRE_WAIT) == 0;
+    return keys[profile->by_weight ? is_wait + 2 * event_is_gauge(profile->event) : 0][is_total];
+}
+
 /* The rule is NULL if the table has no metric. */
 static json_t *describe_line(const struct named_profile *profile, const struct line *line,
                              const struct metric_rule *rule)
@@ -83,10 +92,11 @@ static json_t *describe_line(const struct named_profile *profile, const struct l
     double percent = 100.0 / (double)GREATER(named_profile_amount(profile, &profile->total), 1);
     double metric;
     bool has_metric = rule && named_profile_metric(profile, rule, &line->own, &metric);
-    return json_pack("{sf sI sf sI ss ss so*}", "self_percent", percent * (double)line->self, "self",
-                     (json_int_t)line->self, "total_percent", percent * (double)line->total, "total",
-                     (json_int_t)line->total, "module", line->module ? line->module : "(several)", "function",
-                     line->name, "metric", has_metric ? json_real(metric) : NULL);
+    return json_pack("{sf sI sf sI ss ss so*}", "self_percent", percent * (double)line->self,
+                     amount_key(profile, false), (json_int_t)line->self, "total_percent",
+                     percent * (double)line->total, amount_key(profile, true), (json_int_t)line->total,
+                     "module", line->module ? line->module : "(several)", "function", line->name, "metric",
+                     has_metric ? json_real(metric) : NULL);
 }
 
 void profile_write_top(struct buffer *out, const struct named_profile *profile, uint64_t limit)
@@ -98,8 +108,10 @@ void profile_write_top(struct buffer *out, const struct named_profile *profile, 
     const struct column module = {"MODULE", "module"};
     const struct column function = {"FUNCTION", "function"};
     const struct column columns[] = {
-        {"SELF%", "self_percent"}, {"SELF", "self"},         {"TOTAL%", "total_percent"}, {"TOTAL", "total"},
-        rule ? metric : module,    rule ? module : function, rule ? function : metric,    {0},
+        {"SELF%", "self_percent"},   {"SELF", amount_key(profile, false)},
+        {"TOTAL%", "total_percent"}, {"TOTAL", amount_key(profile, true)},
+        rule ? metric : module,      rule ? module : function,
+        rule ? function : metric,    {0},
     };
     struct dictionary by_name = {.value_size = sizeof(struct line)};
     count_lines(profile, &by_name);

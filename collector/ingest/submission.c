@@ -126,6 +126,17 @@ int submission_prepare(struct submission *submission, struct unpacker *unpacker,
     return 0;
 }
 
+void submission_fix_labels(struct submission *submission, const char *labels)
+{
+    json_t *fixed = json_loads(labels, 0, NULL);
+    for (size_t i = 0; i < BUFFER_COUNT(&submission->batches, struct store_batch); i++) {
+        struct box_account *box = &BUFFER_ITEMS(&submission->batches, struct store_batch)[i].box;
+        if (box->description)
+            box_account_fix_labels(box, fixed);
+    }
+    json_decref(fixed);
+}
+
 void submission_announce(const struct submission *submission, struct store *store)
 {
     for (size_t i = 0; i < BUFFER_COUNT(&submission->batches, struct store_batch); i++)

@@ -29,6 +29,9 @@ struct submission {
 int submission_prepare(struct submission *submission, struct unpacker *unpacker, const uint8_t *bytes,
                        size_t size, const struct clock_reading *reading, struct error *error);
 
+/* Gives all its batches the labels of a JSON object, whatever their boxes say. */
+void submission_fix_labels(struct submission *submission, const char *labels);
+
 /* Within a write, before any of its submissions is stored. See store_expect. */
 void submission_announce(const struct submission *submission, struct store *store);
 

@@ -9,6 +9,7 @@ void call_tree_init(struct call_tree *tree, size_t side_count)
         .side_count = side_count,
         .frames.value_size = sizeof(struct call_sums),
         .nodes.value_size = SIDES * sizeof(uint64_t),
+        .programs.value_size = sizeof(struct program_sum),
         .comms = choices,
         .processes = choices,
         .cgroups = choices,
@@ -19,8 +20,9 @@ void call_tree_init(struct call_tree *tree, size_t side_count)
 
 void call_tree_free(struct call_tree *tree)
 {
-    struct dictionary *parts[] = {&tree->frames,    &tree->modules, &tree->nodes, &tree->comms,
-                                  &tree->processes, &tree->cgroups, &tree->cpus,  &tree->events};
+    struct dictionary *parts[] = {&tree->frames, &tree->modules,   &tree->nodes,
+                                  &tree->comms,  &tree->processes, &tree->cgroups,
+                                  &tree->cpus,   &tree->events,    &tree->programs};
     for (size_t i = 0; i < COUNT_OF(parts); i++)
         dictionary_free(parts[i]);
     buffer_free(&tree->event);

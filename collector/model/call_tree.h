@@ -25,6 +25,12 @@ struct call_sums {
     struct change change; /* of its own cost, if the tree is judged */
 };
 
+/* Of the selection's stacks through a BPF program. */
+struct program_sum {
+    uint64_t weight;
+    uint32_t counted_row;
+};
+
 struct call_frame {
     const char *kind; /* "process", "user", "kernel" or "bpf" */
     const char *name;
@@ -63,6 +69,8 @@ struct call_tree {
     struct dictionary frames;
     struct dictionary modules;
     struct dictionary nodes;
+    struct dictionary programs; /* by symbol, a zero and table: a struct program_sum */
+    int64_t until_ns;           /* a range that ends here has the same batches later on; 0 without any */
     /* What a filter could choose. The value is a weight, or for an event its time. */
     struct dictionary comms;
     struct dictionary processes;

@@ -1,7 +1,9 @@
 #include "collector/model/counter_sums.h"
 
+#include "collector/base/box_text.h"
 #include "collector/model/cgroup_path.h"
 #include "collector/model/program_name.h"
+#include "common/text.h"
 
 void counter_sums_init(struct counter_sums *sums, struct counter_choice choice)
 {
@@ -89,6 +91,17 @@ static uint32_t subtree_name(struct counter_sums *sums)
     return number;
 }
 
+/* The subject of a program without a name is its tag. */
+static bool is_of_chosen_program(const struct counter_sums *sums, const struct counter_line *line)
+{
+    struct program_name program = {.name = dictionary_key(&sums->texts, line->subject),
+                                   .table = dictionary_key(&sums->texts, line->table)};
+    text_copy(program.tag, sizeof(program.tag), dictionary_key(&sums->texts, line->tag));
+    if (strcmp(program.name, program.tag) == 0)
+        program.name = "";
+    return program_name_matches(program, sums->choice.program);
+}
+
 void counter_sums_add(struct counter_sums *sums, const WireBatch *body, const WireReading *reading,
                       struct counted_time time)
 {
@@ -96,6 +109,8 @@ void counter_sums_add(struct counter_sums *sums, const WireBatch *body, const Wi
     struct addition addition = {body->counter_groups[reading->group], reading, time};
     struct counter_line line = {
         .cpu = -1, .scope = reading->scope, .subject = texts_add(&sums->texts, reading->subject)};
+    line.tag = dictionary_add_text(&sums->texts, box_id_text(reading->tag).text);
+    line.table = dictionary_add_text(&sums->texts, box_id_text(reading->table).text);
     if (choice->step_ns) {
         line.interval = (uint64_t)(time.extent.end_ns / choice->step_ns);
     } else if (choice->by_interval) {
@@ -104,10 +119,7 @@ void counter_sums_add(struct counter_sums *sums, const WireBatch *body, const Wi
     }
     if (choice->scope >= 0 && (int)reading->scope != choice->scope)
         return;
-    if (choice->program &&
-        (reading->scope != WIRE_SCOPE(BPF) ||
-         !program_name_matches((struct program_name){.name = dictionary_key(&sums->texts, line.subject)},
-                               choice->program)))
+    if (choice->program && (reading->scope != WIRE_SCOPE(BPF) || !is_of_chosen_program(sums, &line)))
         return;
     if (reading->scope == WIRE_SCOPE(BPF) && !choice->cgroup && choice->cpu < 0 && !choice->per_cpu) {
         add_lines(sums, line, &addition);

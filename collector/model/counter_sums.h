@@ -29,7 +29,9 @@ struct counter_line {
     int64_t cpu; /* -1 for all */
     uint32_t scope;
     uint32_t subject; /* a number in `texts` */
-    uint32_t pmu;     /* the same; 0 for an event */
+    uint32_t tag;     /* the same, in hex, and so is the next; "" but for a program */
+    uint32_t table;
+    uint32_t pmu; /* the same; 0 for an event */
     uint32_t is_metric;
     uint64_t what; /* an event's name in `texts`, or a metric's number in `rules` */
 };

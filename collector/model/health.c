@@ -141,6 +141,7 @@ void health_add(struct health *sum, const struct health *later)
     sum->runs += later->runs;
     sum->runs_live += later->runs_live;
     sum->runs_unclean += later->runs_unclean;
+    sum->runs_silent += later->runs_silent;
 }
 
 /* Ingest does not bound every list. */

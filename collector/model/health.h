@@ -79,6 +79,8 @@ struct health {
     int64_t runs;
     int64_t runs_live;
     int64_t runs_unclean;
+    int64_t
+        runs_silent; /* of the unclean: those that no later run follows, and that may only be out of reach */
 };
 
 void health_free(struct health *health);

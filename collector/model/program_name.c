@@ -26,6 +26,8 @@ bool program_name_matches(struct program_name program, const char *wanted)
     struct program_name symbol = program_name_of(wanted);
     if (*symbol.tag)
         return strcmp(symbol.tag, program.tag) == 0 && strcmp(symbol.name, program.name) == 0;
-    return *wanted && (strcmp(program.name, wanted) == 0 || strcasecmp(program.tag, wanted) == 0 ||
-                       (strlen(wanted) == KERNEL_NAME_BYTES && text_after(program.name, wanted)));
+    return *wanted &&
+           (strcmp(program.name, wanted) == 0 || (program.table && strcasecmp(program.table, wanted) == 0) ||
+            strcasecmp(program.tag, wanted) == 0 ||
+            (strlen(wanted) == KERNEL_NAME_BYTES && text_after(program.name, wanted)));
 }

@@ -2,9 +2,9 @@
 
 #include <errno.h>
 
+#include "collector/base/label_flag.h"
 #include "collector/export/listing.h"
 #include "collector/orders/trail.h"
-#include "collector/query/request.h"
 #include "common/clock.h"
 #include "common/units.h"
 
@@ -46,8 +46,7 @@ static int set_event(void *field, const char *value, struct error *error)
 
 const struct flag order_flags[] = {
     {"device", "NAME", "For this box, or all with this host name", flag_set_text, FIELD(device), false},
-    {"label", "KEY=VALUE", "For the boxes with this label; repeatable", request_add_label, FIELD(labels),
-     true},
+    {"label", "KEY=VALUE", "For the boxes with this label; repeatable", label_flag_add, FIELD(labels), true},
     {"for", "TIME", "How long each box is to keep it up", set_duration, FIELD(order.duration_ms), false},
     {"frequency", "HZ", "Samples a second on each CPU", set_frequency, FIELD(order.frequency), false},
     {"waits", "NAME", "Where this process waits; repeatable, or with commas", add_process, FIELD(order.waits),

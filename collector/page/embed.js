@@ -92,7 +92,7 @@ function literal(text) {
     return `"${escaped}"`;
 }
 
-console.log('#include "collector/web/page_files.h"\n\nconst struct page_file page_files[] = {');
+console.log('#include "collector/export/page_files.h"\n\nconst struct page_file page_files[] = {');
 for (const [path, text] of files) console.log(`{"${path}", "${TYPES[extname(path) || ".html"]}", ${literal(text)}},`);
 console.log("{0}};");
 console.log(`const char page_import_map_hash[] = "${hashOf(importMap)}";`);

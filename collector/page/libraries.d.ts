@@ -7,6 +7,8 @@ declare module "d3-selection" {
 declare module "d3-flame-graph" {
     export interface Cell<Data> {
         id: number;
+        depth: number;
+        x0: number;
         data: Data;
         parent: Cell<Data> | null;
         children?: Cell<Data>[];

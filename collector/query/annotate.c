@@ -82,7 +82,8 @@ static void add_loads(void *context, const struct scanned_batch *batch)
         const WireBpfEvent *event = body->events[i]->bpf;
         if (!event || !event->table.len)
             continue;
-        struct program_name program = {.name = box_text(&annotate->text, event->name)};
+        struct id_text table = box_id_text(event->table);
+        struct program_name program = {.name = box_text(&annotate->text, event->name), .table = table.text};
         text_to_hex(program.tag, event->tag.data, event->tag.len);
         if (program_name_matches(program, annotate->query->request->program))
             table_subject(annotate, event->table);

@@ -87,6 +87,7 @@ static int compare_lines(const void *left, const void *right, void *context)
     const int orders[] = {
         ORDER(a->run, b->run),     ORDER(a->interval, b->interval),
         ORDER(a->scope, b->scope), strcmp(text_at(search, a->subject), text_at(search, b->subject)),
+        ORDER(a->tag, b->tag),     ORDER(a->table, b->table),
         ORDER(a->cpu, b->cpu),     ORDER(a->is_metric, b->is_metric)};
     for (size_t i = 0; i < COUNT_OF(orders); i++)
         if (orders[i])
@@ -112,6 +113,10 @@ static void finish_device(struct search *search)
                       whole_ns - span_ns > COVERAGE_JITTER_NS ? json_integer(whole_ns - span_ns) : NULL,
                       "scope", scope_names[line->scope], "subject", text_at(search, line->subject), "cpu",
                       line->cpu < 0 ? NULL : json_integer(line->cpu));
+        if (*text_at(search, line->tag))
+            json_object_update_new(
+                row, json_pack("{ss ss?}", "tag", text_at(search, line->tag), "table",
+                               *text_at(search, line->table) ? text_at(search, line->table) : NULL));
         json_object_update_new(row, fields);
         if (search->query->request->format != FORMAT_JSON)
             add_table_fields(row);
@@ -193,6 +198,7 @@ void query_counters(struct query *query)
         {"COVERAGE", "coverage_percent"},
         {"STATUS", "status"},
         {"PMU", "pmu"},
+        {"TAG", "tag"},
         {0},
     };
     json_t *rows = query_counter_rows(query);

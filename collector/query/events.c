@@ -4,6 +4,7 @@
 #include "collector/base/box_text.h"
 #include "collector/base/timestamp.h"
 #include "collector/model/program_name.h"
+#include "collector/orders/deletion.h"
 #include "collector/orders/given.h"
 #include "collector/orders/trail.h"
 #include "collector/query/bpf_event.h"
@@ -24,6 +25,7 @@ struct search {
 
     struct buffer found;
     struct dictionary kills; /* that have been listed */
+    struct dictionary loads; /* by run and program: the time of its latest event */
     struct buffer text;
 };
 
@@ -41,6 +43,7 @@ static const char *kind_name(const WireEvent *event)
         [WIRE_EVENT(OOM_KILL)] = "oom_kill",
         [WIRE_EVENT(INCIDENT)] = "incident",
         [WIRE_EVENT(ORDER)] = "order",
+        [WIRE_EVENT(DELETION)] = "deletion",
     };
     return names[(unsigned)event->kind < COUNT_OF(names) ? event->kind : 0];
 }
@@ -81,7 +84,8 @@ static bool matches(struct search *search, const WireEvent *event)
     WireTask task = task_of(event);
     if (!request_matches_task(request, &task, &search->text))
         return false;
-    struct program_name program = {.name = box_text(&search->text, bpf->name)};
+    struct id_text table = box_id_text(bpf->table);
+    struct program_name program = {.name = box_text(&search->text, bpf->name), .table = table.text};
     text_to_hex(program.tag, bpf->tag.data, bpf->tag.len);
     return !request->program || program_name_matches(program, request->program);
 }
@@ -89,9 +93,9 @@ static bool matches(struct search *search, const WireEvent *event)
 /* The table has one column for what only some kinds have. */
 static void add_table_fields(json_t *row, const WireEvent *event)
 {
-    static const char *const keys[] = {"type",      "interface", "hook",   "pid",        "comm",   "uid",
-                                       "cgroup",    "killed",    "from",   "to",         "reason", "operator",
-                                       "frequency", "waits",     "growth", "also_sample"};
+    static const char *const keys[] = {
+        "type", "interface", "hook",     "pid",       "comm",  "uid",    "cgroup",      "killed",  "from",
+        "to",   "reason",    "operator", "frequency", "waits", "growth", "also_sample", "devices", "batches"};
     json_t *details = json_object();
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         if (json_object_get(row, keys[i]) && !json_is_null(json_object_get(row, keys[i])))
@@ -101,6 +105,9 @@ static void add_table_fields(json_t *row, const WireEvent *event)
                             json_string(event->bpf->preexisting ? "preexisting" : "reconciled"));
     if (event->oom && event->oom->victim)
         json_object_set_new(details, "rss", json_string(units_size(event->oom->victim->rss_bytes).text));
+    if (event->incident)
+        json_object_set_new(details, "for",
+                            json_sprintf("%.1fs", (double)event->incident->span_ns / NS_PER_S));
     json_object_set_new(row, "details", details);
     bool is_nameless = event->bpf && !event->bpf->name.len;
     const char *program_key = is_nameless ? "tag" : "name";
@@ -112,10 +119,23 @@ static void add_table_fields(json_t *row, const WireEvent *event)
                                                            : program_key));
 }
 
+/* Batches are dated one by one, so a link's delays could put a program's unload before its load. */
+static int64_t time_of(struct search *search, const WireEvent *event, const struct scanned_batch *batch)
+{
+    int64_t time_ns = batch->end_ns - (int64_t)event->age_ns;
+    if (event->kind != WIRE_EVENT(BPF_LOAD) && event->kind != WIRE_EVENT(BPF_UNLOAD))
+        return time_ns;
+    const int64_t key[] = {batch->run->id, event->bpf ? event->bpf->id : 0};
+    int64_t *loaded_ns = dictionary_entry(&search->loads, key, sizeof(key), NULL);
+    if (event->kind == WIRE_EVENT(BPF_LOAD))
+        *loaded_ns = time_ns;
+    return key[1] && time_ns < *loaded_ns && time_ns > *loaded_ns - COVERAGE_JITTER_NS ? *loaded_ns : time_ns;
+}
+
 static void add_event(struct search *search, const WireEvent *event, const struct scanned_batch *batch)
 {
     const struct request *request = search->query->request;
-    int64_t time_ns = batch->end_ns - (int64_t)event->age_ns;
+    int64_t time_ns = time_of(search, event, batch);
     if (time_ns < request->selection.from_ns || time_ns >= request->selection.to_ns ||
         !matches(search, event) || is_repeated(search, event, batch))
         return;
@@ -133,6 +153,11 @@ static void add_event(struct search *search, const WireEvent *event, const struc
         json_object_update_new(row, bpf_event_fields(event, time_ns));
     else if (event->oom)
         json_object_update_new(row, oom_event_fields(event, time_ns));
+    else if (event->deletion)
+        json_object_update_new(row, deletion_event_fields(event->deletion));
+    if (event->kind == WIRE_EVENT(BPF_LOAD))
+        json_object_set_new(row, "watched_until",
+                            json_string(timestamp_format(batch->run->extent.end_ns).text));
     json_object_update_new(row, json_pack("{sI sb}", "window_ns", (json_int_t)event->window_ns,
                                           "time_uncertain", batch->time_uncertain));
     if (request->format != FORMAT_JSON)
@@ -148,14 +173,15 @@ static void add_batch(void *search, const struct scanned_batch *batch)
 }
 
 /* An operator's act is listed with the boxes that it was meant for. */
-static bool concerns_selection(struct search *search, const WireOrderEvent *act)
+static bool concerns_selection(struct search *search, const WireEvent *act)
 {
     const struct roster *roster = search->query->roster;
-    json_t *fields = order_event_fields(act);
+    json_t *fields = act->order ? order_event_fields(act->order) : NULL;
     const struct given_order given = {.device = json_string_value(json_object_get(fields, "for_device")),
                                       .labels = json_object_get(fields, "for_labels")};
     bool concerns = !roster->selection.device && !roster->selection.labels;
-    for (const struct run *run = roster->runs; !concerns && run < roster->runs + roster->run_count; run++)
+    for (const struct run *run = roster->runs; fields && !concerns && run < roster->runs + roster->run_count;
+         run++)
         concerns = run->latest && given_order_is_for(&given, run);
     json_decref(fields);
     return concerns;
@@ -164,7 +190,7 @@ static bool concerns_selection(struct search *search, const WireOrderEvent *act)
 static void add_acts(void *search, const struct scanned_batch *batch)
 {
     for (size_t i = 0; i < batch->body->n_events; i++)
-        if (batch->body->events[i]->order && concerns_selection(search, batch->body->events[i]->order))
+        if (concerns_selection(search, batch->body->events[i]))
             add_event(search, batch->body->events[i], batch);
 }
 
@@ -181,7 +207,7 @@ void query_events(struct query *query)
         {"TIME", "time"},    {"DEVICE", "device"},   {"KIND", "kind"},       {"ID", "id"},
         {"NAME", "subject"}, {"MISSING", "missing"}, {"DETAILS", "details"}, {0},
     };
-    struct search search = {.query = query};
+    struct search search = {.query = query, .loads.value_size = sizeof(int64_t)};
     scan_roster(query->roster, &(struct scan){.class = BATCH_EVENTS, .batch = add_batch, .context = &search});
     trail_read(query->querier->store, query->request->selection.from_ns, query->request->selection.to_ns,
                add_acts, &search);
@@ -194,6 +220,7 @@ void query_events(struct query *query)
         json_array_append_new(rows, found[i].row);
     query_write_rows(query, rows, columns, "No event matches.");
     dictionary_free(&search.kills);
+    dictionary_free(&search.loads);
     buffer_free(&search.found);
     buffer_free(&search.text);
 }

@@ -8,6 +8,11 @@
 /* Loads are taken from the end of the range, as far back as this much device time reaches. */
 #define LOAD_DEVICE_NS (100000 * NS_PER_S)
 
+int64_t query_load_window_ns(const struct roster *roster)
+{
+    return GREATER(LOAD_DEVICE_NS / GREATER(roster->device_count, 1), roster->longest_span_ns / 2 * 3);
+}
+
 static void read_loads(struct query *query, struct series *series)
 {
     struct request request = *query->request;
@@ -17,13 +22,12 @@ static void read_loads(struct query *query, struct series *series)
     part.roster = &recent;
     request.idle = false;
     int64_t end_ns = LESSER(recent.extent.end_ns, clock_ns(CLOCK_REALTIME));
-    int64_t window_ns =
-        GREATER(LOAD_DEVICE_NS / GREATER(recent.device_count, 1), recent.longest_span_ns / 2 * 3);
-    recent.selection.from_ns = GREATER(recent.selection.from_ns, end_ns - window_ns);
+
+    recent.selection.from_ns = GREATER(recent.selection.from_ns, end_ns - query_load_window_ns(&recent));
     query_read_loads(&part, series, 0);
 }
 
-static json_t *load_fields(struct main_event load)
+json_t *query_load_fields(struct main_event load)
 {
     struct covered covered = load.point->covered;
     return json_pack("{sf ss ss sI sI}", "load",
@@ -47,6 +51,10 @@ void query_fleet(struct query *query)
         {"UNCLEAN", "runs_unclean"},
         {0},
     };
+    if (query->request->by) {
+        query_fleet_by_label(query);
+        return;
+    }
     struct fleet_books books = books_read(query->roster);
     struct series series = {.by_device = true};
     struct covered covered = {0};
@@ -61,7 +69,7 @@ void query_fleet(struct query *query)
             continue;
         json_t *row = json_pack("{ss}", "device", device->device);
         if (loads[i].name) {
-            json_object_update_new(row, load_fields(loads[i]));
+            json_object_update_new(row, query_load_fields(loads[i]));
             covered_add(&covered, loads[i].point->covered);
         }
         json_object_update_new(row, query_loss_fields(&device->health));

@@ -75,6 +75,7 @@ static json_t *describe(const struct device_books *books)
         {"runs", json_integer(health->runs)},
         {"runs_live", json_integer(health->runs_live)},
         {"runs_unclean", json_integer(health->runs_unclean)},
+        {"runs_silent", json_integer(health->runs_silent)},
         {"rate_divisor", json_integer(GREATER(gauges->rate_divisor, 1))},
         {"rate_lowered_ns", json_integer(tallies[TALLY_RATE_LOWERED_NS])},
         {"sideband_rationed_ns", json_integer(tallies[TALLY_SIDEBAND_RATIONED_NS])},

@@ -54,7 +54,7 @@ static const char *check_branches(const struct request *request)
 const struct query_kind query_kinds[] = {
     {"devices", "The boxes, with their labels and what they lack", .answer = query_devices},
     {"labels", "Every label that a box has had", .answer = query_labels},
-    {"fleet", "Each box's load and losses", query_fleet, .parts = SAMPLE_FILTERS,
+    {"fleet", "Each box's load and losses", query_fleet, .parts = SAMPLE_FILTERS | PART_BY,
      .orders = "device|load|losses"},
     {"profile", "Where the CPU time went", query_profile, .parts = SAMPLE_FILTERS | PART_AMOUNT,
      .formats = TREE_FORMATS | 1 << FORMAT_PPROF},
@@ -112,6 +112,11 @@ static bool is_pooled(const struct request *request)
     return request->pooled;
 }
 
+static bool has_by(const struct request *request)
+{
+    return request->by;
+}
+
 static bool has_branch_flags(const struct request *request)
 {
     return request->module || request->runs || request->layout.count;
@@ -134,6 +139,7 @@ static const struct {
      has_base_flags},
     {PART_BRANCHES, "--binary --module --segments --runs", has_branch_flags},
     {PART_POOLED, "--pooled", is_pooled},
+    {PART_BY, "--by", has_by},
 };
 
 /* Fails, and names the kinds that have one of these parts or formats. */

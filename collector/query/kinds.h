@@ -19,6 +19,7 @@ enum request_part {
     PART_BRANCHES = 1 << 8,
     PART_SERIES = 1 << 9,
     PART_POOLED = 1 << 10,
+    PART_BY = 1 << 11,
 };
 
 struct query_kind {

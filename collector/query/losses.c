@@ -5,10 +5,10 @@
 json_t *query_loss_fields(const struct health *health)
 {
     const struct flow *samples = &health->flows[BATCH_MEASUREMENTS];
-    return json_pack("{sI sI sI sI sI}", "samples_seen", (json_int_t)flow_seen(samples), "samples_dropped",
+    return json_pack("{sI sI sI sI sI sI}", "samples_seen", (json_int_t)flow_seen(samples), "samples_dropped",
                      (json_int_t)samples->dropped, "batches_missing", (json_int_t)health->batches_missing,
                      "events_dropped", (json_int_t)health->flows[BATCH_EVENTS].dropped, "runs_unclean",
-                     (json_int_t)health->runs_unclean);
+                     (json_int_t)health->runs_unclean, "runs_silent", (json_int_t)health->runs_silent);
 }
 
 int64_t query_samples_dropped(struct query *query, const char *event)

@@ -1,6 +1,7 @@
 #include "collector/query/misses.h"
 
 #include "collector/base/timestamp.h"
+#include "collector/model/load.h"
 
 struct misses misses_begin(const struct request *request)
 {
@@ -20,10 +21,41 @@ static bool note_miss(struct query *query, const char *flag, struct shortlist *n
     return true;
 }
 
+static bool lacks_threads(const struct spell *spell)
+{
+    json_t *description = json_loads(spell->description, 0, NULL);
+    const json_t *limitations = json_object_get(description, "limitations");
+    bool lacks = false;
+    for (size_t i = 0; i < json_array_size(limitations); i++)
+        lacks |= strcmp(json_string_value(json_array_get(limitations, i)), "threads") == 0;
+    json_decref(description);
+    return lacks;
+}
+
+static void note_focus(const struct misses *misses, struct query *query)
+{
+    const char *event = query->request->event ? query->request->event : "";
+    const struct roster *roster = query->roster;
+    if (!event_is_gauge(event) && strcmp(event, WIRE_WAIT) != 0)
+        return;
+    if (!misses->has_match)
+        query_note(query, "%s takes a process's name as `query processes` shows it.%s",
+                   event_is_gauge(event) ? "--growth" : "--waits",
+                   event_is_gauge(event) ? " One that has ended holds nothing; try a --to before its end."
+                                         : "");
+    for (const struct run *run = roster->runs; run < roster->runs + roster->run_count; run++) {
+        if (run->latest && lacks_threads(run->latest)) {
+            query_note(query, "Some threads were left out on %s, whose log has the remedy.", run->device);
+            return;
+        }
+    }
+}
+
 void misses_note(struct misses *misses, struct query *query)
 {
     static const char *const flags[MISSABLES] = {"event", "process", "comm", "cgroup", "function"};
     const struct request *request = query->request;
+    note_focus(misses, query);
     if (misses->has_match)
         return;
     if (request->comm && strlen(request->comm) > 15)

@@ -11,7 +11,7 @@ static bool goes_by_weight(const struct request *request, const struct named_pro
     bool is_time = event_is_clock(event) || text_after(event, "cycles") || text_after(event, "cpu-cycles");
     if (request->samples || request->weight)
         return request->weight;
-    return !named_profile_has_one_period(profile) ||
+    return strcmp(event, WIRE_WAIT) == 0 || event_is_gauge(event) || !named_profile_has_one_period(profile) ||
            (request->format != FORMAT_FOLDED && profile->total.samples && !is_time);
 }
 

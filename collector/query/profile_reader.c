@@ -222,9 +222,10 @@ static struct scanned read_rows(struct merge merge, struct scan scan)
 
 void query_read_profile(struct query *query, struct named_profile *profile, struct series *times)
 {
-    profile->extent =
-        read_rows((struct merge){.query = query, .profile = profile, .series = times}, (struct scan){0})
-            .extent;
+    struct scanned scanned =
+        read_rows((struct merge){.query = query, .profile = profile, .series = times}, (struct scan){0});
+    profile->extent = scanned.extent;
+    profile->until_ns = scanned.until_ns;
 }
 
 struct scanned query_visit_rows(struct query *query, struct series *times, struct scan scan,

@@ -58,6 +58,7 @@ static void answer(void *context)
     struct querier *querier = query->querier;
     account_adopt(query->out->bytes);
     symbol_cache_begin_query(&querier->symbols);
+    store_confine(querier->store, query->request->confinement);
     store_begin_read(querier->store);
     answer_from_rosters(work->kind, query);
     int result = store_end_read(querier->store, query->error);

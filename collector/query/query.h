@@ -3,6 +3,7 @@
 
 #include "collector/export/listing.h"
 #include "collector/model/point_sums.h"
+#include "collector/model/series.h"
 #include "collector/query/kinds.h"
 #include "collector/query/request.h"
 #include "collector/store/books.h"
@@ -88,6 +89,7 @@ void query_modules(struct query *query);
 void query_branches(struct query *query);
 void query_labels(struct query *query);
 void query_fleet(struct query *query);
+void query_fleet_by_label(struct query *query);
 void query_losses(struct query *query);
 void query_timeline(struct query *query);
 void query_flame(struct query *query);
@@ -104,6 +106,10 @@ json_t *query_counter_rows(struct query *query);
 
 /* One line of `series`, but for its device. */
 json_t *query_point_fields(const struct point_sums *sums, uint32_t number);
+
+/* How far back from its end a fleet of so many devices is read for its loads. */
+int64_t query_load_window_ns(const struct roster *roster);
+json_t *query_load_fields(struct main_event load);
 
 /* The fields that `health`, `fleet` and `losses` have in common. */
 json_t *query_loss_fields(const struct health *health);

@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "collector/base/box_text.h"
+#include "collector/base/label_flag.h"
 #include "collector/base/timestamp.h"
 #include "collector/model/cgroup_path.h"
 #include "collector/symbolise/context.h"
@@ -12,26 +13,6 @@
 #include "common/clock.h"
 #include "common/text.h"
 #include "common/units.h"
-
-int request_add_label(void *field, const char *value, struct error *error)
-{
-    json_t **labels = field;
-    const char *equals = strchr(value, '=');
-    if (!equals || equals == value)
-        return error_set(error, EINVAL, "'%s' is not KEY=VALUE; write one like firmware=4.2", value);
-    if (!*labels)
-        *labels = json_object();
-    struct buffer text = {0};
-    const char *key = box_text(&text, wire_bytes(value, (size_t)(equals - value)));
-    int result = 0;
-    if (json_object_get(*labels, key))
-        result = error_set(error, EINVAL,
-                           "the label '%s' is given twice, and a box has only one value for it", key);
-    else
-        json_object_set_new(*labels, key, box_text_json(wire_text(equals + 1)));
-    buffer_free(&text);
-    return result;
-}
 
 /* A range from a day to the same day is that day. */
 static int set_edge(struct store_selection *selection, int64_t *edge_ns, const char *value,
@@ -142,7 +123,7 @@ static int set_json(void *field, const char *value, struct error *error)
 const struct flag request_flags[] = {
     {"device", "NAME", "Only this box, or all with this host name", flag_set_text, FIELD(selection.device),
      false},
-    {"label", "KEY=VALUE", "Only what was sent with this label; repeatable", request_add_label,
+    {"label", "KEY=VALUE", "Only what was sent with this label; repeatable", label_flag_add,
      FIELD(selection.labels), true},
     {"from", "TIME", "From this time: RFC 3339, or a duration such as 2h for that long ago", set_from,
      FIELD(selection), false},
@@ -150,7 +131,7 @@ const struct flag request_flags[] = {
     {"seconds", "N", "From that long ago, unless --from is given", set_seconds, FIELD(selection.from_ns),
      false},
     {"base-device", "NAME", "For diff: compare with this box", flag_set_text, FIELD(base.device), false},
-    {"base-label", "KEY=VALUE", "For diff: compare with what has this value; repeatable", request_add_label,
+    {"base-label", "KEY=VALUE", "For diff: compare with what has this value; repeatable", label_flag_add,
      FIELD(base.labels), true},
     {"base-from", "TIME", "For diff: compare with the range from this time", set_from, FIELD(base), false},
     {"base-to", "TIME", "For diff: compare with the range up to this time", set_to, FIELD(base), false},
@@ -190,6 +171,8 @@ const struct flag request_flags[] = {
      false},
     {"sort", "ORDER", "What to list first; each kind above has its orders, and the first is its default",
      flag_set_text, FIELD(sort), false},
+    {"by", "KEY", "A line for each value of this label, in place of one for each device", flag_set_text,
+     FIELD(by), false},
     {"pooled", NULL, "One line for all the devices, in place of one for each", flag_set_switch, FIELD(pooled),
      false},
     {"segments", "LIST", "Where --module is loaded, for an export; --binary fills it in", binary_layout_parse,

@@ -21,6 +21,7 @@ enum format {
 /* Text points at the arguments that it came from. */
 struct request {
     struct store_selection selection;
+    const char *confinement; /* as store_confine takes it. No flag sets it */
     const char *comm;
     const char *process;
     uint64_t pid; /* 0 for all */
@@ -40,6 +41,7 @@ struct request {
     bool all;
     bool pooled;
     const char *sort;
+    const char *by; /* the key of the label by whose values to sum */
     enum format format;
     uint64_t limit;
     bool has_limit;  /* one was given, so that it holds for JSON too */
@@ -60,9 +62,6 @@ struct request {
 extern const struct flag request_flags[];
 extern const char *const format_names[FORMATS];
 extern const char *const scope_names[3];
-
-/* For a flag whose field is an object of labels, or NULL. */
-int request_add_label(void *field, const char *value, struct error *error);
 
 void request_init(struct request *request);
 void request_free(struct request *request);

@@ -112,9 +112,10 @@ static void add_health(struct scrape *scrape, const struct totals *totals)
 static void add_counter(struct scrape *scrape, const json_t *row)
 {
     const char *event = field_text(row, "event");
-    const char *const *labels = LABELS("device", scrape->name, "scope", field_text(row, "scope"), "subject",
-                                       field_text(row, "subject"), "event", event, "metric",
-                                       field_text(row, "metric"), "pmu", field_text(row, "pmu"));
+    const char *const *labels =
+        LABELS("device", scrape->name, "scope", field_text(row, "scope"), "subject",
+               field_text(row, "subject"), "event", event, "metric", field_text(row, "metric"), "pmu",
+               field_text(row, "pmu"), "tag", field_text(row, "tag"), "table", field_text(row, "table"));
     double seconds = json_number_value(json_object_get(row, "span_ns")) / NS_PER_S;
     if (*event && (seconds <= 0 || strcmp(field_text(row, "status"), "ok") != 0))
         return;
@@ -266,7 +267,7 @@ void query_scrape(struct query *query)
     exposition_add(exposition,
                    (struct family){"scrape_omitted_series", "Series past the limit for one device."}, NULL,
                    (double)scrape.series_omitted);
-    int64_t bytes = store_bytes(query->querier->store);
+    int64_t bytes = query->request->confinement ? -1 : store_bytes(query->querier->store);
     if (bytes >= 0)
         exposition_add(exposition, (struct family){"collector_store_bytes", "The size of the store."}, NULL,
                        (double)bytes);

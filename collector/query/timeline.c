@@ -75,6 +75,10 @@ void query_timeline(struct query *query)
     if (dropped)
         query_note(query, "%lld samples of these devices were dropped; `query health` says why.",
                    (long long)dropped);
+    if (query->request->format == FORMAT_TOP && query->roster->longest_span_ns > 2 * step_ns)
+        query_note(
+            query,
+            "A line is no shorter than its batches. Only the load of whole CPUs is known for each second.");
     query_note_other_events(query, &events, event);
     query_note_lost_time(query, series_find(&events, 0, event).covered);
     series_free(&events);

@@ -54,6 +54,23 @@ static void add_choice(struct dictionary *choices, const char *text, uint64_t we
     *(uint64_t *)dictionary_entry_text(choices, text) += weight;
 }
 
+static void add_programs(struct grower *grower, const struct named_sample *sample, uint64_t weight)
+{
+    for (size_t depth = sample->depth - sample->kernel_depth; depth < sample->depth; depth++) {
+        if (!((struct call_sums *)dictionary_value(&grower->tree->frames,
+                                                   frame_of(grower, sample->functions[depth])))
+                 ->program)
+            continue;
+        struct function function = namer_describe(&grower->profile.namer, sample->functions[depth]);
+        grower->key.size = 0;
+        buffer_print(&grower->key, "%s%c%s%c", function.program, 0, function.table, 0);
+        struct program_sum *sum =
+            dictionary_entry(&grower->tree->programs, grower->key.bytes, grower->key.size, NULL);
+        sum->weight += sum->counted_row == grower->rows ? 0 : weight;
+        sum->counted_row = grower->rows;
+    }
+}
+
 static void add_sample(struct grower *grower, const struct named_sample *sample)
 {
     struct call_tree *tree = grower->tree;
@@ -74,6 +91,8 @@ static void add_sample(struct grower *grower, const struct named_sample *sample)
         }
         node.frame = frame_of(grower, sample->functions[depth]);
     }
+    if (side == SIDE_SELECTION)
+        add_programs(grower, sample, weight);
     char cpu[16];
     snprintf(cpu, sizeof(cpu), "%u", sample->cpu);
     add_choice(&tree->comms, sample->comm, weight);
@@ -90,6 +109,7 @@ static void add_times(struct grower *grower, struct query *query, const struct s
     side->device_ns = time.covered.ns;
     side->lost_ns = time.covered.lost_ns;
     side->devices = time.devices;
+    tree->until_ns = GREATER(tree->until_ns, grower->profile.until_ns);
     for (uint32_t i = 0; i < dictionary_count(&times->events); i++) {
         const char *event = dictionary_key(&times->events, i);
         add_choice(&tree->events, event, (uint64_t)series_find(times, 0, event).covered.ns);

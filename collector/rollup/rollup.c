@@ -196,6 +196,8 @@ static void add_reading(struct rollup *rollup, const WireReading *reading, uint3
     key.scope = reading->scope;
     key.cpu = reading->cpu;
     key.subject = reading->subject;
+    key.tag = reading->tag;
+    key.table = reading->table;
     key.n_overheads = LESSER(reading->n_overheads, reading->n_values);
     key.overheads = reading->overheads;
     key.running_ns =

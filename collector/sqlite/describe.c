@@ -68,11 +68,13 @@ static uint64_t describe_leaf(struct describer *describer, const struct node *no
     WireBytes body = row ? database_blob(row, 0) : (WireBytes){0};
     const WireBatch *batch = next_part(store, &body);
     uint64_t key = node->spell_key;
-    if (batch && !node->level) {
+    /* A spell that is still there may have labels from a token, which its batches lack. */
+    bool has_spell =
+        DATABASE_RUN(store, "SELECT 1 FROM spells WHERE run = ? AND key = ? AND time_uncertain = ?", "iii",
+                     describer->forest.run, (int64_t)key, (int64_t)node->stretch.time_uncertain);
+    if (!has_spell && batch && !node->level) {
         key = describe_batch(describer, node, batch, &coverage);
-    } else if (!DATABASE_RUN(store, "SELECT 1 FROM spells WHERE run = ? AND key = ? AND time_uncertain = ?",
-                             "iii", describer->forest.run, (int64_t)key,
-                             (int64_t)node->stretch.time_uncertain)) {
+    } else if (!has_spell) {
         key = spell_note(&describer->forest, buffer_text(&describer->description), &node->stretch,
                          describer->longest_span_ns);
         cover_whole(describer, &node->stretch, body, &coverage);

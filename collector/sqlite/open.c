@@ -195,6 +195,8 @@ static const struct backend backend = {
     .table = database_table,
     .table_chunks = database_table_chunks,
     .bytes = database_bytes,
+    .erase = database_erase,
+    .scrub = database_scrub,
     .tidy = database_tidy,
 };
 

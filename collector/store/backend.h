@@ -21,6 +21,7 @@ struct store {
     struct error error;
     const char *damage_remedy;
     struct unpacker unpacker;
+    const char *confinement;
 };
 
 /* A batch, or a stretch of consecutive batches that has been rolled up or has expired. */
@@ -135,6 +136,8 @@ struct backend {
     struct table_summary (*table)(struct store *store, WireBytes build_id);
     void (*table_chunks)(struct store *store, WireBytes build_id, store_chunk_visitor *visit, void *context);
     int64_t (*bytes)(struct store *store);
+    void (*erase)(struct store *store, const struct erasure *erasure);
+    void (*scrub)(struct store *store); /* may be NULL */
     bool (*tidy)(struct store *store, const struct store_policy *policy, int64_t now_ns,
                  struct store_tidied *tidied);
 };

@@ -246,6 +246,7 @@ static void enter_run(struct device_books *books, struct sheet *sheet)
     health->runs = 1;
     health->runs_live = !run->closed && is_heard && !run->superseded;
     health->runs_unclean = !run->closed && !health->runs_live;
+    health->runs_silent = health->runs_unclean && !run->superseded;
     health_add(&books->health, health);
     extent_add(&books->extent, ledger_extent(&sheet->ledger));
 }

@@ -25,6 +25,7 @@ struct gathering {
     struct roster *roster;
     struct box_names names;
     struct buffer drafts;
+    json_t *confinement;
 };
 
 static void add_box(void *names, const char *host, const char *hardware)
@@ -47,9 +48,9 @@ static const char *read_names(struct gathering *gathering, struct buffer *prefix
     return host;
 }
 
-/* In any letter case. */
-static json_t *label_of(json_t *labels, const char *wanted)
+json_t *description_label(const json_t *description, const char *wanted)
 {
+    json_t *labels = json_object_get(description, "labels");
     const char *key;
     json_t *value;
     json_t *found = json_object_get(labels, wanted);
@@ -65,7 +66,7 @@ bool description_has_labels(const char *description, json_t *wanted)
     const char *key;
     json_t *value;
     json_object_foreach (wanted, key, value)
-        has &= json_equal(label_of(json_object_get(parsed, "labels"), key), value);
+        has &= json_equal(description_label(parsed, key), value);
     json_decref(parsed);
     return has;
 }
@@ -115,10 +116,13 @@ static struct run_draft *draft_for(struct gathering *gathering, const struct fou
     return draft;
 }
 
+/* Every answer starts from spells, so this is all that keeps a confined reader from the rest. */
 static void add_spell(void *context, const struct found_spell *found)
 {
     struct gathering *gathering = context;
-    struct run_draft *draft = found->spell.key ? draft_for(gathering, found) : NULL;
+    bool is_visible =
+        found->spell.key && description_has_labels(found->sender.description, gathering->confinement);
+    struct run_draft *draft = is_visible ? draft_for(gathering, found) : NULL;
     if (!draft)
         return;
     struct spell *spell = BUFFER_PUSH(&gathering->roster->spells, struct spell);
@@ -333,6 +337,8 @@ static void read_runs(struct roster *roster)
     struct buffer prefix = {0};
     roster->texts.value_size = sizeof(struct text_facts);
     roster->uncertain_to_ns = clock_ns(CLOCK_REALTIME) + STORE_FUTURE_NS;
+    if (roster->store->confinement)
+        gathering.confinement = json_loads(roster->store->confinement, 0, NULL);
     const char *host = read_names(&gathering, &prefix);
     roster->store->backend->spells(roster->store, host, roster->selection.from_ns, add_spell, &gathering);
     roster->run_count = BUFFER_COUNT(&gathering.drafts, struct run_draft);
@@ -340,6 +346,7 @@ static void read_runs(struct roster *roster)
     for (size_t i = 0; i < roster->run_count; i++)
         roster->runs[i] = finish_run(roster, &BUFFER_ITEMS(&gathering.drafts, struct run_draft)[i]);
     box_names_free(&gathering.names);
+    json_decref(gathering.confinement);
     buffer_free(&gathering.drafts);
     buffer_free(&prefix);
     qsort(roster->runs, roster->run_count, sizeof(*roster->runs), compare_runs);

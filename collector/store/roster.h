@@ -74,6 +74,9 @@ void roster_read(struct roster *roster, struct store *store, const struct store_
 void roster_read_rivals(struct roster rosters[2], struct store *store,
                         const struct store_selection selections[2]);
 
+/* The value for a key in any letter case, or NULL. */
+json_t *description_label(const json_t *description, const char *wanted);
+
 /* `wanted` may be NULL. */
 bool description_has_labels(const char *description, json_t *wanted);
 

@@ -4,6 +4,7 @@
 
 #include "collector/store/backend.h"
 
+#define DATING_ERROR_NS (400 * NS_PER_MS)
 #define PICKED_BYTES_MAX (16 * MIB)
 
 enum {
@@ -216,6 +217,10 @@ static void take_row(void *context, const struct row *row, WireBytes coverage)
     }
     extent_add(row->stretch.time_uncertain ? &scanner->uncertain : &scanner->result.extent,
                extent_between(row->stretch.start_ns, row->stretch.end_ns));
+    if (!row->stretch.time_uncertain)
+        scanner->result.until_ns =
+            GREATER(scanner->result.until_ns,
+                    GREATER(row->stretch.opens_ns + NS_PER_MS, row->stretch.end_ns - DATING_ERROR_NS));
     scanner->result.grain_ns = GREATER(scanner->result.grain_ns, row->grain_ns);
     if (coverage_has_gauge(coverage))
         note_gauge(scanner, row);

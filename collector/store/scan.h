@@ -36,6 +36,7 @@ struct scan {
 
 struct scanned {
     struct extent extent; /* of those of a certain time, if there are any */
+    int64_t until_ns;     /* a range that ends here has all of those, and not the next batch of the latest */
     int64_t grain_ns; /* the length of the longest roll-up that stood in for batches that are gone, or 0 */
 };
 

@@ -139,6 +139,11 @@ void store_begin_read(struct store *store)
     store->backend->begin_read(store);
 }
 
+void store_confine(struct store *store, const char *labels)
+{
+    store->confinement = labels;
+}
+
 int store_end_read(struct store *store, struct error *error)
 {
     store->backend->end_read(store);
@@ -164,6 +169,19 @@ void store_table_chunks(struct store *store, WireBytes build_id, store_chunk_vis
 int64_t store_bytes(struct store *store)
 {
     return store->backend->bytes(store);
+}
+
+int store_erase(struct store *store, const struct erasure *erasure, struct error *error)
+{
+    store->backend->erase(store, erasure);
+    return store_result(store, error);
+}
+
+int store_scrub(struct store *store, struct error *error)
+{
+    if (store->backend->scrub)
+        store->backend->scrub(store);
+    return store_result(store, error);
 }
 
 int store_tidy(struct store *store, const struct store_policy *policy, int64_t now_ns,

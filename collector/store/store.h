@@ -82,6 +82,9 @@ int store_put(struct store *store, const struct store_batch *batches, size_t cou
 void store_begin_read(struct store *store);
 int store_end_read(struct store *store, struct error *error);
 
+/* From now on no roster has a batch that lacks any label of this JSON object. NULL lifts that. */
+void store_confine(struct store *store, const char *labels);
+
 /* A batch is in the range if any part of its span is. A roll-up whose batches are gone is in it, whole, if
  * the range touches the time from the end of its first to the end of its last. */
 struct store_selection {
@@ -127,6 +130,12 @@ struct store_tidied {
 /* Does a little of what the policy asks, and adds that to `tidied`. Returns 1 if there is more to do now. */
 int store_tidy(struct store *store, const struct store_policy *policy, int64_t now_ns,
                struct store_tidied *tidied, struct error *error);
+
+struct erasure;
+
+/* Outside any read or write. The second removes what deleted rows have left in the store's files. */
+int store_erase(struct store *store, const struct erasure *erasure, struct error *error);
+int store_scrub(struct store *store, struct error *error);
 
 /* These take a folder's store, as it is at one moment, while others go on writing to it. */
 int store_backup(struct store *store, const char *folder, struct error *error);

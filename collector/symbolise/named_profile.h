@@ -44,6 +44,7 @@ struct named_profile {
     uint64_t samples_idle;
     int64_t samples_dropped; /* in the range; only the table shows it */
     struct extent extent;
+    int64_t until_ns; /* as a scan gives it */
 };
 
 /* One row with its numbers looked up, and its two stacks joined. */

@@ -27,6 +27,7 @@ struct chain_span {
 /* Text is a number in `texts`, where 0 is "". */
 struct function_key {
     uint64_t offset;
+    uint64_t table;
     uint32_t name;
     uint32_t module_name;
     uint32_t module; /* plus 1, or 0 */
@@ -250,6 +251,9 @@ static struct chain_span add_chain(struct namer *namer, const struct place *plac
     struct function_key key = key_of_module(namer, module);
     key.named = locate(namer, place, &found);
     enum detail detail = detail_of(namer, &found, key.program);
+    if (key.program)
+        key.table =
+            dictionary_add_text(&namer->texts, box_id_text(namer_build_id(namer, place->module)).text);
     key.module = detail >= DETAIL_BUILDS ? place->module + 1 : 0;
     struct chain_span span = {(uint32_t)BUFFER_COUNT(&namer->chains, uint32_t), (uint32_t)found.count};
     for (size_t i = 0; i < found.count; i++) {
@@ -289,6 +293,7 @@ struct function namer_describe(const struct namer *namer, uint32_t function)
         .label = text_of(namer, value->label),
         .module = text_of(namer, key->module_name),
         .program = text_of(namer, key->program),
+        .table = text_of(namer, (uint32_t)key->table),
         .origin = key->origin,
         .named = key->named,
         .inlined = key->inlined,
@@ -302,8 +307,10 @@ struct function namer_describe(const struct namer *namer, uint32_t function)
 
 bool function_in_program(const struct function *function, const char *wanted)
 {
-    return *function->program && (program_name_matches(program_name_of(function->program), wanted) ||
-                                  strcmp(function->name, wanted) == 0);
+    struct program_name program = program_name_of(function->program);
+    program.table = function->table;
+    return *function->program &&
+           (program_name_matches(program, wanted) || strcmp(function->name, wanted) == 0);
 }
 
 /* Only a template's name has its return type in front. */

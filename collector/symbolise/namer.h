@@ -25,6 +25,7 @@ struct function {
     const char *label;   /* the name, with its file and line if the namer shows those */
     const char *module;  /* a file's name, "[kernel]" or "[bpf]" */
     const char *program; /* the symbol of the BPF program that it is of, or "" */
+    const char *table;   /* the id of that program's table in hex, or "" */
     enum origin origin;
     bool named;
     bool inlined; /* into the function before it in a stack */

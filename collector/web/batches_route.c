@@ -226,6 +226,8 @@ bool batches_route_submit(struct batches_route *route, struct exchange *exchange
     struct error error;
     int result = submission_prepare(&exchange->submission, unpacker, exchange->body.bytes,
                                     exchange->body.size, &exchange->clock, &error);
+    if (result == 0 && *exchange->credential.labels)
+        submission_fix_labels(&exchange->submission, exchange->credential.labels);
     if (result == 0)
         return work_queue_offer(&route->queue, exchange);
     if (result == -EPROTONOSUPPORT) /* a later collector will take it, so the box is to keep it */

@@ -73,6 +73,7 @@ void exchange_free(struct exchange *exchange)
     submission_free(&exchange->submission);
     buffer_free(&exchange->record);
     json_decref(exchange->order.labels);
+    json_decref(exchange->deletion.labels);
     request_free(&exchange->request);
     buffer_free(&exchange->body);
     buffer_free(&exchange->answer);
@@ -120,4 +121,12 @@ void exchange_address(const struct exchange *exchange, char address[64])
     getnameinfo(
         MHD_get_connection_info(exchange->connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr,
         sizeof(struct sockaddr_in6), address, 64, NULL, 0, NI_NUMERICHOST);
+}
+
+const char *exchange_operator(const struct exchange *exchange, struct buffer *name)
+{
+    char address[64];
+    exchange_address(exchange, address);
+    buffer_print(name, "%s at %s", exchange->credential.name, address);
+    return buffer_text(name);
 }

@@ -6,6 +6,7 @@
 
 #include "collector/access/credential.h"
 #include "collector/ingest/submission.h"
+#include "collector/orders/deletion.h"
 #include "collector/orders/order_request.h"
 #include "collector/query/query.h"
 #include "collector/web/answer_room.h"
@@ -23,6 +24,7 @@ struct exchange {
     struct clock_reading clock;
     struct submission submission;
 
+    struct deletion deletion;
     struct order_request order;
     struct buffer record; /* its batch */
 
@@ -52,6 +54,9 @@ bool exchange_read_parameters(struct exchange *exchange, const struct flag *flag
 
 /* The client's address, in numbers. */
 void exchange_address(const struct exchange *exchange, char address[64]);
+
+/* Who asks, for the audit trail. */
+const char *exchange_operator(const struct exchange *exchange, struct buffer *name);
 
 /* Makes the answer one line of plain text. */
 void exchange_refuse(struct exchange *exchange, unsigned status, const char *text);

@@ -8,10 +8,6 @@
 
 #define REMEMBERED_NS (86400 * NS_PER_S)
 
-enum {
-    DEVICES_SHOWN = 1000
-};
-
 /* 0 if /proc would not tell. */
 static double resident_bytes(void)
 {
@@ -80,12 +76,13 @@ static void write_own(struct server *server, struct buffer *out)
 bool metrics_route_submit(struct server *server, struct exchange *exchange)
 {
     request_init(&exchange->request);
-    exchange->request.limit = DEVICES_SHOWN;
+    exchange->request.limit = 0;
     exchange->request.selection.from_ns = clock_ns(CLOCK_REALTIME) - REMEMBERED_NS;
     if (!query_route_read_parameters(exchange))
         return false;
     exchange->kind = &query_kind_scrape;
     exchange->content_type = "text/plain; version=0.0.4; charset=utf-8";
-    write_own(server, &exchange->answer);
+    if (!*exchange->credential.labels) /* these are of the whole fleet */
+        write_own(server, &exchange->answer);
     return query_route_offer(&server->scrapes, exchange);
 }

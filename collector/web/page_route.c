@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "collector/web/page_files.h"
+#include "collector/export/page_files.h"
 
 static const struct page_file *find(const char *path)
 {

@@ -1,5 +1,7 @@
 #include "collector/web/query_route.h"
 
+#include "collector/web/delete_route.h"
+
 #include <errno.h>
 #include <poll.h>
 
@@ -94,7 +96,10 @@ static void *answer_queries(void *context)
 {
     struct query_worker *worker = context;
     for (struct exchange *exchange; (exchange = work_queue_take(&worker->route->queue, false));) {
-        answer(worker, exchange);
+        if (exchange->route == ROUTE_DELETE)
+            delete_route_answer(exchange, worker->route->place);
+        else
+            answer(worker, exchange);
         work_queue_finish(exchange);
     }
     return NULL;
@@ -139,6 +144,7 @@ bool query_route_read_parameters(struct exchange *exchange)
 
 bool query_route_offer(struct query_route *route, struct exchange *exchange)
 {
+    exchange->request.confinement = *exchange->credential.labels ? exchange->credential.labels : NULL;
     exchange->socket =
         MHD_get_connection_info(exchange->connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
     return work_queue_offer(&route->queue, exchange);

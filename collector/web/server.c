@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "collector/web/delete_route.h"
 #include "collector/web/metrics_route.h"
 #include "collector/web/order_route.h"
 #include "collector/web/page_route.h"
@@ -15,8 +16,10 @@
 #define BATCHES_PATH "/v1/batches"
 #define QUERY_PATH "/api/v1/"
 #define ORDER_PATH "/api/v1/order"
+#define DELETE_PATH "/api/v1/delete"
 #define ROUTES                                                                                               \
-    "the routes are POST " BATCHES_PATH " and " ORDER_PATH ", and GET /, /api/v1/KIND, /metrics and "        \
+    "the routes are POST " BATCHES_PATH ", " ORDER_PATH " and " DELETE_PATH                                  \
+    ", and GET /, /api/v1/KIND, /metrics and "                                                               \
     "/healthz"
 #define TLS_VERSIONS "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2:-RSA"
 #define DEADLINE_CHECK_NS (250 * NS_PER_MS)
@@ -104,6 +107,8 @@ static enum route route_of(const char *path)
         return ROUTE_BATCHES;
     if (strcmp(path, ORDER_PATH) == 0)
         return ROUTE_ORDER;
+    if (strcmp(path, DELETE_PATH) == 0)
+        return ROUTE_DELETE;
     if (text_after(path, QUERY_PATH))
         return ROUTE_QUERY;
     if (strcmp(path, "/metrics") == 0)
@@ -120,6 +125,18 @@ static bool host_suits(const struct server *server, const struct exchange *excha
            host_names_allow(&server->limits.hosts, exchange_header(exchange, MHD_HTTP_HEADER_HOST), error);
 }
 
+/* A page of any site can have a browser post here, and a collector may be open to whoever reaches it. */
+static bool is_from_another_site(const struct exchange *exchange)
+{
+    const char *site = exchange_header(exchange, "Sec-Fetch-Site");
+    const char *origin = exchange_header(exchange, MHD_HTTP_HEADER_ORIGIN);
+    const char *host = exchange_header(exchange, MHD_HTTP_HEADER_HOST);
+    if (site)
+        return strcmp(site, "same-origin") != 0;
+    return origin &&
+           (!host || !strstr(origin, "://") || strcmp(strstr(origin, "://") + strlen("://"), host) != 0);
+}
+
 /* Whatever can be refused from the request's head is refused before its body is kept. */
 static void begin(struct server *server, struct exchange *exchange, const char *path, const char *method)
 {
@@ -127,7 +144,8 @@ static void begin(struct server *server, struct exchange *exchange, const char *
     exchange->route = route_of(path);
     exchange->begun_ns = monotonic_ns();
     bool takes_body = exchange->route == ROUTE_BATCHES;
-    bool takes_post = takes_body || exchange->route == ROUTE_ORDER;
+    bool is_act = exchange->route == ROUTE_ORDER || exchange->route == ROUTE_DELETE;
+    bool takes_post = takes_body || is_act;
     bool is_public = exchange->route == ROUTE_HEALTH || exchange->route == ROUTE_PAGE;
     if (exchange->route == ROUTE_UNKNOWN)
         exchange_refuse(exchange, MHD_HTTP_NOT_FOUND, "there is nothing here; " ROUTES);
@@ -139,6 +157,9 @@ static void begin(struct server *server, struct exchange *exchange, const char *
                         "this route takes no body; put parameters in the URL");
     else if (!host_suits(server, exchange, &error))
         exchange_refuse(exchange, MHD_HTTP_FORBIDDEN, error.text);
+    else if (is_act && is_from_another_site(exchange))
+        exchange_refuse(exchange, MHD_HTTP_FORBIDDEN,
+                        "another site's page cannot act as an operator; use the collector's own");
     else if (!is_public &&
              authorise(server, exchange,
                        takes_body   ? RIGHT_SEND
@@ -193,6 +214,8 @@ static bool dispatch(struct server *server, struct exchange *exchange, const cha
         return batches_route_submit(&server->batches, exchange);
     case ROUTE_ORDER:
         return order_route_read(exchange) && work_queue_offer(&server->batches.queue, exchange);
+    case ROUTE_DELETE:
+        return delete_route_read(exchange) && query_route_offer(&server->queries, exchange);
     case ROUTE_METRICS:
         return metrics_route_submit(server, exchange);
     case ROUTE_PAGE:

@@ -11,7 +11,7 @@ void traffic_count(struct traffic *traffic, enum route route, unsigned status, i
 void traffic_expose(const struct traffic *traffic, struct exposition *exposition)
 {
     static const char *const names[ROUTE_COUNT] = {"unknown", "batches", "query", "metrics",
-                                                   "healthz", "page",    "order"};
+                                                   "healthz", "page",    "order", "delete"};
     static const struct family answers = {"collector_requests_total", "HTTP requests that were answered."};
     static const struct family spent = {"collector_request_seconds_total",
                                         "Time from the heads of requests to their answers."};

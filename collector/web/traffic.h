@@ -11,6 +11,7 @@ enum route {
     ROUTE_HEALTH,
     ROUTE_PAGE,
     ROUTE_ORDER,
+    ROUTE_DELETE,
     ROUTE_COUNT,
 };
 

@@ -59,7 +59,7 @@ def test_two_ranges_compare_and_idle_time_counts(lab):
 
 @pytest.mark.parametrize("flags, status, words", [
     (("diff",), 2, "needs a base"),
-    (("profile", "--base-device", "a"), 2, "for diff only"),
+    (("profile", "--base-device", "a"), 2, "for diff and verdict only"),
     (("diff", "--base-from", "1h", "--base-to", "2h"), 2, "swap base-from and base-to"),
     (("diff", "--base-label", "firmware=3"), 1, "the base was not sampled"),
     (("diff", "--device", "pmu", "--base-device", "new"), 1, "the base was not sampled on cycles"),

@@ -19,11 +19,11 @@ from programs import FILTER
 
 PROMETHEUS = CACHE / f"prometheus-{platform.machine()}"
 API = yaml.safe_load((ROOT / "docs/openapi.yaml").read_text())
-READER, BOX = "reader-token-0123456789", "box-token-0123456789"
+READER, BOX, OPERATOR = "reader-token-0123456789", "box-token-0123456789", "operator-token-0123456789"
 
 
 def guarded(lab, *flags, **options):
-    (lab.folder / "tokens").write_text(f"{READER} reader\n{BOX} box\n")
+    (lab.folder / "tokens").write_text(f"{READER} reader\n{BOX} box\n{OPERATOR} operator\n")
     return lab.collector(flags=("--token-file", lab.folder / "tokens", *flags), **options)
 
 
@@ -61,10 +61,32 @@ def test_metrics_are_bounded_and_count_what_they_leave_out(lab):
     send(collector, [counted("a-crowd", 0, cgroups=[f"/job-{n}" for n in range(100)], start_ns=start_ns)])
     series = scrape(collector)
     by_device = Counter(match[1] for name in series if (match := re.search('device="(.*?)"', name)))
-    assert (len(by_device), series["scrape_omitted_devices"], by_device["a-crowd"]) == (1000, 101, 200)
+    assert (len(by_device), series["scrape_omitted_devices"], by_device["a-crowd"]) == (1101, 0, 200)
     assert series["scrape_omitted_series"] == by_device["box-0"] + 100 * 6 - 200
     assert 'device_metric{device="a-crowd",scope="system",metric="ipc",pmu="cpu"}' in series
-    assert sum(name.startswith("device_info") for name in scrape(collector, "?limit=3")) == 3
+    limited = scrape(collector, "?limit=3")
+    assert (sum(name.startswith("device_info") for name in limited), limited["scrape_omitted_devices"]) == (3, 1098)
+
+
+def test_each_alert_fires_on_its_fault_and_names_only_series_that_the_collector_has(lab):
+    path = ROOT / "packaging/perfmote-alerts.yml"
+    rules = [rule for group in yaml.safe_load(path.read_text())["groups"] for rule in group["rules"]]
+    sources = "".join(source.read_text() for source in (ROOT / "collector").glob("*/*.c"))
+    assert all(f'"{name}"' in sources for rule in rules for name in re.findall(r"perfmote_(\w+)", rule["expr"]))
+    box = '{device="a"}'
+    series = {  # each is well for an hour, and then at fault
+        'up{job="perfmote"}': "1x60 0x60", "perfmote_collector_failed_commits_total": "0x60 1+1x60",
+        'perfmote_collector_requests_total{route="batches",code="401"}': "0x60 1+1x60",
+        f"perfmote_device_last_seen_timestamp_seconds{box}": "0+60x60 3600x60", f"perfmote_device_samples_total{box}": "0+1000x121",
+        'perfmote_device_samples_dropped_total{device="a",reason="queue_full"}': "0+1x60 100+50x60",
+        f"perfmote_device_memory_available_bytes{box}": "50x60 4x60", f"perfmote_device_memory_size_bytes{box}": "100x121",
+        f"perfmote_device_oom_kills_total{box}": "0x110 1x10", f"perfmote_device_conntrack_fill_ratio{box}": "0.5x60 0.95x60"}
+    checks = [{"expr": "count(count by (alertname) (ALERTS{alertstate='firing'})) or vector(0)", "eval_time": time, "exp_samples": [{"value": count}]}
+              for time, count in (("55m", 0), ("115m", len(rules)))]
+    (lab.folder / "test.yml").write_text(json.dumps({"rule_files": [str(path)], "tests": [
+        {"interval": "1m", "input_series": [{"series": name, "values": values} for name, values in series.items()], "promql_expr_test": checks}]}))
+    run(PROMETHEUS / "promtool", "check", "rules", path)
+    run(PROMETHEUS / "promtool", "test", "rules", lab.folder / "test.yml")
 
 
 def test_a_real_prometheus_scrapes_the_real_agents_counters_with_a_token(lab):
@@ -137,7 +159,9 @@ def resolved(part):
 
 
 OPERATIONS = {path: resolved(operation) | {"method": method.upper()} for path, methods in API["paths"].items() for method, operation in methods.items()}
-NEEDED = {"/api/v1/diff": {"base-label": "firmware=4.1"}, "/api/v1/annotate": {"program": FILTER},
+QUERIES = [path for path in OPERATIONS if "/api/" in path and OPERATIONS[path]["method"] == "GET"]
+NEEDED = {"/api/v1/diff": {"base-label": "firmware=4.1"}, "/api/v1/verdict": {"base-label": "firmware=4.1"}, "/api/v1/delete": {"device": "edge-1"},
+          "/api/v1/order": {"device": "edge-1", "for": "1s", "frequency": 199}, "/api/v1/annotate": {"program": FILTER},
           "/api/v1/profile": {"device": "edge-1", "comm": COMM}, "/api/v1/modules": {"device": "edge-1"}}
 
 
@@ -158,28 +182,32 @@ def call(collector, path, parameters={}, body=None, token=None):
 
 def test_the_openapi_file_names_every_kind_and_parameter_that_the_collector_has():
     usage = run(COLLECTOR, "query", "--help").stdout
-    assert {path for path in OPERATIONS if "/api/" in path} == {f"/api/v1/{kind}" for kind in re.findall(r"^  ([a-z]+) ", usage, re.M)}
+    assert set(QUERIES) == {f"/api/v1/{kind}" for kind in re.findall(r"^  ([a-z]+) ", usage, re.M)}
     flags = re.findall(r"^ +--([a-z-]+)", usage, re.M)
-    documented = {parameter["name"] for path in OPERATIONS if "/api/" in path for parameter in OPERATIONS[path]["parameters"]}
+    documented = {parameter["name"] for path in QUERIES for parameter in OPERATIONS[path]["parameters"]}
     assert documented == set(flags[flags.index("device") :]) - {"json", "help"}
 
 
-@pytest.mark.parametrize("path", [path for path in OPERATIONS if "/api/" in path])
+@pytest.mark.parametrize("path", QUERIES)
 def test_every_query_answers_as_the_openapi_file_says(lab, firmwares, path):
     collector = firmwares
     if path.endswith("branches"):
         collector = lab.collector()
         run(AGENT, "replay", branch_capture(lab.folder / "perf.data"), "--collector", collector.url)
+    if path.endswith(("outliers", "orders")):
+        collector = lab.collector()
+        send(collector, [interval(f"edge-{n}", 0, {"parse": 500, "hash": 900 if n == 17 else 50}) for n in range(14, 19)])
+        call(collector, "/api/v1/order", NEEDED["/api/v1/order"] | {"device": "edge-17"})
     needed = NEEDED.get(path, {})
     status, objects = call(collector, path, {**needed, "format": "json", "all": "true"})
     assert status == 200 and objects
-    answered = (200, 422) if path.endswith("diff") else (200,)  # an example may leave a side without data
+    answered = (200, 422) if path.endswith(("diff", "verdict")) else (200,)  # an example may leave a side without data
     for parameter in OPERATIONS[path]["parameters"]:
         name = parameter["name"]
         if name != "format":
-            assert call(collector, path, {**needed, "format": "json", name: parameter["example"]})[0] in answered, name
+            assert call(collector, path, {**needed, "format": "json", name: parameter["example"], **({"device": "edge-1"} if name == "base-rest" else {})})[0] in answered, name
             continue
-        for form in "top", "json", "folded", "pprof", "flame":
+        for form in "top", "json", "folded", "pprof", "flame", "html", "svg":
             assert call(collector, path, {**needed, name: form})[0] == (200 if form in parameter["schema"]["enum"] else 400)
     assert call(collector, path, {"colour": "red"})[0] == 400
 
@@ -187,9 +215,10 @@ def test_every_query_answers_as_the_openapi_file_says(lab, firmwares, path):
 def test_every_route_is_guarded_as_the_openapi_file_says(lab):
     collector = guarded(lab)
     for path, operation in OPERATIONS.items():
-        sends = operation["method"] == "POST"
+        sends = path == "/v1/batches"
+        tokens = (None, READER, BOX) if sends else (None, READER, OPERATOR) if operation["method"] == "POST" else (None, BOX, READER)
         body = b"".join(bytes(interval("edge-1", n, {"parse": 1}, firmware=f"4.{n}")) for n in (0, 1)) if sends else None
-        statuses = [call(collector, path, NEEDED.get(path, {}), body, token)[0] for token in ((None, READER, BOX) if sends else (None, BOX, READER))]
+        statuses = [call(collector, path, NEEDED.get(path, {}), body, token)[0] for token in tokens]
         assert statuses == ([200] * 3 if operation.get("security") == [] else [401, 403, 200]), path
     assert call(collector, "/v1/batches", body=b"not a batch", token=BOX)[0] == 400
     assert call(collector, "/api/v1/diff", {"base-device": "nobody"}, token=READER)[0] == 422

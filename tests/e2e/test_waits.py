@@ -99,3 +99,11 @@ def test_a_flood_of_switches_costs_no_more_samples_or_memory(lab):
 def test_a_budget_without_room_leaves_it_out_and_says_so():
     plan = run(AGENT, "plan", "--waits", "x", "--unwind", "fp", "--memory", least_memory("--unwind", "fp")).stdout
     assert "no room for waits" in plan
+
+
+def test_threads_past_the_rings_take_turns_and_their_time_stays_true(lab):
+    agent = lab.agent("--waits", NAME, "--memory", "4M")
+    (napped,) = figures(start(lab, "throng", 5))
+    agent.stop()
+    assert weight(waits(agent), "nap_in_throng") / 1e9 == pytest.approx(napped, rel=0.1) and napped > 900
+    assert "threads" not in agent.rows("devices")[0]["limitations"] and agent.health()["memory_peak_bytes"] <= 4 << 20

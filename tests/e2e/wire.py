@@ -1,10 +1,13 @@
 """Batches as a third party reads and writes them, from docs/wire-format.md, with protoc and zstd."""
 
+import functools
 import http.client
 import struct
 import zlib
 from dataclasses import dataclass, replace
 
+import zstandard
+from google.protobuf import descriptor_pb2, message_factory
 from harness import ROOT, run
 
 FIXED = struct.Struct("<4sIBBHIII16sQQQB")
@@ -18,6 +21,18 @@ def protoc(action, message, data):
 
 def zstd(data, *flags):
     return run("zstd", "-qc", *flags, input=data, text=False).stdout
+
+
+@functools.cache
+def batch_class():
+    """For tests that need more batches than protoc could make in time."""
+    described = run("protoc", f"-I{ROOT}/proto", "-o/dev/stdout", "perfmote.proto", text=False).stdout
+    return message_factory.GetMessages(descriptor_pb2.FileDescriptorSet.FromString(described).file)["perfmote.v1.Batch"]
+
+
+def packed(message, compressor=zstandard.ZstdCompressor(level=1)):
+    plain = message.SerializeToString()
+    return compressor.compress(plain), len(plain)
 
 
 @dataclass
@@ -100,3 +115,11 @@ def without_field(body, number):
         end += value if tag & 7 == 2 else 0
         kept, at = kept + (body[at:end] if tag >> 3 != number else b""), end
     return kept
+
+
+def dated_back(data, seconds):
+    """A real agent's batches, as if it had run so much earlier."""
+    for batch in split(data):
+        message = batch_class().FromString(zstandard.decompress(batch.body, batch.inflated_bytes))
+        message.clock.wall_ns -= seconds * 10**9
+        yield Batch(*packed(message), *list(vars(batch).values())[2:])

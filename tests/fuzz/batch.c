@@ -61,7 +61,7 @@ static bool submit(struct querier *querier, const uint8_t *bytes, size_t size)
         struct table_requests requests;
         struct buffer answer = {0};
         table_requests_init(&requests);
-        table_requests_acknowledge(&requests, querier->store, &submission, 0, &answer);
+        table_requests_acknowledge(&requests, querier->store, &submission, 0, NULL, &answer);
         table_requests_free(&requests);
         buffer_free(&answer);
     }

@@ -1,16 +1,12 @@
 """Batches of the history as bytes, from proto/perfmote.proto and docs/wire-format.md."""
 
 import base64
-import functools
 import random
 from collections import Counter
 from itertools import pairwise
 
 import software
 import wire
-import zstandard
-from google.protobuf import descriptor_pb2, message_factory
-from harness import ROOT, run as run_program
 from history import BALLAST_SYMBOLS, CLASSES, EVENTS, MEASUREMENTS, PROGRAMS
 
 SEALED_REASONS = "queue_full", "spool_full"
@@ -22,13 +18,6 @@ GROUPS = (
 )
 GROUP_OF = {group["events"][0]["name"].decode(): number for number, group in enumerate(GROUPS)}
 XDP = 6
-COMPRESSOR = zstandard.ZstdCompressor(level=1)
-
-
-@functools.cache
-def message_class(path, name):
-    described = run_program("protoc", f"-I{(ROOT / path).parent}", "-o/dev/stdout", ROOT / path, text=False).stdout
-    return message_factory.GetMessages(descriptor_pb2.FileDescriptorSet.FromString(described).file)[name]
 
 
 def deltas(numbers):
@@ -183,11 +172,10 @@ def encode_run(run):
             body = content(batch)
             if batch.kind == MEASUREMENTS:
                 body["health"] = {**health(batch, totals, items, sealed), "streams": streams(batch, stream_items, stream_lost)}
-            plain = message_class("proto/perfmote.proto", "perfmote.v1.Batch")(**body).SerializeToString()
             flags = wire.TABLE_END if batch.table else wire.CLOSING * batch.closing
             table_key = int.from_bytes(batch.table.build_id[-8:], "little") if batch.table else 0
             version = 2 if run.streams and batch.kind == MEASUREMENTS else 1
-            encoded[batch] = bytes(wire.Batch(COMPRESSOR.compress(plain), len(plain), version, batch.kind, flags, batch.items, run.id, batch.sequence,
+            encoded[batch] = bytes(wire.Batch(*wire.packed(wire.batch_class()(**body)), version, batch.kind, flags, batch.items, run.id, batch.sequence,
                                               items[batch.kind], table_key, run.box.host.encode()))
         sealed[batch.kind] += 1
     return encoded

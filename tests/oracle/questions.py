@@ -99,7 +99,7 @@ class Questions:
         require_equal(expected, flame["sides"][0])
         self.require_possible(flame["sides"][0]["rate"], flame["unit"])
 
-    def ask_diff(self):
+    def rivals(self):
         selection, other, filters = self.selection(), self.selection(), self.filters()
         if not (told := self.parameters(other, "base-")):
             raise Unclear
@@ -107,10 +107,32 @@ class Questions:
         sides = self.archive.select_rivals(selection, Selection(other.device or selection.device, {**selection.labels, **other.labels}, ranged.since, ranged.until))
         own, base = map(samples.sampled_time, sides)
         event = filters.event or samples.longest(own, set(own) & set(base))
-        if own[event] and base[event]:
+        return selection, filters, told, sides, event, own[event] and base[event]
+
+    def ask_diff(self):
+        selection, filters, told, sides, event, has_both = self.rivals()
+        if has_both:
             compare(samples.difference(self.archive, sides, filters, event), by(self.rows("diff", selection, filters, *told), "function"))
         else:
             self.text("diff", selection, filters, *told, status=422)
+
+    def ask_verdict(self):
+        """Its estimates are exact. test_verdict.py has the intervals."""
+        selection, filters, told, sides, event, has_both = self.rivals()
+        cost, base = (samples.side(self.archive, helds, filters, event)["rate"] if has_both else None for helds in sides)
+        if not has_both or not all(samples.side(self.archive, helds, filters, event)["samples"] for helds in sides):
+            self.text("verdict", selection, filters, *told, status=422)
+            return
+        verdict = self.rows("verdict", selection, filters, *told)[0]
+        compare({0: {"cost": cost, "base_cost": base, "change": Near(cost.value / base.value - 1, slack=1e-6)}}, {0: verdict})
+        require(verdict["low"] <= verdict["change"] <= verdict["high"], "the interval lacks its estimate")
+
+    def ask_outliers(self):
+        """Whether any is odd is for test_outliers.py. One that is listed has its true load."""
+        selection = self.selection()
+        for row in self.rows("outliers", selection):
+            loads = samples.fleet_loads(self.archive, self.archive.select(selection), samples.Filters(event=row["event"]))
+            require_equal({"load": loads[row["device"]]["load"]}, {"load": row["device_load"]})
 
     def ask_timeline(self):
         selection, filters, step = self.selection(), self.filters(), self.step()

@@ -71,7 +71,7 @@ static void ingest(struct fate *fate, const uint8_t *bytes, size_t size)
     tallies.sent_again += fate->stored;
     fate->stored = true;
     network.answer.size = 0;
-    table_requests_acknowledge(&network.requests, store, &submission, world.now_ns, &network.answer);
+    table_requests_acknowledge(&network.requests, store, &submission, world.now_ns, NULL, &network.answer);
     submission_free(&submission);
     world.at_collector = false;
 }

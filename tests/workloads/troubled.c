@@ -4,8 +4,10 @@
  *   disk    syncs a file in the current folder; the seconds
  *   crowded computes, and is meant to share its CPU; the seconds for which it had none
  *   chatter two threads pass a byte; the nanoseconds for each switch
- *   brk, mmap, huge  leaks in that way, and also takes and returns ten times as much; the growth in resident
- * bytes spike   computes; its CPU seconds */
+ *   throng  200 threads nap; the seconds of all
+ *   spike   computes; its CPU seconds
+ *   brk, mmap, huge
+ *           leaks in that way, and takes and returns ten times as much; the growth in resident bytes */
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdint.h>
@@ -26,6 +28,7 @@
     } while (0)
 
 enum {
+    THRONG = 200,
     LEAK_BYTES = 96 << 10,
     SCRATCH_BYTES = 1 << 20,
     HUGE_BYTES = 2 << 20,
@@ -78,6 +81,27 @@ static void wait_for_lock(void)
         TIMED(locked, take_lock());
     }
     printf("%f %f\n", locked, napped);
+}
+
+static WORK void *nap_in_throng(void *napped)
+{
+    while (now() < end)
+        TIMED(*(double *)napped, usleep(100000));
+    return NULL;
+}
+
+static void throng(void)
+{
+    pthread_t threads[THRONG];
+    double napped[THRONG] = {0};
+    double total = 0;
+    for (int i = 0; i < THRONG; i++)
+        pthread_create(&threads[i], NULL, nap_in_throng, &napped[i]);
+    for (int i = 0; i < THRONG; i++) {
+        pthread_join(threads[i], NULL);
+        total += napped[i];
+    }
+    printf("%f\n", total);
 }
 
 static WORK void sync_file(void)
@@ -174,6 +198,8 @@ int main(int argc, char **argv)
     end = now() + strtod(argv[2], NULL);
     if (strcmp(argv[1], "lock") == 0)
         wait_for_lock();
+    else if (strcmp(argv[1], "throng") == 0)
+        throng();
     else if (strcmp(argv[1], "disk") == 0)
         sync_file();
     else if (strcmp(argv[1], "chatter") == 0)

@@ -93,7 +93,13 @@ void counter_batches_add(void *batches, const struct counter_reading *reading)
                  : reading->cgroup ? WIRE_SCOPE(CGROUP)
                                    : WIRE_SCOPE(SYSTEM);
     wire.cpu = reading->cpu;
-    wire.subject = wire_text(reading->program ? reading->program : reading->cgroup ? reading->cgroup : "");
+    wire.subject = wire_text(reading->program  ? reading->program->name
+                             : reading->cgroup ? reading->cgroup
+                                               : "");
+    if (reading->program) {
+        wire.tag = wire_bytes(reading->program->tag, sizeof(reading->program->tag));
+        wire.table = wire_bytes(reading->program->table.bytes, reading->program->table.size);
+    }
     wire.enabled_ns = reading->enabled_ns;
     wire.running_ns = reading->running_ns;
     wire.n_values =

@@ -147,9 +147,11 @@ void program_counting_consider(struct program_counting *programs, const struct p
         programs->unheld = true;
     program->runs = program->reported_runs = is_new ? 0 : details->info.run_cnt;
     program->run_ns = program->reported_run_ns = is_new ? 0 : details->info.run_time_ns;
-    text_copy(program->name, sizeof(program->name), details->name);
-    if (!*program->name)
-        text_to_hex(program->name, details->info.tag, BPF_TAG_SIZE);
+    text_copy(program->identity.name, sizeof(program->identity.name), details->name);
+    if (!*program->identity.name)
+        text_to_hex(program->identity.name, details->info.tag, BPF_TAG_SIZE);
+    memcpy(program->identity.tag, details->info.tag, BPF_TAG_SIZE);
+    program->identity.table = details->table;
     attach(programs, program);
 }
 
@@ -184,7 +186,7 @@ static uint64_t report_events(struct program_counting *programs, struct counted_
     for (size_t core = 0; program->meter >= 0 && core < meters->counting->plan->core_count; core++) {
         struct charge_totals sum;
         struct counter_reading reading = {
-            .core = core, .program = program->name, .overheads = meters->overheads.slots[core]};
+            .core = core, .program = &program->identity, .overheads = meters->overheads.slots[core]};
         total += reading.runs = run_meters_collect(meters, (uint32_t)program->meter, core, &sum);
         counter_map_visit(&meters->counting->plan->cores[core], reading, &sum, visit, context);
     }
@@ -211,7 +213,7 @@ static void report_program(struct program_counting *programs, struct counted_pro
                                   ? -1
                                   : share * known->metered_ns + (1 - share) * known->bare_ns};
     visit(context, &(struct counter_reading){.core = READING_STATISTICS,
-                                             .program = program->name,
+                                             .program = &program->identity,
                                              .enabled_ns = (uint64_t)span_ns,
                                              .running_ns = (uint64_t)span_ns,
                                              .values = values,

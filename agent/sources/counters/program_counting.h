@@ -25,7 +25,7 @@ struct counted_program {
     uint64_t run_ns;
     uint64_t reported_runs;
     uint64_t reported_run_ns;
-    char name[PROGRAM_NAME_BYTES];
+    struct program_identity identity;
 };
 
 struct program_capacity {

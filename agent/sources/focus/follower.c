@@ -6,6 +6,7 @@
 #include "agent/box/process_name.h"
 #include "agent/linux/procfs.h"
 #include "agent/sources/samples/samples.h"
+#include "common/log.h"
 #include "common/text.h"
 
 #define SCAN_GAP_NS (5 * NS_PER_S)
@@ -103,20 +104,7 @@ static void scan(struct follower *follower)
     follower->scanned_ns = monotonic_ns();
 }
 
-bool follower_set(struct follower *follower, const char *names, const char *more_names)
-{
-    snprintf(follower->names, sizeof(follower->names), "%s%s%s", names, *names && *more_names ? "," : "",
-             more_names);
-    scan(follower);
-    /* A command has yet to exec. Its records tell of the rest. */
-    const struct sampled_command *command = &follower->scene->settings->command;
-    const char *slash = command->pid ? strrchr(*command->words, '/') : NULL;
-    if (command->pid && text_list_has(follower->names, ',', slash ? slash + 1 : *command->words))
-        add_thread(&(struct visit){follower, (uint32_t)command->pid}, (uint32_t)command->pid);
-    return *follower->names;
-}
-
-void follower_take(struct follower *follower, const struct record *record)
+static void take(struct follower *follower, const struct record *record)
 {
     struct visit visit = {follower, record->pid};
     struct followed_thread *thread = lru_find(&follower->threads, record->tid);
@@ -137,6 +125,28 @@ void follower_take(struct follower *follower, const struct record *record)
     } else {
         follower->must_scan |= record->kind == RECORD_LOST || record->kind == RECORD_GAP;
     }
+}
+
+static void take_for_all(struct scene *scene, const struct record *record)
+{
+    for (struct follower *follower = scene->followers; follower; follower = follower->next)
+        take(follower, record);
+}
+
+bool follower_set(struct follower *follower, const char *names, const char *more_names)
+{
+    snprintf(follower->names, sizeof(follower->names), "%s%s%s", names, *names && *more_names ? "," : "",
+             more_names);
+    follower->scene->follow = take_for_all;
+    scan(follower);
+    /* A command has yet to exec. Its records tell of the rest. */
+    const struct sampled_command *command = &follower->scene->settings->command;
+    const char *slash = command->pid ? strrchr(*command->words, '/') : NULL;
+    if (command->pid && text_list_has(follower->names, ',', slash ? slash + 1 : *command->words))
+        add_thread(&(struct visit){follower, (uint32_t)command->pid}, (uint32_t)command->pid);
+    if (*names && !follower->threads.count && follower->scans == 1)
+        log_info("no process is called %s yet. One that starts later is followed", names);
+    return *follower->names;
 }
 
 void follower_catch_up(struct follower *follower, int64_t now_ns)

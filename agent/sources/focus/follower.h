@@ -27,9 +27,6 @@ struct follower {
 /* Follows those of both lists from now on. Returns whether there is any name. */
 bool follower_set(struct follower *follower, const char *names, const char *more_names);
 
-/* Takes any sideband record. */
-void follower_take(struct follower *follower, const struct record *record);
-
 /* For a tick: reads what has happened to tasks since the last round. */
 void follower_catch_up(struct follower *follower, int64_t now_ns);
 

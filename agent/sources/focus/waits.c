@@ -16,7 +16,8 @@ enum {
     COPY_BYTES = 1024,
     STACK_BYTES_MAX = 1 << 20,
     REREADS = 4, /* in a poll, of the states of threads whose wait goes on */
-    THREADS_MAX = 1024,
+    RINGS_MAX = 1024,
+    THREADS_PER_RING = 16,
 };
 
 struct waiting_thread {
@@ -36,18 +37,45 @@ struct poll {
     uint64_t weight;
 };
 
+static bool open_ring(struct waits *waits, struct waiting_thread *thread)
+{
+    int fd = perf_open_thread(&waits->attr, (int)thread->followed.entry.key, -1, -1);
+    *thread = (struct waiting_thread){thread->followed, .disk_pc = thread->disk_pc};
+    if (fd < 0 || ring_map_overwritten(&thread->ring, fd, waits->ring_bytes) < 0)
+        return false;
+    waits->rings++;
+    return true;
+}
+
 static bool attach(struct follower *follower, struct followed_thread *followed)
 {
     struct waits *waits = (struct waits *)follower;
-    int fd = perf_open_thread(&waits->attr, (int)followed->entry.key, -1, -1);
-    return fd >= 0 &&
-           ring_map_overwritten(&((struct waiting_thread *)followed)->ring, fd, waits->ring_bytes) == 0;
+    return waits->rings == waits->rings_max || open_ring(waits, (struct waiting_thread *)followed);
 }
 
 static void detach(struct follower *follower, struct followed_thread *followed)
 {
-    (void)follower;
-    ring_close(&((struct waiting_thread *)followed)->ring);
+    struct ring *ring = &((struct waiting_thread *)followed)->ring;
+    ((struct waits *)follower)->rings -= ring->control != NULL;
+    ring_close(ring);
+}
+
+/* The thread that has had its ring longest gives it to the one that has been without longest. */
+static void pass_ring_on(struct waits *waits)
+{
+    struct follower *follower = &waits->follower;
+    struct waiting_thread *first[2] = {0}; /* without a ring, and with one */
+    FOR_EACH_FOLLOWED (struct waiting_thread, thread, follower)
+        if (!first[thread->ring.control != NULL])
+            first[thread->ring.control != NULL] = thread;
+    if (!first[0])
+        return;
+    if (waits->rings == waits->rings_max) {
+        detach(follower, &first[1]->followed);
+        lru_use(&follower->threads, first[1]->followed.entry.key);
+    }
+    open_ring(waits, first[0]);
+    lru_use(&follower->threads, first[0]->followed.entry.key);
 }
 
 static void allocate(void *state, struct scene *scene, struct arena *arena, struct allotment *allotment)
@@ -62,11 +90,12 @@ static void allocate(void *state, struct scene *scene, struct arena *arena, stru
     scene->followers = &waits->follower;
     waits->stream = scene->streams_taken++;
     waits->scratch = arena_take(arena, waits->ring_bytes);
-    uint32_t threads = allotment_note(
+    waits->rings_max = allotment_note(
         allotment, "waiting_threads",
-        LESSER(scene->settings->memory_bytes / 12 / (waits->ring_bytes + page) + 1, THREADS_MAX));
-    lru_init(&waits->follower.threads, arena, threads, sizeof(struct waiting_thread));
-    allotment->parts[BUDGET_FOCUS] += threads * (waits->ring_bytes + page);
+        LESSER(scene->settings->memory_bytes / 12 / (waits->ring_bytes + page) + 1, RINGS_MAX));
+    lru_init(&waits->follower.threads, arena, waits->rings_max * THREADS_PER_RING,
+             sizeof(struct waiting_thread));
+    allotment->parts[BUDGET_FOCUS] += waits->rings_max * (waits->ring_bytes + page);
     allotment_enter(allotment, BUDGET_FOCUS, arena);
 }
 
@@ -207,11 +236,14 @@ static int64_t tick(void *state, int64_t now_ns)
     struct follower *follower = &waits->follower;
     if (!waits->next_ns || now_ns < waits->next_ns)
         return waits->next_ns ? waits->next_ns : INT64_MAX;
-    const struct poll poll = {waits, waits->next_ns, (uint64_t)(waits->next_ns - waits->polled_ns)};
+    uint64_t span_ns = (uint64_t)(waits->next_ns - waits->polled_ns);
+    const struct poll poll = {waits, waits->next_ns,
+                              span_ns * follower->threads.count / GREATER(waits->rings, 1)};
     uint32_t position = waits->turn += REREADS;
     FOR_EACH_FOLLOWED (struct waiting_thread, thread, follower)
-        if (poll.weight)
-            look(&poll, thread, position++ % follower->threads.count < REREADS);
+        if (poll.weight && thread->ring.control)
+            look(&poll, thread, position++ % waits->rings < REREADS);
+    pass_ring_on(waits);
     follower_catch_up(follower, now_ns);
     waits->polled_ns = poll.time_ns;
     int64_t gap_ms =
@@ -226,7 +258,7 @@ static int64_t tick(void *state, int64_t now_ns)
 static uint64_t kernel_bytes(const void *state)
 {
     const struct waits *waits = state;
-    return waits->follower.threads.count * (waits->ring_bytes + (size_t)getpagesize());
+    return waits->rings * (waits->ring_bytes + (size_t)getpagesize());
 }
 
 static void close_rings(void *state)

@@ -8,6 +8,8 @@ struct waits {
     struct follower follower; /* first */
     struct perf_event_attr attr;
     size_t ring_bytes;
+    uint32_t rings; /* that are open. Where there are more threads, they take turns at having one */
+    uint32_t rings_max;
     uint8_t *scratch;
     uint16_t stream;
     uint32_t dice;

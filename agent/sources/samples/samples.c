@@ -8,7 +8,6 @@
 #include "agent/sources/counters/also_sampled.h"
 #include "agent/sources/counters/counters.h"
 #include "agent/sources/counters/wire_metric.h"
-#include "agent/sources/focus/follower.h"
 #include "agent/sources/samples/ring_sizes.h"
 #include "common/log.h"
 #include "common/text.h"
@@ -223,9 +222,8 @@ static void take_record(void *context, const struct record *record)
         work->records_lost += record->lost;
     else
         work->records_followed++;
-    for (struct follower *follower = samples->scene->followers; follower && record->sideband;
-         follower = follower->next)
-        follower_take(follower, record);
+    if (record->sideband && samples->scene->follow)
+        samples->scene->follow(samples->scene, record);
 }
 
 static void read_rings(void *state, int64_t now_ns)

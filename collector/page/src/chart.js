@@ -11,10 +11,16 @@ import { go } from "./route.js";
  * @property {string} colour
  * @property {(number | null)[]} values one for each period
  * @property {boolean} [share] from 0 to 1, on an axis of its own
- * @typedef {{start: number, end: number}} Period
+ * @typedef {{start: number, end: number, partial?: boolean}} Period one that is partial holds a gap
  */
 
-const AXIS = { stroke: "#667085", grid: { stroke: "#eceef2", width: 1 }, ticks: { show: false } };
+/** @param {string} name */
+const themed = (name) => () => getComputedStyle(document.documentElement).getPropertyValue(name);
+
+const AXIS = { stroke: themed("--quiet"), grid: { stroke: themed("--faint"), width: 1 }, ticks: { show: false } };
+
+/** The time at the end of an axis for which batches may be under way, in periods. */
+const UNDER_WAY = 2;
 
 /**
  * Each value holds for its period. Where there is no period there is a gap, never a line.
@@ -36,6 +42,53 @@ function layOut(periods) {
     return { times, picks };
 }
 
+/** The parts of an axis that nothing covers, or not all of the time. @param {Period[]} periods @param {Period} axis */
+export function gapsOf(periods, axis) {
+    const gaps = periods.filter(({ partial }) => partial);
+    const usual = periods.reduce((longest, { start, end }) => Math.max(longest, end - start), 0);
+    let covered = axis.start;
+    for (const { start, end } of periods) {
+        if (start - covered > Math.max(2, usual / 10)) gaps.push({ start: covered, end: start });
+        covered = Math.max(covered, end);
+    }
+    const patience = periods.length && axis.end > Date.now() / 1000 - 60 ? Math.max(UNDER_WAY * usual, 30) : 0;
+    if (axis.end - covered > Math.max(patience, periods.length ? 2 : 0)) gaps.push({ start: covered, end: axis.end });
+    return gaps;
+}
+
+/** @param {uPlot} plot @param {Period[]} gaps */
+function shade(plot, gaps) {
+    const { left, top, width, height } = plot.bbox;
+    const at = (/** @type {number} */ time) => Math.min(Math.max(plot.valToPos(time, "x", true), left), left + width);
+    plot.ctx.fillStyle = themed("--gap")();
+    for (const { start, end } of gaps) plot.ctx.fillRect(at(start), top, Math.max(at(end) - at(start), 1), height);
+}
+
+/** uPlot follows only a mouse. @param {uPlot} plot */
+function followTouch(plot) {
+    let from = 0;
+    /** @param {PointerEvent} event */
+    const at = ({ clientX }) =>
+        Math.min(Math.max(clientX - plot.over.getBoundingClientRect().left, 0), plot.over.clientWidth);
+    plot.over.onpointerdown = (event) => (from = at(event));
+    plot.over.onpointermove = plot.over.onpointerup = plot.over.onpointercancel = (event) => {
+        if (event.pointerType !== "touch") return;
+        const width = event.type === "pointercancel" ? 0 : Math.abs(at(event) - from);
+        plot.setSelect({ left: Math.min(from, at(event)), width, top: 0, height: plot.over.clientHeight },
+            event.type === "pointerup");
+    };
+}
+
+/** A date stands below the first tick of each day. @param {number[]} ticks @param {number} step in seconds */
+function tickLabels(ticks, step) {
+    return ticks.map((tick, index) => {
+        const [day, time] = timestamp(tick).slice(0, -1).split("T");
+        if (step >= 86400) return day;
+        const isNew = !index || !timestamp(ticks[index - 1]).startsWith(day);
+        return time.slice(0, step >= 60 ? 5 : step >= 1 ? 8 : 12) + (isNew ? `\n${day}` : "");
+    });
+}
+
 /** @param {uPlot} plot */
 function narrow(plot) {
     const { left, width } = plot.select;
@@ -53,6 +106,7 @@ function narrow(plot) {
 export function chart(periods, series, { format, signal, stacked, axis, height = 140 }) {
     const element = el("div", "chart");
     const { times, picks } = layOut(periods);
+    const gaps = axis ? gapsOf(periods, axis) : [];
     const share = (/** @type {number} */ value) => `${Math.round(100 * value)}%`;
     // A stack is drawn from its top down, each series over the one before.
     const heights = series.map((own, position) => picks.map((pick) => {
@@ -76,8 +130,7 @@ export function chart(periods, series, { format, signal, stacked, axis, height =
     }));
     /** @type {uPlot.Axis[]} */
     const axes = [
-        { ...AXIS, size: 30, space: 90, values: (_plot, ticks, _axis, _space, step) => ticks.map((tick) =>
-            step < 1 ? timestamp(tick).slice(14, -1) : clock(tick).slice(...tickPart(step))) },
+        { ...AXIS, size: 40, space: 90, values: (_plot, ticks, _axis, _space, step) => tickLabels(ticks, step) },
         { ...AXIS, size: 64, values: (_plot, ticks) => ticks.map((tick) => format(tick).replace(".0%", "%")) },
     ];
     if (series.some((own) => own.share)) {
@@ -94,21 +147,17 @@ export function chart(periods, series, { format, signal, stacked, axis, height =
             axes,
             scales: {
                 x: axis ? { range: [axis.start, axis.end] } : {},
-                y: { range: (_plot, least, most) => [Math.min(least, 0), most * 1.1 || 1] },
+                y: { range: (_plot, least, most) => [Math.min(least, 0) || 0, most * 1.1 || 1] },
                 share: { range: [0, 1] },
             },
             cursor: { y: false, points: { show: false }, drag: { x: true, y: false, setScale: false },
                 sync: axis && { key: "time", filters: { pub: (type) => type === "mousemove" } } },
-            hooks: { setSelect: [narrow] },
+            hooks: { setSelect: [narrow], ready: [followTouch], drawAxes: [(own) => shade(own, gaps)] },
         }, [times, ...heights], element);
         plot.setSize({ width, height });
     });
     signal.addEventListener("abort", () => plot?.destroy());
-    return element;
-}
-
-/** The part of a date and time that tells ticks this many seconds apart. @param {number} step */
-function tickPart(step) {
-    if (step >= 86400) return [0, 10];
-    return step >= 3 * 3600 ? [5, 16] : [11, step >= 60 ? 16 : 19];
+    return gaps.length ? el("div", "", element, el("small", "legend gaps",
+        el("span", "", el("i", "gap"), periods.some(({ partial }) => partial)
+            ? "A gap. A value within one is of the time that was measured" : "A gap: no data"))) : element;
 }

@@ -18,6 +18,14 @@ const rateOf = ({ sides }, side, weight) => (weight ? (weight / sides[side].weig
 /** @param {Flame} flame @param {number[]} weights */
 const growth = (flame, [after, before]) => rateOf(flame, 0, after) - rateOf(flame, 1, before);
 
+/** As `query diff` has it. @param {Flame} flame @param {Frame} frame */
+const recordOf = (flame, { name, self, total, samples, ...rest }) => ({
+    function: name, ...rest, event: flame.event, unit: flame.unit, per: flame.per,
+    self_change: growth(flame, self), self: rateOf(flame, 0, self[0]), base_self: rateOf(flame, 1, self[1]),
+    total_change: growth(flame, total), total: rateOf(flame, 0, total[0]), base_total: rateOf(flame, 1, total[1]),
+    samples: samples[0], base_samples: samples[1],
+});
+
 /** @param {Flame} flame @param {string[]} names */
 function verdict(flame, names) {
     const { sides, unit } = flame;
@@ -52,7 +60,12 @@ function verdict(flame, names) {
         el("small", "", `Figures are ${measure(flame.event, unit, flame.per)}.`)));
 }
 
-/** @param {Flame} flame @param {string[]} names @param {AbortSignal} signal @param {import("./dom.js").Child[]} tools */
+/**
+ * @param {Flame} flame
+ * @param {string[]} names
+ * @param {AbortSignal} signal
+ * @param {import("./dom.js").Child[]} tools
+ */
 export function differenceCards(flame, names, signal, tools) {
     const { unit } = flame;
     const functions = flame.frames.filter(({ kind }) => kind !== "process");
@@ -64,7 +77,7 @@ export function differenceCards(flame, names, signal, tools) {
     };
     const graph = flameCard(flame, {
         title: `Stacks of ${names[0]}`,
-        tools: [legend([["grew", "grew"], ["same", "the same"], ["shrank", "shrank"]])],
+        tools: [legend([["grew", "grew"], ["same", "the same"], ["shrank", "shrank"]]), ...tools],
         colour: ({ value, base }) => {
             const [after, before] = [rateOf(flame, 0, value), rateOf(flame, 1, base)];
             const strength = Math.abs(after - before) / Math.max(after, before);
@@ -88,12 +101,13 @@ export function differenceCards(flame, names, signal, tools) {
         own("After", 0),
         { title: "With callees", kind: "number", key: ({ total }) => growth(flame, total),
             cell: ({ total }) => changeCell(total) },
-        { title: "Function", kind: "wide", key: ({ name }) => name, cell: (frame) => frameCell(frame, graph.find) },
+        { title: "Function", kind: "wide name", key: ({ name }) => name,
+            cell: (frame) => frameCell(frame, graph.find) },
         { title: "Module", kind: "quiet", key: ({ module }) => module, cell: ({ module }) => module },
     ], functions, { sort: "Own change", page: 6 });
     return [
         verdict(flame, names),
-        card("What changed most", tools, list.element),
+        card("What changed most", [list.downloads("diff", (frame) => recordOf(flame, frame))], list.element),
         flame.sides[0].weight > 0 && graph.element,
     ];
 }

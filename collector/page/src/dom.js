@@ -28,11 +28,14 @@ export function fill(parent, ...children) {
 /** @param {string} href @param {Child[]} children */
 export const link = (href, ...children) => el("a", { href }, ...children);
 
-/** @param {string} text @param {() => unknown} onclick */
+/** @param {string} text @param {(event: Event) => unknown} onclick */
 export const button = (text, onclick) => el("button", { type: "button", onclick }, text);
 
 /** @param {string} text */
 export const code = (text) => el("code", "", text);
+
+/** A handler may have moved to another element than it was made for. @param {Event} event */
+const controlOf = (event) => /** @type {HTMLInputElement} */ (event.currentTarget);
 
 /** @param {string} title @param {HTMLElement} control */
 export function field(title, control) {
@@ -49,7 +52,7 @@ export function field(title, control) {
 export function menu(options, chosen, choose) {
     const pairs = options.map((option) => (typeof option === "string" ? [option, option] : option));
     if (!pairs.some(([value]) => value === chosen)) pairs.push([chosen, chosen]);
-    const select = el("select", { onchange: () => choose(select.value) });
+    const select = el("select", { onchange: (event) => choose(controlOf(event).value) });
     for (const [value, title] of pairs) select.append(el("option", { value, selected: value === chosen }, title));
     return select;
 }
@@ -66,10 +69,12 @@ let lists = 0;
  */
 export function textField(title, value, placeholder, choices, choose) {
     const list = el("datalist", { id: `choices-${lists++}` });
-    const input = el("input", { value, placeholder, autocomplete: "off", onchange: () => choose(input.value) });
+    const input = el("input", { defaultValue: value, placeholder, autocomplete: "off" });
     input.setAttribute("list", list.id);
-    input.onfocus = input.oninput = () => {
-        const matches = choices().filter((choice) => input.value === value || choice.includes(input.value));
+    input.onchange = (event) => choose((controlOf(event).defaultValue = controlOf(event).value));
+    input.onfocus = input.oninput = (/** @type {Event} */ event) => {
+        const typed = controlOf(event).value;
+        const matches = choices().filter((choice) => typed === value || choice.includes(typed));
         fill(list, ...matches.slice(0, 200).map((choice) => el("option", { value: choice })));
     };
     const label = field(title, input);

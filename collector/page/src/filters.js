@@ -1,6 +1,7 @@
 // The controls above a view. Each one changes the URL, and the view follows.
 import { button, code, el, empty, field, link, menu, textField } from "./dom.js";
 import { SAMPLES, current, go, here } from "./route.js";
+import { token } from "./token.js";
 
 /** @typedef {import("./main.js").View} View */
 
@@ -37,6 +38,7 @@ export function rangeFilter({ params, selection }) {
         ...(value === "custom" ? { from: selection.get("from"), to: "now" } : { from: value, to: null }),
         "base-from": null,
         "base-to": null,
+        listed: null,
     });
     return [
         field("Time", menu([...RANGES, ["custom", "From, to…"]], custom ? "custom" : from, choose)),
@@ -115,8 +117,12 @@ export function nothing(title, ...advice) {
     return state;
 }
 
+export const outage = () =>
+    nothing("No data in this range", "It lies in an outage. Batches that a box has kept show here once they arrive.");
+
 export function noDevices() {
     const url = new URL(".", location.href).href.replace(/\/$/, "");
     return empty("No box has reported yet", "Start an agent on one, and refresh in ten seconds:",
-        el("pre", "", code(`perfmote run --collector ${url} --label firmware=4.2`)));
+        el("pre", "", code(`perfmote run --collector ${url} --label firmware=4.2`)),
+        token() && el("span", "", "It needs a token too: see the folder that ", code("init"), " wrote."));
 }

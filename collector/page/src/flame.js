@@ -3,8 +3,9 @@ import flamegraph from "d3-flame-graph";
 import { select } from "d3-selection";
 
 import { button, card, el, fill, link, onWidth } from "./dom.js";
+import { followKeys } from "./flame_keys.js";
 import { percent } from "./format.js";
-import { current, elsewhere, here, remember } from "./route.js";
+import { current, elsewhere, here, remember, step } from "./route.js";
 
 /**
  * @typedef {import("./api.js").Frame} Frame
@@ -12,7 +13,7 @@ import { current, elsewhere, here, remember } from "./route.js";
  * @typedef {import("d3-flame-graph").Cell<Branch>} Cell
  */
 
-const HINT = "Click a frame to zoom in on it.";
+const HINT = "Click a frame to zoom in on it, or use the arrow keys and Enter.";
 const MATCH = "#e879f9";
 
 /** @param {import("./api.js").Flame} flame @returns {Branch} */
@@ -51,7 +52,8 @@ export function frameCell(frame, search) {
         frame.kind === "process"
             ? link(here({ comm: frame.name, zoom: null }), frame.name)
             : Object.assign(button(frame.name, () => search(frame.name)), { title: "Find it in the flame graph" }),
-        frame.program && !document.body.dataset.picture && link(elsewhere("bpf", { program: frame.program }), "source"));
+        frame.program && !document.body.dataset.picture &&
+            link(elsewhere("bpf", { program: frame.program }), "source"));
 }
 
 /** @param {[string, string][]} entries each a class and its meaning */
@@ -92,8 +94,10 @@ export function flameCard(flame, { title, tools, colour, describe, searched, sig
         .setDetailsHandler((label) => fill(status, label ?? summary))
         .onClick((cell) => {
             reset.hidden = !cell.parent;
-            remember({ zoom: pathOf(cell) });
+            if (drawn) step({ zoom: pathOf(cell) });
+            stopAt(cell);
         });
+    const stopAt = followKeys(graph, chart, (label) => fill(status, label));
 
     function summarise() {
         const narrow = flame.nodes_omitted ? " Frames too narrow to draw are left out." : "";
@@ -115,10 +119,11 @@ export function flameCard(flame, { title, tools, colour, describe, searched, sig
         chart.width(width);
         if (drawn) return chart.update();
         select(graph).datum(root).call(chart);
-        drawn = true;
         const zoomed = params.getAll("zoom").reduce(
             (cell, name) => cell.children?.find((child) => child.data.frame.name === name) ?? cell, chart.findById(0));
         if (zoomed.parent) chart.zoomTo(zoomed);
+        stopAt(zoomed);
+        drawn = true;
     });
     box.oninput = () => search(box.value);
     summarise();

@@ -3,6 +3,7 @@ import { forgetCatalogue, latestHour, loadCatalogue, parseTime } from "./catalog
 import { button, el, empty, fill, link } from "./dom.js";
 import { noDevices } from "./filters.js";
 import { timestamp } from "./format.js";
+import { refill } from "./refill.js";
 import { SELECTION, changed, current, elsewhere, here, only } from "./route.js";
 import { forgetToken, token } from "./token.js";
 import { bpfView } from "./views/bpf.js";
@@ -15,7 +16,7 @@ import { networkView } from "./views/network.js";
 import { profileView } from "./views/profile.js";
 
 /**
- * What a view is given. It fills the three elements.
+ * What a view is given. It fills the two elements.
  * @typedef {object} View
  * @property {URLSearchParams} params
  * @property {URLSearchParams} selection the devices and the range, with its default filled in
@@ -23,7 +24,7 @@ import { profileView } from "./views/profile.js";
  * @property {AbortSignal} signal for when the view is left
  * @property {(work: Promise<unknown>) => void} meanwhile for a part that may come later, or fail alone
  * @property {import("./route.js").Changes} defaults what the view chose, for a link that shows the same later
- * @property {HTMLElement} filters
+ * @property {(...controls: import("./dom.js").Child[]) => void} setFilters
  * @property {HTMLElement} notices
  * @property {HTMLElement} content
  */
@@ -41,7 +42,10 @@ const VIEWS = new Map([
 ]);
 
 const header = el("header", "top");
+const filters = el("div", "filters");
 const main = el("main", "");
+const PATIENCE_MS = 10000;
+let redrawHeader = () => {};
 let leave = new AbortController();
 
 /** A link with every time fixed. @param {import("./route.js").Changes} defaults */
@@ -69,15 +73,26 @@ async function share(defaults) {
 function drawHeader(name, defaults) {
     const tabs = [...VIEWS].map(([view, [title]]) =>
         el("a", { href: elsewhere(view), ariaCurrent: view === name ? "page" : null }, title));
-    const copy = button("Copy link", async () => fill(copy, (await share(defaults)) ? "Copied" : "Copy link"));
+    const copy = button("Copy link", async ({ currentTarget }) =>
+        fill(/** @type {Element} */ (currentTarget), (await share(defaults)) ? "Copied" : "Copy link"));
     const signOut = () => {
         forgetToken();
         refresh();
     };
-    fill(header,
+    refill(header,
         el("a", { className: "brand", href: "#/fleet" }, el("img", { src: "page/icon.svg", alt: "" }), "perfmote"),
         el("nav", "", ...tabs),
         el("div", "tools", copy, button("Refresh", refresh), token() && button("Sign out", signOut)));
+}
+
+/**
+ * Times such as 5m are fixed, so that each part of a view, and each download, is of one range.
+ * @param {URLSearchParams} params
+ */
+function fixedTimes(params) {
+    const relative = ["from", "to", "base-from", "base-to"]
+        .filter((name) => /^(now|.*\d[a-z]+)$/.test(params.get(name) ?? "") && parseTime(params.get(name) ?? "") > 0);
+    return Object.fromEntries(relative.map((name) => [name, timestamp(parseTime(params.get(name) ?? ""))]));
 }
 
 async function show() {
@@ -85,9 +100,9 @@ async function show() {
     const { signal } = (leave = new AbortController());
     const { view: name, params } = current();
     const [title, draw] = VIEWS.get(name) ?? [];
-    const [filters, notices, content] = ["filters", "notices", "content"].map((part) => el("div", part));
+    const [notices, content] = [el("div", { className: "notices", ariaLive: "polite" }), el("div", "content")];
     /** @type {import("./route.js").Changes} */
-    const defaults = {};
+    const defaults = fixedTimes(params);
     /** @type {Promise<unknown>[]} */
     const pending = [];
     /** @param {Promise<unknown>} work */
@@ -96,18 +111,28 @@ async function show() {
     }));
 
     document.title = `${title ?? "Not found"} · perfmote`;
-    drawHeader(name, defaults);
-    fill(main, filters, notices, content).ariaBusy = "true";
+    (redrawHeader = () => drawHeader(name, defaults))();
+    if (!filters.isConnected) main.append(filters);
+    while (filters.nextSibling) filters.nextSibling.remove();
+    filters.after(notices, content);
+    main.ariaBusy = "true";
+    const waiting = el("p", "notice", "The collector has not answered for ten seconds. It may be busy with a large " +
+        "query, or hang. This page goes on waiting; a shorter range or Refresh may help.");
+    const timer = setTimeout(() => document.querySelector("dialog") ?? notices.prepend(waiting), PATIENCE_MS);
+    /** @type {View["setFilters"]} */
+    const setFilters = (...controls) => void (signal.aborted || refill(filters, ...controls));
     meanwhile(loadCatalogue(signal).then((catalogue) => {
         signal.throwIfAborted();
-        drawHeader(name, defaults);
+        if (!draw || !catalogue.devices.length) setFilters();
         if (!draw) return fill(content, empty("There is no such view", link("#/fleet", "Go to the fleet")));
         if (!catalogue.devices.length) return fill(content, noDevices());
         if (!params.get("from") && !params.get("to")) defaults.from = latestHour(catalogue, params);
         const selection = changed(only(params, SELECTION), defaults);
-        return draw({ params, selection, catalogue, signal, meanwhile, defaults, filters, notices, content });
+        return draw({ params, selection, catalogue, signal, meanwhile, defaults, setFilters, notices, content });
     }));
     for (const work of pending) await work;
+    clearTimeout(timer);
+    waiting.remove();
     if (!signal.aborted) main.ariaBusy = "false";
 }
 
@@ -118,4 +143,5 @@ function refresh() {
 
 document.body.append(header, main, el("footer", "", "Times are in UTC. ", link("page/licences.txt", "Licences")));
 addEventListener("hashchange", show);
+addEventListener("signedin", () => redrawHeader());
 show();

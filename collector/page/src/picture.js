@@ -6,15 +6,24 @@ import { stackCards } from "./stacks.js";
 
 /** @type {[import("./api.js").Flame, {notes: string}]} */
 const [flame, { notes }] = JSON.parse(document.getElementById("data")?.textContent ?? "");
-const { signal } = new AbortController();
 const dropped = flame.sides.reduce((sum, side) => sum + (side.samples_dropped ?? 0), 0);
 const notices = [...notes.split("\n"), dropped > 0 && `${plural(dropped, "sample was", "samples were")} dropped.`];
 
-function cards() {
+let leave = new AbortController();
+
+/** @param {AbortSignal} signal */
+function cards(signal) {
     if (!flame.sides.some(({ weight }) => weight)) return [empty("No sample matches")];
     if (flame.sides.length === 1) return stackCards(flame, signal, []);
     return differenceCards(flame, ["the selection", "the base"], signal, []);
 }
 
-fill(/** @type {HTMLElement} */ (document.querySelector("main")),
-    ...notices.map((text) => text && el("p", "notice", text)), ...cards());
+function show() {
+    leave.abort();
+    leave = new AbortController();
+    fill(/** @type {HTMLElement} */ (document.querySelector("main")),
+        ...notices.map((text) => text && el("p", "notice", text)), ...cards(leave.signal));
+}
+
+addEventListener("hashchange", show);
+show();

@@ -45,6 +45,11 @@ export function go(changes) {
     location.hash = here(changes);
 }
 
+/** Notes in the URL what the view already shows, as a step that Back undoes. @param {Changes} changes */
+export function step(changes) {
+    if (here(changes) !== here({})) history.pushState(null, "", here(changes));
+}
+
 /** Notes in the URL what the view already shows. @param {Changes} changes */
 export function remember(changes) {
     history.replaceState(null, "", here(changes));

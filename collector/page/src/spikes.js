@@ -20,7 +20,7 @@ export async function secondsChart({ selection, signal }, axis) {
     if (steps[0]?.busiest === undefined) return null;
     const periods = steps.map(({ time }) => ({ start: secondsOf(time), end: secondsOf(time) + 1 }));
     const series = [
-        { label: "load", colour: "#2563b0", values: steps.map(({ load }) => load) },
+        { label: "load", colour: "#3b82d9", values: steps.map(({ load }) => load) },
         { label: "busiest CPU", colour: "#d97706", values: steps.map(({ busiest }) => busiest ?? null) },
     ];
     return el("div", "vital seconds", el("h3", "", "Each second"),
@@ -32,7 +32,7 @@ export async function incidentsCard({ selection, signal }) {
     const incidents = (await rows("events", selection, signal)).filter(({ kind }) => kind === "incident");
     return incidents.length > 0 && card("Incidents", [], table([
         { title: "Time", cell: ({ time }) => clock(secondsOf(time)) },
-        { title: "Device", cell: ({ device }) => device },
+        { title: "Device", kind: "name", cell: ({ device }) => device },
         { title: "For", cell: ({ span_ns }) => duration((span_ns ?? 0) / 1e9) },
         { title: "Cause", kind: "wide", cell: ({ device, cause, from, to }) =>
             link(elsewhere("profile", { device, from, to }), CAUSES[/** @type {keyof CAUSES} */ (cause)] ?? cause) },

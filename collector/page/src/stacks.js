@@ -24,7 +24,7 @@ export function stackCards(flame, signal, tools) {
     const found = (/** @type {string} */ term) => functions.filter((frame) => matches(frame, term));
     const graph = flameCard(flame, {
         title: "Flame graph",
-        tools: [legend([["process", "process"], ["user", "user"], ["kernel", "kernel"], ["bpf", "BPF"]])],
+        tools: [legend([["process", "process"], ["user", "user"], ["kernel", "kernel"], ["bpf", "BPF"]]), ...tools],
         colour,
         describe: ({ value }) => `${percent(value / side.weight)} of the profile; load ${load(value)}`,
         searched: (term) => list.show(found(term)),
@@ -35,12 +35,13 @@ export function stackCards(flame, signal, tools) {
         { title: "Total", kind: "number", key: (frame) => frame.total[0], cell: (frame) => share(frame.total[0]) },
         { title: "Own load", kind: "number", cell: (frame) => load(frame.self[0]) },
         { title: "Samples", kind: "number quiet", cell: (frame) => count(frame.samples[0]) },
-        { title: "Function", kind: "wide", key: (frame) => frame.name, cell: (frame) => frameCell(frame, graph.find) },
+        { title: "Function", kind: "wide name", key: (frame) => frame.name,
+            cell: (frame) => frameCell(frame, graph.find) },
         { title: "Module", kind: "quiet", key: (frame) => frame.module, cell: (frame) => frame.module },
     ], found(current().params.get("search") ?? ""), { sort: "Self", page: 25 });
     const totals = `${plural(side.samples, "sample")} of ${flame.event} from ${plural(side.devices, "device")}`;
     return [
         graph.element,
-        card(el("span", "", "Functions ", el("small", "", totals)), tools, list.element),
+        card(el("span", "", "Functions ", el("small", "", totals)), [list.downloads("functions", null)], list.element),
     ];
 }

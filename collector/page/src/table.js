@@ -1,6 +1,8 @@
 // A table that sorts, and that draws only as many rows as are asked for, so that 10,000 cost no more than 50.
-import { button, el, fill } from "./dom.js";
+import { button, el } from "./dom.js";
+import { downloads, jsonLines } from "./downloads.js";
 import { count, naturally } from "./format.js";
+import { refill } from "./refill.js";
 
 /**
  * @template Row
@@ -8,19 +10,36 @@ import { count, naturally } from "./format.js";
  * @property {string} title
  * @property {(row: Row) => import("./dom.js").Child} cell
  * @property {(row: Row) => number | string} [key] numbers sort downwards at first, and text upwards
- * @property {string} [kind] a class for its cells
+ * @property {string} [kind] a class for its cells. On a narrow screen, that of `name` leads its row
  */
+
+/** What a cell shows, with nothing in it that could act on a terminal. @param {Node} node @returns {string} */
+function textOf(node) {
+    if (node.nodeType !== Node.TEXT_NODE) {
+        return [...node.childNodes].filter(({ nodeName }) => nodeName !== "PRE").map(textOf).join(" ").trim();
+    }
+    return String(node.textContent).trim()
+        .replace(/\p{Cc}/gu, (letter) => `\\x${letter.charCodeAt(0).toString(16).padStart(2, "0")}`);
+}
+
+/** @param {string[][]} lines */
+function aligned(lines) {
+    const widths = lines[0].map((_, at) => lines.reduce((most, line) => Math.max(most, line[at].length), 0));
+    const pad = (/** @type {string} */ text, /** @type {number} */ at) => text.padEnd(Math.min(widths[at], 48));
+    return lines.map((line) => `${line.map(pad).join("  ").trimEnd()}\n`).join("");
+}
 
 /**
  * @template Row
  * @param {Column<Row>[]} columns
  * @param {Row[]} rows
- * @param {{sort?: string | null, page?: number, sorted?: (title: string) => void}} options
+ * @param {{sort?: string | null, page?: number, sorted?: (sort: string) => void}} options
+ *     a sort is a column's title, with "-" in front for the other way round
  */
 export function table(columns, rows, { sort, page = 50, sorted } = {}) {
-    const element = el("div", "table");
-    let column = columns.find(({ title }) => title === sort);
-    let reversed = false;
+    const element = el("div", { className: "table", tabIndex: 0 });
+    let reversed = Boolean(sort?.startsWith("-"));
+    let column = columns.find(({ title }) => title === sort?.slice(Number(reversed)));
     let shown = page;
 
     function ordered() {
@@ -37,7 +56,7 @@ export function table(columns, rows, { sort, page = 50, sorted } = {}) {
         const choose = () => {
             reversed = heading === column && !reversed;
             column = heading;
-            sorted?.(heading.title);
+            sorted?.(`${reversed ? "-" : ""}${heading.title}`);
             draw();
         };
         const cell = el("th", heading.kind ?? "", heading.key ? button(heading.title, choose) : heading.title);
@@ -47,14 +66,20 @@ export function table(columns, rows, { sort, page = 50, sorted } = {}) {
         return cell;
     }
 
+    /** @param {Row} row */
+    const cellsOf = (row) => columns.map(({ cell, kind, title }) => {
+        const drawn = el("td", kind ?? "", cell(row));
+        drawn.dataset.title = title;
+        return drawn;
+    });
+
     function draw() {
-        const lines = ordered().slice(0, shown).map((row) =>
-            el("tr", "", ...columns.map(({ cell, kind }) => el("td", kind ?? "", cell(row)))));
+        const lines = ordered().slice(0, shown).map((row) => el("tr", "", ...cellsOf(row)));
         const more = button("Show more", () => {
             shown += 100;
             draw();
         });
-        fill(element,
+        refill(element,
             el("table", "", el("thead", "", el("tr", "", ...columns.map(head))), el("tbody", "", ...lines)),
             !rows.length && el("p", "more", "Nothing matches the search."),
             rows.length > shown && el("p", "more", `${count(shown)} of ${count(rows.length)} `, more));
@@ -66,6 +91,16 @@ export function table(columns, rows, { sort, page = 50, sorted } = {}) {
         draw();
     }
 
+    /**
+     * Of all the rows that it has at that moment, in their order.
+     * @param {string} name
+     * @param {((row: Row) => unknown) | null} record gives a row's line of JSON; null for no JSON
+     */
+    const saving = (name, record = (row) => row) => downloads(name, {
+        ...(record && { json: () => jsonLines(ordered().map(record)) }),
+        top: () => aligned([columns.map(({ title }) => title), ...ordered().map((row) => cellsOf(row).map(textOf))]),
+    });
+
     draw();
-    return { element, show };
+    return { element, show, downloads: saving };
 }

@@ -18,18 +18,20 @@ export function askForToken(refusal) {
             pattern: "\\s*[!-~]+\\s*",
             title: "A token has only letters, digits and punctuation",
         });
-        const dialog = el("dialog", { oncancel: (event) => event.preventDefault() });
+        const dialog = el("dialog", { ariaLabel: "Sign in", oncancel: (event) => event.preventDefault() });
         const onsubmit = (/** @type {Event} */ event) => {
             event.preventDefault();
             sessionStorage.setItem(KEY, input.value.trim());
             dialog.remove();
             question = null;
+            dispatchEvent(new Event("signedin"));
             resolve();
         };
         dialog.onclose = () => dialog.isConnected && dialog.showModal();
         dialog.append(el("form", { onsubmit },
             el("h2", "", "This collector needs a token"),
-            el("p", "", "Enter one that its ", code("--token-file"), " lists as ", code("reader"), "."),
+            el("p", "", "Enter one that its ", code("--token-file"), " lists as ", code("reader"), " or ",
+                code("operator"), "."),
             token() && el("p", "notice bad", `That token was refused: ${refusal}`),
             field("Token", input),
             el("button", "primary", "Sign in")));

@@ -3,7 +3,7 @@ import { chart } from "./chart.js";
 import { el } from "./dom.js";
 import { bytes, percent, secondsOf, short } from "./format.js";
 
-const COLOURS = ["#2563b0", "#d97706", "#3f9f6c"];
+const COLOURS = ["#3b82d9", "#d97706", "#3f9f6c"];
 
 /** @type {[string, (value: number) => string, Record<string, string>][]} each a title, a format, and lines' labels */
 const CHARTS = [

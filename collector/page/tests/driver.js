@@ -5,7 +5,11 @@ import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { chromium } from "playwright-core";
 
-import * as scenarios from "./scenarios.js";
+import * as access from "./access.js";
+import * as jobs from "./scenarios.js";
+import * as truth from "./truth.js";
+
+const scenarios = { ...jobs, ...truth, ...access };
 
 const browser = await chromium.launch({
     executablePath: process.argv[2],
@@ -25,21 +29,25 @@ function watchHash() {
 /** @param {import("playwright-core").Page} page @param {string} url @param {string} name */
 function visitor(page, url, name) {
     let pictures = 0;
+    /** @param {string} title */
+    async function picture(title) {
+        const folder = process.env.PERFMOTE_SCREENSHOTS;
+        if (!folder) return;
+        await page.waitForTimeout(300);
+        await page.screenshot({ path: join(folder, `${name}-${title}.png`) });
+    }
     /** Waits until the view that the URL names is whole. */
     async function settled() {
         await page.evaluate(() => Reflect.get(window, "hashChanged"));
         await page.locator("main[aria-busy=false]").waitFor();
-        const folder = process.env.PERFMOTE_SCREENSHOTS;
-        if (!folder) return;
-        await page.waitForTimeout(300);
-        await page.screenshot({ path: join(folder, `${name}-${pictures++}.png`) });
+        await picture(String(pictures++));
     }
     /** @param {string} view @param {Record<string, string>} params */
     async function open(view, params = {}) {
         await page.goto(`${url}/#/${view}?${new URLSearchParams(params)}`);
         await settled();
     }
-    return { page, url, open, settled };
+    return { page, url, open, settled, picture };
 }
 
 /** @typedef {ReturnType<visitor>} Visitor */
@@ -57,7 +65,8 @@ async function play(name, url, facts) {
     page.setDefaultTimeout(Number(process.env.PERFMOTE_PATIENCE_MS ?? 60000));
     page.on("pageerror", (error) => faults.push(String(error.stack)));
     page.on("request", (request) => {
-        if (new URL(request.url()).origin !== url) faults.push(`a request for ${request.url()}`);
+        const isOwn = request.url().replace(/^blob:/, "").startsWith(`${url}/`) || request.url().startsWith("data:");
+        if (!isOwn) faults.push(`a request for ${request.url()}`);
     });
     page.on("console", (message) => {
         if (message.type() === "error" && !/status of 40[013]/.test(message.text())) faults.push(message.text());
@@ -67,7 +76,7 @@ async function play(name, url, facts) {
         assert.deepEqual(faults, []);
         return null;
     } catch (error) {
-        const shown = (await page.locator("body").innerText()).slice(0, 1500);
+        const shown = (await page.evaluate(() => document.body?.innerText ?? "")).slice(0, 1500);
         return [/** @type {Error} */ (error).stack, ...faults, page.url(), shown].join("\n");
     } finally {
         await context.close();

@@ -1,42 +1,9 @@
 // What a person does on the page. tests/e2e/test_page.py makes the data, and passes what it knows of it as facts.
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
 
-/**
- * @typedef {import("playwright-core").Page} Page
- * @typedef {(visitor: import("./driver.js").Visitor, facts: Record<string, string>) => Promise<void>} Scenario
- */
+import { card, download, enter, follow, frame, paramsOf, press, rowsOf } from "./steps.js";
 
-/** @param {Page} page @param {string | RegExp} title */
-const card = (page, title) => page.locator(".card", { has: page.locator("h2", { hasText: title }) });
-
-/** @param {Page} page @param {string | RegExp} title */
-const rowsOf = (page, title) => card(page, title).locator("tbody tr").allInnerTexts();
-
-/** @param {Page} page @param {string} name */
-const frame = (page, name) => page.locator(`.flame g[name="${name}"] rect`).first();
-
-/** @param {Page} page @param {string} name */
-const press = (page, name) => page.getByRole("button", { name, exact: true }).first().click();
-
-/** @param {Page} page @param {string} name */
-const follow = (page, name) => page.getByRole("link", { name, exact: true }).first().click();
-
-/** @param {Page} page @param {string} label @param {string} text */
-async function enter(page, label, text) {
-    const input = page.getByLabel(label, { exact: true });
-    await input.fill(text);
-    await input.press("Enter");
-}
-
-/** @param {Page} page @param {string} format */
-async function download(page, format) {
-    const [file] = await Promise.all([page.waitForEvent("download"), press(page, format)]);
-    return readFileSync(await file.path(), "latin1");
-}
-
-/** @param {Page} page */
-const paramsOf = (page) => new URLSearchParams(page.url().split("?")[1]);
+/** @typedef {import("./steps.js").Scenario} Scenario */
 
 /** @type {Scenario} */
 export async function fromFleetToCause({ page, open, settled }, { comm }) {
@@ -48,13 +15,12 @@ export async function fromFleetToCause({ page, open, settled }, { comm }) {
     await enter(page, "Process", comm);
     await settled();
     assert.match(await page.locator(".verdict").innerText(), /firmware 4\.1.*firmware 4\.2/s);
-    assert.match((await rowsOf(page, "What grew most"))[0], /^\+[\d.]+\S+\s+0\S*\s.*\bheavy\b/s);
+    assert.match((await rowsOf(page, "What changed most"))[0], /^\+[\d.]+\S+\s.*\s0\S*\s.*\bheavy\b/s);
     assert.match(String(await frame(page, "heavy").getAttribute("fill")), /^hsl\(4 /);
     assert.match(await download(page, "Folded"), /;run_round;heavy 0 \d+\n/);
     await press(page, "Swap");
     await settled();
-    await press(page, "Own change");
-    assert.match((await rowsOf(page, "What grew most"))[0], /^−.*\bheavy\b/s);
+    assert.match((await rowsOf(page, "What changed most"))[0], /^−.*\bheavy\b/s);
 }
 
 /** @type {Scenario} */
@@ -121,7 +87,7 @@ export async function compareDevicesAndTimes({ page, url, open, settled }, { com
     await press(page, "Swap");
     await settled();
     assert.deepEqual([paramsOf(page).get("base-device"), paramsOf(page).get("device")], ["edge-1", device]);
-    assert.match((await rowsOf(page, "What grew most"))[0], /\bheavy\b/);
+    assert.match((await rowsOf(page, "What changed most"))[0], /\bheavy\b/);
 
     await open("compare", { by: "time", from: "6h" });
     assert.match(await card(page, "Nothing to compare").innerText(), /from the range before/);
@@ -130,7 +96,7 @@ export async function compareDevicesAndTimes({ page, url, open, settled }, { com
     const between = new Date(Date.parse(first.last_seen) + 2).toISOString();
     await open("compare", { comm, "base-from": "1d", "base-to": between, from: between });
     assert.equal(await page.getByLabel("Compare", { exact: true }).inputValue(), "time");
-    assert.match((await rowsOf(page, "What grew most"))[0], /\bheavy\b/);
+    assert.match((await rowsOf(page, "What changed most"))[0], /\bheavy\b/);
 }
 
 /** @type {Scenario} */
@@ -159,6 +125,10 @@ export async function bpf({ page, open, settled }, { device, program }) {
     assert.match(await page.locator("details[open] pre").innerText(), /r\d/);
     assert.ok((await rowsOf(page, "Audit trail")).length >= 2);
     assert.match(await download(page, "Table"), /the hot line/);
+    assert.match((await rowsOf(page, "Programs"))[0], /\s[0-9a-f]{16}\s+xdp\s.*\s[\d,]+\s+[\d.]+ [nµ]s\s/s);
+    const trail = (await download(page, "JSON", "Audit trail")).trim().split("\n").map((line) => JSON.parse(line));
+    assert.deepEqual(trail.filter(({ name }) => name === program).map(({ kind }) => kind), ["bpf_load", "bpf_unload"]);
+    assert.match(await download(page, "Table", "Audit trail"), /by bpf_lab .* uid 0; cgroup \//);
 }
 
 /** @type {Scenario} */
@@ -190,6 +160,7 @@ export async function token({ page, url, settled }, { reader, box }) {
     await page.getByText("a box's credential cannot read").waitFor();
     await enter(page, "Token", ` ${reader} `);
     await settled();
+    await page.getByRole("button", { name: "Sign out" }).waitFor();
     assert.ok((await card(page, "No box has reported yet").innerText()).includes(`--collector ${url} `));
     await page.reload();
     await settled();
@@ -226,7 +197,8 @@ export async function largeFleet({ page, open, settled }) {
     const shown = await rowsOf(page, "10,000 devices");
     assert.equal(shown.length, 50);
     assert.match(shown[0], /^hottest.*90\.0%/s);
-    assert.match((await rowsOf(page, "Load by label")).join(" "), /4\.9\s+9,000\s+10\.0%\s+4\.10\s+1,000\s+30\.1%/);
+    const groups = (await rowsOf(page, "Load by label")).join(" ");
+    assert.match(groups, /4\.9\s+9,000\s+10\.0%.*4\.10\s+1,000\s+30\.1%/s);
     await page.getByLabel("Search devices").fill("4.10 edge-912");
     assert.equal((await rowsOf(page, "10 of 10,000 devices")).length, 10);
     await press(page, "Device");
@@ -272,7 +244,7 @@ export async function appliance({ page, open, settled }) {
     await frame(page, "datagrams").waitFor();
 }
 
-/** @param {import("./driver.js").Visitor} visitor @param {Record<string, string>} facts */
+/** @type {Scenario} */
 export async function closerLook({ page, open, settled }, { daemon }) {
     await open("profile", { device: "edge" });
     await page.locator(".seconds .u-over").waitFor();

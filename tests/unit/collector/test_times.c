@@ -17,15 +17,21 @@ TEST(times_read_as_people_write_them)
                  {"1772366401", 1000},
                  {"now", 0},
                  {"2h", -7200000},
-                 {"-90", -90000}};
+                 {"-90", -90000},
+                 {"1h30m", -5400000},
+                 {"1w", -604800000},
+                 {"now-1h", -3600000},
+                 {"yesterday", -129600000},
+                 {"2026-03-01 12:01 UTC", 60000},
+                 {"1772366401500", 1500}};
     struct error error;
     int64_t time_ns;
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         assert_int_equal(timestamp_parse(cases[i].text, NOON, &time_ns, &error), 0);
         assert_int_equal(time_ns, NOON + cases[i].after_noon_ms * NS_PER_MS);
     }
-    static const char *const wrong[] = {"",           "yesterday",        "01/03/2026",
-                                        "2026-02-30", "2026-03-01T25:00", "9999-01-01"};
+    static const char *const wrong[] = {"",          "soon", "01/03/2026", "2026-02-30", "2026-03-01T25:00",
+                                        "9999-01-01"};
     for (size_t i = 0; i < COUNT_OF(wrong); i++)
         assert_true(timestamp_parse(wrong[i], NOON, &time_ns, &error) < 0);
     assert_string_equal(timestamp_format(NOON + 1500).text, "2026-03-01T12:00:00.000001Z");

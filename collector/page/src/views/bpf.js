@@ -1,80 +1,42 @@
 // BPF programs: when each was loaded, and where in its source the time went.
-import { downloads, flame as askFlame, rows } from "../api.js";
-import { devicesOf, lastHeard, parseTime } from "../catalogue.js";
+import { flame as askFlame, rows } from "../api.js";
+import { WHOLE_RANGE, devicesOf, lastHeard, parseTime } from "../catalogue.js";
 import { card, code, el, empty, fill, link, meter } from "../dom.js";
-import { nothing, selectionFilters } from "../filters.js";
-import { clock, count, naturally, percent, plural, rate, secondsOf } from "../format.js";
+import { nothing, outage, selectionFilters } from "../filters.js";
+import { clock, count, nanoseconds, percent, plural, rate, secondsOf } from "../format.js";
 import { noticeLosses } from "../notices.js";
+import { livesOf, programsOf } from "../programs.js";
 import { changed, here } from "../route.js";
 import { table } from "../table.js";
 
 /**
  * @typedef {import("../api.js").AuditEvent} AuditEvent
  * @typedef {import("../api.js").Line} Line
- * @typedef {{load: AuditEvent, start: number, end: number, unloaded: boolean}} Life
- * @typedef {{name: string, type: string, lives: Life[], load: number}} Program
+ * @typedef {import("../programs.js").Life} Life
+ * @typedef {import("../programs.js").Program} Program
  */
 
 const DEVICES_MAX = 20;
 const BARS_MAX = 300;
 
 /**
- * A life without an unload lasts until its box was last seen.
- * @param {AuditEvent[]} events
  * @param {import("../catalogue.js").Catalogue} catalogue
+ * @param {Program[]} programs
+ * @param {number[]} range
+ * @param {string} chosen
+ * @param {import("../api.js").Unit} unit
  */
-function livesOf(events, catalogue) {
+function timeline(catalogue, programs, [from, to], chosen, unit) {
     const lastSeen = new Map(catalogue.devices.map((device) => [device.device, secondsOf(device.last_seen)]));
-    /** @type {Map<string, Life>} */
-    const open = new Map();
-    const lives = [];
-    for (const event of events) {
-        const key = JSON.stringify([event.device, event.id]);
-        const life = open.get(key);
-        const time = secondsOf(event.time);
-        if (event.kind === "bpf_unload" && life) {
-            Object.assign(life, { end: time, unloaded: true });
-            open.delete(key);
-        } else if (event.kind === "bpf_load" && !(event.preexisting && life?.load.tag === event.tag)) {
-            if (life) life.end = time; // the box has rebooted, and the id is in use again
-            const end = Math.max(lastSeen.get(event.device) ?? time, time);
-            lives.push({ load: event, start: time, end, unloaded: false });
-            open.set(key, lives[lives.length - 1]);
-        }
-    }
-    return lives;
-}
-
-/** The hottest first. @param {Life[]} lives @param {import("../api.js").Flame} flame */
-function programsOf(lives, flame) {
-    /** @type {Map<string, Program>} */
-    const programs = new Map();
-    for (const life of lives) {
-        const name = life.load.name || life.load.tag || "(unknown)";
-        const program = programs.get(name) ?? { name, type: life.load.type ?? "", lives: [], load: 0 };
-        programs.set(name, program);
-        program.lives.push(life);
-    }
-    const [side] = flame.sides;
-    // A program's widest frame is its entry. The kernel may have cut its name in the record of its load.
-    for (const { program: name, total } of flame.frames) {
-        const program = name && (programs.get(name) ?? programs.get(name.slice(0, 15)));
-        if (program) program.load = Math.max(program.load, (total[0] / side.weight) * side.rate);
-    }
-    return [...programs.values()].sort((a, b) => b.load - a.load || naturally(a.name, b.name));
-}
-
-/** @param {Program[]} programs @param {number[]} range @param {string} chosen @param {import("../api.js").Unit} unit */
-function timeline(programs, [from, to], chosen, unit) {
     /** @param {number} time */
     const place = (time) => (100 * (Math.min(Math.max(time, from), to) - from)) / (to - from || 1);
     /** @param {Life} life */
     function bar({ load, start, end, unloaded }) {
-        const found = load.preexisting || load.reconciled;
+        const found = (load.preexisting || load.reconciled) && !load.loaded;
         const began = found ? "found loaded" : `loaded by ${load.comm ?? "an unknown process"}`;
-        const ended = unloaded ? `unloaded at ${clock(end)}` : "no unload seen";
+        const ended = unloaded ? `unloaded at ${clock(end)}` : `last seen at ${clock(end)}`;
         const element = el("span", {
-            className: unloaded ? "life" : "life open",
+            className: unloaded || end < (lastSeen.get(load.device) ?? 0) - 2 ? "life" : "life open",
             title: `${load.device}, id ${load.id}: ${began} at ${clock(start)}; ${ended}`,
         });
         element.style.left = `${place(start)}%`;
@@ -82,11 +44,15 @@ function timeline(programs, [from, to], chosen, unit) {
         return element;
     }
     return table([
-        { title: "Program", kind: "nowrap", cell: ({ name }) =>
-            name === chosen ? el("b", "", name) : link(here({ program: name }), name) },
+        { title: "Program", kind: "name", cell: ({ id, title }) =>
+            id === chosen ? el("b", "", title) : link(here({ program: id }), title) },
+        { title: "Tag", kind: "quiet", cell: ({ tag }) => tag },
         { title: "Type", kind: "quiet nowrap", cell: ({ type }) => type },
         { title: "Load", kind: "number", cell: ({ load }) => (load ? rate(load, unit) : "–") },
-        { title: "Times loaded", kind: "number", cell: ({ lives }) => count(lives.length) },
+        { title: "Runs", kind: "number", cell: ({ runs }) => (runs ? count(runs) : "–") },
+        { title: "Each run", kind: "number",
+            cell: ({ runs, runNs }) => (runs && runNs ? nanoseconds(runNs / runs) : "–") },
+        { title: "Loads", kind: "number", cell: ({ lives }) => (lives.length ? count(lives.length) : "–") },
         { title: `${clock(from)} to ${clock(to)}`, kind: "wide",
             cell: ({ lives }) => el("span", "lane", ...lives.slice(-BARS_MAX).map(bar)) },
     ], programs, { page: 8 }).element;
@@ -110,8 +76,8 @@ function sourceCell(line) {
     return listing.length ? el("details", "", el("summary", "", text), el("pre", "", listing.join("\n"))) : text;
 }
 
-/** @param {string} program @param {Line[]} lines @param {URLSearchParams} query */
-function sourceCard(program, lines, query) {
+/** @param {string} program @param {Line[]} lines */
+function sourceCard(program, lines) {
     if (!lines.length) return empty(`No source for ${program}`, "Choose another program, or a wider range.");
     const hottest = lines[0].share;
     const samples = lines.reduce((sum, line) => sum + line.samples, 0);
@@ -125,8 +91,8 @@ function sourceCard(program, lines, query) {
             cell: (line) => line.file !== null && `${line.file.split("/").at(-1)}:${line.line}` },
         { title: "Source", kind: "wide source", cell: sourceCell },
     ], lines, { sort: lines.length > 100 ? "Share" : "Line", page: 100 });
-    return card(el("span", "", `${lines[0].program} `, el("small", "", plural(samples, "sample"))),
-        [downloads("annotate", query)], list.element);
+    return card(el("span", "", `${program} `, el("small", "", plural(samples, "sample"))),
+        [list.downloads("annotate")], list.element);
 }
 
 /** @param {AuditEvent[]} events */
@@ -136,24 +102,31 @@ function trail(events) {
         event.kind === "bpf_gap" && "records were lost here",
         event.preexisting && "was there before the agent",
         event.reconciled && "found after a gap",
+        event.loaded && `loaded at ${clock(secondsOf(event.loaded))}`,
         event.hook && `${event.hook} on ${event.interface}`,
         event.comm && `by ${event.comm} (pid ${event.pid})`,
+        typeof event.uid === "number" && `uid ${event.uid}`,
+        event.cgroup && `cgroup ${event.cgroup}`,
     ].filter(Boolean).join("; ");
-    return table([
-        { title: "Time", kind: "nowrap", key: ({ time }) => secondsOf(time),
-            cell: ({ time }) => clock(secondsOf(time)) },
+    // Their order is the collector's, whose times are finer than a Date's.
+    const positions = new Map(events.map((event, position) => [event, position]));
+    const list = table([
+        { title: "Time", key: (event) => positions.get(event) ?? 0,
+            cell: ({ time }) => time.slice(0, 23).replace("T", " ") },
         { title: "Device", key: ({ device }) => device, cell: ({ device }) => device },
         { title: "Event", cell: ({ kind }) => el("span", kind === "bpf_gap" ? "warn" : "", kind.slice(4)) },
-        { title: "Program", kind: "nowrap", key: ({ name }) => name ?? "", cell: ({ name, tag }) => name || tag },
+        { title: "Program", kind: "name", key: ({ name }) => name ?? "", cell: ({ name, tag }) => name || tag },
+        { title: "Tag", kind: "quiet", cell: ({ tag }) => tag },
         { title: "Id", kind: "number", cell: ({ id }) => String(id ?? "") },
         { title: "Details", kind: "wide quiet", cell: details },
-    ], events, { sort: "Time", page: 10 }).element;
+    ], events, { sort: "-Time", page: 10 });
+    return card("Audit trail", [list.downloads("events")], list.element);
 }
 
 /** @param {import("../main.js").View} view */
 export async function bpfView(view) {
     const { params, catalogue, signal } = view;
-    fill(view.filters, ...selectionFilters(view));
+    view.setFilters(...selectionFilters(view));
     const devices = devicesOf(catalogue, params);
     const one = devices.length > DEVICES_MAX ? devices[0].device : params.get("device");
     const selection = changed(view.selection, { device: one });
@@ -164,26 +137,31 @@ export async function bpfView(view) {
     // A program that runs in the range may have been loaded long before it.
     const history = rows("events", changed(selection, { from: null }), signal).catch((error) =>
         error.cause === 422 ? rows("events", selection, signal) : Promise.reject(error));
-    const [all, flame] = await Promise.all([history, askFlame("profile", selection, signal)]);
-    noticeLosses(view);
+    const [all, flame, counters] = await Promise.all([history, askFlame("profile", selection, signal),
+        rows("counters", changed(selection, { scope: "bpf", step: WHOLE_RANGE }), signal)]);
+    const inOutage = noticeLosses(view);
 
     const events = all.filter(({ kind }) => kind.startsWith("bpf_"));
     const from = parseTime(selection.get("from") ?? "") || 0;
-    const lives = livesOf(events, catalogue).filter(({ end }) => end >= from);
-    const programs = programsOf(lives, flame);
-    const program = params.get("program") ?? programs[0]?.name;
-    if (!program) {
-        return fill(view.content, nothing("No BPF program was loaded", "The agent records every load by itself. ",
-            code("perfmote check"), " on a box says whether its kernel allows that."));
+    const lives = livesOf(events).filter(({ end }) => end >= from);
+    const programs = programsOf(lives, flame, counters);
+    const wanted = params.get("program");
+    const chosen = programs.find(({ id, name, tag }) =>
+        !wanted || [id, name, tag].includes(wanted) || (name.length === 15 && wanted.startsWith(name)));
+    const program = chosen?.id ?? wanted;
+    if (program === null) {
+        return fill(view.content, await inOutage ? outage() : nothing("No BPF program was loaded",
+            "The agent records every load by itself. ",
+            code("perfmote check"), " on a box says if its kernel allows it."));
     }
     const to = parseTime(selection.get("to") ?? "") || lastHeard(catalogue, selection);
-    const range = [Math.max(from, lives[0]?.start ?? from), to];
+    const first = lives.reduce((least, { start }) => Math.min(least, start), lives.length ? to : 0);
+    const range = [Math.max(from, first), to];
     const recent = events.filter(({ time }) => secondsOf(time) >= from);
     const source = el("div", "");
     fill(view.content,
-        programs.length > 0 && card("Programs", [], timeline(programs, range, program, flame.unit)),
-        source,
-        recent.length > 0 && card("Audit trail", [downloads("events", selection)], trail(recent)));
-    const query = changed(view.selection, { program });
-    fill(source, sourceCard(program, await rows("annotate", query, signal), query));
+        programs.length > 0 && card("Programs", [], timeline(catalogue, programs, range, program, flame.unit)),
+        source, recent.length > 0 && trail(recent));
+    const lines = program ? await rows("annotate", changed(view.selection, { program }), signal) : [];
+    fill(source, sourceCard(chosen?.title ?? program, lines));
 }

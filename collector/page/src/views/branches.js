@@ -1,7 +1,7 @@
 // Hot and badly predicted branches, from boxes whose PMU records them.
-import { downloads, rows } from "../api.js";
+import { rows } from "../api.js";
 import { card, code, el, fill, meter } from "../dom.js";
-import { nothing, sampleFilters, selectionFilters } from "../filters.js";
+import { nothing, outage, sampleFilters, selectionFilters } from "../filters.js";
 import { count, pairs, percent, plural, short } from "../format.js";
 import { noticeLosses } from "../notices.js";
 import { only, remember } from "../route.js";
@@ -18,9 +18,10 @@ function place(name, module, offset) {
 /** @param {import("../main.js").View} view */
 export async function branchesView(view) {
     const query = new URLSearchParams([...view.selection, ...only(view.params, FILTERS)]);
-    fill(view.filters, ...selectionFilters(view), ...sampleFilters(view, {}, FILTERS));
+    view.setFilters(...selectionFilters(view), ...sampleFilters(view, {}, FILTERS));
     const branches = await rows("branches", query, view.signal);
-    noticeLosses(view);
+    const inOutage = noticeLosses(view);
+    if (!branches.length && await inOutage) return fill(view.content, outage());
     if (!branches.length) {
         return fill(view.content, nothing("No branches were recorded", "They come from ",
             code("perfmote run --branches"), " on a CPU that has a branch record, or from ", code("perfmote replay"),
@@ -36,7 +37,7 @@ export async function branchesView(view) {
                 `${count(row.mispredicted)} (${percent(row.mispredicted / row.judged)})`, "grew") : "–" },
         { title: "Mean cycles", kind: "number", key: (row) => (row.timed ? row.cycles / row.timed : -1),
             cell: (row) => (row.timed ? short(row.cycles / row.timed) : "–") },
-        { title: "From", kind: "half", key: (row) => row.from,
+        { title: "From", kind: "half name", key: (row) => row.from,
             cell: (row) => place(row.from, row.from_module, row.from_offset) },
         { title: "To", kind: "half", key: (row) => row.to, cell: (row) => place(row.to, row.to_module, row.to_offset) },
     ];
@@ -47,5 +48,5 @@ export async function branchesView(view) {
     const list = table(columns, branches,
         { sort: view.params.get("sort") ?? "Taken", sorted: (sort) => remember({ sort }) });
     const title = plural(branches.length, "branch", "branches");
-    fill(view.content, card(title, [downloads("branches", query)], list.element));
+    fill(view.content, card(title, [list.downloads("branches")], list.element));
 }

@@ -1,35 +1,27 @@
 // Two selections side by side, each divided by its device time.
-import { downloads, flame as askFlame } from "../api.js";
-import { HOUR, lastHeard, latestHour, parseTime } from "../catalogue.js";
+import { answersIn, flame as askFlame } from "../api.js";
+import { HOUR, comparableKeys, lastHeard, latestHour, parseTime } from "../catalogue.js";
 import { differenceCards } from "../difference.js";
 import { button, code, el, field, fill, menu } from "../dom.js";
+import { downloads } from "../downloads.js";
 import {
     deviceField, labelFilter, nothing, nothingInRange, rangeFilter, sampleFilters, timeField,
 } from "../filters.js";
-import { timestamp } from "../format.js";
+import { secondsOf, timestamp } from "../format.js";
 import { noticeLosses, noticeSide } from "../notices.js";
-import { SAMPLES, SELECTION, address, changed, only } from "../route.js";
+import { SAMPLES, SELECTION, changed, go, only } from "../route.js";
 
 /**
  * @typedef {import("../main.js").View} View
  * @typedef {import("../route.js").Changes} Changes
- * @typedef {{sides: Changes, names: string[], controls: HTMLElement[], swapped: Changes}} Mode
+ * @typedef {{sides: Changes, names: string[], controls: HTMLElement[], swapped?: Changes}} Mode
  *     `names` are those of the selection and of the base
  */
 
-const BASE = SELECTION.map((name) => `base-${name}`);
+const BASE = [...SELECTION, "rest"].map((name) => `base-${name}`);
 
-/** The keys that have several values, the likeliest first. @param {import("../catalogue.js").Catalogue} catalogue */
-export function comparableKeys({ labels }) {
-    const keys = new Set(labels.filter(({ key }, index) => labels[index - 1]?.key === key).map(({ key }) => key));
-    const rank = (/** @type {string} */ key) => Number(/firmware|version|release|build/i.test(key));
-    return [...keys].sort((a, b) => rank(b) - rank(a));
-}
-
-/** @param {View} view @param {Changes} changes */
-function choose({ params }, changes) {
-    location.hash = address("compare", changed(params, { ...changes, zoom: null }));
-}
+/** @param {Changes} changes */
+const choose = (changes) => go({ ...changes, zoom: null });
 
 /** @param {View} view @param {string} key @returns {Mode} */
 function byLabel(view, key) {
@@ -37,7 +29,9 @@ function byLabel(view, key) {
     /** @param {string} name */
     const given = (name) =>
         view.params.getAll(name).find((label) => label.startsWith(`${key}=`))?.slice(key.length + 1);
-    const after = given("label") ?? values.at(-1) ?? "";
+    // The oldest has nothing before it, so it is itself what comes before.
+    const isOldest = !given("base-label") && given("label") === values[0];
+    const after = (isOldest ? values[1] : given("label")) ?? values.at(-1) ?? "";
     const before = given("base-label") ?? values[values.indexOf(after) - 1] ?? values[1] ?? "";
     const others = view.params.getAll("label").filter((label) => !label.startsWith(`${key}=`));
     /** @param {string} base @param {string} value */
@@ -47,8 +41,8 @@ function byLabel(view, key) {
         swapped: sides(after, before),
         names: [`${key} ${after}`, `${key} ${before}`],
         controls: [
-            field("Before", menu(values, before, (value) => choose(view, sides(value, after)))),
-            field("After", menu(values, after, (value) => choose(view, sides(before, value)))),
+            field("Before", menu(values, before, (value) => choose(sides(value, after)))),
+            field("After", menu(values, after, (value) => choose(sides(before, value)))),
         ],
     };
 }
@@ -63,6 +57,16 @@ function byDevice(view) {
         swapped: { device: before, "base-device": after },
         names: [after, before],
         controls: [deviceField(view, "Before", "base-device", before), deviceField(view, "After", "device", after)],
+    };
+}
+
+/** @param {View} view @returns {Mode} */
+function byRest(view) {
+    const device = view.params.get("device") ?? view.catalogue.devices[0].device;
+    return {
+        sides: { device, "base-rest": "yes" },
+        names: [device, "the other devices"],
+        controls: [deviceField(view, "Device", "device", device)],
     };
 }
 
@@ -84,8 +88,9 @@ function byTime({ params, catalogue }) {
     };
 }
 
-/** "device", "time", or a label's key and "=". @param {View} view */
+/** "device", "rest", "time", or a label's key and "=". @param {View} view */
 function modeOf({ params, catalogue }) {
+    if (params.has("base-rest")) return "rest";
     const [key] = params.get("base-label")?.split("=") ?? [];
     if (key || params.has("base-device")) return key ? `${key}=` : "device";
     if (params.has("by") || params.has("base-from")) return params.get("by") ?? "time";
@@ -100,7 +105,7 @@ function baseOf(query) {
     const range = query.has("base-from") || query.has("base-to") ? "base-" : "";
     return changed(only(query, SELECTION), {
         label: [...new Map(labels.map((label) => [keyOf(label), label])).values()],
-        device: query.get("base-device") ?? query.get("device"),
+        device: query.has("base-rest") ? null : query.get("base-device") ?? query.get("device"),
         from: query.get(`${range}from`),
         to: query.get(`${range}to`),
     });
@@ -119,16 +124,17 @@ function drawFilters(view, by, mode, choices) {
     const ranges = view.params.has("base-from") &&
         { from: view.params.get("base-from"), to: view.params.get("base-to"),
             "base-from": view.params.get("from"), "base-to": view.params.get("to") };
-    const modes = menu([...keys, ["device", "devices"], ["time", "time ranges"]], by,
-        (value) => choose(view, { ...cleared, by: value }));
-    fill(view.filters,
+    const modes = menu([...keys, ["device", "devices"], ["rest", "one with the rest"], ["time", "time ranges"]], by,
+        (value) => choose({ ...cleared, by: value }));
+    view.setFilters(
         el("div", "sides", field("Compare", modes), ...mode.controls,
-            button("Swap", () => choose(view, { ...ranges, ...mode.swapped }))),
-        field("Per", menu([["", "second"], "packet", "run"], view.params.get("per") ?? "", (per) => choose(view, { per }))),
+            mode.swapped && button("Swap", () => choose({ ...ranges, ...mode.swapped }))),
+        field("Per", menu([["", "second"], "packet", "run"], view.params.get("per") ?? "", (per) => choose({ per }))),
         ...(by === "time" ? [] : rangeFilter(view)),
         by !== "time" && ranges && el("span", "pair",
             timeField("Before, from", "base-from", ranges.from ?? ""), timeField("until", "base-to", ranges.to ?? "")),
-        by !== "device" && deviceField(view, "Device", "device", view.params.get("device") ?? ""),
+        by !== "device" && by !== "rest" &&
+            deviceField(view, "Device", "device", view.params.get("device") ?? ""),
         ...labelFilter(view, key),
         ...sampleFilters(view, choices));
 }
@@ -137,12 +143,13 @@ function drawFilters(view, by, mode, choices) {
 export async function compareView(view) {
     const { params, catalogue, defaults } = view;
     const by = modeOf(view);
-    const mode = by.endsWith("=") ? byLabel(view, by.slice(0, -1)) : by === "device" ? byDevice(view) : byTime(view);
+    const mode = by.endsWith("=") ? byLabel(view, by.slice(0, -1))
+        : ({ device: byDevice, rest: byRest }[by] ?? byTime)(view);
     /** @type {Record<string, string[]>} */
     const choices = {};
     drawFilters(view, by, mode, choices);
-    Object.assign(defaults, mode.sides);
-    if (by !== "time" && !params.get("from") && !params.get("to")) {
+    Object.assign(defaults, { ...mode.sides, ...defaults });
+    if (by !== "time" && by !== "rest" && !params.get("from") && !params.get("to")) {
         // Each side has its own latest hour, since the old firmware may have left the fleet.
         const sides = changed(params, mode.sides);
         defaults.from = latestHour(catalogue, sides);
@@ -166,9 +173,13 @@ export async function compareView(view) {
     }
     const packetless = mode.names.filter((_, side) => flame.sides[side].units === 0);
     if (packetless.length) {
-        return fill(view.content, nothingInRange("Nothing to divide by", `No ${flame.per} was counted in ${packetless[0]}.`));
+        const cause = `No ${flame.per} was counted in ${packetless[0]}.`;
+        return fill(view.content, nothingInRange("Nothing to divide by", cause));
     }
     if (!samples) return fill(view.content, nothingInRange("No sample matches", "Both sides were idle."));
-    const tools = [downloads("diff", query, ["html", "svg", "folded", "json", "top"])];
+    for (const name of query.has("base-from") ? ["to", "base-to"] : ["to"]) {
+        if (flame.until && !(parseTime(query.get(name) ?? "") < secondsOf(flame.until))) defaults[name] = flame.until;
+    }
+    const tools = [downloads("diff", answersIn("diff", changed(query, defaults), ["html", "svg", "folded"]))];
     fill(view.content, ...differenceCards(flame, mode.names, view.signal, tools));
 }

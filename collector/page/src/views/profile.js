@@ -1,9 +1,10 @@
 // Where the CPU time went: over time, by stack and by function.
-import { downloads, flame as askFlame, rows } from "../api.js";
-import { parseTime } from "../catalogue.js";
+import { answersIn, flame as askFlame, rows } from "../api.js";
+import { axisOf, parseTime } from "../catalogue.js";
 import { chart } from "../chart.js";
 import { card, el, fill, link } from "../dom.js";
-import { nothing, sampleFilters, selectionFilters } from "../filters.js";
+import { downloads } from "../downloads.js";
+import { nothing, outage, sampleFilters, selectionFilters } from "../filters.js";
 import { measure, rate, secondsOf, timestamp } from "../format.js";
 import { noticeLosses, noticeSide } from "../notices.js";
 import { ordersCard } from "../orders.js";
@@ -11,6 +12,9 @@ import { SAMPLES, changed, elsewhere, here, only, remember } from "../route.js";
 import { incidentsCard, secondsChart } from "../spikes.js";
 import { stackCards } from "../stacks.js";
 import { vitalCharts } from "../vitals.js";
+
+/** Less may be an error in the batches' dates. */
+const GAP_NS = 2e9;
 
 /** @type {["irq" | "softirq" | "kernel" | "user", string][]} */
 const LAYERS = [["irq", "#d9534f"], ["softirq", "#a77bd4"], ["kernel", "#f5b266"], ["user", "#7fb2e5"]];
@@ -32,13 +36,14 @@ function rangeLinks({ params }) {
  * @param {import("../api.js").Vitals[]} vitals
  */
 async function timelineCard(view, steps, vitals) {
-    const [{ event, unit }] = steps;
-    const periods = steps.map(({ time, span_ns }) =>
-        ({ start: secondsOf(time), end: secondsOf(time) + span_ns / 1e9 }));
+    const [{ event = "", unit = "cores" } = {}] = steps;
+    const periods = steps.map(({ time, span_ns, device_ns }) =>
+        ({ start: secondsOf(time), end: secondsOf(time) + span_ns / 1e9, partial: span_ns - device_ns > GAP_NS }));
     const series = LAYERS.map(([label, tint]) => ({ label, colour: tint, values: steps.map((step) => step[label]) }));
     const isCpu = unit === "cores" || event.includes("cycles");
     const title = isCpu ? "CPU " : { wait: "Waits ", retained: "Growth " }[event] ?? "Events ";
-    const axis = { start: periods[0].start, end: Math.max(...periods.map(({ end }) => end)) };
+    const axis = axisOf(view, periods);
+    if (!(axis.start < axis.end)) return null;
     const charts = vitalCharts(vitals, axis, view.signal);
     const open = view.params.has("vitals");
     const details = el("details", { open, ontoggle: () => remember({ vitals: details.open ? "yes" : null }) },
@@ -56,24 +61,27 @@ export async function profileView(view) {
     const timeline = el("div", "");
     const stacks = el("div", "");
     const incidents = el("div", "");
-    fill(view.filters, ...selectionFilters(view), ...sampleFilters(view, choices));
+    view.setFilters(...selectionFilters(view), ...sampleFilters(view, choices));
     fill(view.content, timeline, stacks, incidents, ordersCard(view));
     const vitals = rows("vitals", changed(view.selection, { pooled: "yes" }), view.signal);
+    const inOutage = noticeLosses(view);
     view.meanwhile(Promise.all([rows("timeline", query, view.signal), vitals]).then(async ([steps, lines]) =>
-        fill(timeline, steps.length > 0 && await timelineCard(view, steps, lines))));
+        fill(timeline, (steps.length > 0 || await inOutage) && await timelineCard(view, steps, lines))));
     view.meanwhile(incidentsCard(view).then((found) => fill(incidents, found)));
     const flame = await askFlame("profile", query, view.signal);
     Object.assign(choices, flame.choices);
-    noticeLosses(view);
     noticeSide(view, flame.sides[0]);
     const others = choices.event.filter((event) => event !== flame.event);
     if (others.length && !query.has("event")) {
         view.notices.append(el("p", "notice", `This shows ${flame.event}. Other events were sampled too: `,
             el("span", "actions", ...others.map((event) => link(here({ event }), event)))));
     }
-    const weighed = changed(query, { weight: "yes", event: flame.event });
-    const tools = [downloads("profile", weighed, ["html", "svg", "pprof", "folded", "json", "top"])];
+    // A live box goes on sending, and a download or a link is to have only what is shown.
+    if (flame.until && !(parseTime(query.get("to") ?? "") < secondsOf(flame.until))) view.defaults.to = flame.until;
+    const weighed = changed(query, { ...view.defaults, weight: "yes", event: flame.event });
+    const tools = [downloads("profile", answersIn("profile", weighed, ["html", "svg", "pprof", "folded", "json"]))];
     if (flame.sides[0].weight) return fill(stacks, ...stackCards(flame, view.signal, tools));
+    if (await inOutage) return fill(stacks, outage());
     fill(stacks, nothing("No sample matches", flame.sides[0].device_ns
         ? "The devices reported in this range, but were idle or ran nothing that passes the filters."
         : "No device that passes the filters sent samples in this range."));

@@ -1,4 +1,4 @@
-#include "agent/sources/orders.h"
+#include "agent/sources/orders/orders.h"
 
 #include "agent/linux/small_file.h"
 #include "agent/sources/focus/growth.h"
