@@ -67,7 +67,7 @@ function inline(modules, name) {
     if (name in modules) return modules;
     modules[name] = "";
     const text = files.get(name in imports ? imports[name].slice(1) : `/${name}`) ?? "export {};";
-    const pattern = /\b(from|import) ?"(\.\/)?([\w.-]+)"/g;
+    const pattern = /\b(from|import) ?["'](\.\/)?([\w.-]+)["']/g;
     const bare = text.replace(pattern, (whole, word, relative, target) => {
         if (!relative && !(target in imports)) return whole;
         inline(modules, relative ? `page/${target}` : target);

@@ -32,9 +32,9 @@ def traces(request, store, text):
     return [query for query in queries for number in range(len(cluster.ports)) if cluster.sql(f"SELECT count() FROM {query}", number) != "0"]
 
 
-@pytest.mark.parametrize("choice", [("--device", GONE), ("--label", "site=closed")])
+@pytest.mark.parametrize("choice", [("--device", GONE), ("--label", "site=shut-down")])
 def test_its_name_is_nowhere_and_the_others_answers_are_unchanged(request, store, choice):
-    store.put(*of(GONE, [table("id", NOW), *(rich(n, span=10, label="closed") for n in range(40))]), *of("stays", [*(rich(n) for n in range(40)), load_event(0, NOW)]))
+    store.put(*of(GONE, [table("id", NOW), *(rich(n, span=10, label="shut-down") for n in range(40))]), *of("stays", [*(rich(n) for n in range(40)), load_event(0, NOW)]))
     if "--device" in choice:
         store.put(*of(GONE, [load_event(0, NOW)]))
     store.compact("--keep-detail", "0")
@@ -43,7 +43,7 @@ def test_its_name_is_nowhere_and_the_others_answers_are_unchanged(request, store
     said = delete(store, *choice).stdout
     assert GONE in said and " 200 " in said and "Nothing has been deleted" in said and len(store.rows("devices")) == 2
     delete(store, *choice, "--yes")
-    assert traces(request, store, GONE) == traces(request, store, "closed") == []
+    assert traces(request, store, GONE) == traces(request, store, "shut-down") == []
     assert answers(store, "--device", "stays") == before and [row["device"] for row in store.rows("devices")] == ["stays"]
     (record,) = [event for event in store.rows("events") if event["kind"] == "deletion"]
     assert (record["devices"], record["digest"]) == (1, hashlib.sha256(choice[1].encode()).hexdigest()) and "uid 0" in record["operator"]
@@ -59,8 +59,8 @@ def test_of_a_box_that_changed_its_label_only_that_time_goes(store):
 
 
 def test_of_boxes_with_one_name_only_the_customers_goes(store):
-    store.put(rich(0, label="closed", run=b"1" * 16), rich(0, run=b"2" * 16))
-    delete(store, "--label", "site=closed", "--yes")
+    store.put(rich(0, label="shut-down", run=b"1" * 16), rich(0, run=b"2" * 16))
+    delete(store, "--label", "site=shut-down", "--yes")
     assert store.health()["samples_stored"] == 5
 
 

@@ -134,7 +134,7 @@ def test_pprof_opens_the_url_and_finds_mappings_build_ids_lines_and_labels(lab, 
     url = f"{firmwares.url}/api/v1/profile?format=pprof&program={FILTER}"
     assert re.search(r"flat%.*\n.*_heavy \S*filter.bpf.c:\d+", pprof(lab, url, "-top", "-lines").stdout)
     top = pprof(lab, f"{firmwares.url}/api/v1/profile?{urlencode({'format': 'pprof', 'comm': COMM})}", "-top").stdout
-    assert f"of {samples(firmwares.profile('--comm', COMM))} total" in top
+    assert f"of {samples(firmwares.profile('--comm', COMM), lambda row: row['event'] != 'page-faults')} total" in top
 
 
 def test_pprof_takes_a_readers_token_as_the_urls_password(lab):

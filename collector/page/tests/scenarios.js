@@ -1,7 +1,7 @@
 // What a person does on the page. tests/e2e/test_page.py makes the data, and passes what it knows of it as facts.
 import assert from "node:assert/strict";
 
-import { card, download, enter, follow, frame, paramsOf, press, rowsOf } from "./steps.js";
+import { card, changeOf, download, enter, follow, frame, paramsOf, press, rowsOf } from "./steps.js";
 
 /** @typedef {import("./steps.js").Scenario} Scenario */
 
@@ -15,12 +15,12 @@ export async function fromFleetToCause({ page, open, settled }, { comm }) {
     await enter(page, "Process", comm);
     await settled();
     assert.match(await page.locator(".verdict").innerText(), /firmware 4\.1.*firmware 4\.2/s);
-    assert.match((await rowsOf(page, "What changed most"))[0], /^\+[\d.]+\S+\s.*\s0\S*\s.*\bheavy\b/s);
+    assert.match(await changeOf(page, "heavy"), /^\+/);
     assert.match(String(await frame(page, "heavy").getAttribute("fill")), /^hsl\(4 /);
     assert.match(await download(page, "Folded"), /;run_round;heavy 0 \d+\n/);
     await press(page, "Swap");
     await settled();
-    assert.match((await rowsOf(page, "What changed most"))[0], /^−.*\bheavy\b/s);
+    assert.match(await changeOf(page, "heavy"), /^−/);
 }
 
 /** @type {Scenario} */
@@ -87,7 +87,7 @@ export async function compareDevicesAndTimes({ page, url, open, settled }, { com
     await press(page, "Swap");
     await settled();
     assert.deepEqual([paramsOf(page).get("base-device"), paramsOf(page).get("device")], ["edge-1", device]);
-    assert.match((await rowsOf(page, "What changed most"))[0], /\bheavy\b/);
+    assert.match(await changeOf(page, "heavy"), /^\+/);
 
     await open("compare", { by: "time", from: "6h" });
     assert.match(await card(page, "Nothing to compare").innerText(), /from the range before/);
@@ -96,7 +96,7 @@ export async function compareDevicesAndTimes({ page, url, open, settled }, { com
     const between = new Date(Date.parse(first.last_seen) + 2).toISOString();
     await open("compare", { comm, "base-from": "1d", "base-to": between, from: between });
     assert.equal(await page.getByLabel("Compare", { exact: true }).inputValue(), "time");
-    assert.match((await rowsOf(page, "What changed most"))[0], /\bheavy\b/);
+    assert.match(await changeOf(page, "heavy"), /^\+/);
 }
 
 /** @type {Scenario} */

@@ -12,6 +12,10 @@ export const card = (page, title) => page.locator(".card", { has: page.locator("
 /** @param {Page} page @param {string | RegExp} title */
 export const rowsOf = (page, title) => card(page, title).locator("tbody tr").allInnerTexts();
 
+/** Its row, if that is among the largest changes. @param {Page} page @param {string} name */
+export const changeOf = async (page, name) =>
+    (await rowsOf(page, "What changed most")).find((row) => row.split(/\s+/).includes(name)) ?? "";
+
 /** @param {Page} page @param {string} name */
 export const frame = (page, name) => page.locator(`.flame g[name="${name}"] rect`).first();
 

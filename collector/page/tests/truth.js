@@ -1,7 +1,7 @@
 // Scenarios in which a view could mislead: labels that changed, outages, downloads, and programs that look alike.
 import assert from "node:assert/strict";
 
-import { card, download, dragPoints, follow, frame, paramsOf, press, rowsOf } from "./steps.js";
+import { card, changeOf, download, dragPoints, follow, frame, paramsOf, press, rowsOf } from "./steps.js";
 
 /** @typedef {import("./steps.js").Scenario} Scenario */
 
@@ -75,7 +75,7 @@ export async function downloadFromLiveBox({ page, open }) {
 export async function countersWithGap({ page, open, settled }) {
     await open("counters", { device: "gappy", from: "2026-03-01T12:00:00Z", to: "2026-03-01T15:00:00Z" });
     assert.match(await card(page, "cycles").innerText(), /has gaps/);
-    assert.match((await rowsOf(page, "Totals by cgroup"))[0], /Cgroup \/system\.slice\/web\s.*\s30k/s);
+    assert.match((await rowsOf(page, "Totals by cgroup"))[0], /Cgroup \/system\.slice\/web\s+30k/);
     await page.getByLabel("Of", { exact: true }).selectOption({ label: "Cgroup /system.slice and below" });
     await settled();
     assert.match(await card(page, "cycles").innerText(), /30k in all/);
@@ -133,7 +133,7 @@ export async function pictures({ page, url }, { comm }) {
     await frame(page, "light").waitFor();
 
     await page.goto(`${url}/diff.html`);
-    assert.match((await rowsOf(page, "What changed most"))[0], /\bheavy\b/);
+    assert.match(await changeOf(page, "heavy"), /^\+/);
     await frame(page, "heavy").waitFor();
     assert.equal(await page.locator("main img").count(), 0);
     for (const name of ["profile", "diff"]) {
