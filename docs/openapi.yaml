@@ -33,12 +33,45 @@ paths:
     get:
       operationId: metrics
       summary: The collector's health, and the devices' latest counters, for Prometheus
+      description: |
+        `perfmote_collector_` is followed by `requests_total{route,code}`, `request_seconds_total{route}`,
+        `batches_stored_total`, `batches_repeated_total`, `stored_bytes_total`, `commits_total`, `failed_commits_total`,
+        `waiting_posts`, `waiting_queries`, `running_queries`, `held_bytes`, `waiting_answer_bytes`, `connections`,
+        `connections_limit`, `abandoned_queries_total` (their code is 499), `store_bytes` (with SQLite),
+        `cpu_seconds_total`, `resident_bytes`, `start_time_seconds` or `build_info{version}`. Each has a HELP line.
+
+        `perfmote_device_`, with the label `device`, is followed by one of these:
+
+        - The box: `info{arch,kernel,agent_version,label_KEY}`, `last_seen_timestamp_seconds`. A label's key is in lower
+          case, with `_` for anything but letters and digits.
+
+        - The agent, since it started: `samples_total`, `samples_dropped_total{reason}`, `agent_cpu_seconds_total`,
+          `agent_memory_peak_bytes`, `agent_memory_budget_bytes`, `spool_bytes`, `rate_divisor`.
+
+        - Counters, over the latest interval: `event_rate{scope,subject,event}`, `metric{scope,subject,metric,pmu}`, and
+          `coverage_ratio` for each. A BPF program also has `tag` and `table`.
+
+        - Vitals: `cpu_load`, `irq_load`, `softirq_load`, `steal_load`, `memory_available_bytes`, `memory_size_bytes`,
+          `slab_bytes`, `cpu_pressure_ratio`, `memory_pressure_ratio`, `io_pressure_ratio`, `conntrack_fill_ratio`,
+          `temperature_celsius`, `cpu_frequency_hertz`.
+
+        - The network: `packet_rate`, `interface_packet_rate{interface,direction}`, `packet_cost_seconds{stage}`,
+          `drop_rate`, `drop_reason_rate{reason,interface,function}`.
+
+        - Memory: `process_resident_bytes{process}`, `cgroup_resident_bytes{cgroup}`, `oom_kills_total`.
+
+        - Other series: `series_rate{series,subject,unit}`, `series_level{series,subject,unit}`.
+
+        What was not measured has no series. A device that has been silent for five minutes and two intervals keeps only
+        `info` and `last_seen_timestamp_seconds`. Devices past `limit` count in `scrape_omitted_devices`, and `devices`
+        counts all. A device has up to 200 series each of counters, of drops, and of interfaces and processes; the rest
+        count in `scrape_omitted_series`. Labels are cut to 16, and values to 256 bytes.
       security: [{}, { token: [] }, { certificate: [] }]
       parameters:
         - $ref: "#/components/parameters/device"
         - $ref: "#/components/parameters/label"
         - { name: from, in: query, description: Devices heard of since then., schema: { type: string, default: 24h }, example: 1h }
-        - { name: limit, in: query, description: The most devices; 0 is all., schema: { type: integer, minimum: 0, default: 1000 }, example: 5 }
+        - { name: limit, in: query, description: The most devices; 0 is all., schema: { type: integer, minimum: 0, default: 0 }, example: 5 }
       responses:
         "200": { description: Prometheus's text format., content: { text/plain: {} } }
         "400": { $ref: "#/components/responses/Wrong" }
@@ -858,7 +891,7 @@ components:
         description: "The order." }
     segments:
       { name: segments, in: query, schema: { type: string }, example: "0:400000:5e8",
-        description: "Where the module is loaded, for autofdo and bolt; see branches.md." }
+        description: "Where the module is loaded, for autofdo and bolt; see measuring.md." }
     process:
       { name: process, in: query, schema: { type: string }, example: nginx,
         description: "Every thread of the processes with this name." }
@@ -893,6 +926,8 @@ components:
           samples_dropped: { type: integer }
           dropped: { $ref: "#/components/schemas/Counts" }
     Device:
+      description: |
+        From the box's latest selected batch. `limitations` has the codes of configuration.md.
       type: object
       required: [device, labels, arch, kernel, agent_version, limitations, last_seen, time_uncertain]
       properties:
@@ -905,6 +940,8 @@ components:
         last_seen: { $ref: "#/components/schemas/Time" }
         time_uncertain: { type: boolean }
     Label:
+      description: |
+        The times say when a run first and last had the label, and may lie outside the range.
       type: object
       required: [key, value, devices, first_seen, last_seen]
       properties:
@@ -914,6 +951,10 @@ components:
         first_seen: { $ref: "#/components/schemas/Time" }
         last_seen: { $ref: "#/components/schemas/Time" }
     Load:
+      description: |
+        A line of `fleet`. `load` is from the end of the range, and absent if the box was not sampled then. `device_ns`
+        is the time that was sampled, and `lost_ns` the CPU time whose samples the kernel dropped. The rest is as in
+        Health.
       type: object
       required: [device, samples_seen, samples_dropped, batches_missing, events_dropped, runs_unclean]
       properties:
@@ -932,6 +973,8 @@ components:
         covers_to: { $ref: "#/components/schemas/Covers" }
         runs_silent: { type: integer }
     Losses:
+      description: |
+        The fields of Health, summed over the selected boxes.
       type: object
       required: [devices, devices_with_losses, dropped, samples_seen, samples_dropped, batches_missing,
         events_dropped, runs_unclean]
@@ -950,6 +993,13 @@ components:
         covers_to: { $ref: "#/components/schemas/Covers" }
         runs_silent: { type: integer }
     Stack:
+      description: |
+        `stack` starts at the root, its last `kernel_frames` are the kernel's, and `module` is the leaf's. `weight` is
+        the summed periods. Waits have a `state`. With `lines`, each of `frames` has `function`, `module`, `offset`,
+        `file`, `line` and `inlined`. With the agent's `--sample-metric`, `counters` and `metrics` have what was counted
+        since the sample before. Only the first 16 short-lived processes of one name in a batch, or 64 in a roll-up,
+        keep their `pid`. A replayed capture may have a null `cpu`, and the `comm` `:TID`. In growth, `[other stacks]`
+        has the pages whose stacks found no room.
       type: object
       required: [comm, cgroup, cpu, context, event, stack, kernel_frames, module, samples, weight]
       properties:
@@ -970,6 +1020,10 @@ components:
         counters: { $ref: "#/components/schemas/Counts" }
         metrics: { type: object, additionalProperties: { type: number } }
     Difference:
+      description: |
+        One function. `self` is its own load, `total` includes its callees, and `base_` marks the base's. `change` is a
+        fraction of the base's whole cost, `low` and `high` bound its 95% interval, and `significant` says that it
+        stands out from the noise.
       type: object
       required: [function, module, kind, event, unit, self_change, self, base_self, total_change, total, base_total,
         samples, base_samples]
@@ -1049,6 +1103,12 @@ components:
         high: { type: number }
         significant: { type: boolean }
     Step:
+      description: |
+        `time` is the step's start, and `user`, `kernel`, `softirq` and `irq` are the parts of `load`. Without `step`
+        there are up to about 400 lines. If `step` is shorter than the batches and no filter but `cpu` chooses among
+        samples, the lines come from the kernel's own account of each second, which roll-ups lack. `event` is then
+        `busy`, `samples` and the parts are null, `busiest` is the fullest CPU's share in any second, and for one box at
+        1s `cpus` has each CPU's share.
       type: object
       required: [time, span_ns, device_ns, event, unit, samples, load, user, kernel, softirq, irq]
       properties:
@@ -1068,6 +1128,18 @@ components:
         lost_ns: { type: integer }
         time_uncertain: { type: boolean }
     Counter:
+      description: |
+        One event or metric over an interval or step that ends at `time`. It was counted for `span_ns`, and not for
+        `gap_ns`. `subject` is empty for the box, a cgroup's path (`[cgroup ID]` if unknown), or a BPF program's name. A
+        cgroup's line is its own count, and the filter `cgroup` sums a subtree. `value` is the raw count, `scaled` the
+        estimate for all of `enabled_ns`, and `coverage` is `running_ns` over `enabled_ns`. `status` is `counts_nothing`
+        if a hardware event has never counted, and `implausible` if it gave an impossible metric. A metric has a line
+        for each kind of core, `pmu`, unless it is out of range, divides by zero or uses an event that counts nothing.
+
+        For a BPF program, `overhead_per_run` is what a program that does nothing would count. `value` includes it, and
+        `per_run` and `scaled` do not. `runs` are those that were measured, and `coverage` includes their share of all
+        runs. Programs that are alike in name, instructions and source are added up. Those that did not run, and the
+        agent's own `perfmote_*`, are absent.
       type: object
       required: [device, time, span_ns, scope, subject, value, coverage]
       properties:
@@ -1093,6 +1165,10 @@ components:
         tag: { type: string }
         table: { type: [string, "null"] }
     Series:
+      description: |
+        `time` is the end, and `subject` is empty for the whole box. With the rule `add`, `value` is a sum and has
+        `per_second`. With `gauge` it is a mean over time, and with `latest` the last; both have `least` and `most`. The
+        series behind other kinds, such as `rx_packets`, are listed only if `event` names one.
       type: object
       required: [device, time, series, subject, unit, rule, value, covered_ns]
       properties:
@@ -1108,6 +1184,32 @@ components:
         least: { type: number }
         most: { type: number }
     Event:
+      description: |
+        An event that was found by polling may have happened up to `window_ns` before its `time`. By `kind`:
+
+        `cgroup_create` and `cgroup_remove` have `id` and `path`.
+
+        `oom_kill` has the victim's `process`, `comm`, `pid`, `rss_bytes` and `cgroup`, and the five `largest`
+        processes, as far as the kernel's log gave them. After the agent itself was killed, the last hour's kills are
+        `missed`: `time` is when they were found, and `killed` when they happened.
+
+        `incident` has a `cause`, its `level` and `usual_level` (that `cpu`'s share, packets, or the share of time spent
+        waiting), and its length `span_ns`. `from` and `to` select its batch alone, and `link` is its flame graph on the
+        page.
+
+        `order` is a step of an Order. The step `given` has the `operator`, with the address that it came from.
+
+        `deletion` has the `operator`, the numbers of `devices` and `batches`, and the `digest` that `printf %s NAME |
+        sha256sum` prints.
+
+        `bpf_load`, `bpf_unload`, `bpf_attach` and `bpf_detach` have `id`, `tag`, `name`, `type`, `pid` and `comm`. An
+        unload's process is whichever let go last. A load also has `uid`, `cgroup`, its sizes, the id of its `table` of
+        lines, and `watched_until`, the end of the agent's run. It is `preexisting` if it came before the agent, and
+        `reconciled` if it was found in the kernel's list; `loaded` is then its time. An attachment has an `interface`,
+        and a `hook`: `xdp`, `xdp_generic`, `xdp_offload`, `tc_ingress`, `tc_egress`, `tc`, `tcx_ingress` or
+        `tcx_egress`. `missing` explains nulls: `details` if the program was closed too soon or the agent lacks
+        CAP_SYS_ADMIN; `lines` if they did not fit or were hidden; `process`, `user` or `cgroup` if the process had
+        gone; and `load_time` before Linux 4.15. No filter hides a `bpf_gap`.
       type: object
       required: [device, time, kind, window_ns, time_uncertain]
       properties:
@@ -1165,6 +1267,12 @@ components:
         devices: { type: integer }
         batches: { type: integer }
     Line:
+      description: |
+        One line of one build. `samples` include the line's callees, inlined functions and BPF helpers, and
+        `self_samples` do not. `share` is of the weight. `program` is the module or BPF program, and `source` is null if
+        its file was not found. A row without a line says what it `lacks`. `spans` are the line's pieces of code, with
+        `offset` and `size`. Where the code is known, each has its instructions (`offset`, `text`, `samples`) in `code`,
+        or for BPF in `translated` and `jited`. A sample lands on or just after the instruction that took the time.
       type: object
       required: [function, file, line, source, samples, self_samples, share, spans]
       properties:
@@ -1186,6 +1294,12 @@ components:
         lines_missing: { description: "The BPF program has lines, which its box could not send.", const: true }
         weight: { type: integer }
     Module:
+      description: |
+        A build is left out once nine in ten of its samples have names, unless those come from `.dynsym` alone. `kind`
+        is `user`, `kernel` or `kernel_module`, and `build_id` is null if the box could not read the file. The counts
+        are of samples with a frame in it, with an unnamed frame in it, and with their leaf in it. `names` is the best
+        that the collector has: `none`, `dynsym`, `embedded` (Go's table or `.gnu_debugdata`), `symtab`, `kallsyms` or
+        `dwarf`. `from` is `box`, `symbols` or `debuginfod`. A box is asked for a build's table only once.
       type: object
       required: [build_id, module, kind, samples, unnamed_samples, self_samples, names, from]
       properties:
@@ -1198,6 +1312,12 @@ components:
         names: { type: string }
         from: { type: [string, "null"] }
     Branch:
+      description: |
+        An `edge` leads from a branch to its target. A `run` is the straight code, of under 64K in one module, from a
+        target to the next taken branch, and has the figures of the edge that ends it. It was `mispredicted` so many
+        times of those that the PMU `judged`. `cycles` since the branch before are summed over the times that it was
+        `timed`. `counters` sums each logged event likewise, but for readings at the counter's top, which `saturated`
+        counts. With counters of 2 bits, the true sum is thus at least `counters` plus 3 times `saturated`.
       type: object
       required: [kind, from, from_module, from_offset, to, to_module, to_offset, count, mispredicted, judged, cycles,
         timed, counters, saturated]
@@ -1217,6 +1337,21 @@ components:
         counters: { $ref: "#/components/schemas/Counts" }
         saturated: { $ref: "#/components/schemas/Counts" }
     Health:
+      description: |
+        Totals over the range. `dropped` and `events_dropped_by` count by the reasons in operation.md, and
+        `stacks_truncated` by those in stacks.md. `earlier_samples_dropped` and `earlier_events_dropped` are what runs
+        dropped from earlier runs' spools. In `streams`, every loss after a batch was made counts as `batch_missing`.
+        `symbol_bytes` is the part of `bytes` that was symbol tables.
+
+        `samples_unattributed` were kept, but their process is unknown. `sideband_lost` counts records that the kernel
+        lost or the CPU limit skipped, and `throttles` the times that the kernel paused sampling. The CPU limit divides
+        the rate by `rate_divisor`, has done so for `rate_lowered_ns`, and has skipped records for
+        `sideband_rationed_ns`. `memory_peak_bytes` is Pss plus rings and BPF maps, read once a minute, and `cpu_ns`
+        includes start-up; a replay has neither. `spool_bytes` waited at the last batch, `spool_evicted` counts batches
+        lost to the cap, and `spool_damaged` damaged parts.
+
+        Of the `runs`, `runs_live` still report, and `runs_unclean` have stopped without a closing batch. `runs_silent`
+        are those of the latter that no later run follows, whose box may only be out of reach.
       type: object
       required: [device, samples_seen, samples_stored, samples_dropped, dropped, batches, batches_missing, bytes,
         symbol_bytes, memory_budget_bytes, memory_peak_bytes, cpu_ns, samples_unattributed, sideband_lost, throttles,
@@ -1258,6 +1393,13 @@ components:
         covers_to: { $ref: "#/components/schemas/Covers" }
         runs_silent: { type: integer }
     Packets:
+      description: |
+        `packets` and `bytes` were received during `covered_ns`. A packet does not count again at a bridge, bond, VLAN,
+        tunnel or switch port, and loopback is left out. `ns_per_packet`, which `stages` divides, is good to about one
+        part in the square root of `samples`. It is null without packets, samples or kernel names, or if
+        `packets_elsewhere`, on loopback and in other namespaces, are over 100 times as many. `cycles_per_packet` takes
+        a PMU. `may_bypass_cpu` is set if the box has switch ports or a known offload module, or if a packet costs under
+        20 ns. A box sends its `interfaces` once a minute, and as it stops.
       type: object
       required: [device, packets, bytes, per_second, covered_ns, ns_per_packet, stages, may_bypass_cpu, interfaces]
       properties:
@@ -1275,6 +1417,10 @@ components:
         may_bypass_cpu: { type: boolean }
         interfaces: { type: object, additionalProperties: { $ref: "#/components/schemas/Counts" } }
     Drop:
+      description: |
+        `interface` is the packet's way in until it is routed, and then its way out. With BTF, drops in other namespaces
+        have the interface `[other namespace]`, and are no part of the box's total. `[other]` has the places for which
+        there was no room. `SOCKET_CLOSE` and `QUEUE_PURGE` are what a closed socket had left unread.
       type: object
       required: [device, reason, count]
       properties:
@@ -1286,6 +1432,12 @@ components:
         per_second: { type: number }
         time: { $ref: "#/components/schemas/Time" }
     Process:
+      description: |
+        `process` is the name of the program or script, of up to 47 bytes; `[other]` has the rest. `rss_bytes` includes
+        shared pages, and is from the time `measured`. It is null if the box never reported it, and a process that has
+        `ended` keeps its last. `rss_growth_bytes` is the rise within the range, from nothing for a process that started
+        in it. A cgroup's line sums its own processes. On cgroup v1 that is the samples' cgroup, while an OOM kill names
+        the memory controller's.
       type: object
       required: [device, load, rss_bytes, rss_growth_bytes]
       properties:
@@ -1302,6 +1454,11 @@ components:
         rss_peak_bytes: { type: integer }
         measured: { $ref: "#/components/schemas/Time" }
     Vitals:
+      description: |
+        `cpu_load`, `irq_load`, `softirq_load` and `steal_load` are cores kept busy, by the kernel's accounts, and every
+        budget has them. Memory is as in /proc/meminfo at each batch's end: a step's mean, and its least. `pressure_` is
+        the share of time in which some task waited. `conntrack` counts tracked connections. The temperature is the
+        hottest sensor's, and the frequency the sampled CPUs' mean.
       type: object
       required: [device, time, span_ns, time_uncertain]
       properties:
@@ -1329,6 +1486,9 @@ components:
         conntrack_max: { type: integer }
         cpu_frequency_hz: { type: integer }
     Order:
+      description: |
+        `order` is an id, and `state` is `waiting`, `expired`, `running`, `done` or `refused`. `reason` explains a
+        refusal, or says that no process had the name yet, or that the CPU limit lowered the rate.
       type: object
       required: [order, state, operator, duration_ns]
       properties:
@@ -1349,6 +1509,11 @@ components:
         ended: { $ref: "#/components/schemas/Time" }
         devices: { type: integer }
     Verdict:
+      description: |
+        The first line has the `verdict`, the two costs, and the `change` with its interval from `low` to `high`. The
+        variance was taken `between` `devices` or `runs`, of which so many were `measured` and `base_measured`; if
+        undecided, so many are `needed`. Each other line is for one function's own cost. Changes are fractions of the
+        base's whole cost.
       type: object
       required: [change, low, high, significant]
       properties:
@@ -1371,6 +1536,9 @@ components:
         high: { type: number }
         significant: { type: boolean }
     Outlier:
+      description: |
+        The `function` that makes the box odd, with its `load` and `share` there. `typical_` marks the fleet's medians,
+        `score` is in standard deviations, and `device_load` is the whole box's.
       type: object
       required: [device, function, load, typical_load]
       properties:
@@ -1386,6 +1554,8 @@ components:
         event: { type: string }
         unit: { $ref: "#/components/schemas/Unit" }
     LabelLoad:
+      description: |
+        A line of `fleet` with `by`. The load is from when that value was last run.
       type: object
       required: [key, value, devices]
       properties:

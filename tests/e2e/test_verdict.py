@@ -67,7 +67,7 @@ def test_a_box_is_not_compared_with_itself(lab, kind):
 
 @pytest.mark.parametrize("work, statuses", [(1, (0, 4)), (1.18, (3,))])
 def test_the_manuals_recipe_gates_a_real_program_beside_a_noisy_neighbour(lab, work, statuses):
-    (recipe,) = [block for block in re.findall(r"(?s)```sh\n(.*?)```", (ROOT / "docs/command.md").read_text()) if "seq 10" in block]
+    (recipe,) = [block for block in re.findall(r"(?s)```sh\n(.*?)```", (ROOT / "docs/gating.md").read_text()) if "seq 10" in block]
     for side, seconds in ("old", 0.12), ("new", 0.12 * work):
         (lab.folder / side).mkdir()
         (lab.folder / side / "bench").write_text(f"#!/bin/sh\nexec {WORKLOADS / 'split'} {seconds}\n")
