@@ -76,7 +76,6 @@ const char *policy_conflict(struct store_policy *policy, const struct store_plac
         return "audit events are kept longest: give a --retention that is no longer than --audit-retention";
     if (!policy->audit_retention_ns)
         policy->audit_retention_ns = AUDIT_RETENTION_FACTOR * policy->retention_ns;
-    if (place->clickhouse && policy->max_bytes)
-        return "--max-size is for a store in a folder; bound ClickHouse with --retention";
+
     return place_conflict(place);
 }

@@ -1,6 +1,8 @@
 /* `backup`, `salvage`, `compact` and `copy`. */
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "collector/cli/commands.h"
 #include "collector/cli/store_flags.h"
@@ -23,8 +25,8 @@ static int finish(int result, const struct error *error)
 }
 
 /* For a command that takes a store and a new folder. If it returns NULL, the command ends with the status. */
-static const char *read_folders(const char *usage, int argc, char **argv, struct store_place *place,
-                                int *status)
+static const char *read_folders(const char *usage, bool takes_clickhouse, int argc, char **argv,
+                                struct store_place *place, int *status)
 {
     struct command_line line = {
         .usage = usage,
@@ -32,32 +34,60 @@ static const char *read_folders(const char *usage, int argc, char **argv, struct
         .set_count = 1,
         .takes_operands = true,
     };
-    line.sets->withheld = flags_bit(line.sets, "clickhouse");
+    line.sets->withheld = takes_clickhouse ? 0 : flags_bit(line.sets, "clickhouse");
     if (!flags_parse(&line, argc, argv, status))
         return NULL;
-    if (place->folder && line.operand_count == 1 && *line.operands[0])
+    if (!place_conflict(place) && line.operand_count == 1 && *line.operands[0])
         return line.operands[0];
     *status = refuse("give a store and a folder for its copy: --data DIR NEW_DIR");
     return NULL;
+}
+
+/* The folder has its name only once it is whole. */
+static int back_up_clickhouse(struct store *store, const char *folder, struct error *error)
+{
+    struct buffer draft = {0};
+    struct store *copy = NULL;
+    int result = 0;
+    size_t length = strlen(folder);
+    while (length > 1 && folder[length - 1] == '/')
+        length--;
+    buffer_print(&draft, "%.*s.unfinished", (int)length, folder);
+    if (rmdir(folder) < 0 && errno != ENOENT)
+        result = error_set(error, errno, "cannot use %s: %m. Give a new folder", folder);
+    else if (access(buffer_text(&draft), F_OK) == 0)
+        result = error_set(error, EEXIST, "%s is left from a backup that was cut short; remove it",
+                           buffer_text(&draft));
+    result = result < 0 ? result
+                        : store_open(&copy, &(struct store_place){.folder = buffer_text(&draft)}, STORE_WRITE,
+                                     error);
+    result = result < 0 ? result : store_copy_from_clickhouse(store, copy, error);
+    store_close(copy);
+    if (result == 0 && rename(buffer_text(&draft), folder) < 0)
+        result = error_set(error, errno, "cannot rename %s: %m", buffer_text(&draft));
+    buffer_free(&draft);
+    return result;
 }
 
 int command_backup(int argc, char **argv)
 {
     struct store_place place = {0};
     int status;
-    const char *copy = read_folders("Usage: perfmote-collector backup --data DIR NEW_DIR\n\n"
-                                    "Checks a store, and copies it as it is at one moment, even while it is "
-                                    "served. NEW_DIR is then a store too.",
-                                    argc, argv, &place, &status);
+    const char *copy = read_folders(
+        "Usage: perfmote-collector backup (--data DIR | --clickhouse URL) NEW_DIR\n\n"
+        "Checks a store and copies it, even while it is served. NEW_DIR is then a store for --data.",
+        true, argc, argv, &place, &status);
     if (!copy)
         return status;
     struct store *store;
     struct error error;
     int result = store_open(&store, &place, STORE_READ, &error);
-    result = result < 0 ? result : store_backup(store, copy, &error);
+    result = result < 0     ? result
+             : place.folder ? store_backup(store, copy, &error)
+                            : back_up_clickhouse(store, copy, &error);
     store_close(store);
     if (result == 0)
-        printf("%s is now a copy of %s\n", copy, place.folder);
+        printf("%s is now a copy of %s\n", copy, place.folder ? place.folder : "the store in ClickHouse");
     return finish(result, &error);
 }
 
@@ -68,7 +98,7 @@ int command_salvage(int argc, char **argv)
     const char *copy = read_folders(
         "Usage: perfmote-collector salvage --data DIR NEW_DIR\n\n"
         "Makes a store in NEW_DIR of all that can still be read of a damaged one. Stop `serve` first.",
-        argc, argv, &place, &status);
+        false, argc, argv, &place, &status);
     if (!copy)
         return status;
     struct salvaged salvaged;

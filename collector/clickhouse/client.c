@@ -225,16 +225,28 @@ struct cursor clickhouse_query(struct clickhouse *store, struct buffer *answer, 
     return answer ? cursor_over(answer->bytes, answer->size) : cursor_over(NULL, 0);
 }
 
+static void insert(struct clickhouse *store, const char *format, const char *table, struct buffer *rows)
+{
+    struct buffer sql = {0};
+    struct buffer answer = {0};
+    clickhouse_print(store, &sql, format, table);
+    char *query = curl_easy_escape(store->curl, buffer_text(&sql), 0);
+    if (rows->size)
+        post(store, query, rows, &answer);
+    rows->size = 0;
+    curl_free(query);
+    buffer_free(&sql);
+    buffer_free(&answer);
+}
+
 void clickhouse_insert(struct clickhouse *store, const char *table, struct buffer *rows)
 {
-    struct buffer query = {0};
-    struct buffer answer = {0};
-    clickhouse_print(store, &query, "INSERT%20INTO%20#.?s@%20FORMAT%20RowBinary", table);
-    if (rows->size)
-        post(store, buffer_text(&query), rows, &answer);
-    rows->size = 0;
-    buffer_free(&query);
-    buffer_free(&answer);
+    insert(store, "INSERT INTO #.?s@ FORMAT RowBinary", table, rows);
+}
+
+void clickhouse_insert_here(struct clickhouse *store, const char *table_and_columns, struct buffer *rows)
+{
+    insert(store, "INSERT INTO #.?s FORMAT RowBinary", table_and_columns, rows);
 }
 
 bool clickhouse_more(struct clickhouse *store, const struct cursor *rows)

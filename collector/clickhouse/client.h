@@ -14,7 +14,12 @@ enum {
     CLICKHOUSE_DAY_MAX = 49000,
 };
 
-/* Of a row of `batches`. */
+#define CLICKHOUSE_HOUR_NS (3600 * NS_PER_S)
+
+/* Both tables of the current server, in the columns that they share. */
+#define CLICKHOUSE_ALL_ROWS "merge('#', '^(batches|hours)_local$')"
+
+/* Of a row of `batches` or `hours`. */
 #define CLICKHOUSE_SPELL_KEY "if(description = '', toUInt64(0), bitOr(sipHash64(description), 1))"
 
 struct clickhouse_server {
@@ -24,13 +29,25 @@ struct clickhouse_server {
 
 /* What a write has gathered. */
 struct clickhouse_write {
-    struct dictionary known;     /* batches that have been asked about, or added */
-    size_t looked_up;            /* how many of them */
-    struct dictionary stretches; /* for each of their sequences, a buffer of first and last numbers */
-    struct dictionary days;
+    struct dictionary known;       /* batches that have been asked about, or added */
+    size_t looked_up;              /* how many of them */
+    struct dictionary stretches;   /* for each of their sequences, a buffer of first and last numbers */
+    struct dictionary days;        /* and whether a row of each is even */
+    struct dictionary rolled_runs; /* whose roll-ups are among the stretches */
     struct buffer words;
     struct buffer chunks;
     struct buffer batches;
+};
+
+/* What the keeper has set out to do, and does a little of at a time. */
+struct clickhouse_round {
+    int64_t begun_ns;
+    bool is_open;
+    bool is_called_for;      /* the last has left work for another */
+    struct buffer chores;    /* of struct roll_chore */
+    size_t done;             /* of those */
+    struct dictionary names; /* of their runs */
+    struct buffer closing;   /* the days, as int64_t, whose even batches go once the chores are done */
 };
 
 struct clickhouse {
@@ -47,6 +64,9 @@ struct clickhouse {
     struct dictionary sent_words; /* the day and the id */
     int64_t words_since_ns;
     int64_t tidied_ns;
+    struct clickhouse_round round;
+    bool thinned[UINT16_MAX + 1]; /* by day */
+    bool knows_thinned;
 };
 
 static inline struct clickhouse *clickhouse_of(struct store *store)
@@ -72,6 +92,9 @@ struct cursor clickhouse_query(struct clickhouse *store, struct buffer *answer, 
 
 /* Sends rows, if there are any, and empties the buffer. They are on every shard when it returns. */
 void clickhouse_insert(struct clickhouse *store, const char *table, struct buffer *rows);
+
+/* The same, into a table of the current server. The text may go on to name columns. */
+void clickhouse_insert_here(struct clickhouse *store, const char *table_and_columns, struct buffer *rows);
 
 /* Whether there is another row. An answer that ended within the last one fails the store. */
 bool clickhouse_more(struct clickhouse *store, const struct cursor *rows);
@@ -116,6 +139,13 @@ void clickhouse_print_item(struct buffer *items, int64_t number);
 void clickhouse_put_samples(struct clickhouse *store, const struct sender *sender,
                             const struct stretch *stretch, WireBytes body, int64_t day);
 
+/* Reads the columns of `chunks` from `first` on. */
+struct table_chunk clickhouse_read_chunk(struct cursor *rows, WireBytes build_id);
+
+/* The days are read once after each call of the second. */
+bool clickhouse_is_thinned(struct clickhouse *store, int64_t day);
+void clickhouse_forget_thinned(struct store *base);
+
 /* These speak of the current server, to which the store is pinned. */
 
 /* For the rows of `batches` that meet a condition, and are about to go. */
@@ -133,6 +163,7 @@ CLICKHOUSE_PROVIDES(boxes);
 CLICKHOUSE_PROVIDES(spells);
 CLICKHOUSE_PROVIDES(rows);
 CLICKHOUSE_PROVIDES(bodies);
+CLICKHOUSE_PROVIDES(totals);
 CLICKHOUSE_PROVIDES(sums);
 CLICKHOUSE_PROVIDES(table);
 CLICKHOUSE_PROVIDES(table_chunks);

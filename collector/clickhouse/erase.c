@@ -84,14 +84,8 @@ static void copy_disowned(struct clickhouse *store, const WireBytes table[3])
                          table[0], table[1], table[2]);
     while (clickhouse_more(store, &rows)) {
         const struct sender sender = {ERASURE_DEVICE, table[0], .class = cursor_u8(&rows)};
-        struct table_chunk chunk = {.build_id = table[2]};
-        chunk.first = row_number(&rows);
-        chunk.position = row_number(&rows);
-        chunk.source = row_number(&rows);
-        chunk.digest = cursor_u64(&rows);
-        chunk.symbols = row_number(&rows);
-        chunk.expected = row_number(&rows);
-        chunk.body = erasure_disown(row_bytes(&rows), &scratch);
+        struct table_chunk chunk = clickhouse_read_chunk(&rows, table[2]);
+        chunk.body = erasure_disown(chunk.body, &scratch);
         if (chunk.body.len)
             clickhouse_add_chunk(&store->base, &sender, &chunk);
     }
@@ -141,8 +135,9 @@ void clickhouse_erase(struct store *base, const struct erasure *erasure)
     erase_tables(store, erasure);
     delete_rows(store, "batches", "concat(" RUN_DIGEST ", toString(" CLICKHOUSE_SPELL_KEY "))", &spells,
                 true);
+    delete_rows(store, "hours", "concat(" RUN_DIGEST ", toString(" CLICKHOUSE_SPELL_KEY "))", &spells, false);
     delete_rows(store, "spells", "concat(" RUN_DIGEST ", toString(spell))", &spells, false);
-    static const char *const tables[] = {"batches", "spells"};
+    static const char *const tables[] = {"batches", "hours", "spells"};
     for (size_t i = 0; i < COUNT_OF(tables); i++) {
         delete_rows(store, tables[i], RUN_DIGEST, &runs, false);
         delete_rows(store, tables[i], DIGEST_OF("device"), &hosts, false);

@@ -18,8 +18,9 @@ static const struct {
     const char *shard;
 } tables[] = {
     /* A batch and its samples are one row, so they are stored, and counted, together. `odd` is set where
-     * `day` does not tell the row's time. Of two copies, the one with the higher `version` came first. Only
-     * rows of format 1 have `events`, and only later ones `coverage`. */
+     * `day` does not tell the row's time, and for a day that is thinned; the other rows are even, and only
+     * they have samples in the arrays. Of two copies, the one with the higher `version` came first. Only rows
+     * of format 1 have `events`, and only later ones `coverage`. */
     {"batches",
      "(audit UInt8, odd UInt8, day Date, device String, run String, class UInt8, sequence Int64, first Int64,"
      " checksum Int64, start_ns Int64, opens_ns Int64, end_ns Int64, received_ns Int64, uncertain UInt8,"
@@ -30,6 +31,20 @@ static const struct {
      " ENGINE = ReplacingMergeTree(version) PARTITION BY (audit, odd, day)"
      " ORDER BY (device, run, class, sequence) SETTINGS index_granularity = 128",
      "cityHash64(concat(device, hardware))"},
+    /* Roll-ups, each of an hour at most, beside the even batches that they sum. `odd` is 2. `body` is the
+     * first part, with the totals, and `parts` the rest. A batch that joins no other is here as it came. */
+    {"hours",
+     "(audit UInt8, odd UInt8, day Date, device String, run String, class UInt8, sequence Int64, first Int64,"
+     " checksum Int64, start_ns Int64, opens_ns Int64, end_ns Int64, items Int64, items_total Int64, bytes "
+     "Int64,"
+     " made_ns Int64, version UInt64, uncertain UInt8, description String, hardware String, coverage String,"
+     " body String, parts String) ENGINE = ReplacingMergeTree PARTITION BY (audit, odd, day)"
+     " ORDER BY (device, run, class, sequence, first) SETTINGS index_granularity = 8",
+     "cityHash64(concat(device, hardware))"},
+    /* The days whose even batches have gone, or are about to. See thinning.c. */
+    {"thinned",
+     "(day Date, since_ns Int64) ENGINE = MergeTree ORDER BY day SETTINGS index_granularity = 1024",
+     "toUInt16(day)"},
     /* What the samples' numbers stand for: stacks, modules, tasks and events. See words.h. */
     {"words",
      "(day Date, id UInt64, bytes String) ENGINE = ReplacingMergeTree PARTITION BY day ORDER BY id"
@@ -200,6 +215,10 @@ static void close_clickhouse(struct store *base)
     clickhouse_disconnect(store);
 
     dictionary_free(&store->sent_words);
+
+    buffer_free(&store->round.chores);
+    dictionary_free(&store->round.names);
+    buffer_free(&store->round.closing);
     free(store);
 }
 
@@ -216,16 +235,17 @@ static int64_t no_bytes(struct store *store)
 
 static const struct backend backend = {
     .close = close_clickhouse,
-    .begin_write = do_nothing,
+    .begin_write = clickhouse_forget_thinned,
     .end_write = clickhouse_end_write,
     .expect = clickhouse_expect,
     .put = clickhouse_put,
-    .begin_read = do_nothing,
+    .begin_read = clickhouse_forget_thinned,
     .end_read = do_nothing,
     .boxes = clickhouse_boxes,
     .spells = clickhouse_spells,
     .rows = clickhouse_rows,
     .bodies = clickhouse_bodies,
+    .totals = clickhouse_totals,
     .sums = clickhouse_sums,
     .table = clickhouse_table,
     .table_chunks = clickhouse_table_chunks,

@@ -1,16 +1,16 @@
 /* Deletes old data from ClickHouse, a partition at a time and on each server by itself. */
-#include "collector/store/retention.h"
 
 #include <unistd.h>
 
-#include "collector/clickhouse/client.h"
-#include "common/clock.h"
+#include "collector/clickhouse/row.h"
+#include "collector/clickhouse/upkeep.h"
+
 #include "common/log.h"
 
 #define TOO_LARGE_TO_DROP "Code: 359"
 
 enum {
-    ROWS_IN_A_SLICE = 5000000, /* whose numbers the server holds at once, while it makes marks */
+
     MUTATION_POLLS = 100,
     MUTATION_POLL_US = 100000,
 };
@@ -18,7 +18,7 @@ enum {
 /* One failure must not keep the rest from going, so it is put by until the end. */
 struct expiry {
     struct clickhouse *store;
-    int64_t today;
+
     bool failed;
     struct error error;
 };
@@ -95,122 +95,59 @@ static void free_partition(struct partition *partition)
     buffer_free(&partition->rows);
 }
 
-/* The stretches of each sequence that will hold no batch once the partition has gone. Those of a sequence's
- * rows that go, or are marks, belong together if as many rows that stay come before them. */
-static void print_stretches(struct clickhouse *store, struct buffer *sql, const char *goes, const char *slice)
-{
-    clickhouse_print(
-        store, sql,
-        "SELECT device, run, class, max(entry.1) AS sequence, min(entry.3) AS lowest,"
-        " min(entry.4) AS items_before, min(entry.5) AS earliest_ns FROM ("
-        "  SELECT device, run, class, arraySort(groupArray((sequence, toUInt8(first >= 0 AND NOT (?s)),"
-        "   if(first < 0, -1 - first, first), if(first IN (-1, 0), toInt64(0), items_total - items), "
-        "start_ns)))"
-        "   AS entries, arrayCumSum(arrayMap(each -> each.2, entries)) AS staying"
-        "  FROM (SELECT audit, odd, day, device, run, class, sequence, first, items, items_total, start_ns, "
-        "description"
-        "   FROM #.batches_local WHERE ?s) AS all_rows ALL INNER JOIN ("
-        "   SELECT device, run, class, max(sequence) AS highest FROM #.batches_local WHERE ?s AND ?s"
-        "   AND (device, run) IN (SELECT device, run FROM #.spells_local) GROUP BY device, run, class) AS "
-        "going"
-        "  USING (device, run, class) WHERE sequence <= highest GROUP BY device, run, class)"
-        " ARRAY JOIN entries AS entry, staying AS stayed WHERE entry.2 = 0"
-        " GROUP BY device, run, class, stayed",
-        goes, slice, goes, slice);
-}
-
-/* A mark has the key and the totals of its last batch. Of two with one key, the longer counts. Marks are of
- * today, and are made anew when that day goes, for as long as their run is known. */
-static void leave_marks(const struct expiry *expiry, const char *goes, int64_t audit, const char *slice)
-{
-    struct buffer stretches = {0};
-    print_stretches(expiry->store, &stretches, goes, slice);
-    clickhouse_query(
-        expiry->store, NULL,
-        "INSERT INTO #.batches_local (audit, odd, day, device, run, class, sequence, first, checksum,"
-        " start_ns, end_ns, uncertain, items, items_total, version, body)"
-        " SELECT toUInt8(?i), toUInt8(1), toDate(?i), device, run, class, sequence, toInt64(-1 - lowest),"
-        " checksum, earliest_ns, end_ns, uncertain, toInt64(items_total - items_before), items_total,"
-        " bitNot(toUInt64(lowest)), if(class = 0, body, '')"
-        " FROM (SELECT device, run, class, sequence, checksum, end_ns, uncertain, items_total, body"
-        "  FROM #.batches_local WHERE ((?s) OR (odd = 1 AND first < 0)) AND ?s) AS last_rows"
-        " ALL INNER JOIN (?s) AS stretches USING (device, run, class, sequence) LIMIT 1 BY device, run, "
-        "class, sequence",
-        audit, expiry->today, goes, slice, buffer_text(&stretches));
-    buffer_free(&stretches);
-}
-
-/* For some devices at a time, whose rows lie together in the table. */
-static void leave_all_marks(const struct expiry *expiry, const char *goes, int64_t audit)
-{
-    struct clickhouse *store = expiry->store;
-    struct buffer answer = {0};
-    struct buffer slice = {0};
-    struct cursor rows = clickhouse_query(
-        store, &answer,
-        "SELECT device, count() FROM #.batches_local WHERE ?s GROUP BY device ORDER BY device", goes);
-    while (clickhouse_more(store, &rows)) {
-        WireBytes first = row_bytes(&rows);
-        WireBytes last = first;
-        for (int64_t count = row_number(&rows); count < ROWS_IN_A_SLICE && rows.left;
-             count += row_number(&rows))
-            last = row_bytes(&rows);
-        slice.size = 0;
-        clickhouse_print(store, &slice, "audit = ?i AND device >= ?b AND device <= ?b", audit, first, last);
-        leave_marks(expiry, goes, audit, buffer_text(&slice));
-    }
-    buffer_free(&slice);
-    buffer_free(&answer);
-}
-
-void clickhouse_leave_marks(struct clickhouse *store, const char *goes)
-{
-    const struct expiry expiry = {.store = store, .today = clickhouse_day(clock_ns(CLOCK_REALTIME))};
-    struct buffer condition = {0};
-    for (int64_t audit = 0; audit < 2; audit++) {
-        condition.size = 0;
-        clickhouse_print(store, &condition, "audit = ?i AND (?s)", audit, goes);
-        leave_all_marks(&expiry, buffer_text(&condition), audit);
-    }
-    buffer_free(&condition);
-}
-
 /* Returns whether it has gone. */
-static bool drop_batches(struct expiry *expiry, int64_t audit, int64_t odd, int64_t day)
+static bool drop_rows(struct clickhouse *store, int64_t audit, int64_t odd, int64_t day)
 {
-    struct clickhouse *store = expiry->store;
-    struct partition partition = {.table = "batches"};
+    struct partition partition = {.table = odd == ODD_OF_HOURS ? "hours" : "batches"};
     clickhouse_print(store, &partition.key, "(?i, ?i, toDate(?i))", audit, odd, day);
     clickhouse_print(store, &partition.rows, "audit = ?i AND odd = ?i AND day = toDate(?i)", audit, odd, day);
-    leave_all_marks(expiry, buffer_text(&partition.rows), audit);
     bool gone = drop(store, &partition);
     free_partition(&partition);
-    return carry_on(expiry) && gone;
+    return gone && !store->base.failed;
 }
 
-/* Returns whether all that are old have gone. */
-static bool expire_batches(struct expiry *expiry, int64_t day, int64_t audit_day, struct store_tidied *tidied)
+/* Returns whether all that are old have gone. A batch may be in a roll-up too, and then counts once. */
+static bool expire_rows(struct expiry *expiry, int64_t day, int64_t audit_day, int64_t counts[2])
 {
+    struct clickhouse *store = expiry->store;
     struct buffer answer = {0};
-    struct cursor rows = clickhouse_query(
-        expiry->store, &answer,
-        "SELECT audit, odd, toUInt16(day), sumIf(sequence - first + 1, first >= 0 AND class < 2)"
-        " FROM #.batches_local WHERE (audit = 0 AND day < toDate(?i)) OR day < toDate(?i)"
-        " GROUP BY audit, odd, day ORDER BY day",
-        day, audit_day);
+    struct buffer goes = {0};
+    struct cursor rows = clickhouse_query(store, &answer,
+                                          "SELECT audit, day, groupArray(odd), sumIf(held, odd = 1) + "
+                                          "greatest(sumIf(held, odd = 0), sumIf(held, odd = 2))"
+                                          " FROM (SELECT audit, odd, day, sumIf(sequence - first + 1, first "
+                                          ">= 0 AND class < 2) AS held FROM " CLICKHOUSE_ALL_ROWS
+                                          "  WHERE (audit = 0 AND day < toDate(?i)) OR day < toDate(?i) "
+                                          "GROUP BY audit, odd, day) GROUP BY audit, day ORDER BY day",
+                                          day, audit_day);
     bool all_gone = true;
-    while (clickhouse_more(expiry->store, &rows)) {
-        uint8_t audit = cursor_u8(&rows);
-        uint8_t odd = cursor_u8(&rows);
-        uint16_t its_day = cursor_u16(&rows);
+    while (clickhouse_more(store, &rows)) {
+        int64_t audit = cursor_u8(&rows) != 0;
+        int64_t its_day = cursor_u16(&rows);
+        WireBytes odds = row_bytes(&rows);
         int64_t batches = row_number(&rows);
-        if (!rows.failed && drop_batches(expiry, audit, odd, its_day))
-            tidied->expired += batches;
-        else
-            all_gone = false;
+        goes.size = 0;
+        clickhouse_print(store, &goes, "audit = ?i AND day = toDate(?i)", audit, its_day);
+        clickhouse_leave_marks(store, buffer_text(&goes));
+        bool gone = !rows.failed;
+        for (size_t i = 0; i < odds.len; i++)
+            gone &= drop_rows(store, audit, odds.data[i], its_day);
+        gone &= carry_on(expiry);
+        counts[audit] += gone ? batches : 0;
+        all_gone &= gone;
     }
     buffer_free(&answer);
+    buffer_free(&goes);
     return carry_on(expiry) && all_gone;
+}
+
+static void drop_day(struct clickhouse *store, const char *table, const char *column, int64_t day)
+{
+    struct partition partition = {.table = table};
+    clickhouse_print(store, &partition.key, "tuple(toDate(?i))", day);
+    clickhouse_print(store, &partition.rows, "?s = toDate(?i)", column, day);
+    drop(store, &partition);
+    free_partition(&partition);
 }
 
 static void drop_before(struct expiry *expiry, const char *table, const char *column, int64_t day)
@@ -221,39 +158,37 @@ static void drop_before(struct expiry *expiry, const char *table, const char *co
         clickhouse_query(store, &answer, "SELECT DISTINCT ?s FROM #.?s_local WHERE ?s < toDate(?i)", column,
                          table, column, day);
     while (clickhouse_more(store, &rows)) {
-        struct partition partition = {.table = table};
-        int64_t its_day = cursor_u16(&rows);
-        clickhouse_print(store, &partition.key, "tuple(toDate(?i))", its_day);
-        clickhouse_print(store, &partition.rows, "?s = toDate(?i)", column, its_day);
-        drop(store, &partition);
-        free_partition(&partition);
+        drop_day(store, table, column, cursor_u16(&rows));
         carry_on(expiry);
     }
     buffer_free(&answer);
     carry_on(expiry);
 }
 
-/* A day goes once all of it is old. Words go last, since a batch on any server may refer to them. */
-bool clickhouse_tidy(struct store *base, const struct store_policy *policy, int64_t now_ns,
-                     struct store_tidied *tidied)
+/* Words go last, since a batch on any server may refer to them. */
+bool clickhouse_expire(struct clickhouse *store, int64_t day, int64_t audit_day, int64_t counts[2])
 {
-    struct clickhouse *store = clickhouse_of(base);
-    if (!policy->retention_ns || !retention_is_due(store->tidied_ns, policy->settle_ns, now_ns))
-        return false;
-    struct expiry expiry = {.store = store, .today = clickhouse_day(now_ns)};
-    int64_t day = clickhouse_day(retention_before_ns(policy, now_ns));
-    int64_t audit_day = clickhouse_day(retention_audit_before_ns(policy, now_ns, day * STORE_DAY_NS));
+    struct expiry expiry = {.store = store};
     bool all_gone = true;
-    store->tidied_ns = now_ns;
-    store->pinned = true;
-    for (store->current = 0; store->current < store->server_count; store->current++)
-        all_gone &= expire_batches(&expiry, day, audit_day, tidied);
-    for (store->current = 0; all_gone && store->current < store->server_count; store->current++) {
-        drop_before(&expiry, "words", "day", day);
-        drop_before(&expiry, "spells", "month", GREATER(audit_day - 31, 0));
+    FOR_EACH_SERVER(store)
+    all_gone &= expire_rows(&expiry, day, audit_day, counts);
+    FOR_EACH_SERVER(store)
+    {
+        drop_before(&expiry, "words", "day", all_gone ? day : 0);
+        drop_before(&expiry, "spells", "month", all_gone ? GREATER(audit_day - 31, 0) : 0);
     }
-    store->current = 0;
     if (expiry.failed)
-        store_fail(base, "%s", expiry.error.text);
-    return false;
+        store_fail(&store->base, "%s", expiry.error.text);
+    return all_gone;
+}
+
+bool clickhouse_drop_detail(struct clickhouse *store, int64_t day)
+{
+    bool all_gone = true;
+    FOR_EACH_SERVER(store)
+    all_gone &= drop_rows(store, 0, 0, day);
+    FOR_EACH_SERVER(store)
+    if (all_gone)
+        drop_day(store, "words", "day", day);
+    return all_gone;
 }

@@ -177,21 +177,22 @@ static void sum_pass(struct clickhouse *store, struct pass *pass, const struct s
     struct buffer range = {0};
     struct buffer answer = {0};
     clickhouse_print_range(store, &range, selection->from_ns, selection->to_ns);
+    const char *position = run_list_position(&pass->runs);
     struct cursor rows = clickhouse_query(
         store, &answer,
-        "SELECT toInt64(arrayElement([?s], ?s AS position)) AS box, intDiv(end_ns, ?i) * ?i AS step, a_kind, "
+        "SELECT toInt64(arrayElement([?s], ?s)) AS box, intDiv(end_ns, ?i) * ?i AS step, a_kind, "
         "a_task,"
         " ?s AS upper_stack, a_kernel_stack, a_cpu, sum(a_samples), sum(a_weight), sumForEach(a_reads)"
         " FROM #.batches@ FINAL ARRAY JOIN kind AS a_kind, task AS a_task, user_stack AS a_user_stack,"
         " kernel_stack AS a_kernel_stack, cpu AS a_cpu, samples AS a_samples, weight AS a_weight, reads AS "
         "a_reads"
+        " PREWHERE sequence >= arrayElement([?s], ?s) AND sequence <= arrayElement([?s], ?s)"
         " WHERE ?s AND audit = 0 AND first >= 0 AND version >= ?i AND ?s"
-        " AND sequence >= arrayElement([?s], position) AND sequence <= arrayElement([?s], position)"
         " GROUP BY box, step, a_kind, a_task, upper_stack, a_kernel_stack, a_cpu ?s",
-        buffer_text(&pass->devices), run_list_position(&pass->runs), GREATER(scan->step_ns, 1), scan->step_ns,
-        scan->no_user_stacks ? "a_kind * 0" : "a_user_stack", run_list_condition(&pass->runs),
-        pass->least_version, buffer_text(&range), buffer_text(&pass->firsts), buffer_text(&pass->lasts),
-        scan->by_device ? "ORDER BY box" : "");
+        buffer_text(&pass->devices), position, GREATER(scan->step_ns, 1), scan->step_ns,
+        scan->no_user_stacks ? "a_kind * 0" : "a_user_stack", buffer_text(&pass->firsts), position,
+        buffer_text(&pass->lasts), position, run_list_condition(&pass->runs), pass->least_version,
+        buffer_text(&range), scan->by_device ? "ORDER BY box" : "");
     struct reading reading = {.store = store, .words.value_size = sizeof(struct word), .round = 1};
     profile_merge_init(&reading.merge);
     fetch_all_words(&reading, rows);

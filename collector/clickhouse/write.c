@@ -65,6 +65,15 @@ void clickhouse_expect(struct store *base, const struct batch_header *header)
     knowledge_of(&clickhouse_of(base)->write, &identity);
 }
 
+#define KNOWLEDGE "SELECT device, run, class, sequence, first, checksum, day, odd = 0 AND audit = 0 FROM "
+
+/* A day that has not ended cannot be, unless a clock is wrong; `flush` finds that out. */
+static bool is_thinned(struct clickhouse *store, int64_t day)
+{
+    return (store->knows_thinned || day < clickhouse_day(clock_ns(CLOCK_REALTIME)) || store->thinned[day]) &&
+           clickhouse_is_thinned(store, day);
+}
+
 static void learn(struct clickhouse *store, struct cursor rows)
 {
     while (clickhouse_more(store, &rows)) {
@@ -76,7 +85,10 @@ static void learn(struct clickhouse *store, struct cursor rows)
         const int64_t ends[] = {stretch_first(&(struct stretch){.first = row_number(&rows)}),
                                 identity.sequence};
         int64_t checksum = row_number(&rows);
-        if (rows.failed)
+        int64_t day = cursor_u16(&rows);
+        bool is_even = cursor_u8(&rows);
+        if (rows.failed ||
+            (is_even && is_thinned(store, day))) /* it may have come too late for its roll-up */
             continue;
         memcpy(identity.device, device.data, LESSER(device.len, sizeof(identity.device) - 1));
         memcpy(identity.run, run.data, LESSER(run.len, sizeof(identity.run)));
@@ -103,17 +115,46 @@ static void look_up(struct clickhouse *store)
             clickhouse_print(store, &sequences, "?s(?t, ?b, ?i)", i ? ", " : "", key->device, run,
                              (int64_t)key->class);
         }
-        learn(store, clickhouse_query(store, &answer,
-                                      "SELECT device, run, class, sequence, first, checksum FROM #.batches@"
-                                      " WHERE (device, run, class, sequence) IN (?s) UNION ALL"
-                                      " SELECT device, run, class, sequence, first, checksum FROM #.batches@"
-                                      " WHERE odd = 1 AND first < sequence AND (device, run, class) IN (?s)",
-                                      buffer_text(&batches), buffer_text(&sequences)));
+        learn(store,
+              clickhouse_query(store, &answer,
+                               KNOWLEDGE
+                               "#.batches@ WHERE (device, run, class, sequence) IN (?s) UNION ALL " KNOWLEDGE
+                               "#.batches@"
+                               " WHERE odd = 1 AND first < sequence AND (device, run, class) IN (?s)",
+                               buffer_text(&batches), buffer_text(&sequences)));
     }
     write->looked_up = dictionary_count(&write->known);
     buffer_free(&batches);
     buffer_free(&sequences);
     buffer_free(&answer);
+}
+
+/* Only a batch of a day that is thinned can have nothing but a roll-up left of it. */
+static void look_up_hours(struct clickhouse *store, const struct store_batch *batch)
+{
+    struct identity key = identity_of(&batch->header);
+    int64_t day = clickhouse_day(stretch_of(batch).dated_ns);
+    struct buffer answer = {0};
+    bool is_new = false;
+    key.sequence = 0;
+    if (key.class == BATCH_MEASUREMENTS &&
+        (is_thinned(store, day) || is_thinned(store, clickhouse_day(batch->end_ns - CLICKHOUSE_HOUR_NS))))
+        dictionary_add(&store->write.rolled_runs, &key, identity_bytes(&key), &is_new);
+    if (is_new)
+        learn(store, clickhouse_query(store, &answer, KNOWLEDGE "#.hours@ WHERE device = ?t AND run = ?b",
+                                      key.device, wire_bytes(key.run, sizeof(key.run))));
+    buffer_free(&answer);
+}
+
+/* See thinning.c. */
+static void check_even_days(struct clickhouse *store)
+{
+    const struct dictionary *days = &store->write.days;
+    clickhouse_forget_thinned(&store->base);
+    for (uint32_t i = 0; i < dictionary_count(days); i++)
+        if (*(const bool *)dictionary_value(days, i) &&
+            clickhouse_is_thinned(store, *(const int64_t *)dictionary_key(days, i)))
+            store_fail(&store->base, "a day lost its detail just as batches came for it; send them again");
 }
 
 /* Whatever a batch's row refers to is stored before it. */
@@ -122,6 +163,7 @@ static void flush(struct clickhouse *store)
     clickhouse_insert(store, "words", &store->write.words);
     clickhouse_insert(store, "chunks", &store->write.chunks);
     clickhouse_insert(store, "batches", &store->write.batches);
+    check_even_days(store);
     dictionary_free(&store->write.days);
     if (store->base.failed || dictionary_count(&store->sent_words) > WORDS_KEPT)
         dictionary_free(&store->sent_words);
@@ -166,11 +208,13 @@ void clickhouse_add(struct store *base, const struct sender *sender, const struc
         dictionary_free(&store->sent_words);
         store->words_since_ns = monotonic_ns();
     }
-    dictionary_add(&store->write.days, &day, sizeof(day), NULL);
-    ROW_PUT(rows, uint8_t, sender->class != BATCH_MEASUREMENTS);
-    ROW_PUT(rows, uint8_t,
-            stretch->first < stretch->sequence || day != stretch->end_ns / STORE_DAY_NS ||
-                stretch->end_ns - stretch->start_ns > STORE_DAY_NS);
+    bool is_audit = sender->class != BATCH_MEASUREMENTS;
+    bool is_odd = stretch->first < stretch->sequence || day != stretch->end_ns / STORE_DAY_NS ||
+                  stretch->end_ns - stretch->start_ns > STORE_DAY_NS || (!is_audit && is_thinned(store, day));
+    store->write.days.value_size = sizeof(bool);
+    *(bool *)dictionary_entry(&store->write.days, &day, sizeof(day), NULL) |= !is_audit && !is_odd;
+    ROW_PUT(rows, uint8_t, is_audit);
+    ROW_PUT(rows, uint8_t, is_odd);
     ROW_PUT(rows, uint16_t, day);
     put_sender(rows, sender);
     const int64_t times[] = {stretch->sequence, stretch->first,  stretch->checksum,  stretch->start_ns,
@@ -184,9 +228,7 @@ void clickhouse_add(struct store *base, const struct sender *sender, const struc
     row_put_bytes(rows, wire_text(sender->description ? sender->description : ""));
     row_put_bytes(rows, body);
     row_put_length(rows, 0); /* `events` */
-    clickhouse_put_samples(store, sender, stretch,
-                           sender->class == BATCH_MEASUREMENTS && stretch->first >= 0 ? body : (WireBytes){0},
-                           day);
+    clickhouse_put_samples(store, sender, stretch, is_audit || is_odd ? (WireBytes){0} : body, day);
     row_put_bytes(rows, wire_text(sender->hardware));
     put_coverage(rows, coverage);
     flush_if_full(store);
@@ -207,22 +249,14 @@ void clickhouse_add_chunk(struct store *base, const struct sender *sender, const
 static void add_batch(struct store *base, const struct store_batch *batch, const struct identity *identity)
 {
     const struct batch_header *header = &batch->header;
-    const struct store_chunk *chunk = &batch->chunk;
+
     const struct sender sender = sender_of(batch, identity->device);
     const struct stretch stretch = stretch_of(batch);
     WireBytes body = wire_bytes(batch->bytes, batch_bytes(header));
-    if (batch_is_table(header))
-        clickhouse_add_chunk(base, &sender,
-                             &(struct table_chunk){
-                                 .build_id = wire_bytes(chunk->build_id, chunk->build_id_size),
-                                 .first = stretch.sequence - chunk->index,
-                                 .position = chunk->index,
-                                 .source = chunk->source,
-                                 .digest = chunk->digest,
-                                 .symbols = header->items,
-                                 .expected = header->flags & BATCH_TABLE_END ? chunk->index + INT64_C(1) : 0,
-                                 .body = body,
-                             });
+    if (batch_is_table(header)) {
+        const struct table_chunk chunk = table_chunk_of(batch);
+        clickhouse_add_chunk(base, &sender, &chunk);
+    }
     clickhouse_add(base, &sender, &stretch, wire_bytes(batch->coverage.bytes, batch->coverage.size),
                    batch_is_table(header) ? (WireBytes){0} : body);
 }
@@ -249,6 +283,8 @@ int clickhouse_put(struct store *base, const struct store_batch *batches, size_t
     for (size_t i = 0; i < count; i++)
         clickhouse_expect(base, &batches[i].header);
     look_up(store);
+    for (size_t i = 0; i < count; i++)
+        look_up_hours(store, &batches[i]);
     bool *fresh = must_allocate(count, sizeof(*fresh));
     int stored = 0;
     for (size_t i = 0; i < count && stored >= 0; i++) {
@@ -279,6 +315,7 @@ void clickhouse_end_write(struct store *base, bool commit)
         buffer_free(dictionary_value(&write->stretches, i));
     dictionary_free(&write->stretches);
     dictionary_free(&write->known);
+    dictionary_free(&write->rolled_runs);
     dictionary_free(&write->days);
     buffer_free(&write->words);
     buffer_free(&write->chunks);

@@ -19,7 +19,9 @@ static int set_edge(struct store_selection *selection, int64_t *edge_ns, const c
                     struct error *error)
 {
     int result = timestamp_parse(value, clock_ns(CLOCK_REALTIME), edge_ns, error);
-    if (result == 0 && selection->from_ns == selection->to_ns && selection->to_ns % STORE_DAY_NS == 0)
+    bool is_day = !strchr(value, ':') && value[strspn(value, "0123456789.")];
+    if (result == 0 && is_day && selection->from_ns == selection->to_ns &&
+        selection->to_ns % STORE_DAY_NS == 0)
         selection->to_ns += STORE_DAY_NS;
     return result;
 }

@@ -140,16 +140,6 @@ void node_list_read(struct node_list *list, sqlite3_stmt *row)
     node_list_add(list, &node, database_blob(row, NUMBER_COLUMNS));
 }
 
-static bool suits(const struct node *node, const struct reach *reach)
-{
-    const struct stretch *stretch = &node->stretch;
-    bool is_cut = (stretch->opens_ns < reach->from_ns && reach->from_ns <= stretch->end_ns) ||
-                  (stretch->start_ns < reach->to_ns && reach->to_ns <= stretch->end_ns);
-    for (size_t i = 0; i < COUNT_OF(reach->cuts); i++)
-        is_cut |= reach->cuts[i] && stretch->start_ns < reach->cuts[i] && reach->cuts[i] <= stretch->end_ns;
-    return reach->grain_ns && reach->grain_ns % level_ns[node->level] == 0 && !is_cut;
-}
-
 #define IN_WINDOW " AND end_ns >= ?3 AND start_ns < ?4"
 
 static sqlite3_stmt *query_roots(const struct forest *forest, const struct window *window, bool with_marks)
@@ -185,7 +175,7 @@ static void cover_rows(const struct forest *forest, const struct window *window,
         node_list_read(&found, rows);
     for (size_t i = 0; i < node_list_count(&found); i++) {
         const struct node *node = node_list_at(&found, i);
-        if (node_is_leaf(node) || suits(node, reach))
+        if (node_is_leaf(node) || reach_admits(reach, &node->stretch, level_ns[node->level]))
             node_list_add(list, node, node_list_coverage(&found, i));
         else
             cover_rows(forest, window, reach, query_children(forest, window, node), list);

@@ -192,6 +192,7 @@ static const struct backend backend = {
     .spells = database_spells,
     .rows = database_rows,
     .bodies = database_bodies,
+    .totals = database_bodies,
     .table = database_table,
     .table_chunks = database_table_chunks,
     .bytes = database_bytes,

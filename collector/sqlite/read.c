@@ -73,8 +73,9 @@ void database_rows(struct store *base, const struct window *windows, size_t coun
                                              LESSER(run->extent.end_ns, window->to_ns)));
         for (size_t i = 0; i < node_list_count(&list) && !base->failed; i++) {
             const struct node *node = node_list_at(&list, i);
-            const struct row row = {run, node->stretch, node->spell_key,
-                                    node_is_leaf(node) ? level_ns[node->level] : 0, node->body};
+            const struct row row = {
+                run,        node->stretch, node->spell_key, node_is_leaf(node) ? level_ns[node->level] : 0,
+                node->body, false};
             visit(context, &row, node_list_coverage(&list, i));
         }
         node_list_free(&list);

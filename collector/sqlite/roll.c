@@ -2,9 +2,6 @@
 #include "collector/sqlite/nodes.h"
 #include "common/log.h"
 
-/* Time in which a run did not sample ends a roll-up, so that it still shows once the batches are gone. */
-#define HOLE_NS (5 * NS_PER_S)
-
 enum {
     CHILDREN_BYTES_MAX = 16 << 20,
     ROLLUPS_AT_ONCE = 64,
@@ -21,18 +18,9 @@ struct roller {
 
 static bool joins(const struct node *sum, const struct node *next, int level)
 {
-    const struct stretch *a = &sum->stretch;
-    const struct stretch *b = &next->stretch;
-    return next->level < level && sum->spell_key == next->spell_key && b->first == a->sequence + 1 &&
-           a->time_uncertain == b->time_uncertain &&
-           a->end_ns / level_ns[level] == b->end_ns / level_ns[level] &&
-           a->dated_ns / STORE_DAY_NS == b->dated_ns / STORE_DAY_NS && b->start_ns < a->end_ns + HOLE_NS &&
-           b->end_ns > a->start_ns - HOLE_NS && sum->body_bytes + next->body_bytes <= CHILDREN_BYTES_MAX;
-}
-
-static int64_t first_end_ns(const struct node *node)
-{
-    return node->level ? node->stretch.opens_ns : node->stretch.end_ns;
+    return next->level < level && sum->spell_key == next->spell_key &&
+           stretch_continues(&sum->stretch, &next->stretch, level_ns[level]) &&
+           sum->body_bytes + next->body_bytes <= CHILDREN_BYTES_MAX;
 }
 
 /* Describes the longest roll-up that starts with these nodes, and returns how many it takes. A batch that
@@ -44,20 +32,11 @@ static size_t gather(const struct node *nodes, size_t count, int level, int64_t 
                          .level = level,
                          .body_bytes = nodes->body_bytes,
                          .spell_key = nodes->spell_key};
-    stretch->opens_ns = first_end_ns(nodes);
+    stretch->opens_ns = nodes->level ? stretch->opens_ns : stretch->end_ns;
     size_t taken = 1;
     bool is_alone = nodes->stretch.first != expected || nodes->stretch.first < 0;
     for (; !is_alone && nodes->level < level && taken < count && joins(sum, &nodes[taken], level); taken++) {
-        const struct stretch *next = &nodes[taken].stretch;
-        stretch->sequence = next->sequence;
-        stretch->checksum = next->checksum;
-        stretch->start_ns = LESSER(stretch->start_ns, next->start_ns);
-        stretch->opens_ns = LESSER(stretch->opens_ns, first_end_ns(&nodes[taken]));
-        stretch->end_ns = GREATER(stretch->end_ns, next->end_ns);
-        stretch->dated_ns = GREATER(stretch->dated_ns, next->dated_ns);
-        stretch->items += next->items;
-        stretch->items_total = next->items_total;
-        stretch->bytes += next->bytes;
+        stretch_extend(stretch, &nodes[taken].stretch);
         sum->body_bytes += nodes[taken].body_bytes;
     }
     return taken;

@@ -86,6 +86,7 @@ struct row {
     uint64_t spell_key; /* 0 for a row that has no description */
     int64_t grain_ns;   /* the length of a roll-up whose batches are gone, or 0 */
     int64_t place;      /* for the kind that gave it */
+    bool is_summable;   /* by the store itself, in `sums` */
 };
 
 /* The rows of one run, from one sequence number to another, that are in a selection's range. */
@@ -130,7 +131,10 @@ struct backend {
     /* In the order of the rows. A body that is not there is empty. */
     void (*bodies)(struct store *store, enum batch_class class, const struct row *rows, size_t count,
                    body_visitor *visit, void *context);
-    /* Gives a scan its profiles. If this is NULL, they are summed from the bodies. */
+    /* The same, but of a roll-up it need give only the first part, which has the running totals. */
+    void (*totals)(struct store *store, enum batch_class class, const struct row *rows, size_t count,
+                   body_visitor *visit, void *context);
+    /* Gives a scan the profiles of rows that are summable. */
     void (*sums)(struct store *store, const struct row_range *ranges, size_t count,
                  const struct store_selection *selection, const struct scan *scan);
     struct table_summary (*table)(struct store *store, WireBytes build_id);
@@ -146,7 +150,8 @@ int database_open(struct store **opened, const struct store_place *place, enum s
                   struct error *error);
 int clickhouse_open(struct store **opened, const char *urls, enum store_mode mode, struct error *error);
 
-/* For copying to ClickHouse, within a write: these add a row without asking whether it is there. */
+/* For copying from one kind to the other, within a write: these add a row without asking whether it is there.
+ */
 
 struct table_chunk {
     WireBytes build_id;
@@ -162,6 +167,14 @@ struct table_chunk {
 void clickhouse_add(struct store *base, const struct sender *sender, const struct stretch *stretch,
                     WireBytes coverage, WireBytes body);
 void clickhouse_add_chunk(struct store *base, const struct sender *sender, const struct table_chunk *chunk);
+
+void database_add(struct store *base, const struct sender *sender, const struct stretch *stretch,
+                  WireBytes coverage, WireBytes body);
+/* The table is taken to be in use until that time. */
+void database_add_chunk(struct store *base, const struct sender *sender, const struct table_chunk *chunk,
+                        int64_t used_ns);
+/* A batch's chunk of a table. */
+struct table_chunk table_chunk_of(const struct store_batch *batch);
 
 void store_fail(struct store *store, const char *format, ...) PRINTF_LIKE(2);
 
@@ -191,6 +204,15 @@ static inline int64_t time_after(int64_t time_ns, int64_t span_ns)
 {
     return time_ns > INT64_MAX - span_ns ? INT64_MAX : time_ns + span_ns;
 }
+
+/* Whether a roll-up of that length may stand in for its batches. */
+bool reach_admits(const struct reach *reach, const struct stretch *stretch, int64_t length_ns);
+
+/* Whether `next` may follow `last` within a roll-up of that length. */
+bool stretch_continues(const struct stretch *last, const struct stretch *next, int64_t length_ns);
+
+/* Adds the next to a roll-up, whose `opens_ns` is the first end that it holds. */
+void stretch_extend(struct stretch *sum, const struct stretch *next);
 
 /* Rows for a roster's selection, at that grain. */
 struct reach roster_reach(const struct roster *roster, enum batch_class class, int64_t grain_ns);

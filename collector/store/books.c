@@ -227,7 +227,7 @@ static void reconcile(struct drawing *drawing)
         pick_totals(drawing, drawing->sheets[i], &picks);
     drawing->current = 0;
     for (size_t at = 0, count = BUFFER_COUNT(&picks, struct row); at < count; at += RUNS_AT_ONCE)
-        store->backend->bodies(store, BATCH_MEASUREMENTS, BUFFER_ITEMS(&picks, struct row) + at,
+        store->backend->totals(store, BATCH_MEASUREMENTS, BUFFER_ITEMS(&picks, struct row) + at,
                                LESSER(count - at, RUNS_AT_ONCE), enter_totals, drawing);
     for (size_t i = 0; i < drawing->count; i++)
         ledger_close(&drawing->sheets[i]->ledger, &drawing->sheets[i]->health);

@@ -193,7 +193,7 @@ static void give_gauges(struct scanner *scanner)
     struct store *store = scanner->roster->store;
     const struct row *rows = BUFFER_ITEMS(&scanner->gauges, struct row);
     size_t count = BUFFER_COUNT(&scanner->gauges, struct row);
-    for (const struct row *row = rows; scan->span && row < rows + count; row++)
+    for (const struct row *row = rows; scan->span && count && row < rows + count; row++)
         scan->span(scan->context, &(struct span){{STREAM_EXTRA_SAMPLES, WIRE_RETAINED},
                                                  (uint32_t)(row->run - scanner->roster->runs),
                                                  row->run->device_number,
@@ -226,7 +226,8 @@ static void take_row(void *context, const struct row *row, WireBytes coverage)
         note_gauge(scanner, row);
     if (scan->span)
         add_time(scanner, row, coverage);
-    if (scan->profile && scanner->roster->store->backend->sums)
+    scanner->is_in_range &= row->is_summable;
+    if (scan->profile && row->is_summable)
         add_to_ranges(scanner, row);
     else if (scan->profile || scan->batch)
         pick(scanner, row);

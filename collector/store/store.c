@@ -190,3 +190,18 @@ int store_tidy(struct store *store, const struct store_policy *policy, int64_t n
     bool more = store->backend->tidy(store, policy, now_ns, tidied);
     return store_result(store, error) < 0 ? -EIO : more;
 }
+
+struct table_chunk table_chunk_of(const struct store_batch *batch)
+{
+    const struct store_chunk *chunk = &batch->chunk;
+    return (struct table_chunk){
+        .build_id = wire_bytes(chunk->build_id, chunk->build_id_size),
+        .first = (int64_t)batch->header.sequence - chunk->index,
+        .position = chunk->index,
+        .source = chunk->source,
+        .digest = chunk->digest,
+        .symbols = batch->header.items,
+        .expected = batch->header.flags & BATCH_TABLE_END ? chunk->index + INT64_C(1) : 0,
+        .body = wire_bytes(batch->bytes, batch_bytes(&batch->header)),
+    };
+}

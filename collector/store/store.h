@@ -137,6 +137,9 @@ struct erasure;
 int store_erase(struct store *store, const struct erasure *erasure, struct error *error);
 int store_scrub(struct store *store, struct error *error);
 
+/* Copies what ClickHouse holds into a new store in a folder. */
+int store_copy_from_clickhouse(struct store *store, struct store *target, struct error *error);
+
 /* These take a folder's store, as it is at one moment, while others go on writing to it. */
 int store_backup(struct store *store, const char *folder, struct error *error);
 int store_copy_to_clickhouse(struct store *store, struct store *target, int64_t *batches,

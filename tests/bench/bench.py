@@ -15,6 +15,7 @@ from board_bench import board
 from comparison import compile_, idle, quick, storm, xdp
 from extremes import fast, size, start
 from growth import growth
+from icount import icount
 from itself import itself
 from page_bench import page
 from programs_bench import bpf
@@ -29,7 +30,7 @@ from symbols_bench import symbols
 from uplink_bench import tls
 from waits import waits
 
-FOOTPRINT = by_name(size, start, idle, compile_, itself, fast, quick, storm, xdp, growth, limit, board, slowdown)
+FOOTPRINT = by_name(icount, size, start, idle, compile_, itself, fast, quick, storm, xdp, growth, limit, board, slowdown)
 OTHERS = by_name(accuracy, appliance, switches, waits, bpf, replay, symbols, tls, router, store, scaling, page)
 
 if __name__ == "__main__":

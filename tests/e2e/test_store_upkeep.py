@@ -221,7 +221,6 @@ def test_writers_and_checkpoints_take_turns_across_processes(lab, store):
     ("serve --data d --max-size 100", "no room for data"),
     ("serve --data d --retention 7d --audit-retention 1d", "kept longest"),
     ("serve --data d --clickhouse http://127.0.0.1:1", "two stores"),
-    ("compact --clickhouse http://127.0.0.1:1 --max-size 1G", "for a store in a folder"),
     ("backup --data d", "--data DIR NEW_DIR"),
     ("copy --data d", "give both stores"),
 ])

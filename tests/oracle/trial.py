@@ -54,7 +54,7 @@ class Trial:
 
     def serve(self, store):
         self.store = store or ("--data", self.folder / "data")
-        flags = (*store, "--device-rate", "off", *(() if store else ("--keep-detail", FOR_EVER)))
+        flags = (*store, "--device-rate", "off", "--keep-detail", FOR_EVER)
         self.collector = self.lab.collector(self.folder / "data", prefix=self.prefix, flags=flags)
 
     def close(self):
@@ -100,7 +100,7 @@ class Trial:
         self.encoded = {batch: data for run in {batch.run for post in self.posts for batch in post.batches} for batch, data in encode_run(run).items()}
         for post in self.posts:
             self.send(post)
-            if self.dice.random() < 0.15 and "--data" in self.store:
+            if self.dice.random() < 0.15:
                 self.command("compact", "--keep-detail", FOR_EVER)
             if self.dice.random() < 0.3:
                 self.question("during delivery", ["metrics"], 1)
@@ -120,8 +120,7 @@ class Trial:
         """At midnight, both stores delete exactly what is old. Boxes then send some of it again."""
         measured = self.archive.select(Selection())
         before = self.dice.choice([held.age_from // DAY * DAY for held in measured if held.age_from < self.archive.now] + [self.archive.now - DAY])
-        detail = ("--keep-detail", FOR_EVER) if "--data" in self.store else ()
-        self.command("compact", "--retention", f"{(self.archive.now - before) // DAY}d", "--audit-retention", FOR_EVER, *detail)
+        self.command("compact", "--retention", f"{(self.archive.now - before) // DAY}d", "--audit-retention", FOR_EVER, "--keep-detail", FOR_EVER)
         for held in measured:
             held.expired = held.age_from < before
         self.send(Post(self.archive.now, 0, None, self.dice.choice(self.posts).batches))
@@ -151,18 +150,26 @@ class Trial:
         self.serve(store)
         self.question("copied to ClickHouse", times=1)
 
+    def restore_to(self, store):
+        self.command("backup", self.folder / "backup")
+        self.collector.stop()
+        self.serve(("--data", self.folder / "backup"))
+        self.question("backed up from ClickHouse", times=1)
+        self.move_to(store)
+
 
 def try_seed(lab, seed, cluster=None):
     """Returns how many questions of each kind were answered. With a cluster, one seed in two starts in SQLite."""
     starts_in_sqlite = not cluster or seed % 2
     trial = Trial(lab, seed, () if starts_in_sqlite else cluster.new_store())
     trial.deliver()
-    if starts_in_sqlite:
-        trial.roll_up()
-    if starts_in_sqlite and trial.dice.random() < 0.6:
+    trial.roll_up()
+    if trial.dice.random() < 0.6:
         trial.thin()
     if starts_in_sqlite and cluster:
         trial.move_to(cluster.new_store())
+    if cluster and seed % 4 < 2:
+        trial.restore_to(cluster.new_store())
     trial.expire()
     if not cluster:
         if not trial.archive.hours:

@@ -62,6 +62,7 @@ class Board:
     memory_mb: int = 256
     pmu: bool = True  # x86-64 has none
     icount: bool = False  # time follows instructions, and the PMU counts them
+    leaps: bool = False  # with icount, idle time passes at once
     instruction_ns: int = 2  # with icount; a power of two
     cmdline: str = ""
     modules: tuple[str, ...] = ()  # loaded at boot, after those that they need
@@ -216,7 +217,7 @@ def write_media(board: Board, initramfs: Path, files: Files) -> list[str]:
 def qemu_command(board: Board, initramfs: Path, port: int) -> list[str]:
     netcat = f"{shlex.quote(str(BOARDS / f'busybox-{platform.machine()}/busybox'))} nc 127.0.0.1 {port}"
     cpu = board.machine.cpu + (f",pmu={'on' if board.pmu else 'off'}" if board.arch == "aarch64" else "")
-    icount = ["-icount", f"shift={board.instruction_ns.bit_length() - 1}"] if board.icount else []
+    icount = ["-icount", f"shift={board.instruction_ns.bit_length() - 1}{',sleep=off' * board.leaps}"] if board.icount else []
     return [
         f"qemu-system-{board.machine.emulator}", "-M", board.machine.model, "-cpu", cpu, "-accel", board.machine.accelerator,
         "-smp", str(board.cpus), "-m", str(board.memory_mb), *icount,
