@@ -116,7 +116,8 @@ bool flags_parse(struct command_line *line, int argc, char **argv, int *status)
         else if (line->takes_operands)
             argv[line->operand_count++] = argv[i];
         else
-            used = error_set(&error, EINVAL, "unexpected argument '%s'; --help lists the flags", argv[i]);
+            used = error_set(&error, EINVAL, "unexpected argument '%s'; %s--help lists the flags", argv[i],
+                             line->rest ? "a command goes after --, and " : "");
         if (used < 0) {
             log_error("%s", error.text);
             *status = EXIT_USAGE;

@@ -8,11 +8,11 @@ RUN_BENCH := scripts/as-root.sh env CACHE=$(CACHE) \
 	$(foreach name,BENCH_SCALE STORE_BENCH_DEVICES STORE_BENCH_BUSY STORE_BENCH_CLICKHOUSE,$(name)=$($(name))) /usr/bin/python3 -B
 
 bench: ## Measure the agent beside perf and bpftrace, and the collector; ONLY=WORD picks a part, and ONLY=agent the footprint
-	scripts/deps.sh build test bench $(call bench_needs,agent board icount router unwind tables_hidden_arm64,boards)
+	scripts/deps.sh build test bench $(call bench_needs,agent board icount router traffic unwind tables_hidden_arm64,boards)
 	$(MAKE) all workloads build/bench/floor $(call bench_needs,store,build/bench/fleet) \
 		$(call bench_needs,agent board,board-aarch64 $(BOARDS)/aarch64-6.1/vmlinuz) \
 		$(call bench_needs,agent icount,board-aarch64 $(BOARDS)/aarch64-5.10/vmlinuz $(BOARDS)/perf-aarch64/perf) \
-		$(call bench_needs,router,router) \
+		$(call bench_needs,router traffic,router) \
 		$(call bench_needs,unwind chain tables_hidden tables_hidden_arm64 every_instruction,$(UNWIND_BENCH_NEEDS))
 	$(RUN_BENCH) tests/bench/bench.py $(ONLY)
 

@@ -65,7 +65,7 @@ build/$(HOST_ARCH)/unwind/split-rust: tests/unwind/split.rs
 	/usr/bin/rustc -O $< -o $@
 
 build/unwind-oracle: $(patsubst %.c,build/host/obj/%.o,tests/unwind/oracle.c $(call sources,agent/arch) \
-		$(call sources,agent/files/rows) $(COMMON_SOURCES))
+		$(call sources,agent/files/rows) agent/linux/breather.c $(COMMON_SOURCES))
 	gcc $^ $(filter-out $(COLLECTOR_WRAPS),$(COLLECTOR_LIBRARIES)) -o $@
 
 unwind-$(HOST_ARCH): build/$(HOST_ARCH)/unwind/split-rust build/unwind-oracle

@@ -155,6 +155,10 @@ bool options_read(struct settings *settings, enum option_extras extras, bool *js
         *status = EXIT_USAGE;
         return false;
     }
+    /* An order comes with the answer to a batch, and those who ask for waits or growth are watching. */
+    if (settings->collector.host[0] && !is_given(settings, "interval") && !settings->command.words &&
+        !settings_focus(settings))
+        settings->quiet_interval_ns = QUIET_INTERVAL_S * NS_PER_S;
     fill_defaults(settings);
     return true;
 }

@@ -48,7 +48,19 @@ static struct route *load_next_route(const struct settings *running, const struc
     return route;
 }
 
-void reload_run(struct reload *reload, const struct settings *running)
+/* A token may say whose a box is, so what was measured under the old one goes with that. */
+static void await_delivery(const struct ledger *ledger, uint64_t batches_before)
+{
+    for (int tries = 0; tries < 150; tries++) {
+        usleep(20000);
+        if (ledger->classes[BATCH_MEASUREMENTS].batches_received > batches_before && !ledger->bytes_queued &&
+            !ledger->spool.waiting_bytes)
+            return;
+    }
+    log_warning("batches from before the new token are still waiting, and will be sent with it");
+}
+
+void reload_run(struct reload *reload, const struct settings *running, const struct ledger *ledger)
 {
     struct settings fresh;
     int status;
@@ -58,14 +70,20 @@ void reload_run(struct reload *reload, const struct settings *running)
         log_warning("not reloaded: the agent goes on with the config and credentials that it had");
         return;
     }
+    bool has_new_token = ledger && strcmp(route->token, reload->route->token) != 0;
+    uint64_t batches = ledger ? ledger->classes[BATCH_MEASUREMENTS].batches_received : 0;
     route_free(reload->route);
     reload->route = route;
     /* A courier that has died needs no telling: its successor inherits the route. */
-    struct live_settings live = {.labels = fresh.labels, .interval_ns = fresh.interval_ns};
+    struct live_settings live = {fresh.labels, fresh.interval_ns, fresh.quiet_interval_ns,
+                                 .has_new_token = has_new_token};
     memcpy(live.destination, fresh.collector.text, sizeof(live.destination));
     reload->live = live;
     reload->has_changed = true;
-    if (write(reload->changes_fd, &live, sizeof(live)) < 0 || route_send(route, reload->routes) == -EAGAIN) {
+    bool is_taken = write(reload->changes_fd, &live, sizeof(live)) > 0;
+    if (has_new_token)
+        await_delivery(ledger, batches);
+    if (!is_taken || route_send(route, reload->routes) == -EAGAIN) {
         log_warning("the sampler or the courier is not taking the new config; send SIGHUP again later");
         return;
     }

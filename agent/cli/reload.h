@@ -3,6 +3,7 @@
 #pragma once
 
 #include "agent/config/settings.h"
+#include "agent/courier/ledger.h"
 
 struct reload {
     struct live_settings live; /* as last reloaded, for a sampler that is started again */
@@ -17,5 +18,5 @@ struct reload {
 /* Loads the first route. The descriptors are left at -1, for the caller to set. */
 int reload_begin(struct reload *reload, const struct settings *settings, struct error *error);
 
-/* Logs the outcome. `running` is what the run was started with. */
-void reload_run(struct reload *reload, const struct settings *running);
+/* Logs the outcome. `running` is what the run was started with. `ledger` is NULL while nothing is sampled. */
+void reload_run(struct reload *reload, const struct settings *running, const struct ledger *ledger);

@@ -213,9 +213,9 @@ static int prepare(struct supervisor *supervisor, const struct budget *budget)
     return status;
 }
 
-static void reload(struct supervisor *supervisor)
+static void reload(struct supervisor *supervisor, const struct ledger *ledger)
 {
-    reload_run(&supervisor->reload, supervisor->settings);
+    reload_run(&supervisor->reload, supervisor->settings, ledger);
     code_parts_set_aside(supervisor->unused_code);
 }
 
@@ -255,7 +255,7 @@ static int watch(struct supervisor *supervisor)
         const struct timespec pause = {.tv_nsec = RESTART_GAP_NS / 4};
         int number = sigtimedwait(&supervisor->signals, NULL, supervisor->courier_pid < 0 ? &pause : NULL);
         if (number == SIGHUP && supervisor->reload.argv && !supervisor->settings->command.pid)
-            reload(supervisor);
+            reload(supervisor, supervisor->courier.ledger);
         else if (number == SIGTERM || number == SIGINT)
             pass_on_stop(supervisor);
         code_parts_trim_stack();
@@ -318,7 +318,7 @@ static bool sit_out(struct supervisor *supervisor, int64_t pause_ns)
         int number = sigtimedwait(&supervisor->signals, NULL,
                                   &(struct timespec){pause_ns / NS_PER_S, (long)(pause_ns % NS_PER_S)});
         if (number == SIGHUP)
-            reload(supervisor);
+            reload(supervisor, NULL);
         else if (number == SIGTERM || number == SIGINT)
             return false;
     }

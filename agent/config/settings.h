@@ -9,6 +9,7 @@
 #include "common/batch.h"
 
 enum {
+    QUIET_INTERVAL_S = 120,
     SETTING_PATH_BYTES = CREDENTIALS_PATH_BYTES,
     LABELS_MAX = 16,
     CONFIG_FILES_MAX = 4,
@@ -75,6 +76,7 @@ struct settings {
     struct labels labels;
     int64_t duration_ns; /* 0 is for ever */
     int64_t interval_ns;
+    int64_t quiet_interval_ns; /* to which it grows while the box is quiet, or 0 */
     unsigned frequency;
     uint64_t memory_bytes;
     struct cpus present;
@@ -114,6 +116,8 @@ static inline bool settings_focus(const struct settings *settings)
 struct live_settings {
     struct labels labels;
     int64_t interval_ns;
+    int64_t quiet_interval_ns;
+    bool has_new_token;
     char destination[sizeof(((struct url *)0)->text)]; /* for `status` */
 };
 
@@ -121,5 +125,6 @@ static inline void settings_take_live(struct settings *settings, const struct li
 {
     settings->labels = live->labels;
     settings->interval_ns = live->interval_ns;
+    settings->quiet_interval_ns = live->quiet_interval_ns;
     memcpy(settings->collector.text, live->destination, sizeof(live->destination));
 }

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "agent/files/descriptors.h"
+#include "agent/linux/breather.h"
 #include "common/text.h"
 
 enum {
@@ -136,6 +137,8 @@ static void step_job(void *argument)
     form->result = SYMBOL_SKIPPED;
     for (int i = 0; i < ENTRIES_PER_STEP && form->result < SYMBOLS_ENDED; i++) {
         struct symbol *symbol = &form->symbols[form->count];
+        if (i % 16 == 0)
+            breather_pause();
         if ((form->result = symbol_reader_next(&form->stream->reader, symbol)) != SYMBOL_FOUND)
             continue;
         char *end = mempcpy(name, symbol->name, strnlen(symbol->name, SYMBOL_NAME_MAX));

@@ -12,6 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "agent/linux/breather.h"
 #include "common/clock.h"
 
 /* On a busy box, any job may take the first. The second leaves time to stop within 3 s. */
@@ -34,6 +35,7 @@ struct desk {
     _Atomic uint32_t state;
     file_job *job;
     file_job *tidy;
+    bool may_rest;
     const struct worker_hooks *hooks;
     _Alignas(16) uint8_t form[];
 };
@@ -62,6 +64,11 @@ static void announce(struct desk *desk, enum desk_state state)
     syscall(SYS_futex, &desk->state, FUTEX_WAKE, 1);
 }
 
+static bool may_rest(const void *desk)
+{
+    return ((const struct desk *)desk)->may_rest;
+}
+
 static void *serve(void *argument)
 {
     struct desk *desk = argument;
@@ -69,6 +76,7 @@ static void *serve(void *argument)
     for (announce(desk, DESK_FREE);;) {
         while (desk->state == DESK_FREE)
             await_change(desk, DESK_FREE, 0);
+        breather_start(may_rest, desk);
         desk->job(desk->form);
         if (atomic_compare_exchange_strong(&desk->state, &(uint32_t){DESK_AWAITED}, DESK_FREE)) {
             syscall(SYS_futex, &desk->state, FUTEX_WAKE, 1);
@@ -200,6 +208,8 @@ bool workers_run(struct workers *workers, file_job *job, file_job *tidy)
     }
     desk->job = job;
     desk->tidy = tidy;
+    desk->may_rest = breather_is_at_ease();
+    breather_pause();
     tie_to_cpu(workers, sched_getcpu());
     announce(desk, DESK_AWAITED);
     /* Only what it has slept counts: time in which the whole agent stood still says nothing of the job. */

@@ -55,7 +55,7 @@ const struct limitation_text limitation_texts[LIMITATIONS] = {
     [LACKS_THREADS] = {"threads", "some threads of --waits or --growth", "those are left out",
                        "Raise --memory, RLIMIT_MEMLOCK and RLIMIT_NOFILE, and grant CAP_SYS_PTRACE"},
     [LACKS_KERNEL_FRAMES] = {"kernel_frames", "the kernel's side",
-                             "only the command's time in user space is sampled and counted",
+                             "the command's time there has no stacks, and its events there are not counted",
                              "Run as root, or set the sysctl kernel.perf_event_paranoid to 1"},
     [LACKS_SECCOMP] = {"seccomp", "seccomp filters", "the agent's processes may make any system call",
                        "Build with CONFIG_SECCOMP_FILTER"},

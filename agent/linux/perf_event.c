@@ -107,6 +107,23 @@ bool perf_cycles_fire(void)
     return fired;
 }
 
+uint64_t perf_measure_cycles_hz(void)
+{
+    struct perf_event_attr attr = {.size = sizeof(attr),
+                                   .config = PERF_COUNT_HW_CPU_CYCLES,
+                                   .read_format = PERF_FORMAT_TOTAL_TIME_RUNNING};
+    struct {
+        uint64_t cycles;
+        uint64_t ns;
+    } counted = {0};
+    int fd = perf_open_thread(&attr, 0, -1, -1);
+    while (counted.ns < 3 * NS_PER_MS && read(fd, &counted, sizeof(counted)) > 0 && counted.ns)
+        continue;
+    file_close(&fd);
+    uint64_t mhz = counted.ns ? counted.cycles * 1000 / counted.ns : 0;
+    return mhz < 50 ? 0 : mhz * 1000000;
+}
+
 uint64_t perf_generic_config(const char *pmu, uint32_t type, uint64_t config)
 {
     return strncmp(pmu, "cpu_", 4) == 0 ? (uint64_t)type << 32 | config : config;

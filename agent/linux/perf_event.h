@@ -35,6 +35,7 @@ struct sample_group {
     uint8_t reads[SAMPLE_READS_MAX]; /* positions in `codes` */
     uint8_t read_count;
     uint64_t period; /* 0 to sample by frequency */
+    bool is_nominal; /* the period gives the frequency on a core that is flat out */
     unsigned frequency;
     uint16_t stream;
     bool pinned;
@@ -81,6 +82,9 @@ bool perf_is_clock(const struct event_code *code);
 /* Some PMUs, virtual ones most of all, open `cycles` and then never interrupt. This burns a few to see.
  * True if it cannot be tried. */
 bool perf_cycles_fire(void);
+
+/* The clock of the core that runs the caller, or 0 if it cannot be told. */
+uint64_t perf_measure_cycles_hz(void);
 
 /* Intel's hybrid parts want the PMU's type in a generic event's config. Arm's drivers go by the CPU. */
 uint64_t perf_generic_config(const char *pmu, uint32_t type, uint64_t config);

@@ -1,8 +1,11 @@
 #include "agent/pipeline/pipeline.h"
 
+#include "common/hash.h"
+
 enum {
     /* Branches were lost between two entries that lie further apart, or in the wrong order. */
-    RUN_BYTES_MAX = 1 << 16
+    RUN_BYTES_MAX = 1 << 16,
+    ROWS_PER_REPEAT = 2,
 };
 
 void pipeline_seal_events(struct pipeline *pipeline, int64_t now_ns)
@@ -29,6 +32,8 @@ void pipeline_init(struct pipeline *pipeline, struct arena *arena, struct aggreg
     profile_init(&pipeline->profile, arena, capacity.rows, capacity.reads, capacity.streams);
     branch_table_init(&pipeline->profile.branches, arena, capacity.branches, capacity.branch_slots);
     pipeline->recent = ARENA_ARRAY(arena, struct recent_samples, capacity.streams * capacity.cpus);
+    pipeline->repeat_count = capacity.cpus ? LESSER(capacity.rows / ROWS_PER_REPEAT, 1024) : 0;
+    pipeline->repeats = ARENA_ARRAY(arena, uint64_t, pipeline->repeat_count);
     event_log_init(&pipeline->events, arena);
 }
 
@@ -137,18 +142,66 @@ void pipeline_take_again(struct pipeline *pipeline, uint32_t row, uint64_t weigh
     log_sample(&pipeline->log, row, weight, time_ns);
 }
 
+static void add_sample(struct pipeline *pipeline, uint16_t stream, int64_t time_ns)
+{
+    if (profile_add(&pipeline->profile, pipeline->sample, stream))
+        return;
+    seal_profile(pipeline, GREATER(time_ns, pipeline->profile_start_ns), NULL);
+    profile_add(&pipeline->profile, pipeline->sample, stream);
+}
+
+void pipeline_take_unsampled(struct pipeline *pipeline, uint64_t weight, int64_t time_ns)
+{
+    static const struct code unsampled = {.name = "[not sampled]", .kind = WIRE_MODULE(PLACEHOLDER)};
+    *pipeline->sample =
+        (struct attributed_sample){unsampled.name, "", WIRE_CPU_UNKNOWN, weight, .user.count = 1};
+    pipeline->sample->user.at[0].code = &unsampled;
+    add_sample(pipeline, 0, time_ns);
+}
+
+static uint64_t hash_chain(uint64_t state, struct call_chain chain)
+{
+    for (size_t i = 0; i < chain.count; i++)
+        state = hash_word(state, call_chain_at(chain, i));
+    return hash_word(state, chain.count);
+}
+
+/* Of all that decides a sample's row, while nothing else changes; or 0 if that is more than its chains. */
+static uint64_t repeat_key(const struct pipeline *pipeline, const struct record *record)
+{
+    const struct sample_record *sample = &record->sample;
+    if (!pipeline->repeat_count || record->stream || sample->state.registers || sample->branches.count ||
+        pipeline->profile.read_count)
+        return 0;
+    uint64_t key = hash_word(pipeline->profile.generation << 16 | record->cpu,
+                             (uint64_t)record->pid << 32 | record->tid);
+    return hash_chain(hash_chain(hash_word(key, sample->cgroup_id), sample->kernel), sample->user);
+}
+
+static void explain_and_add(struct pipeline *pipeline, const struct record *record)
+{
+    struct profile *profile = &pipeline->profile;
+    uint64_t key = repeat_key(pipeline, record);
+    uint64_t *repeat = key ? &pipeline->repeats[(uint16_t)key * pipeline->repeat_count >> 16] : NULL;
+    if (repeat && (*repeat ^ key) <= UINT16_MAX &&
+        profile_add_again(profile, (uint16_t)*repeat, record->sample.period)) {
+        profile->streams->kept++;
+        profile->last_row = (uint16_t)*repeat;
+        return;
+    }
+    attributor_explain(&pipeline->attributor, record, pipeline->sample);
+    add_sample(pipeline, record->stream, (int64_t)record->time_ns);
+    if (repeat && pipeline->attributor.is_settled)
+        *repeat = (key & ~(uint64_t)UINT16_MAX) | profile->last_row;
+}
+
 static void take_sample(struct pipeline *pipeline, const struct record *record)
 {
-    attributor_explain(&pipeline->attributor, record, pipeline->sample);
-    if (!profile_add(&pipeline->profile, pipeline->sample, record->stream)) {
-        seal_profile(pipeline, early_end_ns(pipeline, record), NULL);
-        profile_add(&pipeline->profile, pipeline->sample, record->stream);
-    }
-    log_sample(&pipeline->log, pipeline->profile.last_row, pipeline->sample->period,
-               (int64_t)record->time_ns);
+    explain_and_add(pipeline, record);
+    log_sample(&pipeline->log, pipeline->profile.last_row, record->sample.period, (int64_t)record->time_ns);
     if (recent_on(pipeline, record))
         lost_time_note_sample(recent_on(pipeline, record), &pipeline->profile, pipeline->profiles_sealed,
-                              record, pipeline->sample->period);
+                              record, record->sample.period);
     size_t left = pipeline->profile.branches.keys.capacity ? record->sample.branches.count : 0;
     while (left && (left = add_branches(pipeline, record, left)))
         seal_profile(pipeline, early_end_ns(pipeline, record), NULL);

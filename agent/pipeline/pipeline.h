@@ -34,6 +34,8 @@ struct pipeline {
     struct sink *sink;
     struct attributed_sample *sample;
     struct recent_samples *recent; /* for each stream, and then each CPU */
+    uint64_t *repeats;             /* spares explaining the same sample again: a hash of it, above its row */
+    uint32_t repeat_count;
     uint32_t cpus;
     uint64_t profiles_sealed;
     int64_t profile_start_ns;
@@ -47,6 +49,9 @@ void pipeline_take(struct pipeline *pipeline, const struct record *record);
 
 /* Another sample for a row of the profile in hand. */
 void pipeline_take_again(struct pipeline *pipeline, uint32_t row, uint64_t weight, int64_t time_ns);
+
+/* What the main event has counted beyond its samples, as one sample more. */
+void pipeline_take_unsampled(struct pipeline *pipeline, uint64_t weight, int64_t time_ns);
 
 /* Hands over the samples from before a time, or from before the nearest that it can, which it returns. Their
  * rows stay valid. */

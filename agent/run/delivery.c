@@ -1,5 +1,7 @@
 #include "agent/run/delivery.h"
 
+#include "agent/linux/breather.h"
+
 /* A reading costs as much as several batches, and pages are never given back, so a late one misses nothing.
  */
 #define MEMORY_READING_NS (600 * NS_PER_S)
@@ -49,7 +51,10 @@ static bool program_table_is_whole(struct delivery *delivery, const struct batch
 static void send_batch(void *context, const struct batch_header *header, const uint8_t *batch)
 {
     struct delivery *delivery = context;
+    breather_pause();
     courier_link_send(&delivery->link, header, batch);
+    if (header->class == BATCH_MEASUREMENTS)
+        breather_give_way();
     if (header->class == BATCH_MEASUREMENTS && delivery->session->settings->output[0])
         written_tables_request(&delivery->written, delivery->encoder.profile, &delivery->shipper);
     if (header->class == BATCH_PROGRAMS

@@ -25,14 +25,14 @@ void sampler_probe(const struct settings *settings, struct limitations *limitati
     limitations_add(limitations, LACKS_SECCOMP, !filter_available());
 }
 
-/* What was sampled under the old labels is sealed with them. */
+/* What was sampled under the old labels or the old token is sealed with them. */
 static void take_changes(void *context)
 {
     struct sampler *sampler = context;
     struct settings *settings = sampler->setup->settings;
     for (struct live_settings live; read(sampler->setup->changes_fd, &live, sizeof(live)) == sizeof(live);) {
         if (!sampler->session.scene.ending &&
-            memcmp(&live.labels, &settings->labels, sizeof(live.labels)) != 0)
+            (live.has_new_token || memcmp(&live.labels, &settings->labels, sizeof(live.labels)) != 0))
             session_seal(&sampler->session);
         settings_take_live(settings, &live);
     }

@@ -47,9 +47,10 @@ void session_allocate(struct session *session, const struct settings *settings, 
 
     attributor_init(&pipeline->attributor, arena, plan_attribution(allotment), &session->box.box,
                     &session->files);
-    live_box_init(&session->box, arena,
-                  allotment_note(allotment, "cgroups", scale == 1 ? 64 : (size_t)80 * scale),
-                  &pipeline->attributor, &session->files, (struct event_sink){pipeline_take_event, pipeline});
+    live_box_init(
+        &session->box, arena,
+        allotment_note(allotment, "cgroups", scale == 1 ? 64 : (size_t)(scale < 4 ? 80 : 104) * scale),
+        &pipeline->attributor, &session->files, (struct event_sink){pipeline_take_event, pipeline});
     allotment_enter(allotment, BUDGET_ATTRIBUTION, arena);
 
     uint32_t rows = allotment_note(allotment, "unwind_rows", allotment->copies.bytes ? 1024 * scale : 0);

@@ -148,6 +148,9 @@ int budget_plan(struct budget *budget, const struct settings *settings, struct c
         allotment->copies = ring_sizes_copies(settings, counters, allotment->copies.ring_bytes / 2);
     allotment->appliance = true;
     allotment->cramped = false;
+    /* Only the largest rings give way to it. */
+    if (!settings->command.pid && allotment->copies.ring_bytes >= 512 * KIB && total_at(&planning, 2) > bytes)
+        allotment->copies = ring_sizes_copies(settings, counters, allotment->copies.ring_bytes / 2);
     allotment->appliance =
         !settings->command.pid && total_at(&planning, allotment->copies.bytes ? 2 : 1) <= bytes;
     allotment->cramped = true;

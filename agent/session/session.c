@@ -7,11 +7,13 @@
 #include <unistd.h>
 
 #include "agent/confine/policy.h"
+#include "agent/linux/breather.h"
 #include "common/log.h"
 
 #define TEND_NS (10 * NS_PER_S)
 #define DETAIL_NS (60 * NS_PER_S) /* or that many intervals, whichever is the shorter */
 #define DETAIL_INTERVALS 6
+#define QUIET_PERCENT 2
 #define STALL_NS (3 * NS_PER_S) /* less may be a large file on slow flash */
 
 static void confine_worker(const void *session)
@@ -22,6 +24,11 @@ static void confine_worker(const void *session)
 static bool can_wait(const void *session)
 {
     return cpu_rings_have_room(&((const struct session *)session)->sources.samples.rings);
+}
+
+static bool may_rest(const void *session)
+{
+    return cpu_rings_are_at_ease(&((const struct session *)session)->sources.samples.rings);
 }
 
 static void take_signals(void *context)
@@ -86,6 +93,7 @@ int session_start(struct session *session, struct error *error)
         SOURCE_CALL(&session->sources, row, start);
     session->started_ns = session->sealed_ns = session->answered_ns = session->pipeline.profile_start_ns;
     session->tend_ns = session->started_ns + TEND_NS;
+    breather_start(may_rest, session);
     return 0;
 }
 
@@ -96,6 +104,8 @@ bool session_serve(struct session *session, int64_t deadline_ns)
     int count = epoll_wait(session->scene.epoll_fd, events, COUNT_OF(events),
                            clock_timeout_ms(deadline_ns, monotonic_ns()));
     bool source_woke = false;
+    if (deadline_ns)
+        breather_wake();
     for (int i = 0; i < count; i++) {
         uint32_t number = events[i].data.u32;
         if (number)
@@ -162,8 +172,12 @@ static void read_round(struct session *session, int64_t now_ns, bool sealing)
     bool thorough = sealing || now_ns >= session->tend_ns;
     FOR_EACH_SOURCE (&session->sources, row, read)
         SOURCE_CALL(&session->sources, row, read, now_ns);
-    FOR_EACH_SOURCE (&session->sources, row, tend)
+    FOR_EACH_SOURCE (&session->sources, row, tend) {
+        breather_pause();
         SOURCE_CALL(&session->sources, row, tend, now_ns, thorough);
+    }
+    if (thorough || session->box.cgroups.polled)
+        profile_forget_memo(&session->pipeline.profile);
     if (thorough) {
         SINK_CALL(session->pipeline.sink, tend, now_ns);
         live_box_tend(&session->box, now_ns);
@@ -198,8 +212,10 @@ void session_seal(struct session *session)
     read_round(session, span.end_ns, true);
     scene->series_count = 0;
     figure_sheet_begin(&scene->figures, span.end_ns, is_time_for_detail(session, span.end_ns));
-    FOR_EACH_SOURCE (&session->sources, row, seal)
+    FOR_EACH_SOURCE (&session->sources, row, seal) {
+        breather_pause();
         SOURCE_CALL(&session->sources, row, seal, &span.end_ns);
+    }
     WireBatch series = WIRE_INIT(BATCH);
     series.n_series = scene->series_count;
     series.series = scene->series;
@@ -218,6 +234,23 @@ static int64_t tick(struct session *session, int64_t deadline_ns)
         deadline_ns = LESSER(deadline_ns, next_ns);
     }
     return deadline_ns;
+}
+
+/* An interval at most doubles from one batch to another, so that a collector does not take the box for
+ * silent. */
+static bool prolongs_interval(struct session *session, int64_t now_ns)
+{
+    const struct settings *settings = session->settings;
+    int64_t span_ns = now_ns - session->sealed_ns;
+    int64_t busy_ms = session->scene.load->busy_ms;
+    bool is_quiet = (busy_ms - session->quiet_busy_ms) * NS_PER_MS * 100 <
+                    settings->interval_ns * QUIET_PERCENT * cpus_count(&settings->sampled);
+    bool prolongs =
+        is_quiet && !session->pipeline.events.count &&
+        span_ns + settings->interval_ns / 2 < LESSER(2 * session->longest_ns, settings->quiet_interval_ns);
+    session->quiet_busy_ms = prolongs ? busy_ms : 0;
+    session->longest_ns = prolongs ? session->longest_ns : GREATER(session->longest_ns, span_ns);
+    return prolongs;
 }
 
 static void measure(struct session *session)
@@ -240,12 +273,13 @@ static void measure(struct session *session)
         now_ns = monotonic_ns();
         if (session->stopping || now_ns >= end_ns)
             return;
-        if (now_ns < seal_ns) {
+        if (now_ns < seal_ns || prolongs_interval(session, now_ns))
             read_round(session, now_ns, false);
+        else
+            session_seal(session);
+        if (now_ns < seal_ns)
             continue;
-        }
-        session_seal(session);
-        now_ns = session->sealed_ns;
+        now_ns = monotonic_ns();
         seal_ns += ((now_ns - seal_ns) / settings->interval_ns + 1) * settings->interval_ns;
     }
 }

@@ -27,6 +27,8 @@ struct session {
     uint32_t deepest_cut; /* of the rate, that the log has told of */
     int64_t started_ns;
     int64_t sealed_ns;
+    int64_t longest_ns;    /* of the intervals so far */
+    int64_t quiet_busy_ms; /* of the one in hand, when it was last prolonged */
     int64_t tend_ns;
     int64_t detail_ns; /* when the sources are next to tell all their figures */
     bool always_detailed;

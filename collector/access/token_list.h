@@ -1,4 +1,4 @@
-/* The token file. docs/serving.md has the forms of a line. Only digests are kept and
+/* The token file. docs/security.md has the forms of a line. Only digests are kept and
  * compared, so the time that a lookup takes says nothing of a token. An error never quotes the file. */
 #pragma once
 

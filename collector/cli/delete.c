@@ -16,7 +16,7 @@ static const char usage[] = "Usage: perfmote-collector delete (--data DIR | --cl
                             "           (--device NAME | --label KEY=VALUE) [--yes] [FLAGS]\n\n"
                             "Removes a device's or a label's data for good.";
 
-static void tell(struct buffer *answer, bool is_done)
+static void tell(struct buffer *answer, const struct deletion *deletion)
 {
     static const struct column columns[] = {
         {"DEVICE", "device"},
@@ -39,7 +39,11 @@ static void tell(struct buffer *answer, bool is_done)
     }
     listing_write(&table, rows, columns, "");
     printf("%s\n%s\n", buffer_text(&table),
-           is_done ? "That has been deleted." : "That would go. Nothing has been deleted; --yes does it.");
+           deletion->is_confirmed ? "That has been deleted."
+                                  : "That would go. Nothing has been deleted; --yes does it.");
+    if (!deletion->drops_tables)
+        printf("The symbol tables that it has sent stay%s.\n",
+               deletion->is_confirmed ? "" : ", unless --drop-tables is given in the same deletion");
     if (any_reports)
         printf(
             "A box that goes on reporting is stored anew. Stop its agent, or take its token away, first.\n");
@@ -93,7 +97,7 @@ int command_delete(int argc, char **argv)
         else if (as_json)
             fputs(buffer_text(&answer), stdout);
         else
-            tell(&answer, deletion.is_confirmed);
+            tell(&answer, &deletion);
     }
     json_decref(deletion.labels);
     buffer_free(&parameters);

@@ -150,13 +150,12 @@ static int initialise(const char *folder, struct wishes *wishes)
         log_error("%s", error.text);
         return EXIT_FAILURE;
     }
-    printf(
-        "Start the collector:\n  perfmote-collector serve --keys %1$s --data %1$s/data --listen %2$s:%3$u\n"
-        "Copy the folder %1$s/box to each box, and there:\n  perfmote run --config box/perfmote.conf\n"
-        "Open %4$s, and sign in with the token in %1$s/reader.token. Or:\n"
-        "  perfmote-collector query fleet --url %4$s --ca %1$s/" KEYS_CERTIFICATE
-        " --token-file %1$s/reader.token\n",
-        folder, is_ipv6 ? "[::]" : "0.0.0.0", (unsigned)wishes->port, url);
+    printf("Start the collector:\n  perfmote-collector serve --keys %1$s --data data --listen %2$s:%3$u\n"
+           "Copy the folder %1$s/box to each box, and there:\n  perfmote run --config box/perfmote.conf\n"
+           "Open %4$s, and sign in with the token in %1$s/reader.token. Or:\n"
+           "  perfmote-collector query fleet --url %4$s --ca %1$s/" KEYS_CERTIFICATE
+           " --token-file %1$s/reader.token\n",
+           folder, is_ipv6 ? "[::]" : "0.0.0.0", (unsigned)wishes->port, url);
     return EXIT_SUCCESS;
 }
 

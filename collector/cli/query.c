@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "collector/cli/commands.h"
@@ -11,6 +12,7 @@
 #include "collector/debuginfo/library.h"
 #include "collector/ingest/import.h"
 #include "common/log.h"
+#include "common/text.h"
 
 static const char usage_head[] =
     "Usage: perfmote-collector query KIND (--file FILE | --data DIR | --clickhouse URL | --url URL) "
@@ -117,6 +119,23 @@ static void read_output(struct source *source, struct flag_set *request_set)
     }
 }
 
+static int check_output(const char *path, struct error *error)
+{
+    const char *dot = strrchr(path, '.');
+    if (dot && text_list_has(".png .jpg .jpeg .pdf", ' ', dot))
+        return error_set(error, EINVAL, "a picture is written as .html or .svg, and not as %s", dot);
+    struct stat status;
+    uint8_t start[BATCH_HEADER_MAX];
+    FILE *file = stat(path, &status) == 0 && S_ISREG(status.st_mode) ? fopen(path, "re") : NULL;
+    size_t size = file ? fread(start, 1, sizeof(start), file) : 0;
+    if (file)
+        fclose(file);
+    if (batch_peek(&(struct batch_header){0}, start, size, &(struct error){{0}}) == 0)
+        return error_set(error, EINVAL,
+                         "%s holds batches, which the answer would replace; give -o another name", path);
+    return 0;
+}
+
 static int write_answer(const char *path, const struct buffer *answer, struct error *error)
 {
     FILE *file = path && strcmp(path, "-") != 0 ? fopen(path, "we") : stdout;
@@ -130,12 +149,19 @@ static int write_answer(const char *path, const struct buffer *answer, struct er
 static int answer(const struct command_line *line, struct source *source, struct request *request,
                   struct buffer *out, struct error *error)
 {
+    if (line->operand_count > 1)
+        return error_set(error, EINVAL,
+                         "unexpected argument '%s'; a file of batches goes after --file, and one to compare "
+                         "it with after --base-file",
+                         line->operands[1]);
     if (line->operand_count != 1)
         return error_set(error, EINVAL, "name one kind of query, such as `query profile`; --help lists them");
     if (source->binary && describe_binary(source, request, error) < 0)
         return -EINVAL;
     if (source->output)
         read_output(source, &line->sets[line->set_count - 1]);
+    if (source->output && check_output(source->output, error) < 0)
+        return -EINVAL;
     if (source->base_files.size && !source->files.size)
         return error_set(error, EINVAL, "--base-file is compared with a --file; give one");
     if (source->base_files.size) {

@@ -85,7 +85,7 @@ static const struct flag flags[] = {
      FIELD(limits.waiting)},
     {"request-timeout", "TIME", "For the handshake and head, and for a body to make progress (30s)",
      set_timeout, FIELD(limits.request_ns)},
-    {"idle-timeout", "TIME", "From an answer to the end of the next request's head (75s)", set_timeout,
+    {"idle-timeout", "TIME", "From an answer to the end of the next request's head (3m)", set_timeout,
      FIELD(limits.idle_ns)},
     {0},
 };
@@ -132,7 +132,7 @@ bool serve_options_read(struct serve_options *options, int argc, char **argv, in
                    .connections_per_address = 4096,
                    .waiting = 4096,
                    .request_ns = 30 * NS_PER_S,
-                   .idle_ns = 75 * NS_PER_S},
+                   .idle_ns = 180 * NS_PER_S},
     };
     struct flag_set sets[] = {{.flags = place_flags, .target = &options->place},
                               {.flags = flags, .target = options},

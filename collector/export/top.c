@@ -61,7 +61,7 @@ static void write_summary(struct buffer *out, const struct named_profile *profil
 {
     if (profile->total.samples)
         buffer_print(out, "\n%" PRIu64 " samples.\n", profile->total.samples);
-    if (profile->by_weight)
+    if (profile->by_weight && profile->total.samples)
         buffer_print(out,
                      "The table counts the %" PRIu64 " %s that they stand for; --samples counts samples.\n",
                      profile->total.weight, event_amount(profile->event));

@@ -24,7 +24,17 @@ static void read_loads(struct query *query, struct series *series)
     int64_t end_ns = LESSER(recent.extent.end_ns, clock_ns(CLOCK_REALTIME));
 
     recent.selection.from_ns = GREATER(recent.selection.from_ns, end_ns - query_load_window_ns(&recent));
+    /* The window is long enough for the slowest box to have a batch in it. Each needs no more than that one.
+     */
+    recent.runs = must_allocate(recent.run_count, sizeof(*recent.runs));
+    for (size_t i = 0; i < recent.run_count; i++) {
+        struct run *run = memcpy(&recent.runs[i], &query->roster->runs[i], sizeof(*run));
+        if (run->extent.end_ns <= end_ns && !run->time_uncertain)
+            run->from_ns = LESSER(end_ns - LOAD_DEVICE_NS / GREATER(recent.device_count, 1),
+                                  run->extent.end_ns - COVERAGE_JITTER_NS);
+    }
     query_read_loads(&part, series, 0);
+    free(recent.runs);
 }
 
 json_t *query_load_fields(struct main_event load)

@@ -86,10 +86,11 @@ bool call_tree_require_sides(const struct call_tree *tree, struct query *query)
     }
     for (int side = SIDES - 1; side >= 0 && query->result == 0; side--)
         if (tree->per && tree->sides[side].units <= 0)
-            query->result = error_set(query->error, EINVAL,
-                                      "the %s has no %s%s to divide by; --per takes run, packet, or an event "
-                                      "that `query counters` lists",
-                                      side == SIDE_BASE ? "base" : "selection", tree->per,
-                                      strcmp(tree->per, "packet") == 0 ? "s" : "");
+            query->result = error_set(
+                query->error, EINVAL,
+                "the %s has no %s%s to divide by; --per takes the word run, the word packet, or an event "
+                "that `query counters` lists",
+                side == SIDE_BASE ? "base" : "selection", tree->per,
+                strcmp(tree->per, "packet") == 0 ? "s" : "");
     return query->result == 0;
 }

@@ -132,6 +132,9 @@ void query_verdict(struct query *query)
                       tree.is_judged ? "selection" : "base");
     if (query->result == 0) {
         json_t *verdict = describe(&tree, query->request->threshold);
+        if (tree.sides[SIDE_SELECTION].by_runs && !tree.per)
+            query_note(query,
+                       "This is the cost for each second. If each run does the same work, give --per run.");
         if (query->request->format == FORMAT_JSON) {
             listing_write_json(query->out, verdict);
             query_write_ranked(query, list_functions(&tree), NULL, "");

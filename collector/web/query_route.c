@@ -63,7 +63,8 @@ static void answer(struct query_worker *worker, struct exchange *exchange)
         return;
     }
     if (result < 0) {
-        log_error("a query failed: %s", error.text);
+        if (result != -EINVAL)
+            log_error("a query failed: %s", error.text);
         refuse(exchange,
                result == -E2BIG || result == -EINVAL ? MHD_HTTP_UNPROCESSABLE_CONTENT
                                                      : MHD_HTTP_INTERNAL_SERVER_ERROR,

@@ -27,11 +27,12 @@ from store import store
 from storms import limit
 from switches import switches
 from symbols_bench import symbols
+from traffic import traffic
 from uplink_bench import tls
 from waits import waits
 
 FOOTPRINT = by_name(icount, size, start, idle, compile_, itself, fast, quick, storm, xdp, growth, limit, board, slowdown)
-OTHERS = by_name(accuracy, appliance, switches, waits, bpf, replay, symbols, tls, router, store, scaling, page)
+OTHERS = by_name(accuracy, appliance, switches, waits, bpf, replay, symbols, tls, traffic, router, store, scaling, page)
 
 if __name__ == "__main__":
     run_parts(FOOTPRINT | OTHERS | unwind.PARTS, {"agent": list(FOOTPRINT), "unwind": list(unwind.PARTS)}, sys.argv[1:])

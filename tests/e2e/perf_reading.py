@@ -18,6 +18,8 @@ class Replay(Source):
 
     def __init__(self, capture, output, *flags, program=AGENT, **options):
         self.output = Path(output)
+        if program != AGENT and "--memory" not in flags:  # a sanitizer's code takes most of the default
+            flags = *flags, "--memory", "10M"
         self.log = run(program, "replay", capture, "--output", output, *flags, **options).stderr
         super().__init__("--file", output)
 

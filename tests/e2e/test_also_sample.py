@@ -77,7 +77,7 @@ def test_a_box_keeps_what_its_collector_is_too_old_for_and_says_why(lab):
     flags = "--collector", old.url, "--interval", "300ms", "--state-dir", lab.folder / "state"
     agent = lab.agent(*flags, "--also-sample", "page-faults")
     agent.state = lab.folder / "state"
-    eventually(lambda: "is too old for batches with --also-sample; upgrade it" in agent.status().get("trouble", ""))
+    eventually(lambda: "is too old for batches with several profiles; upgrade it" in agent.status().get("trouble", ""))
     agent.stop()
     seen = int(re.search(r"(\d+) samples seen, 0 delivered, 0 dropped", agent.log)[1])
 

@@ -10,6 +10,7 @@ import pytest
 import wire
 from fleets import interval
 from harness import COLLECTOR, WORKLOADS, Source, eventually, run
+from peers import reload
 from programs import Loader
 
 TOKENS = {name: name.ljust(20, "0") for name in ("ours", "theirs", "our-box", "their-box", "operator")}
@@ -100,3 +101,16 @@ def test_of_a_box_that_has_changed_hands_each_sees_its_own_time(lab):
     ours = reader(lab, collector, "ours")
     assert [row["stack"] for row in ours.profile()] == [["main", "parse"]] and [row["value"] for row in ours.rows("labels")] == ["acme"]
     assert (ours.health()["samples_seen"], ours.health()["batches_missing"]) == (5, 0)
+
+
+def test_what_a_box_measured_under_its_old_token_goes_with_that(lab):
+    collector = guarded(lab)
+    token = lab.folder / "token"
+    token.write_text(TOKENS["their-box"])
+    agent = lab.agent("--collector", collector.url, "--token-file", token)
+    run(WORKLOADS / "split", 0.5)
+    token.write_text(TOKENS["our-box"])
+    assert "still waiting" not in reload(agent)
+    agent.stop()
+    ours, theirs = (reader(lab, collector, name) for name in ("ours", "theirs"))
+    assert theirs.profile("--comm", "split") and ours.rows("devices") and not ours.profile("--comm", "split")

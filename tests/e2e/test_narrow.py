@@ -64,7 +64,7 @@ def test_the_shared_firmware_is_whole(lab, build):
 @pytest.mark.parametrize("hidden", [False, True], ids=["tables", "hidden"])
 def test_a_capture_unwinds_as_a_walk_by_readelfs_rows_does(lab, hidden):
     build = "i686-glibc-tables"
-    walked = walk_capture(record(command("forwarder", build, 0.8, "recorded"), 997), "i686", f"forwarder-{build}")
+    walked = walk_capture(record(command("forwarder", build, 1.5, "recorded"), 997), "i686", f"forwarder-{build}")
     verdict = judge(walked, lab.folder / "judged", hidden)
     assert verdict.equal >= 0.97 * verdict.judged > 200 and verdict.wrong.total() <= 0.003 * verdict.judged, verdict
 

@@ -65,7 +65,8 @@ def test_a_signal_goes_to_the_command(lab):
 def test_the_terminal_is_the_commands_and_ctrl_c_keeps_the_profile(lab):
     ours, theirs = pty.openpty()
     process = subprocess.Popen(["setsid", "--ctty", AGENT, "run", "--", "sh", "-c", f"read word; {SPLIT} 0.2; echo got $word; exec {SPLIT} 60"],
-                               stdin=theirs, stdout=theirs, stderr=theirs, cwd=lab.folder)
+                               stdin=theirs, stdout=theirs, stderr=theirs, cwd=lab.folder,
+                               preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
     lab.processes.append(process)
     os.write(ours, b"it\n")
     shown = b""
@@ -98,3 +99,19 @@ def test_a_plain_user_gets_all_but_the_kernels_frames(lab):
 ])
 def test_a_run_that_cannot_begin_says_why_and_leaves_nothing(lab, words, status, cause):
     assert cause in profile(lab, *words, status=status).stderr and list(lab.folder.iterdir()) == []
+
+
+def test_processes_that_are_too_short_for_a_sample_still_cost_their_time(lab):
+    profile(lab, "--event", "task-clock", "--", "sh", "-c", "for i in $(seq 400); do /bin/true; done")
+    recording = recorded(lab, "sh.pfm")
+    rows = recording.profile()
+    assert weight(rows) == pytest.approx(totals(recording.rows("counters"))["task-clock"], rel=0.1)
+    assert weight(rows, "[not sampled]") > 0.2 * weight(rows)
+
+
+def test_an_answer_does_not_replace_a_recording(lab):
+    profile(lab, "--", SPLIT, 0.05)
+    path = lab.folder / "split.pfm"
+    before = path.read_bytes()
+    assert "holds batches" in run(COLLECTOR, "query", "profile", "--file", path, "-o", path, status=2).stderr and path.read_bytes() == before
+    assert ".html or .svg" in run(COLLECTOR, "query", "profile", "--file", path, "-o", lab.folder / "a.png", status=2).stderr

@@ -108,7 +108,7 @@ def test_a_budget_without_room_leaves_them_out_and_says_so(lab):
     least = json.loads(run(AGENT, "plan", "--json", "--unwind", "fp", "--output", "-").stdout)
     flags = "--memory", least["memory_least_bytes"], "--unwind", "fp"
     small = json.loads(run(AGENT, "plan", "--json", *flags).stdout)
-    assert least["measures"] == ["packets", "processes", "vitals", "drops"] and not small["measures"] and "--memory" in small["measures_note"]
+    assert least["measures"] == ["packets", "processes", "vitals", "incidents", "drops"] and not small["measures"] and "--memory" in small["measures_note"]
     agent = lab.agent(*flags, "--interval", "300ms")
     run(WORKLOADS / "split", 0.4)
     agent.stop()

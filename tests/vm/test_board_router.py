@@ -114,3 +114,19 @@ def test_nothing_is_lost(router):
     assert f"stopped: {health['samples_stored']} samples seen, {health['samples_stored']} delivered" in router.log
     assert (health["samples_dropped"], health["sideband_lost"], health["batches_missing"], health["runs_unclean"]) == (0, 0, 0, 0)
     assert router.steps()["kills"] == "0\n"
+
+
+def test_in_3m_the_stacks_are_still_whole_and_nothing_is_lost(routers):
+    boot = routers.boot("""
+        start_services
+        prepare_scripts
+        start_agent --memory 3M
+        dns_load 7
+        run_scripts 1.5
+        echo @step memory; agent_memory
+        stop_agent""", timeout_s=600, **SLOW_CPU)
+    health = boot.health()
+    print(boot.steps()["memory"], health)
+    assert_whole_and_named([row for row in boot.profile("--lines") if row["comm"] in ("dnsmasq", *APPLETS)], 300)
+    assert max(int(boot.steps()["memory"]), health["memory_peak_bytes"]) <= 3 << 20
+    assert (health["samples_dropped"], health["sideband_lost"], health["batches_missing"]) == (0, 0, 0)

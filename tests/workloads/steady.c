@@ -1,6 +1,7 @@
-/* Usage: steady WARM_STEPS STEPS
- * A fixed job, along 64 call paths. Of the steps after the first WARM_STEPS, it prints how long they took,
- * and the longest time for which one of them was kept off the CPU, both in nanoseconds. */
+/* Usage: steady PATHS WARM_STEPS STEPS
+ * A fixed job, along so many call paths: a power of two up to 64. Of the steps after the first WARM_STEPS, it
+ * prints how long they took, and the longest time for which one of them was kept off the CPU, both in
+ * nanoseconds. */
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -47,17 +48,18 @@ static APART void descend(unsigned path, int depth)
 
 int main(int argc, char **argv)
 {
-    if (argc != 3)
+    if (argc != 4)
         return 2;
-    long steps = strtol(argv[2], NULL, 10);
-    for (long step = strtol(argv[1], NULL, 10); step > 0; step--)
-        descend((unsigned)step, DEPTH);
+    unsigned mask = (unsigned)strtoul(argv[1], NULL, 10) - 1;
+    long steps = strtol(argv[3], NULL, 10);
+    for (long step = strtol(argv[2], NULL, 10); step > 0; step--)
+        descend((unsigned)step & mask, DEPTH);
     int64_t start_ns = now_ns();
     int64_t last_ns = start_ns;
     int64_t shortest_ns = INT64_MAX;
     int64_t longest_ns = 0;
     for (long step = 0; step < steps; step++) {
-        descend((unsigned)step, DEPTH);
+        descend((unsigned)step & mask, DEPTH);
         int64_t took_ns = now_ns() - last_ns;
         last_ns += took_ns;
         shortest_ns = took_ns < shortest_ns ? took_ns : shortest_ns;

@@ -1,5 +1,7 @@
 #include "agent/files/rows/code_reader.h"
 
+#include "agent/linux/breather.h"
+
 #include "agent/files/rows/instruction_set.h"
 
 enum {
@@ -24,6 +26,8 @@ void code_read(struct code_reader *code, uint64_t address, struct instruction *i
         bytes = table_reader_view(reader, offset, size);
     }
     code->allowance -= code->allowance > 0;
+    if (code->allowance % 32 == 0)
+        breather_pause();
     machine->decode(bytes, address, instruction);
 }
 

@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "agent/linux/breather.h"
+
 enum {
     PAIR_BYTES = 8,
     USUAL_BYTES = 384, /* holds nearly any function's entry */
@@ -24,6 +26,7 @@ struct cursor table_reader_view(struct table_reader *reader, uint64_t offset, si
     if (!table_reader_holds(reader, offset, size)) {
         reader->effort += READ_EFFORT;
         size_t wanted = LESSER(GREATER(size, reader->ahead_bytes), sizeof(reader->window));
+        breather_pause();
         ssize_t got = pread(reader->fd, reader->window, wanted, (off_t)offset);
         reader->offset = offset;
         reader->size = got < 0 ? 0 : (size_t)got;

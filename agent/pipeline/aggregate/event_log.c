@@ -30,7 +30,9 @@ bool event_log_add(struct event_log *log, const struct audit_event *event)
     if (log->count == log->capacity || size > log->text_capacity - log->text_used)
         return false;
     uint8_t *place = log->text + log->text_used;
-    log->text_used += protobuf_c_message_pack(&subject.base, place);
+    /* The library's other way to pack would take 6K more of the agent. */
+    ProtobufCBufferSimple room = {{protobuf_c_buffer_simple_append}, size, .data = place};
+    log->text_used += protobuf_c_message_pack_to_buffer(&subject.base, &room.base);
     log->events[log->count++] =
         (struct logged_event){event->kind, event->time_ns, event->window_ns, wire_bytes(place, size)};
     return true;

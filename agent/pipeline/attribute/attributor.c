@@ -58,6 +58,7 @@ static inline const struct mapping *find_mapping(struct attributor *attributor, 
     const struct mapping *mapping = mappings_find(pool, &attributor->search, address);
     if (!mapping && attributor->process && mappings_are_partial(pool, attributor->process->mappings)) {
         attributor->box->fetch_mapping(attributor->box, attributor->record, address);
+        attributor->is_settled = false;
         mapping = find_again(attributor, address);
     }
     if (is_code(mapping) && !mapping->module && !mapping->examined) {
@@ -73,6 +74,7 @@ static struct frame place_in_jit(struct attributor *attributor, uint64_t address
     struct jit_process *map =
         attributor->jit.capacity ? attributor->box->find_jit_map(attributor->box, record) : NULL;
     const struct code *function = NULL;
+    attributor->is_settled = false;
     if (map)
         function = jit_names_find(&attributor->jit, map, address, (int64_t)record->time_ns,
                                   attributor->modules.sample);
@@ -89,6 +91,7 @@ static inline struct frame place_in(struct attributor *attributor, const struct 
     if (module->state != MODULE_READ || module->remapped || module->user.tid != attributor->record->tid) {
         attributor->box->identify(attributor->box, attributor->record, module);
         attributor->met_pending |= module->state == MODULE_PENDING;
+        attributor->is_settled &= module->state == MODULE_READ;
     }
     return (struct frame){&module->code, mapping_file_offset(mapping, address)};
 }
@@ -192,6 +195,7 @@ void attributor_explain(struct attributor *attributor, const struct record *reco
     sample->reads = taken->reads;
     attributor->record = record;
     attributor->met_pending = false;
+    attributor->is_settled = true;
     attributor->tasks.time_ns = (int64_t)record->time_ns;
     modules_next_sample(&attributor->modules);
     box->place_kernel(box, taken->kernel, (int64_t)record->time_ns, &sample->kernel);
@@ -205,5 +209,7 @@ void attributor_explain(struct attributor *attributor, const struct record *reco
     walk_user_stack(attributor, &sample->user);
     bool is_named = box->name_task(box, record, sample);
     name_process(attributor, record, sample);
-    attributor->unattributed += !is_named || (process && taken->user.count && !process->known);
+    bool is_unattributed = !is_named || (process && taken->user.count && !process->known);
+    attributor->unattributed += is_unattributed;
+    attributor->is_settled &= !is_unattributed;
 }

@@ -22,6 +22,7 @@ struct attributor {
     struct unwinder unwinder; /* it does nothing until its cache has room, and a machine */
     uint64_t unattributed;
     /* Of the sample that was last explained. */
+    bool is_settled; /* the same sample would be explained alike, until a record says otherwise */
     const struct record *record;
     struct process *process;      /* or NULL */
     struct mapping_search search; /* in that one's list */

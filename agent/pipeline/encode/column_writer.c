@@ -1,5 +1,7 @@
 #include "agent/pipeline/encode/column_writer.h"
 
+#include "agent/linux/breather.h"
+
 void profile_columns_init(struct profile_columns *columns, struct arena *arena, const struct profile *profile)
 {
     uint32_t rows = profile->rows.capacity;
@@ -16,6 +18,7 @@ void profile_columns_init(struct profile_columns *columns, struct arena *arena, 
 
 void column_writer_append(const struct column_writer *writer, WireProfile *part)
 {
+    breather_pause();
     if (writer->measured)
         *writer->measured += protobuf_c_message_get_packed_size(&part->base);
     else

@@ -1,5 +1,7 @@
 #include "agent/pipeline/encode/profile_columns.h"
 
+#include "agent/linux/breather.h"
+
 static const profile_frame *frames_of(const struct column_writer *writer, uint16_t stack, size_t *count)
 {
     *count = intern_size(&writer->profile->stacks, stack) / sizeof(profile_frame);
@@ -40,6 +42,7 @@ static void sort_stacks(const struct column_writer *writer)
     uint16_t *from = writer->columns->stacks;
     uint16_t *to = (uint16_t *)writer->columns->column;
     for (size_t width = 1; width < count; width *= 2) {
+        breather_pause();
         for (size_t start = 0; start < count; start += 2 * width) {
             size_t middle = LESSER(start + width, count);
             size_t end = LESSER(middle + width, count);
@@ -82,7 +85,7 @@ static void order_stacks(const struct column_writer *writer)
         if (columns->stack_numbers[stack + 1])
             columns->stacks[columns->stack_count++] = (uint16_t)stack;
     sort_stacks(writer);
-
+    breather_pause();
     memset(columns->module_numbers, 0, writer->profile->modules.count * sizeof(*columns->module_numbers));
     columns->stack_numbers[0] = 0;
     for (uint32_t i = 0; i < columns->stack_count; i++) {
@@ -113,6 +116,7 @@ static void order(const struct column_writer *writer, struct profile_slice slice
         columns->task_numbers[row->task] = 1;
     }
     order_stacks(writer);
+    breather_pause();
     for (size_t i = 0; !slice.stream && !slice.first && i < writer->profile->kept_module_count; i++)
         columns->module_numbers[writer->profile->kept_modules[i]] = 1;
     sort_rows(writer, slice);

@@ -6,6 +6,7 @@
 #define ZSTD_STATIC_LINKING_ONLY
 #include <zstd.h>
 
+#include "agent/linux/breather.h"
 #include "agent/linux/small_file.h"
 #include "common/clock.h"
 #include "common/hash.h"
@@ -30,6 +31,7 @@ static void compress(struct sealer *sealer, const void *bytes, size_t size, ZSTD
     ZSTD_outBuffer out = {sealer->batch, sealer->capacity, sealer->used};
     if (sealer->overflowed)
         return;
+    breather_pause();
     size_t left = ZSTD_compressStream2(sealer->compressor, &out, &in, directive);
     sealer->overflowed = ZSTD_isError(left) || in.pos < size || (directive != ZSTD_e_continue && left);
     sealer->used = out.pos;

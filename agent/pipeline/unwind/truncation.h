@@ -1,4 +1,4 @@
-/* Why a stack ends before its thread's first function. docs/unwinding.md explains each. */
+/* Why a stack ends before its thread's first function. docs/stacks.md explains each. */
 #pragma once
 
 enum truncation {

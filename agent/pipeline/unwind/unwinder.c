@@ -25,6 +25,8 @@ static const struct code unknown = {.name = "[unknown]", .kind = WIRE_MODULE(PLA
 static const struct code skipped = {.name = "[skipped]", .kind = WIRE_MODULE(PLACEHOLDER)};
 static const struct unwind_row no_table = {.kind = ROW_NO_TABLE};
 
+#define IN_EACH_STEP inline __attribute__((always_inline))
+
 struct walk {
     const struct machine *machine;
     uint64_t word_bytes;
@@ -61,26 +63,36 @@ static void learn(struct walk *walk, unsigned number, uint64_t value)
     walk->known |= (uint64_t)(number != REGISTER_NONE) << number;
 }
 
-static const uint8_t *find_word(struct walk *walk, uint64_t address)
+static const uint8_t *find_late_word(struct walk *walk, uint64_t address)
 {
-    const struct user_state *state = &walk->sample->state;
-    uint64_t offset = address - walk->copy_start;
-    if (offset < state->stack_bytes && state->stack_bytes - offset >= walk->word_bytes)
-        return state->stack + offset;
-    if (offset >= state->room_bytes || address % walk->word_bytes)
+    if (address - walk->copy_start >= walk->sample->state.room_bytes || address % walk->word_bytes)
         return NULL;
     const uint8_t *word = walk->finder.read_stack(walk->finder.context, address);
     walk->read_late |= word != NULL;
     return word;
 }
 
-static bool load(struct walk *walk, uint64_t address, uint64_t *word)
+static IN_EACH_STEP const uint8_t *find_word(struct walk *walk, uint64_t address)
+{
+    const struct user_state *state = &walk->sample->state;
+    uint64_t offset = address - walk->copy_start;
+    return offset < state->stack_bytes && state->stack_bytes - offset >= walk->word_bytes
+               ? state->stack + offset
+               : find_late_word(walk, address);
+}
+
+static IN_EACH_STEP bool load_inline(struct walk *walk, uint64_t address, uint64_t *word)
 {
     const uint8_t *found = find_word(walk, address);
     struct cursor bytes = cursor_over(found, walk->word_bytes);
     if (found)
         *word = walk->word_bytes == sizeof(*word) ? cursor_u64(&bytes) : cursor_u32(&bytes);
     return found;
+}
+
+static bool load(struct walk *walk, uint64_t address, uint64_t *word)
+{
+    return load_inline(walk, address, word);
 }
 
 static void doubt(struct walk *walk, enum truncation reason)
@@ -136,12 +148,12 @@ static int join_chain(struct walk *walk, uint64_t record)
 }
 
 /* Returns GOES_ON with the value, or why there is none. */
-static int evaluate(struct walk *walk, struct rule rule, uint64_t *value)
+static IN_EACH_STEP int evaluate(struct walk *walk, struct rule rule, uint64_t *value)
 {
     if (rule.kind == RULE_UNDEFINED || !knows(walk, rule.base))
         return TRUNCATED_BAD_TABLE;
     *value = walk->values[rule.base] + (uint64_t)(int64_t)rule.offset;
-    return rule.kind == RULE_VALUE || load(walk, *value, value) ? GOES_ON : TRUNCATED_STACK_COPY;
+    return rule.kind == RULE_VALUE || load_inline(walk, *value, value) ? GOES_ON : TRUNCATED_STACK_COPY;
 }
 
 static int find_cfa(struct walk *walk, const struct unwind_row *row)
@@ -168,7 +180,7 @@ static int find_cfa(struct walk *walk, const struct unwind_row *row)
 
 /* In an epilogue the table may still place a register below the stack pointer, from where it has been popped.
  */
-static bool recover(struct walk *walk, struct rule rule, unsigned number, uint64_t *value)
+static IN_EACH_STEP bool recover(struct walk *walk, struct rule rule, unsigned number, uint64_t *value)
 {
     int outcome = rule.kind == RULE_SAME ? GOES_ON : evaluate(walk, rule, value);
     if (rule.kind != RULE_SAME && (outcome != TRUNCATED_STACK_COPY || *value >= walk->copy_start))
@@ -367,7 +379,8 @@ static void read_ahead(struct walk *walk)
         __builtin_prefetch(state->stack + walk->fetched);
 }
 
-static const struct unwind_row *find_row(const struct walk *walk, struct row_cache *cache, uint64_t offset)
+static IN_EACH_STEP const struct unwind_row *find_row(const struct walk *walk, struct row_cache *cache,
+                                                      uint64_t offset)
 {
     const struct machine *machine = walk->machine;
     const struct unwind_row *row =

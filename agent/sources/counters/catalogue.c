@@ -87,7 +87,7 @@ static int check_fact(const struct catalogue *catalogue, const struct ini_pair *
     uint64_t count;
     struct cpus numbers; /* the same notation */
     if (strcasecmp(pair->key, "like") == 0 && catalogue->reading_user && !has_model(catalogue, pair->value))
-        return error_set(error, EINVAL, "'%s' is no known core; docs/counters.md lists them", pair->value);
+        return error_set(error, EINVAL, "'%s' is no known core; board/cores lists them", pair->value);
     if (strcasecmp(pair->key, "match") == 0 && strchr(pair->value, ','))
         return error_set(error, EINVAL, "put spaces between the patterns, and no commas");
     if (strcasecmp(pair->key, "first-four") == 0 && cpus_parse(&numbers, pair->value, error) < 0)

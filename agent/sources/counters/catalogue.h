@@ -1,5 +1,5 @@
 /* What is known of cores: the tables of board/cores, which are built in, and the user's own metric file.
- * It is needed only while a plan is made. docs/counters.md has the format. */
+ * It is needed only while a plan is made. docs/measuring.md has the format. */
 #pragma once
 
 #include "common/arena.h"

@@ -203,6 +203,9 @@ static int try_counting(const struct event *event, const struct core *core, stru
     perf_apply_code(&attr, &event->code);
     int result =
         core_is_real(core) && !event->leader[0] ? perf_try_open(&attr, (unsigned)core->probe_cpu) : -EACCES;
+    if (perf_lacks_kernel() && attr.type == PERF_TYPE_SOFTWARE &&
+        (attr.config == PERF_COUNT_SW_CONTEXT_SWITCHES || attr.config == PERF_COUNT_SW_CPU_MIGRATIONS))
+        return error_set(error, ENOENT, "%s happen in the kernel, where only root may count", event->name);
     if (result == 0)
         return 0;
     if (event->on_pmu && !core->pmu[0] && (!core->general_counters || result == -ENOENT))

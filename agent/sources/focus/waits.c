@@ -212,7 +212,8 @@ static void look_afresh(const struct poll *poll, struct waiting_thread *thread)
     else if (state == WIRE_STATE(DISK) || (state == WIRE_STATE(SLEEPING) && pc == thread->disk_pc))
         thread->disk_pc = state == WIRE_STATE(DISK) ? pc : 0;
     thread->state = state;
-    add_wait(poll, thread, &record);
+    if (poll->weight)
+        add_wait(poll, thread, &record);
 }
 
 /* A sleeper may have been woken, and found no CPU. */
@@ -227,6 +228,13 @@ static void look(const struct poll *poll, struct waiting_thread *thread, bool re
         pipeline_take_again(pipeline, thread->row, poll->weight, poll->time_ns);
     else
         look_afresh(poll, thread);
+    /* A short wait is over by the time it is looked at. One that is going on now tells where the thread waits
+     * for a disk. */
+    if (!thread->is_settled && thread->state == WIRE_STATE(SLEEPING) && rereads &&
+        roll(poll->waits) % 4 == 0) {
+        look_afresh(&(struct poll){poll->waits, INT64_MAX, 0}, thread);
+        thread->is_settled = false;
+    }
 }
 
 /* It looks at the instant that was planned. By now the agent has itself taken a CPU from someone. */

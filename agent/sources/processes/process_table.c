@@ -1,6 +1,7 @@
 #include "agent/sources/processes/process_table.h"
 
 #include "agent/box/process_name.h"
+#include "agent/linux/breather.h"
 #include "agent/linux/procfs.h"
 #include "agent/sources/figure_sheet.h"
 #include "common/text.h"
@@ -46,6 +47,7 @@ static bool scan_process(void *context, uint32_t pid)
         process->scan = table->scans;
         return true;
     }
+    breather_pause();
     if (!procfs_status(pid, &status) || !(status.has_memory || status.is_kernel_thread))
         return true;
     bool is_known = process && process->started_ticks == (uint32_t)status.started_ticks;

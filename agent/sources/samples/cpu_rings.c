@@ -54,7 +54,8 @@ size_t cpu_rings_mapped_bytes(const struct cpu_rings *rings)
 static void count(struct cpu_rings *rings, struct ring_reader *reader)
 {
     uint64_t values[2];
-    if (!reader->stream || !reader->ring.control || read(reader->ring.fd, values, sizeof(values)) <= 0)
+    if (reader->sideband || !(reader->stream || rings->counts_main) || !reader->ring.control ||
+        read(reader->ring.fd, values, sizeof(values)) <= 0)
         return;
     rings->counts[reader->stream] += values[0] - reader->counted;
     reader->counted = values[0];
@@ -284,6 +285,20 @@ bool cpu_rings_have_room(const struct cpu_rings *rings)
     FOR_EACH_READER (reader, rings)
         if (reader->ring.control && ring_head(&reader->ring) - reader->ring.tail > reader->ring.size / 4 * 3)
             return false;
+    return true;
+}
+
+bool cpu_rings_are_at_ease(const struct cpu_rings *rings)
+{
+    FOR_EACH_READER (reader, rings) {
+        const struct ring *ring = &reader->ring;
+        size_t most = reader->audit
+                          ? 0
+                          : GREATER(ring->size / 2,
+                                    reader->sideband || reader->stream ? 0 : rings->sizes.samples_wake_bytes);
+        if (ring->control && ring_head(ring) - ring->tail > most)
+            return false;
+    }
     return true;
 }
 

@@ -25,6 +25,7 @@ struct cpu_rings {
     size_t group_count;
     uint32_t streams;
     uint64_t counts[WIRE_STREAMS_MAX]; /* see cpu_rings_count */
+    bool counts_main;
     int epoll_fd;
     uint32_t ordered_hz; /* in place of the main event's own rate; or 0 */
     uint32_t divisor;    /* of the sampling rate */
@@ -67,7 +68,12 @@ bool cpu_rings_have_sideband(const struct cpu_rings *rings);
 /* Whether every ring can take a little more. */
 bool cpu_rings_have_room(const struct cpu_rings *rings);
 
-/* Adds to `counts` what the events of each stream but the first have counted since they were last asked. */
+/* Whether they can wait: none is fuller than half, or than it is when it wakes the agent; an audit ring is
+ * empty. */
+bool cpu_rings_are_at_ease(const struct cpu_rings *rings);
+
+/* Adds to `counts` what the events of each stream have counted since they were last asked; those of the first
+ * only with `counts_main`. */
 void cpu_rings_count(struct cpu_rings *rings);
 
 /* Whether a ring was full at the last round. */

@@ -29,6 +29,14 @@ static bool reads_alike(const struct core_plan *a, const struct core_plan *b)
     return alike;
 }
 
+static uint64_t greatest_hz(const struct core_plan *core, long fallback_khz)
+{
+    char path[96];
+    snprintf(path, sizeof(path), "/sys/devices/system/cpu/cpu%d/cpufreq/cpuinfo_max_freq",
+             core->core.probe_cpu);
+    return (uint64_t)file_number(path, fallback_khz) * 1000;
+}
+
 /* One hardware event in frequency mode restarts the tick on every nohz_full CPU, watched or not. There the
  * period is fixed, at what gives the frequency on cycles when the core is flat out. */
 static void set_rate(struct sample_group *group, const struct core_plan *core, const struct event *event)
@@ -36,12 +44,19 @@ static void set_rate(struct sample_group *group, const struct core_plan *core, c
     struct cpus isolated = cpus_read("nohz_full");
     group->cpus = core->core.cpus;
     group->pinned = core->pmu_group_count > 0; /* or it would take turns with the counters */
-    if (group->period || !cpus_count(&isolated) || perf_is_clock(&event->code))
+    if (!group->period && cpus_count(&isolated) && !perf_is_clock(&event->code))
+        group->period = event->on_pmu ? greatest_hz(core, ASSUMED_KHZ) / group->frequency : 1000;
+}
+
+/* In frequency mode the kernel stops and starts the PMU at each tick, which costs half as much as the
+ * samples. */
+static void fix_period_of_cycles(struct sample_group *group, const struct core_plan *core)
+{
+    if (group->period || strcasecmp(core->sample_event.name, "cycles") != 0)
         return;
-    char path[96];
-    snprintf(path, sizeof(path), "/sys/devices/system/cpu/cpu%d/cpufreq/cpuinfo_max_freq",
-             core->core.probe_cpu);
-    group->period = event->on_pmu ? (uint64_t)file_number(path, ASSUMED_KHZ) * 1000 / group->frequency : 1000;
+    uint64_t hz = greatest_hz(core, 0);
+    group->period = (hz ? hz : perf_measure_cycles_hz()) / group->frequency;
+    group->is_nominal = true;
 }
 
 /* The event's position in the group, where it is added if it is new. */
@@ -105,6 +120,8 @@ void sample_group_describe(struct sample_group *group, const struct settings *se
     group->period = settings->period;
     group->frequency = settings->frequency;
     set_rate(group, core, &core->sample_event);
+    if (!settings->command.pid) /* whose short processes are better sampled from a short period up */
+        fix_period_of_cycles(group, core);
     struct logged_events own = logged_by(group);
     struct logged_events described = sample_group_logged(plan);
     bool alike = own.count == described.count;

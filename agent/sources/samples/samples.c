@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "agent/linux/breather.h"
 #include "agent/sources/counters/also_sampled.h"
 #include "agent/sources/counters/counters.h"
 #include "agent/sources/counters/wire_metric.h"
@@ -21,6 +22,7 @@
 #define POLLING_ROUND_NS (250 * NS_PER_MS)
 #define REPORT_WAIT_NS (20 * NS_PER_MS)
 #define REPORT_TRIES 4
+#define RECORDS_BETWEEN_LOOKS 4 /* at the clock */
 #define DIVISOR_MAX 1024U
 
 /* How often an event has happened, as a series. */
@@ -82,6 +84,7 @@ static void allocate(void *state, struct scene *scene, struct arena *arena, stru
     *samples =
         (struct samples){.scene = scene, .counts = ARENA_ARRAY(arena, struct event_count, streams - 1)};
     cpu_rings_init(&samples->rings, arena, &settings->present, &settings->sampled, streams, sizes);
+    samples->rings.counts_main = settings->command.pid;
     samples->rings.groups = ARENA_ARRAY(arena, struct sample_group, streams * scene->plan->core_count);
     scene->box->reader.look_ahead = (struct look_ahead){look_ahead, look_ahead_remaps, &samples->rings.merge};
     allotment_enter(allotment, BUDGET_RINGS, arena);
@@ -154,7 +157,9 @@ static int open_rings(void *state, struct error *error)
     describe_main_stream(samples, pipeline->profile.streams);
     describe_other_streams(samples, pipeline->profile.streams);
     governor_start(scene->governor, scene->settings->cpu_limit_ppm,
-                   rings->groups->period ? DIVISOR_MAX : LESSER(scene->settings->frequency, DIVISOR_MAX));
+                   rings->groups->period && !rings->groups->is_nominal
+                       ? DIVISOR_MAX
+                       : LESSER(scene->settings->frequency, DIVISOR_MAX));
     return cpu_rings_open(rings, scene->epoll_fd, error);
 }
 
@@ -184,7 +189,7 @@ void samples_announce(const struct samples *samples)
         if (group > rings->groups && group->stream == group[-1].stream)
             continue;
         text_append(events, sizeof(events), "%s%s ", group->stream ? " and " : "", group->names[0]);
-        if (group->period)
+        if (group->period && !group->is_nominal)
             text_append(events, sizeof(events), "with a period of %" PRIu64, group->period);
         else
             text_append(events, sizeof(events), "at %u Hz", group->frequency);
@@ -214,6 +219,13 @@ static void take_record(void *context, const struct record *record)
     struct samples *samples = context;
     struct governed_work *work = &samples->scene->governor->work;
     pipeline_take(samples->scene->pipeline, record);
+    if (++samples->records % RECORDS_BETWEEN_LOOKS == 0)
+        breather_pause();
+    if (!record->sideband && !record->stream)
+        samples->sampled_weight += record->kind == RECORD_SAMPLE
+                                       ? samples->last_period = record->sample.period
+                                   : record->kind == RECORD_LOST ? record->lost * samples->last_period
+                                                                 : 0;
     if (!record->sideband)
         work->samples++;
     else if (samples->rings.merge.current->audit)
@@ -314,12 +326,25 @@ static void report_counts(struct samples *samples)
     samples->counted_ns = now_ns;
 }
 
+/* Each of a command's processes starts a period of its own, so one that ends sooner has no sample. The
+ * event's count has them all. */
+static void report_unsampled(struct samples *samples, int64_t now_ns)
+{
+    uint64_t counted = samples->rings.counts[0];
+    uint64_t rest = counted - LESSER(samples->sampled_weight, counted);
+    if (rest <= 2 * samples->last_period || rest < counted / 100)
+        return;
+    pipeline_take_unsampled(samples->scene->pipeline, rest, now_ns);
+    samples->sampled_weight = counted;
+}
+
 static void seal(void *state, int64_t *now_ns)
 {
     struct samples *samples = state;
     if (!samples->scene->ending)
         await_losses(samples, now_ns);
     report_counts(samples);
+    report_unsampled(samples, *now_ns);
 }
 
 static uint64_t kernel_bytes(const void *state)

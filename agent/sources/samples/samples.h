@@ -16,6 +16,9 @@ struct samples {
     void *audit_context;
     int64_t read_ns;
     int64_t counted_ns;
+    uint32_t records;
+    uint64_t sampled_weight; /* of the main event, with that of lost samples */
+    uint64_t last_period;
 };
 
 extern const struct source sample_source;

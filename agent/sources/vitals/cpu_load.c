@@ -25,7 +25,7 @@ static void allocate(void *state, struct scene *scene, struct arena *arena, stru
     struct cpu_load *load = scene->load = state;
     *load = (struct cpu_load){scene, .cpu_count = cpus_end(&scene->settings->present), .readings = 1};
     load->cpus = ARENA_ARRAY(arena, struct cpu_account, load->cpu_count);
-    load->second_capacity = (uint32_t)GREATER(scene->settings->interval_ns / NS_PER_S, 60) + 4;
+    load->second_capacity = (uint32_t)GREATER(scene->settings->interval_ns / NS_PER_S, QUIET_INTERVAL_S) + 4;
     load->seconds = arena_take(arena, (size_t)load->second_capacity * load->cpu_count);
     allotment_enter(allotment, BUDGET_APPLIANCE, arena);
 }
