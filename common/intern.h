@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/arena.h"
+#include "common/hash.h"
 
 #define INTERN_FULL UINT32_MAX
 
@@ -32,6 +33,19 @@ uint32_t intern_add(struct intern *table, const void *key, size_t size);
 
 /* The key's number, or INTERN_FULL if it is not there. */
 uint32_t intern_find(const struct intern *table, const void *key, size_t size);
+
+/* The same where all keys are of this size, a multiple of 8, which the compiler knows. */
+static inline uint32_t intern_find_fixed(const struct intern *table, const void *key, size_t size)
+{
+    uint64_t hash = hash_bytes(0, key, size);
+    for (uint32_t slot = (uint32_t)((hash >> 32) * table->slot_count >> 32); table->slots[slot];
+         slot = slot + 1 == table->slot_count ? 0 : slot + 1) {
+        uint32_t number = (table->slots[slot] ^ ((uint32_t)hash & table->tag_mask)) - 1;
+        if (number < table->count && memcmp(table->bytes + number * size, key, size) == 0)
+            return number;
+    }
+    return INTERN_FULL;
+}
 
 static inline const void *intern_key(const struct intern *table, uint32_t number)
 {

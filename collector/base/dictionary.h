@@ -58,6 +58,16 @@ static inline void *dictionary_value(const struct dictionary *dictionary, uint32
     return dictionary->values.bytes + number * dictionary->value_size;
 }
 
+/* As dictionary_add, for an inner loop whose keys are all of one size, a multiple of 8. */
+static inline uint32_t dictionary_add_fixed(struct dictionary *dictionary, const void *key, size_t size,
+                                            bool *added)
+{
+    uint32_t number = dictionary->keys.count ? intern_find_fixed(&dictionary->keys, key, size) : INTERN_FULL;
+    if (added)
+        *added = false;
+    return number == INTERN_FULL ? dictionary_add(dictionary, key, size, added) : number;
+}
+
 static inline size_t dictionary_bytes(const struct dictionary *dictionary)
 {
     return dictionary->arena.size + dictionary->values.capacity;

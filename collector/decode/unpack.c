@@ -7,6 +7,7 @@
 
 #include "collector/base/account.h"
 #include "collector/decode/validate.h"
+#include "common/cursor.h"
 
 /* Decoding draws from a block that is never freed piecemeal, so its size also bounds the time that a hostile
  * body can cost. A body that does not fit is tried again in a larger block, which is not kept past the next
@@ -76,6 +77,35 @@ static const WireBatch *decode(struct unpacker *unpacker)
     }
 }
 
+static uint64_t take_varint(struct cursor *cursor)
+{
+    uint64_t value = 0;
+    for (unsigned shift = 0, byte = 0x80; byte & 0x80 && shift < 64; shift += 7)
+        value |= (uint64_t)((byte = cursor_u8(cursor)) & 0x7f) << shift;
+    return value;
+}
+
+/* Decoding the profile is most of what a batch costs. Returns whether there was one, before any field that is
+ * no message. */
+static bool cut_profile_out(struct buffer *encoded)
+{
+    uint32_t number =
+        protobuf_c_message_descriptor_get_field_by_name(&perfmote__v1__batch__descriptor, "profile")->id;
+    for (struct cursor rest = cursor_over(encoded->bytes, encoded->size); rest.left;) {
+        size_t start = encoded->size - rest.left;
+        uint64_t tag = take_varint(&rest);
+        cursor_take(&rest, take_varint(&rest));
+        if (rest.failed || tag % 8 != PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED)
+            break;
+        if (tag / 8 != number)
+            continue;
+        memmove(encoded->bytes + start, encoded->bytes + encoded->size - rest.left, rest.left);
+        encoded->size = start + rest.left;
+        return true;
+    }
+    return false;
+}
+
 int unpack(struct unpacker *unpacker, const uint8_t *bytes, size_t size, struct unpacked *batch,
            struct error *error)
 {
@@ -87,8 +117,11 @@ int unpack(struct unpacker *unpacker, const uint8_t *bytes, size_t size, struct 
         result = inflate_body(unpacker, &batch->header, bytes + batch_header_bytes(&batch->header), error);
     if (result < 0)
         return result;
+    struct batch_header checked = batch->header;
+    if (unpacker->skips_profiles && cut_profile_out(&unpacker->inflated))
+        checked.items = 0;
     batch->body = decode(unpacker);
-    const char *fault = batch->body ? validate_batch(&batch->header, batch->body)
+    const char *fault = batch->body ? validate_batch(&checked, batch->body)
                                     : "its body is not a perfmote.v1.Batch, or decodes to more than 128M";
     return fault ? error_set(error, EBADMSG, "the batch is malformed: %s", fault) : 0;
 }

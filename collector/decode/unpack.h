@@ -15,6 +15,7 @@ struct unpacker {
     struct ZSTD_DCtx_s *inflater;
     struct buffer inflated;
     struct arena arena;
+    bool skips_profiles; /* for a reader who needs none */
 };
 
 /* Valid until the unpacker's next use. */

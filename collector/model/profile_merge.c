@@ -96,13 +96,13 @@ uint32_t profile_merge_step(struct profile_merge *merge, int64_t time_ns)
 uint32_t profile_merge_call(struct profile_merge *merge, uint32_t caller, uint32_t module, uint64_t offset)
 {
     const struct merged_frame frame = {offset, caller, module};
-    return dictionary_add(&merge->frames, &frame, sizeof(frame), NULL) + 1;
+    return dictionary_add_fixed(&merge->frames, &frame, sizeof(frame), NULL) + 1;
 }
 
 void profile_merge_row(struct profile_merge *merge, const struct merged_row *row,
                        const struct sample_counts *counts)
 {
-    uint32_t number = dictionary_add(&merge->rows, row, sizeof(*row), NULL);
+    uint32_t number = dictionary_add_fixed(&merge->rows, row, sizeof(*row), NULL);
     struct row_sums *sums = dictionary_value(&merge->rows, number);
     sums->samples += counts->samples;
     sums->weight += counts->weight;
@@ -125,6 +125,7 @@ struct sample_counts profile_merge_counts(const struct profile_merge *merge, uin
 
 static uint32_t add_task(struct profile_merge *merge, WireTask task)
 {
+    task.pid = merge->drops_pids ? 0 : task.pid;
     if (merge->namesakes_max && task.pid) {
         WireBytes name = wire_task_process(&task);
         uint32_t *pids = dictionary_entry(&merge->namesakes, &(uint64_t){hash_bytes(0, name.data, name.len)},

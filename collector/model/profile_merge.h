@@ -57,6 +57,7 @@ struct profile_merge {
     struct dictionary rows;
     struct dictionary reads; /* by a row's number, for the few that have any */
     struct dictionary branches;
+    bool drops_pids;
     uint32_t namesakes_max;
     struct dictionary namesakes;
     struct buffer scratch;

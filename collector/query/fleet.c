@@ -6,7 +6,7 @@
 #include "common/clock.h"
 
 /* Loads are taken from the end of the range, as far back as this much device time reaches. */
-#define LOAD_DEVICE_NS (100000 * NS_PER_S)
+#define LOAD_DEVICE_NS (80000 * NS_PER_S)
 
 int64_t query_load_window_ns(const struct roster *roster)
 {

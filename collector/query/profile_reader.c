@@ -4,6 +4,7 @@
 
 #include "collector/base/box_text.h"
 #include "collector/model/cgroup_path.h"
+#include "collector/query/device_loads.h"
 #include "collector/query/misses.h"
 #include "collector/symbolise/stages.h"
 
@@ -105,8 +106,7 @@ static enum layer layer_of(const struct named_profile *profile, const struct nam
     const struct named_stack *stack = dictionary_value(&profile->stacks, row->kernel_stack);
     if (!dictionary_key_size(&profile->stacks, row->kernel_stack))
         return LAYER_USER;
-    enum context context = stack->context.context;
-    return context == CONTEXT_IRQ ? LAYER_IRQ : context == CONTEXT_SOFTIRQ ? LAYER_SOFTIRQ : LAYER_KERNEL;
+    return layer_of_context(stack->context.context);
 }
 
 static void add_row(struct merge *merge, const struct named_row *row, struct sample_counts counts)
@@ -223,7 +223,8 @@ static struct scanned read_rows(struct merge merge, struct scan scan)
 void query_read_profile(struct query *query, struct named_profile *profile, struct series *times)
 {
     struct scanned scanned =
-        read_rows((struct merge){.query = query, .profile = profile, .series = times}, (struct scan){0});
+        read_rows((struct merge){.query = query, .profile = profile, .series = times},
+                  (struct scan){.no_pids = !query->request->pid && query->request->format != FORMAT_JSON});
     profile->extent = scanned.extent;
     profile->until_ns = scanned.until_ns;
 }
@@ -250,6 +251,8 @@ static void add_load(void *loads, const struct visited_row *row)
 
 struct scanned query_read_loads(struct query *query, struct series *loads, int64_t step_ns)
 {
+    if (loads->by_device && !step_ns && device_loads_can_answer(query->request))
+        return device_loads_read(query, loads);
     return query_visit_rows(
         query, loads, (struct scan){.step_ns = step_ns, .no_user_stacks = true, .context = loads}, add_load);
 }

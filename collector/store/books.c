@@ -200,7 +200,10 @@ static void enter_totals(void *context, const struct row *row, WireBytes body)
         sheet->next_segment++;
     if (row->stretch.first < 0 && !body.len)
         return;
-    const WireBatch *batch = store_unpack(drawing->roster->store, row->run->device, &row->stretch, &body);
+    struct store *store = drawing->roster->store;
+    store->unpacker.skips_profiles = true;
+    const WireBatch *batch = store_unpack(store, row->run->device, &row->stretch, &body);
+    store->unpacker.skips_profiles = false;
     if (batch)
         ledger_enter(&sheet->ledger, sheet->next_segment, totals_read(batch->health), &sheet->health);
 }

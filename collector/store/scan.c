@@ -254,6 +254,7 @@ struct scanned scan_roster(const struct roster *roster, const struct scan *scan)
     struct store *store = roster->store;
     struct scanner scanner = {.roster = roster, .scan = scan};
     profile_merge_init(&scanner.merge);
+    scanner.merge.drops_pids = scan->no_pids;
     read_rows(&scanner);
     end_run(&scanner);
     read_picks(&scanner);

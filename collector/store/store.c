@@ -136,6 +136,7 @@ int store_put(struct store *store, const struct store_batch *batches, size_t cou
 
 void store_begin_read(struct store *store)
 {
+    store->unpacker.skips_profiles = false; /* a query may have been ended at any point */
     store->backend->begin_read(store);
 }
 

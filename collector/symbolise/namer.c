@@ -273,7 +273,8 @@ struct chain namer_frames(struct namer *namer, uint32_t module, uint64_t offset,
 {
     struct place place = {offset, module, is_return_address};
     bool added;
-    struct chain_span *span = dictionary_entry(&namer->places, &place, sizeof(place), &added);
+    struct chain_span *span =
+        dictionary_value(&namer->places, dictionary_add_fixed(&namer->places, &place, sizeof(place), &added));
     if (added)
         *span = add_chain(namer, &place);
     return (struct chain){BUFFER_ITEMS(&namer->chains, uint32_t) + span->first, span->count};

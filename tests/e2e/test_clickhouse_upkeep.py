@@ -28,7 +28,7 @@ def disk_bytes(cluster, store):
 
 
 def test_clickhouse_keeps_a_tenth_of_the_disk_and_every_answer(cluster, store, recording):
-    store.fill(recording, 2, 1000, MIDNIGHT - 3 * DAY)
+    store.fill(recording.output, 2, 1000, MIDNIGHT - 3 * DAY)
     before, whole_bytes = answers(store, kinds=KINDS), disk_bytes(cluster, store)
     edge = "--from", stamp(MIDNIGHT - 3 * DAY - 5005)
     cut = answers(store, *edge, kinds=KINDS)
@@ -67,12 +67,12 @@ def test_clickhouse_loses_and_doubles_nothing_while_keepers_race_each_other_and_
 
 def test_clickhouse_under_a_cap_gives_up_detail_and_then_the_oldest_days(cluster, store, recording):
     for day in 1, 2, 3:
-        store.fill(recording, 1, 400, MIDNIGHT - day * DAY - 3600, first_device=day)
+        store.fill(recording.output, 1, 400, MIDNIGHT - day * DAY - 3600, first_device=day)
     store.put(load_event(0, MIDNIGHT - 9 * DAY))
     before, cap = samples(store.profile("--idle")), disk_bytes(cluster, store) * 3 // 4
     assert "deleted;" not in store.compact("--max-size", max(cap, 256 << 10)).stderr
     assert samples(store.profile("--idle")) == before and disk_bytes(cluster, store) <= max(cap, 256 << 10)
-    store.put(*(batch for batch in wire.split(recording.read_bytes()) if batch.kind == wire.SYMBOLS))
+    store.put(*(batch for batch in wire.split(recording.output.read_bytes()) if batch.kind == wire.SYMBOLS))
     said = store.compact("--max-size", "256K").stderr
     assert "the oldest 800 batches of measurements and 1 of audit" in said and "all that is left is the newest day" in said
     assert [row["device"] for row in store.rows("health") if row["samples_stored"]] == ["box-1"]
@@ -97,7 +97,7 @@ def test_clickhouse_is_asked_as_often_for_the_health_of_400_runs_as_of_4(cluster
     counts = []
     for devices in 4, 400:
         store = Store(*cluster.new_store())
-        store.fill(recording, devices, 2)
+        store.fill(recording.output, devices, 2)
         before = asked()
         assert len(store.rows("health")) == devices
         counts.append(asked() - before)
