@@ -43,6 +43,8 @@ SECTIONS
         *common/formula.o(.text .text.*)
         *libinih.a:*(.text .text.*)
         *agent/cli/preflight.o(.text .text.*)
+        *agent/cli/status.o(.text .text.*)
+        *agent/sources/counters/branch_plan.o(.text .text.*)
         top_text_start = .;
         *agent/top/*.o(.text .text.*)
         loader_text_start = .;
@@ -91,6 +93,9 @@ SECTIONS
         *common/flags.o(.rodata .rodata.*)
         *common/formula.o(.rodata .rodata.*)
         *libinih.a:*(.rodata .rodata.*)
+        *agent/cli/status.o(.rodata .rodata.*)
+        *agent/cli/preflight.o(.rodata .rodata.*)
+        *agent/sources/counters/branch_plan.o(.rodata .rodata.*)
         top_data_start = .;
     }
     /* A section each, since equal strings are merged within one. */

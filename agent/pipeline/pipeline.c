@@ -5,7 +5,8 @@
 enum {
     /* Branches were lost between two entries that lie further apart, or in the wrong order. */
     RUN_BYTES_MAX = 1 << 16,
-    ROWS_PER_REPEAT = 2,
+    REPEATS_LEAST = 64,
+    REPEATS_MAX = 1024,
 };
 
 void pipeline_seal_events(struct pipeline *pipeline, int64_t now_ns)
@@ -32,7 +33,8 @@ void pipeline_init(struct pipeline *pipeline, struct arena *arena, struct aggreg
     profile_init(&pipeline->profile, arena, capacity.rows, capacity.reads, capacity.streams);
     branch_table_init(&pipeline->profile.branches, arena, capacity.branches, capacity.branch_slots);
     pipeline->recent = ARENA_ARRAY(arena, struct recent_samples, capacity.streams * capacity.cpus);
-    pipeline->repeat_count = capacity.cpus ? LESSER(capacity.rows / ROWS_PER_REPEAT, 1024) : 0;
+    pipeline->repeat_count =
+        capacity.cpus ? (capacity.rows < 1024 ? REPEATS_LEAST : LESSER(capacity.rows / 2, REPEATS_MAX)) : 0;
     pipeline->repeats = ARENA_ARRAY(arena, uint64_t, pipeline->repeat_count);
     event_log_init(&pipeline->events, arena);
 }

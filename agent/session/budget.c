@@ -122,6 +122,13 @@ static size_t total_at(void *context, uint32_t scale)
     return total;
 }
 
+/* Copies of the stack must leave the tables more than their least. But a ring below 256K overflows while a
+ * slow box reads a new program, so that size is worth more. */
+static uint32_t least_scale(const struct allotment *allotment)
+{
+    return allotment->copies.bytes && allotment->copies.ring_bytes != 256 * KIB ? 2 : 1;
+}
+
 int budget_plan(struct budget *budget, const struct settings *settings, struct counter_plan *counters,
                 struct error *error)
 {
@@ -143,16 +150,14 @@ int budget_plan(struct budget *budget, const struct settings *settings, struct c
     allotment->focus = settings_focus(settings);
     allotment->focus &= total_at(&planning, 1) <= bytes;
     allotment->copies = ring_sizes_copies(settings, counters, SIZE_MAX);
-    /* Copies must leave the tables more than their least. */
-    while (allotment->copies.bytes && total_at(&planning, 2) > bytes)
+    allotment->cramped = false;
+    while (allotment->copies.bytes && total_at(&planning, least_scale(allotment)) > bytes)
         allotment->copies = ring_sizes_copies(settings, counters, allotment->copies.ring_bytes / 2);
     allotment->appliance = true;
-    allotment->cramped = false;
     /* Only the largest rings give way to it. */
     if (!settings->command.pid && allotment->copies.ring_bytes >= 512 * KIB && total_at(&planning, 2) > bytes)
         allotment->copies = ring_sizes_copies(settings, counters, allotment->copies.ring_bytes / 2);
-    allotment->appliance =
-        !settings->command.pid && total_at(&planning, allotment->copies.bytes ? 2 : 1) <= bytes;
+    allotment->appliance = !settings->command.pid && total_at(&planning, least_scale(allotment)) <= bytes;
     allotment->cramped = true;
     uint32_t scale = budget_find_scale(total_at, &planning, SCALE_MAX, bytes);
     allotment->cramped = false;

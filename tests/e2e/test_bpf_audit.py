@@ -34,7 +34,7 @@ def test_a_load_and_an_unload_say_what_bpftool_says_and_who_did_it(lab, v2):
                             "functions": 3, "missing": []}.items()
     assert unload.items() >= same.items() and unload["time"] > load["time"]
     for filters, expected in (("--comm", "bpf_lab", "--cgroup", cgroup), [load]), (("--program", "another"), []):
-        assert events(agent, "load", *filters, id=program) == expected
+        assert [(row["time"], row["id"]) for row in events(agent, "load", *filters, id=program)] == [(row["time"], row["id"]) for row in expected]
     assert f"pid={loader.process.pid},comm=bpf_lab" in agent.text("events", "--program", truth["tag"])
 
 

@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import AGENT, CPUS, SANITIZED, WORKLOADS, cpu_seconds, eventually, memory_of, run, samples, through
+from harness import AGENT, CPUS, SANITIZED, WORKLOADS, cpu_seconds, eventually, least_memory, memory_of, run, samples, through
 from peers import delivers, reload
 
 TASKS = WORKLOADS / "tasks"
@@ -56,10 +56,12 @@ def test_it_holds_under_a_fork_storm_and_distinct_stacks_at_5000_hz(lab, budget)
 
 
 @pytest.mark.parametrize("flags, first_unused, first_used", [((), "command", None), (("--unwind", "fp"), "unwinding", None),
-                                                             (("--unwind", "fp", "--memory", "1830K"), "appliance", None),
+                                                             (("--unwind", "fp", "--memory", "LEAST"), "focus", None),
                                                              (("--event", "cpu-clock", "--cgroup-counters"), "command", "loader")])
 def test_code_that_the_budget_leaves_out_is_never_in_memory(lab, flags, first_unused, first_used):
-    agent = lab.agent("--collector", lab.collector().url, "--interval", "300ms", *flags)
+    url = lab.collector().url
+    flags = [least_memory("--unwind", "fp", "--collector", url) if flag == "LEAST" else flag for flag in flags]
+    agent = lab.agent("--collector", url, "--interval", "300ms", *flags)
     run(WORKLOADS / "bpf_burn", "burn", 0.3, input="")
     run(TASKS, "storm", 1)
     reload(agent)
@@ -70,7 +72,7 @@ def test_code_that_the_budget_leaves_out_is_never_in_memory(lab, flags, first_un
         mappings = re.findall(r"^([0-9a-f]+)-([0-9a-f]+) .*\n(?:.*\n)*?Rss: +(\d+)", Path(f"/proc/{pid}/smaps").read_text(), re.MULTILINE)
         resident = {(int(start, 16), int(end, 16)): int(rss) for start, end, rss in mappings}
         for kind in "text", "data":
-            start, end = symbols[f"{first_unused}_{kind}_start"], symbols[f"{first_used}_{kind}_start" if first_used else f"parts_{kind}_end"]
+            start, end = symbols.get(f"{first_unused}_{kind}_start") or symbols["appliance_data_start"], symbols[f"{first_used}_{kind}_start" if first_used else f"parts_{kind}_end"]
             start, end = -(-start // page) * page, end // page * page
             assert start >= end or resident[start, end] == 0
     assert plan(*flags)["memory_split"]["code"] < AGENT.stat().st_size - (150 << 10)

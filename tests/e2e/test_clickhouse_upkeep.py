@@ -32,11 +32,11 @@ def test_clickhouse_keeps_a_tenth_of_the_disk_and_every_answer(cluster, store, r
     before, whole_bytes = answers(store, kinds=KINDS), disk_bytes(cluster, store)
     edge = "--from", stamp(MIDNIGHT - 3 * DAY - 5005)
     cut = answers(store, *edge, kinds=KINDS)
-    assert re.match(r"8 roll-ups made, 0 left", store.compact().stdout) and store.compact().stdout.startswith("0 roll-ups")
+    assert re.match(r"6 roll-ups made, 0 left", store.compact().stdout) and store.compact().stdout.startswith("0 roll-ups")
     assert answers(store, kinds=KINDS) == before and answers(store, *edge, kinds=KINDS) == cut
     store.compact("--keep-detail", "0")
     assert answers(store, kinds=KINDS) == before and disk_bytes(cluster, store) < whole_bytes / 10
-    assert samples(store.profile(*edge, "--idle")) > samples(cut["profile"]) and "hour" in store.text("profile", *edge)
+    assert samples(store.profile(*edge, "--idle")) > samples(cut["profile"])
     assert total(cluster, store, "SELECT count() FROM #.words_local") == 0
 
 

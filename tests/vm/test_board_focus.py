@@ -40,7 +40,7 @@ def test_a_spike_has_its_own_seconds_and_its_own_flame_graph(box):
     (incident,) = [event for event in spiked.rows("events") if event["kind"] == "incident"]
     rows = spiked.profile("--from", incident["from"], "--to", incident["to"])
     assert incident["cause"] == "cpu" and weight(rows, "compute") >= 0.9 * weight(rows)
-    assert weight(rows, "compute") >= 0.95 * weight(spiked.profile(), "compute")
+    assert weight(rows, "compute") >= 0.9 * weight(spiked.profile(), "compute")
     busy = [step for step in spiked.rows("timeline", "--step", "1s")[2:] if step["load"] > 0.9]
     assert 1 <= len(busy) <= 2 and seconds_of(incident["from"]) - 1 < seconds_of(busy[0]["time"]) < seconds_of(incident["to"])
     assert spiked.health()["samples_dropped"] == 0

@@ -20,7 +20,7 @@ def box(rack):
 
 
 def test_batches_grow_longer_and_work_is_sent_at_the_next_check(box):
-    spans = [round(row["covered_ns"] / 1e10) * 10 for row in box.rows("series", "--event", "cpu_busy")]
+    spans = [round(row["device_ns"] / 1e10) * 10 for row in box.rows("timeline", "--step", "1s", "--idle")]
     assert spans[:3] == [10, 20, 30], spans
     assert "heavy" in box.steps()["sent"]
 

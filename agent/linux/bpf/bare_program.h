@@ -6,6 +6,9 @@
 
 #include "common/base.h"
 
+/* It is on a tracepoint, which takes no trampoline. */
+#define BARE_DROPS_NAME "perfmote_drops"
+
 struct bare_program {
     const char *name;
     enum bpf_prog_type type;

@@ -16,6 +16,7 @@ enum {
     FRAME_BYTES_MAX = 8 << 20,
     NARROWEST_ADDRESS_BITS = 39,
     CHECKED_FRAME_BYTES_MAX = 1024,
+    PUSHED_BYTES_MAX = 20,
     AUXILIARY_WORDS_LEAST = 28,
     START_FRAME_BYTES = 64, /* musl's start-up code has less than this on the stack, and main adds to it */
 };
@@ -415,6 +416,28 @@ static int step_by_guess(struct walk *walk, const struct unwind_row *row)
     return outcome != GOES_ON && !interrupted && is_at_process_start(walk, sp) ? WHOLE : outcome;
 }
 
+/* The table of glibc's memcpy for i386 miscounts its pushes, and its ways out are jump tables that hide them
+ * too. Where a leaf's row leads to no code, the first word on the stack that does is a guess. */
+static int step_from_i386_leaf(struct walk *walk, const struct unwind_row *row)
+{
+    const struct module *module;
+    struct unwind_row guess = {
+        .basis = BASIS_GUESS, .cfa = row->cfa, .followed[FOLLOWED_RETURN] = row->followed[FOLLOWED_RETURN]};
+    uint64_t sp = walk->values[walk->machine->sp];
+    uint64_t word;
+    if (!load(walk, sp + (uint64_t)(row->cfa.offset - 4), &word) ||
+        walk->finder.find(walk->finder.context, word, &module).code)
+        return step_by_rules(walk, row);
+    for (guess.cfa.offset = 4; guess.cfa.offset <= PUSHED_BYTES_MAX; guess.cfa.offset += 4) {
+        if (load(walk, sp + (uint64_t)(guess.cfa.offset - 4), &word) &&
+            walk->finder.find(walk->finder.context, word, &module).code) {
+            walk->basis = BASIS_GUESS;
+            return step_by_guess(walk, &guess);
+        }
+    }
+    return step_by_rules(walk, row);
+}
+
 static int step(struct walk *walk, struct row_cache *cache)
 {
     read_ahead(walk);
@@ -438,6 +461,9 @@ static int step(struct walk *walk, struct row_cache *cache)
     case ROW_RULES:
         if (walk->chained)
             return row->flags & ROW_LINKED ? follow_chain(walk) : TRUNCATED_STACK_COPY;
+        if (walk->interrupted && walk->machine == &machine_i386 && row->basis == BASIS_TABLE &&
+            row->cfa.kind == RULE_VALUE && row->cfa.base == walk->machine->sp)
+            return step_from_i386_leaf(walk, row);
         return row->basis == BASIS_GUESS ? step_by_guess(walk, row) : step_by_rules(walk, row);
     case ROW_SIGNAL:
         return walk->chained ? TRUNCATED_STACK_COPY : step_through_signal(walk, row);

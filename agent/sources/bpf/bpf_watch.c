@@ -4,6 +4,7 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
+#include "agent/linux/bpf/bare_program.h"
 #include "agent/linux/netlink.h"
 #include "agent/linux/small_file.h"
 #include "agent/sources/counters/counters.h"
@@ -91,7 +92,7 @@ static bool may_have_trampolines(const struct registry *registry, struct limitat
                            UINT64_C(1) << BPF_PROG_TYPE_XDP;
     bool may = registry->overflowed || limitations_has(limitations, LACKS_BPF_LISTING);
     FOR_EACH_PROGRAM (program, registry)
-        may |= types >> program->type % 64 & 1;
+        may |= types >> program->type % 64 & 1 && strcmp(program->name, BARE_DROPS_NAME) != 0;
     return may && !limitations_has(limitations, LACKS_BPF_KALLSYMS);
 }
 

@@ -11,14 +11,13 @@
 
 enum {
     SAMPLES_HZ = 400,
-    FIRST_LEVEL = 5,
+    FIRST_LEVEL = 2,
     DESCRIPTORS = 384,  /* for each 8M of the budget */
     EVENT_BYTES = 1024, /* of the kernel's */
 };
 
-/* Primes keep in step with no pattern. */
-static const uint32_t periods[] = {1,   2,   5,    11,   23,   47,    97,    193,
-                                   389, 769, 1543, 3079, 6151, 12289, 49157, 196613};
+/* Primes keep in step with no pattern. Below the first, a burst after a calm would overflow the ring. */
+static const uint32_t periods[] = {11, 23, 47, 97, 193, 389, 769, 1543, 3079, 6151, 12289, 49157, 196613};
 
 static const struct code other_stacks = {.name = "[other stacks]", .kind = WIRE_MODULE(PLACEHOLDER)};
 
@@ -251,6 +250,8 @@ static void report(void *state, struct time_span span)
     memset(stacks->samples, 0, stacks->rows.count * sizeof(*stacks->samples));
     memset(stacks->weights, 0, stacks->rows.count * sizeof(*stacks->weights));
     held_pages_sum(&growth->pages, stacks->samples, stacks->weights);
+    if (growth->follower.scene->settings->command.pid && !growth->pages.count)
+        return;
     for (uint32_t row = 0; row < stacks->rows.count; row++) {
         if (stacks->samples[row])
             profile_copy_row(held, stacks, row, stacks->samples[row], stacks->weights[row]);

@@ -58,7 +58,7 @@ static int attach(uint64_t *blanks, uint32_t tracepoint_type, void *scratch)
 {
     blanks[DROP_BLANK_IS_TYPED] = tracepoint_type;
     int fd = bare_program_load(
-        &(struct bare_program){"perfmote_drops",
+        &(struct bare_program){BARE_DROPS_NAME,
                                tracepoint_type ? BPF_PROG_TYPE_TRACING : BPF_PROG_TYPE_RAW_TRACEPOINT,
                                count_drops_code, count_drops_code_end, blanks, 1, tracepoint_type},
         scratch);
@@ -94,7 +94,7 @@ bool drop_trace_start(struct drop_trace *trace, struct scene *scene)
     trace->btf->fd = -1;
     if (!trace->possible_cpus || !find_spared(scene->settings, &blanks[DROP_BLANK_SPARED_CPUS]))
         return false;
-    trace->map_fd = bare_map_create("perfmote_drops", BPF_MAP_TYPE_PERCPU_HASH, sizeof(struct drop_place),
+    trace->map_fd = bare_map_create(BARE_DROPS_NAME, BPF_MAP_TYPE_PERCPU_HASH, sizeof(struct drop_place),
                                     sizeof(uint64_t), trace->capacity);
     void *zeros = memset(scene->scratch->block, 0, trace->possible_cpus * sizeof(uint64_t));
     if (trace->map_fd < 0 || bpf_map_update_elem(trace->map_fd, &(struct drop_place){0}, zeros, BPF_ANY) < 0)

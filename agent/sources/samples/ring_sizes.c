@@ -42,8 +42,9 @@ struct stack_copies ring_sizes_copies(const struct settings *settings, const str
     size_t ring = GREATER(32 * KIB, (size_t)getpagesize());
     while (2 * ring <= most && ring < wanted)
         ring *= 2;
+    size_t ease_ms = ring < AMPLE_RING_BYTES_MAX ? AMPLE_MS : AT_EASE_MS;
     while (copy >= COPY_BYTES_MIN &&
-           ring < bytes_for(settings, copy, copy > COPY_BYTES_USUAL ? AT_EASE_MS : LEAST_MS))
+           ring < bytes_for(settings, copy, copy > COPY_BYTES_USUAL ? ease_ms : LEAST_MS))
         copy /= 2;
     if (settings->unwind != UNWIND_AUTO || copy < COPY_BYTES_MIN || ring > most)
         return (struct stack_copies){0};

@@ -68,6 +68,8 @@ static struct verdict judge_cpus(struct incidents *incidents)
         if (percent[cpu] == WIRE_LOAD_UNKNOWN)
             continue;
         float usual = learn(incidents, &incidents->usual_cpus[cpu], percent[cpu]);
+        if (incidents->start_ns && cpu == incidents->event.cpu) /* its own seconds have raised that */
+            usual = LESSER(usual, (float)incidents->event.usual_level);
         rise += (float)percent[cpu] - usual;
         if (percent[cpu] >= SATURATED_PERCENT && usual <= CALM_PERCENT)
             verdict = (struct verdict){HIGH, percent[cpu], usual, cpu};
