@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import replace
+from statistics import median
 
 import wire
 from figures import show, spread
@@ -23,11 +24,11 @@ def page(lab: Lab) -> None:
         else:
             send(collector, [batch])
     for what, path in [("The list", "/api/v1/devices?format=json"), ("Loads and losses", "/api/v1/fleet?format=json"),
-                       ("The notice of losses", "/api/v1/losses?format=json"), ("/metrics, first 1,000", "/metrics")]:
+                       ("The notice of losses", "/api/v1/losses?format=json"), ("/metrics", "/metrics")]:
         seconds = []
         while len(seconds) < 3 and sum(seconds) < 10:
             began = time.monotonic()
             status, answer = wire.request(collector, "GET", path)
             seconds.append(time.monotonic() - began)
             assert status == 200, answer
-        show(f"{DEVICES:,} devices: {what}", f"{spread(seconds, 2)} s", f"{len(answer) >> 10} KiB")
+        show(f"{DEVICES:,} devices: {what}", f"{spread(seconds, 2)} s", f"{len(answer) >> 10} KiB", "1 s" if "fleet" in path else "", median(seconds) <= 1)

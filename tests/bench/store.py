@@ -61,7 +61,7 @@ def milliseconds(collector: Collector, query: str, times: int) -> list[float]:
     found = []
     for _ in range(times + 1):
         began = time.monotonic()
-        status, body = wire.request(collector, "GET", f"/api/v1/profile?format=folded&{query}".replace("+", "%2B"))
+        status, body = wire.request(collector, "GET", f"/api/v1/profile?format=flame&{query}".replace("+", "%2B"))
         assert status == 200 and body, body
         found.append(1000 * (time.monotonic() - began))
     return found[1:]
@@ -105,8 +105,8 @@ def queries(lab: Lab, recording: Path) -> None:
     whole = milliseconds(collector, day, 5)
     collector.stop()
     show("Rolling up, all levels", f"{(rolling + rolling_more) / DEVICES / BATCHES_A_DAY * 1e6:.0f} us of CPU a batch")
-    show("Folded stacks, a device's hour (ms)", spread(large[0], 1), "", "100", statistics.median(large[0]) < 100, OTHER_FLEET)
-    show(f"Folded stacks, {DEVICES} devices' day (ms)", spread(whole, 0), "", "2,000", statistics.median(whole) < 2000, OTHER_FLEET)
+    show("A flame graph, a device's hour (ms)", spread(large[0], 1), "", "100", statistics.median(large[0]) < 100, OTHER_FLEET)
+    show(f"A flame graph, {DEVICES} devices' day (ms)", spread(whole, 0), "", "1,000", statistics.median(whole) < 1000, "" if DEVICES == 100 else OTHER_FLEET)
     for name, before, after in zip(("hour", "day"), small, large):
         ratio = statistics.median(after) / statistics.median(before)
         show(f"{DEVICES / few:.3g} times the data, a device's {name}", f"{ratio:.2f} times as long", f"{spread(before, 1)} ms before", "1.5", ratio <= 1.5, OTHER_FLEET)
@@ -120,7 +120,7 @@ def queries(lab: Lab, recording: Path) -> None:
 def on_clickhouse(lab: Lab, recording: Path) -> None:
     cluster = Cluster(lab)
     flags = cluster.new_store()
-    collector = lab.collector("cluster", flags=(*flags, "--device-rate", "off"))
+    collector = lab.collector("cluster", flags=(*flags, "--device-rate", "off", "--settle", "1d"))
     servers = [server.pid for server in cluster.servers]
 
     def spent(pids: list[int]) -> float:
@@ -129,16 +129,26 @@ def on_clickhouse(lab: Lab, recording: Path) -> None:
         return sum(int(each[11]) + int(each[12]) for each in fields) / os.sysconf("SC_CLK_TCK")
 
     idle = spent(servers)
-    sent = play(collector, recording, DEVICES, 360)
+    sent = play(collector, recording, DEVICES, 3 * 360)
     count = sent["batches"]
     show("ClickHouse: ingest, two shards", f"{count / sent['seconds']:.0f} batches/s", f"{sent['rows'] // count} rows, {sent['bytes'] // count} bytes each")
     show("ClickHouse: CPU a batch", f"{(spent(servers) - idle) / count * 1e6:.0f} us", f"collector: {spent([collector.process.pid]) / count * 1e6:.0f} us")
-    disk = sum(int(cluster.sql("SELECT sum(bytes_on_disk) FROM system.parts WHERE active", number)) for number in range(2))
+
+    def disk_bytes() -> int:
+        return sum(int(cluster.sql("SELECT sum(bytes_on_disk) FROM system.parts WHERE active", number)) for number in range(2))
+
+    disk = disk_bytes()
     show("ClickHouse: disk a batch", f"{disk // count} bytes")
     idle = spent(servers)
     whole = milliseconds(collector, "", 2)
-    show(f"ClickHouse: {DEVICES} devices' hour (ms)", spread(whole, 0), f"{(spent(servers) - idle) / 3 / count * 1e6:.0f} us of CPU a batch")
-    show("ClickHouse: a device's hour (ms)", spread(milliseconds(collector, "device=box-0", 5), 0))
+    show(f"ClickHouse: {DEVICES} devices' 3 hours (ms)", spread(whole, 0), f"{(spent(servers) - idle) / 3 / count * 1e6:.0f} us of CPU a batch")
+    began = time.monotonic()
+    Store(*flags).compact()
+    show("ClickHouse: rolling up", f"{count / (time.monotonic() - began):.0f} batches/s")
+    show("ClickHouse: the same flame graph, rolled up (ms)", spread(milliseconds(collector, "", 2), 0))
+    Store(*flags).compact("--keep-detail", "0")
+    show("ClickHouse: disk a batch, rolled up", f"{disk_bytes() // count} bytes", f"{disk_bytes() / disk:.1%} of that with the detail", "a tenth",
+         disk_bytes() <= disk / 10)
 
 
 def store(lab: Lab) -> None:

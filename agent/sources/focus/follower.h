@@ -33,6 +33,8 @@ void follower_catch_up(struct follower *follower, int64_t now_ns);
 /* Attributes for a software event that samples user stacks alone, with at most that much of a copy. */
 struct perf_event_attr follower_attr(const struct scene *scene, uint64_t config, uint32_t stack_bytes);
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): a type takes none */
 #define FOR_EACH_FOLLOWED(type, thread, follower)                                                            \
     for (type * (thread) = lru_oldest(&(follower)->threads); (thread);                                       \
          (thread) = lru_newer(&(follower)->threads, (thread)))
+/* NOLINTEND(bugprone-macro-parentheses) */
