@@ -35,4 +35,4 @@ int delivery_start(struct delivery *delivery, struct session *session, const str
 void delivery_measure_memory(struct delivery *delivery);
 
 /* Passes on the collector's requests for tables. It suits a session's watcher. */
-void delivery_receive(void *delivery);
+void delivery_receive(void *context);

@@ -31,9 +31,9 @@ enum file {
     FILES,
 };
 
-static const char *const file_names[FILES] = {KEYS_CERTIFICATE,        KEYS_KEY,         KEYS_TOKENS,
-                                              "reader.token",          "operator.token", "box/perfmote.conf",
-                                              "box/" KEYS_CERTIFICATE, "box/token"};
+static const char *const file_names[FILES] = {
+    KEYS_CERTIFICATE,          KEYS_KEY,   KEYS_TOKENS, "reader.token", "operator.token", "box/perfmote.conf",
+    ("box/" KEYS_CERTIFICATE), "box/token"};
 
 struct wishes {
     struct buffer names; /* of const char * */

@@ -232,7 +232,7 @@ int main(int argc, char **argv)
     if (gelf_getehdr(elf, &header) && (oracle.machine = machine_of_elf(header.e_machine)))
         oracle.reference = oracle.machine->thumb ? dwarf_getcfi(dwarf_begin_elf(elf, DWARF_C_READ, NULL))
                                                  : dwarf_getcfi_elf(elf);
-    if (!oracle.reference) {
+    if (!oracle.machine || !oracle.reference) {
         fputs("usage: oracle FILE [list], where FILE has .eh_frame, or on 32-bit Arm .debug_frame and "
               ".symtab\n",
               stderr);

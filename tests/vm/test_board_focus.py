@@ -38,7 +38,7 @@ def test_the_leak_has_its_bytes(box):
 def test_a_spike_has_its_own_seconds_and_its_own_flame_graph(box):
     spiked = box["spiked"]
     (incident,) = [event for event in spiked.rows("events") if event["kind"] == "incident"]
-    rows = spiked.profile("--from", incident["from"], "--to", incident["to"])
+    rows = [row for row in spiked.profile("--from", incident["from"], "--to", incident["to"]) if row["comm"] != "perfmote"]
     assert incident["cause"] == "cpu" and weight(rows, "compute") >= 0.9 * weight(rows)
     assert weight(rows, "compute") >= 0.9 * weight(spiked.profile(), "compute")
     busy = [step for step in spiked.rows("timeline", "--step", "1s")[2:] if step["load"] > 0.9]

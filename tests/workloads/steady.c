@@ -7,8 +7,6 @@
 #include <stdlib.h>
 #include <time.h>
 
-#define APART __attribute__((noinline, noclone))
-
 enum {
     DEPTH = 6,
     TURNS = 500,
@@ -23,14 +21,14 @@ static int64_t now_ns(void)
 }
 
 /* An emulator counts these instructions, and has nothing to do for them. */
-static APART void spin(void)
+static void spin(void)
 {
     for (int turn = 0; turn < TURNS; turn++)
         __asm__ volatile(".rept 98\nnop\n.endr");
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): DEPTH deep */
-static APART void descend(unsigned path, int depth)
+static void descend(unsigned path, int depth)
 {
     volatile char local[LOCAL_BYTES];
     if (!depth) {

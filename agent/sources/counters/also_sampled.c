@@ -45,7 +45,10 @@ static int cut_rate(char *name, struct also_sampled *also, struct error *error)
 
 static bool same_event(const struct event *a, const struct event *b)
 {
-    return strcasecmp(a->name, b->name) == 0 || memcmp(&a->code, &b->code, sizeof(a->code)) == 0;
+    return strcasecmp(a->name, b->name) == 0 ||
+           (a->code.type == b->code.type &&
+            memcmp(a->code.config, b->code.config, sizeof(a->code.config)) == 0 &&
+            a->code.exclude_user == b->code.exclude_user && a->code.exclude_kernel == b->code.exclude_kernel);
 }
 
 /* Which event is the main one may depend on the box, so that it is no error to name it again. */

@@ -58,11 +58,10 @@ bool side_rings_want_round(void *state)
     return false;
 }
 
-uint64_t side_rings_bytes(const void *state)
+uint64_t side_rings_bytes(const void *rings)
 {
-    const struct side_rings *rings = state;
     uint64_t bytes = 0;
-    FOR_EACH_SIDE_RING (reader, rings)
+    FOR_EACH_SIDE_RING (reader, (const struct side_rings *)rings)
         bytes += rings->size + (size_t)getpagesize();
     return bytes;
 }

@@ -52,7 +52,7 @@ bool switch_history_find(const struct ring *ring, uint8_t *scratch, uint64_t tim
         return false;
     if (found->time_ns <= time_ns)
         return true;
-    struct past_switch newest;
+    struct past_switch newest = *found;
     walk(scratch, size, was_cut, UINT64_MAX, &newest);
     uint64_t span_ns = newest.time_ns - found->time_ns;
     return walk(scratch, size, was_cut, found->time_ns + (span_ns ? dice % span_ns : 0), found);

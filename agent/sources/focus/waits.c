@@ -70,7 +70,7 @@ static void pass_ring_on(struct waits *waits)
             first[thread->ring.control != NULL] = thread;
     if (!first[0])
         return;
-    if (waits->rings == waits->rings_max) {
+    if (waits->rings == waits->rings_max && first[1]) {
         detach(follower, &first[1]->followed);
         lru_use(&follower->threads, first[1]->followed.entry.key);
     }

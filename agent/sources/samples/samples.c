@@ -119,7 +119,8 @@ static void describe_other_streams(struct samples *samples, struct sample_stream
 {
     const struct counter_plan *plan = samples->scene->plan;
     struct cpu_rings *rings = &samples->rings;
-    for (uint16_t position = 0, stream = 0; position < ALSO_SAMPLED_MAX; position++) {
+    uint16_t stream = 0;
+    for (size_t position = 0; position < ALSO_SAMPLED_MAX; position++) {
         stream += also_sampled_anywhere(plan, position);
         for (const struct core_plan *core = plan->cores; core < plan->cores + plan->core_count; core++) {
             if (position >= core->also_count || core->also[position].why_not[0])
