@@ -92,25 +92,25 @@ static bool evict(const struct tidying *tidying)
                  (newest ? LESSER(clickhouse_day(retention_counted_from_ns(oldest * STORE_DAY_NS)), today)
                          : today))
         has_gone = clickhouse_expire(store, 0, oldest_audit + 1, counts);
-    else if (!store->base.failed)
-        log_warning("ClickHouse holds more than --max-size %s, and all that is left is the newest day and "
-                    "the symbol tables; "
-                    "raise it, or give the boxes a longer --interval",
-                    units_size(tidying->policy->max_bytes).text);
+
     tidying->tidied->evicted += counts[0];
     tidying->tidied->audit_evicted += counts[1];
     return has_gone;
 }
 
-static bool is_over_cap(const struct tidying *tidying)
+#define ACTIVE_BYTES "SELECT sum(bytes_on_disk) FROM system.parts WHERE active AND database = '#'"
+
+static bool is_over_cap(const struct tidying *tidying, bool with_detail)
 {
     struct clickhouse *store = tidying->store;
+    const char *sql = with_detail ? ACTIVE_BYTES
+                                  : ACTIVE_BYTES
+                          " AND table != 'words_local' AND NOT replaceAll(partition, ' ', '') LIKE '(0,0,%'";
     uint64_t bytes = 0;
     if (!tidying->policy->max_bytes)
         return false;
     FOR_EACH_SERVER(store)
-    bytes += (uint64_t)number_of(
-        store, "SELECT sum(bytes_on_disk) FROM system.parts WHERE active AND database = '#'", 0);
+    bytes += (uint64_t)number_of(store, sql, 0);
     return bytes > tidying->policy->max_bytes;
 }
 
@@ -120,7 +120,7 @@ static bool make_room(const struct tidying *tidying)
 {
     struct clickhouse *store = tidying->store;
     struct buffer days = clickhouse_detailed_days(store);
-    bool lacks_room = is_over_cap(tidying);
+    bool lacks_room = is_over_cap(tidying, true);
     bool has_thinned = false;
     FOR_EACH_DAY(detailed, &days)
     {
@@ -135,7 +135,16 @@ static bool make_room(const struct tidying *tidying)
         }
     }
     buffer_free(&days);
-    return has_thinned || (lacks_room && evict(tidying));
+    if (!lacks_room)
+        return has_thinned;
+    /* Today's detail goes tomorrow, and is not worth any history. */
+    if (is_over_cap(tidying, false) && evict(tidying))
+        return true;
+    if (!store->base.failed)
+        log_warning("ClickHouse holds more than --max-size %s, for the sake of the newest day and the symbol "
+                    "tables; raise it, or give the boxes a longer --interval",
+                    units_size(tidying->policy->max_bytes).text);
+    return false;
 }
 
 static void end_round(const struct tidying *tidying)

@@ -74,8 +74,17 @@ def test_clickhouse_under_a_cap_gives_up_detail_and_then_the_oldest_days(cluster
     assert samples(store.profile("--idle")) == before and disk_bytes(cluster, store) <= max(cap, 256 << 10)
     store.put(*(batch for batch in wire.split(recording.output.read_bytes()) if batch.kind == wire.SYMBOLS))
     said = store.compact("--max-size", "256K").stderr
-    assert "the oldest 800 batches of measurements and 1 of audit" in said and "all that is left is the newest day" in said
+    assert "the oldest 800 batches of measurements and 1 of audit" in said and "for the sake of the newest day" in said
     assert [row["device"] for row in store.rows("health") if row["samples_stored"]] == ["box-1"]
+
+
+def test_clickhouse_gives_up_no_history_for_todays_detail(store, recording):
+    store.put(rich(0, MIDNIGHT - 3 * DAY))
+    store.compact("--keep-detail", "0")
+    store.fill(recording.output, 400, 2, max(NOW - 30, MIDNIGHT + 30))
+    before = store.rows("health")
+    assert "for the sake of the newest day" in store.compact("--max-size", "256K", "--settle", "2h").stderr
+    assert store.rows("health") == before
 
 
 def test_clickhouse_is_backed_up_to_a_folder_that_can_be_copied_back(lab, cluster, store):

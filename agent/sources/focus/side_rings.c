@@ -60,8 +60,9 @@ bool side_rings_want_round(void *state)
 
 uint64_t side_rings_bytes(const void *rings)
 {
+    const struct side_rings *all = rings;
     uint64_t bytes = 0;
-    FOR_EACH_SIDE_RING (reader, (const struct side_rings *)rings)
-        bytes += rings->size + (size_t)getpagesize();
+    FOR_EACH_SIDE_RING (reader, all)
+        bytes += all->size + (size_t)getpagesize();
     return bytes;
 }
