@@ -5,11 +5,11 @@ AGENT_SOURCES := $(filter-out agent/cli/main.c $(POOL_SOURCE),$(call sources,age
 # Whatever links mbedTLS needs the wrap, which is in agent/courier/certificate.c.
 AGENT_LIBRARIES := -lbpf -lelf -lz -lzstd -lprotobuf-c -lmbedtls -Xlinker --wrap=mbedtls_x509_crt_parse_der -linih
 CODE_PARTS := agent/linux/code_parts.ld
-# The libraries can reach these, but never as the agent uses them: skeletons, CO-RE, USDT, and zstd's long matches.
+# The libraries can reach these, but never as the agent uses them: skeletons, CO-RE, USDT, Kconfig, and zstd's long matches.
 UNREACHED := $(addprefix bpf_gen__,finish init load_btf map_create map_freeze map_update_elem populate_outer_map prog_load \
 	record_attach_target record_extern record_relo_core) $(addprefix bpf_core_,calc_relo_insn format_spec parse_spec patch_insn) \
 	__bpf_core_types_are_compat btf_relocate usdt_manager_new usdt_manager_attach_usdt zip_archive_open zip_archive_find_entry \
-	$(addprefix ZSTD_ldm_,fillHashTable generateSequences blockCompress)
+	$(addprefix ZSTD_ldm_,fillHashTable generateSequences blockCompress) gzopen gzgets gzclose
 AGENT_LINK_FLAGS := $(foreach function,malloc calloc realloc free socket,-Wl,--wrap=$(function)) -Wl,-T,$(CODE_PARTS) \
 	$(foreach function,$(UNREACHED),-Wl,--wrap=$(function),--defsym=__wrap_$(function)=abort)
 

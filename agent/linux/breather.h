@@ -5,6 +5,9 @@
 
 #include "common/base.h"
 
+/* Those that the agent may run on. Call it before the file worker starts. */
+void breather_set_cpus(unsigned count);
+
 /* Until this has been called, the others do nothing. `may_rest` is asked before each sleep. */
 void breather_start(bool (*may_rest)(const void *context), const void *context);
 
@@ -17,5 +20,5 @@ bool breather_is_at_ease(void);
 /* Between any two small steps: sleeps if the slice is used up. */
 void breather_pause(void);
 
-/* Sleeps in any case, since another of the agent's processes has been given work. */
+/* On one CPU it sleeps in any case, since another of the agent's processes has been given work. */
 void breather_give_way(void);

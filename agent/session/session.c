@@ -56,6 +56,7 @@ int session_open(struct session *session, const struct settings *settings, const
         sigaddset(&set, *signals);
     sigprocmask(SIG_BLOCK, &set, NULL);
     session->settings = settings;
+    breather_set_cpus((unsigned)sysconf(_SC_NPROCESSORS_ONLN));
     if (arena_map_shared(&session->shared, budget->shared_bytes) < 0)
         return error_set(error, errno, "cannot allocate the tables: %m. Lower --memory");
     files_init(&session->files, &session->shared, budget->files, live_box_opener);
@@ -267,8 +268,11 @@ static void measure(struct session *session)
             round_ns = LESSER(round_ns, wanted_ns);
         }
         int64_t deadline_ns = now_ns + round_ns;
+        /* A long round that is nearly due goes with a tick, which spares a wake-up. */
+        int64_t early_ns =
+            round_ns > 2 * NS_PER_S && deadline_ns < seal_ns ? deadline_ns - NS_PER_S : deadline_ns;
         while (!session->stopping && !session_serve(session, tick(session, deadline_ns)) &&
-               monotonic_ns() < deadline_ns)
+               monotonic_ns() < early_ns)
             continue;
         now_ns = monotonic_ns();
         if (session->stopping || now_ns >= end_ns)

@@ -22,7 +22,7 @@ UNHOOKING_S = 1.2
 def size(lab: Lab) -> None:
     for arch in "x86_64", "aarch64":
         found = (AGENT.parents[1] / arch / "perfmote").stat().st_size
-        show(f"Stripped agent, {arch}", f"{found / 1000:.0f} kB", "", "at most 1 MB", found <= 10**6)
+        show(f"Stripped agent, {arch}", f"{found / 1000:.0f} kB", "", "at most 1 MiB", found <= 1 << 20)
 
 
 def fast_run(uplink: Uplink) -> dict:

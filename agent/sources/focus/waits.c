@@ -1,5 +1,6 @@
 #include "agent/sources/focus/waits.h"
 
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "agent/files/process_job.h"
@@ -18,12 +19,20 @@ enum {
     REREADS = 4, /* in a poll, of the states of threads whose wait goes on */
     RINGS_MAX = 1024,
     THREADS_PER_RING = 16,
+    FLOOD_SWITCHES = 500, /* of one thread between two polls */
+    RESTS_MAX = 15,
+    SWITCH_BYTES = 250, /* in a ring, without the copy */
 };
 
 struct waiting_thread {
     struct followed_thread followed;
     struct ring ring;
-    uint32_t head;   /* of the ring, at a poll that found the thread's last switch */
+    uint32_t head; /* of the ring, at a poll that found the thread's last switch */
+    uint32_t polled_head;
+    uint32_t resumed_head; /* what is older is from before a rest */
+    uint8_t rests;         /* polls that are left of one */
+    uint8_t rested;
+    uint8_t floods;  /* in a row */
     bool is_settled; /* so that nothing has changed while the head is the same */
     uint8_t state;
     uint32_t row;
@@ -187,7 +196,7 @@ static void look_afresh(const struct poll *poll, struct waiting_thread *thread)
     uint64_t words[3];
     thread->head = (uint32_t)ring_head(&thread->ring);
     thread->state = WIRE_STATE(ON_CPU);
-    bool has_switched = thread->head;
+    bool has_switched = thread->head != thread->resumed_head;
     bool is_known = !has_switched || switch_history_find(&thread->ring, waits->scratch,
                                                          (uint64_t)poll->time_ns, roll(waits), &found);
     thread->is_settled = is_known && found.is_last;
@@ -237,6 +246,29 @@ static void look(const struct poll *poll, struct waiting_thread *thread, bool re
     }
 }
 
+/* Each switch of a watched thread costs it microseconds, so one that keeps up a flood of them is watched ever
+ * less often. The looks on either side of a rest each stand for half of it. */
+static void look_or_rest(struct poll poll, struct waiting_thread *thread, bool rereads)
+{
+    uint32_t head = (uint32_t)ring_head(&thread->ring);
+    uint32_t switches = (thread->polled_head - head) / (SWITCH_BYTES + poll.waits->attr.sample_stack_user);
+    thread->polled_head = head;
+    if (thread->rests) {
+        thread->resumed_head = head;
+        thread->is_settled = false;
+        if (!--thread->rests)
+            ioctl(thread->ring.fd, PERF_EVENT_IOC_ENABLE, 0);
+        return;
+    }
+    thread->floods = switches < FLOOD_SWITCHES ? 0 : (uint8_t)LESSER(thread->floods + 1, RESTS_MAX + 2);
+    thread->rests = (uint8_t)GREATER(thread->floods - 2, 0);
+    poll.weight += poll.weight * (thread->rested + thread->rests) / 2;
+    thread->rested = thread->rests;
+    look(&poll, thread, rereads);
+    if (thread->rests)
+        ioctl(thread->ring.fd, PERF_EVENT_IOC_DISABLE, 0);
+}
+
 /* It looks at the instant that was planned. By now the agent has itself taken a CPU from someone. */
 static int64_t tick(void *state, int64_t now_ns)
 {
@@ -250,7 +282,7 @@ static int64_t tick(void *state, int64_t now_ns)
     uint32_t position = waits->turn += REREADS;
     FOR_EACH_FOLLOWED (struct waiting_thread, thread, follower)
         if (poll.weight && thread->ring.control)
-            look(&poll, thread, position++ % waits->rings < REREADS);
+            look_or_rest(poll, thread, position++ % waits->rings < REREADS);
     pass_ring_on(waits);
     follower_catch_up(follower, now_ns);
     waits->polled_ns = poll.time_ns;
