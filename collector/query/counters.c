@@ -173,6 +173,7 @@ json_t *query_counter_rows(struct query *query)
                     &(struct scan){.step_ns = request->step_ns, .span = add_span, .context = &search});
     struct scanned scanned = scan_roster(query->roster, &(struct scan){.step_ns = request->step_ns,
                                                                        .finest = !request->step_ns,
+                                                                       .no_profiles = true,
                                                                        .batch = add_batch,
                                                                        .context = &search});
     finish_device(&search);

@@ -30,6 +30,7 @@ struct scanned query_read_figures(struct query *query, struct figure_scan scan)
     struct reader reader = {scan, .sums.wanted = scan.wanted};
     struct scanned scanned = scan_roster(query->roster, &(struct scan){.step_ns = GREATER(scan.step_ns, 0),
                                                                        .finest = scan.step_ns == EACH_BATCH,
+                                                                       .no_profiles = true,
                                                                        .batch = add_batch,
                                                                        .context = &reader});
     finish(&reader);

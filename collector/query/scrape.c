@@ -243,7 +243,8 @@ static void read_recent(struct scrape *scrape)
     scrape->counters = query_counter_rows(&part);
     scrape->series_omitted += scrape_figures(&part, &scrape->exposition);
     scrape->totals = must_allocate(scrape->recent.run_count, sizeof(*scrape->totals));
-    scan_roster(&scrape->recent, &(struct scan){.finest = true, .batch = keep_totals, .context = scrape});
+    scan_roster(&scrape->recent,
+                &(struct scan){.finest = true, .no_profiles = true, .batch = keep_totals, .context = scrape});
 }
 
 void query_scrape(struct query *query)

@@ -92,7 +92,8 @@ static struct scanned scan_batches(struct query *query, struct search *search)
         longer.selection.to_ns += longest_ns;
     if (longest_ns < search->request->step_ns / 2 * 3)
         return (struct scanned){0};
-    return scan_roster(&longer, &(struct scan){.finest = true, .batch = add_batch, .context = search});
+    return scan_roster(
+        &longer, &(struct scan){.finest = true, .no_profiles = true, .batch = add_batch, .context = search});
 }
 
 bool query_seconds(struct query *query)

@@ -92,7 +92,8 @@ void query_series(struct query *query)
     point_sums_init(&search.sums);
     search.sums.skips_figures = !query->request->event;
     struct scanned scanned = scan_roster(
-        query->roster, &(struct scan){.step_ns = step_ns, .batch = add_batch, .context = &search});
+        query->roster,
+        &(struct scan){.step_ns = step_ns, .no_profiles = true, .batch = add_batch, .context = &search});
     finish_device(&search);
     query_write_rows(query, search.rows, step_ns ? columns : columns + 1,
                      "No series matches. An agent sends one for each event of --also-sample.");

@@ -101,7 +101,7 @@ static void find_exposures(struct reader *reader, const struct roster *roster, c
     bool per_run = reader->per && strcasecmp(reader->per, "run") == 0;
     reader->amounts = must_allocate(units->count, sizeof(*reader->amounts));
     if (reader->per && !per_run)
-        scan_roster(roster, &(struct scan){.batch = add_amounts, .context = reader});
+        scan_roster(roster, &(struct scan){.no_profiles = true, .batch = add_amounts, .context = reader});
     for (uint32_t i = 0; i < units->count; i++) {
         const struct amount *amount = &reader->amounts[i];
         struct unit *unit = &units->at[i];

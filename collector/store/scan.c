@@ -119,7 +119,10 @@ static void open_body(void *context, const struct row *row, WireBytes body)
     struct scanner *scanner = context;
     const struct scan *scan = scanner->scan;
     do {
-        const WireBatch *batch = store_unpack(scanner->roster->store, row->run->device, &row->stretch, &body);
+        struct store *store = scanner->roster->store;
+        store->unpacker.skips_profiles = scan->no_profiles;
+        const WireBatch *batch = store_unpack(store, row->run->device, &row->stretch, &body);
+        store->unpacker.skips_profiles = false;
         if (!batch)
             return;
         if (scan->batch)

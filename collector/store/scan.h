@@ -27,8 +27,9 @@ struct scan {
     int64_t step_ns; /* the time and the samples of each step stay apart */
     bool by_device;
     bool no_user_stacks;
-    bool no_pids; /* they may be left out, so that the processes of one name sum up */
-    bool finest;  /* no roll-up stands in for batches that are still there */
+    bool no_pids;     /* they may be left out, so that the processes of one name sum up */
+    bool finest;      /* no roll-up stands in for batches that are still there */
+    bool no_profiles; /* `batch` needs none, and decoding one is most of what a batch costs */
     void (*span)(void *context, const struct span *span);
     void (*batch)(void *context, const struct scanned_batch *batch);
     void (*profile)(void *context, const struct scanned_profile *profile);
