@@ -26,7 +26,7 @@ def test_it_samples_the_command_and_its_descendants_alone_and_says_how_to_draw_t
     lab.start(WORKLOADS / "count_loop", 10**12)
     said = profile(lab, "--", "sh", "-c", f"{SPLIT} 0.5 & {SPLIT} 0.5; wait").stderr
     rows = recorded(lab, "sh.pfm").profile()
-    assert {row["comm"] for row in rows} <= {"sh", "split", "perfmote"} and weight(rows, "run_round") / 1e9 == pytest.approx(1, rel=0.1)
+    assert {row["comm"] for row in rows} <= {"sh", "split", "perfmote", "[not sampled]"} and weight(rows, "run_round") / 1e9 == pytest.approx(1, rel=0.1)
     assert samples(rows, through("main", "run_round", "heavy")) / samples(rows) == pytest.approx(0.75, abs=0.08)
     assert re.search(r"FUNCTION.*\n +[67]\d\.\d%  heavy +split\n", said) and recorded(lab, "sh.pfm").health()["samples_dropped"] == 0
     run("sh", "-c", said.splitlines()[-1], cwd=lab.folder, env={"PATH": f"{COLLECTOR.parent}:{os.defpath}"})

@@ -7,7 +7,6 @@
 
 #include "agent/linux/small_file.h"
 #include "common/flags.h"
-#include "common/log.h"
 #include "common/text.h"
 
 enum {
@@ -129,17 +128,4 @@ int branch_plan_make(struct core_plan *plan, const struct counter_request *reque
     for (char *rest = list, *name; result == 0 && (name = event_list_next(&rest));)
         result = ask_logged(plan, name, slots, catalogue, error);
     return result;
-}
-
-void branch_plan_log_left_out(const struct core_plan *plan)
-{
-    const struct branch_plan *branches = &plan->branches;
-    const char *on = plan->core.pmu[0] ? " on " : "";
-    if (branches->why_not)
-        log_warning("branch stacks are left out%s%s: %s. Sampling goes on without", on, plan->core.pmu,
-                    branches->why_not);
-    for (size_t i = 0; !branches->why_not && i < branches->asked_count; i++)
-        if (branches->asked[i].why_not[0])
-            log_warning("%s is not logged with branches%s%s: %s", branches->asked[i].event.name, on,
-                        plan->core.pmu, branches->asked[i].why_not);
 }

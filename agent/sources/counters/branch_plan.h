@@ -7,6 +7,3 @@
  * request fails. */
 int branch_plan_make(struct core_plan *plan, const struct counter_request *request,
                      const struct catalogue *catalogue, struct error *error);
-
-/* Warns of what is left out. */
-void branch_plan_log_left_out(const struct core_plan *plan);

@@ -91,6 +91,19 @@ static void open_core(struct counters *counters, size_t core)
             open_cpu(counters, &counting->cpus[i]);
 }
 
+static void log_branches_left_out(const struct core_plan *plan)
+{
+    const struct branch_plan *branches = &plan->branches;
+    const char *on = plan->core.pmu[0] ? " on " : "";
+    if (branches->why_not)
+        log_warning("branch stacks are left out%s%s: %s. Sampling goes on without", on, plan->core.pmu,
+                    branches->why_not);
+    for (size_t i = 0; !branches->why_not && i < branches->asked_count; i++)
+        if (branches->asked[i].why_not[0])
+            log_warning("%s is not logged with branches%s%s: %s", branches->asked[i].event.name, on,
+                        plan->core.pmu, branches->asked[i].why_not);
+}
+
 static void start(void *state)
 {
     struct counters *counters = state;
@@ -98,7 +111,7 @@ static void start(void *state)
     for (size_t core = 0; core < counters->counting.plan->core_count; core++) {
         const struct core_plan *plan = &counters->counting.plan->cores[core];
         scene_lacks(counters->scene, LACKS_ALSO_SAMPLE, also_sampled_log_left_out(plan));
-        branch_plan_log_left_out(plan);
+        log_branches_left_out(plan);
         scene_lacks(counters->scene, LACKS_BRANCHES, plan->branches.why_not);
         for (size_t i = 0; i < plan->branches.asked_count; i++)
             scene_lacks(counters->scene, LACKS_BRANCH_COUNTERS, plan->branches.asked[i].why_not[0]);
