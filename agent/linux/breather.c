@@ -3,9 +3,6 @@
 #include "common/clock.h"
 
 #define SLICE_NS 200000
-/* With several CPUs the scheduler finds an idle one if there is any, and each sleep costs a turn of cold
- * caches. */
-#define LONG_SLICE_NS (4 * NS_PER_MS)
 #define REST_NS 300000
 #define WAY_NS (2 * NS_PER_MS)
 /* After one wake-up. A sleep may take far longer on a crowded box, or without fine timers. */
@@ -19,11 +16,6 @@ static struct {
     int64_t rested_ns;
 } breather;
 
-static int64_t slice_ns(void)
-{
-    return breather.is_alone ? SLICE_NS : LONG_SLICE_NS;
-}
-
 void breather_set_cpus(unsigned count)
 {
     breather.is_alone = count == 1;
@@ -31,14 +23,14 @@ void breather_set_cpus(unsigned count)
 
 void breather_start(bool (*may_rest)(const void *context), const void *context)
 {
-    breather.may_rest = may_rest;
+    breather.may_rest = breather.is_alone ? may_rest : NULL;
     breather.context = context;
     breather_wake();
 }
 
 void breather_wake(void)
 {
-    breather.slice_end_ns = monotonic_ns() + slice_ns();
+    breather.slice_end_ns = monotonic_ns() + SLICE_NS;
     breather.rested_ns = 0;
 }
 
@@ -56,7 +48,7 @@ static void rest(long length_ns, bool in_any_case)
     if (sleeps)
         nanosleep(&(struct timespec){.tv_nsec = length_ns}, NULL);
     int64_t after_ns = sleeps ? monotonic_ns() : before_ns;
-    breather.slice_end_ns = after_ns + slice_ns();
+    breather.slice_end_ns = after_ns + SLICE_NS;
     breather.rested_ns += after_ns - before_ns;
 }
 
@@ -67,5 +59,5 @@ void breather_pause(void)
 
 void breather_give_way(void)
 {
-    rest(WAY_NS, breather.is_alone);
+    rest(WAY_NS, true);
 }

@@ -5,7 +5,8 @@
 
 #include "common/base.h"
 
-/* Those that the agent may run on. Call it before the file worker starts. */
+/* Those that the agent may run on. With several it never rests: the scheduler finds an idle one if there is
+ * any, and each sleep costs a turn of cold caches. Call it before the file worker starts. */
 void breather_set_cpus(unsigned count);
 
 /* Until this has been called, the others do nothing. `may_rest` is asked before each sleep. */
@@ -20,5 +21,5 @@ bool breather_is_at_ease(void);
 /* Between any two small steps: sleeps if the slice is used up. */
 void breather_pause(void);
 
-/* On one CPU it sleeps in any case, since another of the agent's processes has been given work. */
+/* Sleeps in any case, since another of the agent's processes has been given work. */
 void breather_give_way(void);

@@ -10,6 +10,7 @@
 #include "agent/linux/breather.h"
 #include "common/log.h"
 
+#define SETTLING_NS (10 * NS_PER_S)
 #define TEND_NS (10 * NS_PER_S)
 #define DETAIL_NS (60 * NS_PER_S) /* or that many intervals, whichever is the shorter */
 #define DETAIL_INTERVALS 6
@@ -26,9 +27,13 @@ static bool can_wait(const void *session)
     return cpu_rings_have_room(&((const struct session *)session)->sources.samples.rings);
 }
 
-static bool may_rest(const void *session)
+/* At first every program is new, and the rings need all the agent's time. A late look at a waiting thread may
+ * find its history gone. */
+static bool may_rest(const void *context)
 {
-    return cpu_rings_are_at_ease(&((const struct session *)session)->sources.samples.rings);
+    const struct session *session = context;
+    return monotonic_ns() - session->started_ns > SETTLING_NS && !session->sources.waits.rings &&
+           cpu_rings_are_at_ease(&session->sources.samples.rings);
 }
 
 static void take_signals(void *context)

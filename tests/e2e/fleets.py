@@ -34,6 +34,7 @@ def two_firmwares(lab):
     eventually(lambda: new.output.stat().st_size and events(new, "load", id=loaded))
     loader("burn", 0.8)
     loader("close")
+    run(WORKLOADS / "datagrams", "127.0.0.1", 3, 0)  # nothing listens, so they are dropped
     run(program, 1.2)
     eventually(lambda: events(new, "unload", id=loaded), 120)
     new.stop()

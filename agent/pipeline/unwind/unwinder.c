@@ -213,7 +213,9 @@ static bool is_at_process_start(struct walk *walk, uint64_t sp)
  * thing to find. The first function of a fiber never returns, so its row comes from its prologue. */
 static bool ends_at_zero(struct walk *walk, const struct unwind_row *row)
 {
-    bool is_sure = row->basis == BASIS_TABLE || row->basis == BASIS_ENTRY;
+    /* glibc's 32-bit assembly routines may have moved the stack pointer, and not said so. */
+    bool follows_narrow_leaf = walk->word_bytes == 4 && walk->frames->count == 2;
+    bool is_sure = (row->basis == BASIS_TABLE || row->basis == BASIS_ENTRY) && !follows_narrow_leaf;
     return (is_sure && !walk->interrupted && !walk->certain) ||
            is_at_process_start(walk, walk->values[REGISTER_CFA]);
 }
