@@ -30,6 +30,8 @@ void breather_start(bool (*may_rest)(const void *context), const void *context)
 
 void breather_wake(void)
 {
+    if (!breather.may_rest)
+        return;
     breather.slice_end_ns = monotonic_ns() + SLICE_NS;
     breather.rested_ns = 0;
 }

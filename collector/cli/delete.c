@@ -91,7 +91,7 @@ int command_delete(int argc, char **argv)
     if (flags_parse(&(struct command_line){.usage = usage, .sets = sets, .set_count = COUNT_OF(sets)}, argc,
                     argv, &status)) {
         int result = run(&deletion, &place, &remote, buffer_text(&parameters), &answer, &error);
-        status = result == 0 ? EXIT_SUCCESS : result == -EINVAL ? EXIT_USAGE : EXIT_FAILURE;
+        status = command_status(result);
         if (result < 0)
             log_error("%s", error.text);
         else if (as_json)

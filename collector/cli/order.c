@@ -47,7 +47,7 @@ int command_order(int argc, char **argv)
                                             "an order goes through a running collector; give its --url");
         if (result == 0)
             result = remote_query(&remote, "order", buffer_text(&parameters), &answer, &error);
-        status = result == 0 ? EXIT_SUCCESS : result == -EINVAL ? EXIT_USAGE : EXIT_FAILURE;
+        status = command_status(result);
         if (result < 0)
             log_error("%s", error.text);
         else

@@ -216,7 +216,7 @@ int command_query(int argc, char **argv)
     int status;
     if (flags_parse(&line, argc, argv, &status)) {
         int result = answer(&line, &source, &request, &out, &error);
-        status = result >= 0 ? result : result == -EINVAL ? EXIT_USAGE : EXIT_FAILURE;
+        status = command_status(result);
         if (result < 0)
             log_error("%s", error.text);
     }

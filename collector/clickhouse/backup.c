@@ -38,7 +38,7 @@ static void copy_row(void *context, const struct row *row, WireBytes body)
         return;
     sender.description = has_body ? dictionary_key(&copying->descriptions, *description) : NULL;
     for (WireBytes rest = body;
-         has_body && store_unpack(copying->store, sender.host, &row->stretch, &rest) && rest.len;)
+         has_body && store_unpack(copying->store, sender.host, &row->stretch, &rest, unpack) && rest.len;)
         continue;
     copying->newest_ns = GREATER(copying->newest_ns, row->stretch.dated_ns);
     if (!copying->store->failed)

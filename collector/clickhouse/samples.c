@@ -87,7 +87,7 @@ void clickhouse_put_samples(struct clickhouse *store, const struct sender *sende
     struct profile_merge *merge = &spelling.merge;
     profile_merge_init(merge);
     while (body.len && !store->base.failed) {
-        const WireBatch *batch = store_unpack(&store->base, sender->host, stretch, &body);
+        const WireBatch *batch = store_unpack(&store->base, sender->host, stretch, &body, unpack);
         if (batch && batch->profile)
             profile_merge_add(merge, batch->profile, MERGE_SAMPLES, 0);
     }

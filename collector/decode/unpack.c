@@ -106,8 +106,8 @@ static bool cut_profile_out(struct buffer *encoded)
     return false;
 }
 
-int unpack(struct unpacker *unpacker, const uint8_t *bytes, size_t size, struct unpacked *batch,
-           struct error *error)
+static int open_batch(struct unpacker *unpacker, const uint8_t *bytes, size_t size, bool without_profile,
+                      struct unpacked *batch, struct error *error)
 {
     account_check();
     if (!unpacker->inflater)
@@ -118,12 +118,24 @@ int unpack(struct unpacker *unpacker, const uint8_t *bytes, size_t size, struct 
     if (result < 0)
         return result;
     struct batch_header checked = batch->header;
-    if (unpacker->skips_profiles && cut_profile_out(&unpacker->inflated))
+    if (without_profile && cut_profile_out(&unpacker->inflated))
         checked.items = 0;
     batch->body = decode(unpacker);
     const char *fault = batch->body ? validate_batch(&checked, batch->body)
                                     : "its body is not a perfmote.v1.Batch, or decodes to more than 128M";
     return fault ? error_set(error, EBADMSG, "the batch is malformed: %s", fault) : 0;
+}
+
+int unpack(struct unpacker *unpacker, const uint8_t *bytes, size_t size, struct unpacked *batch,
+           struct error *error)
+{
+    return open_batch(unpacker, bytes, size, false, batch, error);
+}
+
+int unpack_without_profile(struct unpacker *unpacker, const uint8_t *bytes, size_t size,
+                           struct unpacked *batch, struct error *error)
+{
+    return open_batch(unpacker, bytes, size, true, batch, error);
 }
 
 void unpacker_free(struct unpacker *unpacker)

@@ -15,7 +15,6 @@ struct unpacker {
     struct ZSTD_DCtx_s *inflater;
     struct buffer inflated;
     struct arena arena;
-    bool skips_profiles; /* for a reader who needs none */
 };
 
 /* Valid until the unpacker's next use. */
@@ -25,6 +24,9 @@ struct unpacked {
 };
 
 /* The batch starts the bytes; more may follow it. Fails as batch_check does. */
-int unpack(struct unpacker *unpacker, const uint8_t *bytes, size_t size, struct unpacked *batch,
-           struct error *error);
+typedef int batch_opener(struct unpacker *unpacker, const uint8_t *bytes, size_t size, struct unpacked *batch,
+                         struct error *error);
+batch_opener unpack;
+batch_opener unpack_without_profile; /* which is far quicker */
+
 void unpacker_free(struct unpacker *unpacker);

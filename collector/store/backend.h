@@ -192,7 +192,7 @@ struct sender sender_of(const struct store_batch *batch, const char *host);
 /* Opens the batch that a body starts with, and takes it off the body: a roll-up has several. What it gives
  * lasts until the next call. NULL if it is damaged or missing, and the store has then failed. */
 const WireBatch *store_unpack(struct store *store, const char *device, const struct stretch *stretch,
-                              WireBytes *body);
+                              WireBytes *body, batch_opener *open);
 
 /* These stop at the ends of time. */
 static inline int64_t time_before(int64_t time_ns, int64_t span_ns)

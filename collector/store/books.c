@@ -200,10 +200,8 @@ static void enter_totals(void *context, const struct row *row, WireBytes body)
         sheet->next_segment++;
     if (row->stretch.first < 0 && !body.len)
         return;
-    struct store *store = drawing->roster->store;
-    store->unpacker.skips_profiles = true;
-    const WireBatch *batch = store_unpack(store, row->run->device, &row->stretch, &body);
-    store->unpacker.skips_profiles = false;
+    const WireBatch *batch =
+        store_unpack(drawing->roster->store, row->run->device, &row->stretch, &body, unpack_without_profile);
     if (batch)
         ledger_enter(&sheet->ledger, sheet->next_segment, totals_read(batch->health), &sheet->health);
 }

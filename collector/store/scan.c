@@ -119,10 +119,8 @@ static void open_body(void *context, const struct row *row, WireBytes body)
     struct scanner *scanner = context;
     const struct scan *scan = scanner->scan;
     do {
-        struct store *store = scanner->roster->store;
-        store->unpacker.skips_profiles = scan->no_profiles;
-        const WireBatch *batch = store_unpack(store, row->run->device, &row->stretch, &body);
-        store->unpacker.skips_profiles = false;
+        const WireBatch *batch = store_unpack(scanner->roster->store, row->run->device, &row->stretch, &body,
+                                              scan->no_profiles ? unpack_without_profile : unpack);
         if (!batch)
             return;
         if (scan->batch)
@@ -182,8 +180,8 @@ static void open_gauge(void *context, const struct row *row, WireBytes body)
 {
     const struct scanner *scanner = context;
     const struct scan *scan = scanner->scan;
-    for (const WireBatch *batch;
-         body.len && (batch = store_unpack(scanner->roster->store, row->run->device, &row->stretch, &body));)
+    for (const WireBatch *batch; body.len && (batch = store_unpack(scanner->roster->store, row->run->device,
+                                                                   &row->stretch, &body, unpack));)
         if (batch->profile && wire_equals(batch->profile->event, WIRE_RETAINED))
             scan->profile(scan->context, &(struct scanned_profile){
                                              batch->profile, scan->by_device ? row->run->device_number : 0,

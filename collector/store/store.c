@@ -92,13 +92,13 @@ struct sender sender_of(const struct store_batch *batch, const char *host)
 }
 
 const WireBatch *store_unpack(struct store *store, const char *device, const struct stretch *stretch,
-                              WireBytes *body)
+                              WireBytes *body, batch_opener *open)
 {
     struct unpacked batch;
     struct error error = {"its batches are gone"};
     if (store->failed)
         return NULL;
-    if (!body->len || unpack(&store->unpacker, body->data, body->len, &batch, &error) < 0) {
+    if (!body->len || open(&store->unpacker, body->data, body->len, &batch, &error) < 0) {
         store_fail_damaged(store, device, extent_between(stretch->start_ns, stretch->end_ns), error.text);
         return NULL;
     }
@@ -136,7 +136,6 @@ int store_put(struct store *store, const struct store_batch *batches, size_t cou
 
 void store_begin_read(struct store *store)
 {
-    store->unpacker.skips_profiles = false; /* a query may have been ended at any point */
     store->backend->begin_read(store);
 }
 

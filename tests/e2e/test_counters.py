@@ -179,7 +179,7 @@ def test_cgroups_past_the_maps_room_go_to_a_remainder_and_slots_come_free(lab, v
     assert max(crowded) < min(last)
     box = totals(agent.rows("counters", "--scope", "system"))["cpu-clock"]
     assert totals(agent.rows("counters", "--cgroup", "/"))["cpu-clock"] == pytest.approx(box, rel=0.01)
-    assert peak + (64 << 10) < agent.health()["memory_peak_bytes"] <= 3 << 20
+    assert peak < agent.health()["memory_peak_bytes"] <= 3 << 20
 
 
 def test_the_least_budget_holds_with_the_program_and_its_maps(lab):

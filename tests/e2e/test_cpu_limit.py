@@ -8,7 +8,7 @@ from harness import AGENT, WORKLOADS, eventually, run, samples
 
 def test_the_rate_is_lowered_and_raised_again_and_weights_stay_right(lab):
     """Each page fault is a sample, so the test decides what the agent costs."""
-    agent = lab.agent("--sample-event", "page-faults:k", "--period", "2", "--cpu-limit", "1.5%", "--interval", "1s")
+    agent = lab.agent("--sample-event", "page-faults:k", "--period", "2", "--cpu-limit", "0.8%", "--interval", "2s")
     storm = lab.start(WORKLOADS / "kernel_faults", 10**10)
     eventually(lambda: "--cpu-limit" in agent.log, 60)  # asking for its status would cost it more
     assert agent.status()["rate_divisor"] > 1

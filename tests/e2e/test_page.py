@@ -2,7 +2,6 @@
 error, a breach of the page's policy, or a request to another site. PERFMOTE_SCREENSHOTS names a folder for pictures."""
 
 import json
-import os
 import random
 import re
 import shutil
@@ -15,7 +14,7 @@ import pytest
 import troubles
 import wire
 from fleets import COMM, DEVICE, SITE, branch_capture, copies, counted, interval, send
-from harness import AGENT, COLLECTOR, CPUS, ROOT, WORKLOADS, Lab, eventually, run
+from harness import AGENT, COLLECTOR, ROOT, WORKLOADS, Lab, eventually, run
 from namespaces import Router
 from programs import BPF_LAB, FILTER, Loader, unique
 from simulated import MIX, box
@@ -97,15 +96,11 @@ def test_a_collector_that_hangs_is_noticed(browse, firmwares):
 
 
 def test_a_box_that_was_upgraded_keeps_each_firmwares_own_load(browse, lab):
-    for firmware, busy in ("4.1", 1.2), ("4.2", 0.1):
-        workload = lab.start("sh", "-c", f"read line; exec {WORKLOADS / 'split'} {busy}")
-        agent = lab.agent("--label", f"firmware={firmware}", "--frequency", "499", "--cpus", CPUS[-1], prefix=("taskset", "-c", CPUS[0]))
-        os.sched_setaffinity(workload.pid, CPUS[-1:])
-        workload.stdin.close()
-        time.sleep(1.2)
-        workload.wait()
-        agent.stop()
-        run(COLLECTOR, "import", "--data", lab.folder / "data", agent.output)
+    """Each run samples one command, so that other work on this machine is not in its load."""
+    for firmware, work in ("4.1", f"{WORKLOADS / 'split'} 1.2"), ("4.2", f"{WORKLOADS / 'split'} 0.05; sleep 1.2"):
+        output = lab.folder / f"{firmware}.pfm"
+        run(AGENT, "run", "--label", f"firmware={firmware}", "--output", output, "--", "sh", "-c", work)
+        run(COLLECTOR, "import", "--data", lab.folder / "data", output)
     browse("upgradedBox", lab.collector())
 
 

@@ -68,9 +68,9 @@ def test_a_box_is_not_compared_with_itself(lab, kind):
 @pytest.mark.parametrize("work, statuses", [(1, (0, 4)), (1.18, (3,))])
 def test_the_manuals_recipe_gates_a_real_program_beside_a_noisy_neighbour(lab, work, statuses):
     (recipe,) = [block for block in re.findall(r"(?s)```sh\n(.*?)```", (ROOT / "docs/gating.md").read_text()) if "seq 10" in block]
-    for side, seconds in ("old", 0.12), ("new", 0.12 * work):
+    for side, instructions in ("old", 5 * 10**8), ("new", round(5e8 * work)):
         (lab.folder / side).mkdir()
-        (lab.folder / side / "bench").write_text(f"#!/bin/sh\nexec {WORKLOADS / 'split'} {seconds}\n")
+        (lab.folder / side / "bench").write_text(f"#!/bin/sh\nexec {WORKLOADS / 'count_loop'} {instructions}\n")
         (lab.folder / side / "bench").chmod(0o755)
     lab.start("sh", "-c", f"while :; do {WORKLOADS / 'split'} 0.3; sleep 0.2; done")
     result = run("sh", "-ec", recipe, cwd=lab.folder, env={"PATH": f"{AGENT.parent}:{COLLECTOR.parent}:{os.defpath}"}, status=None)

@@ -9,7 +9,7 @@ from collections import Counter
 
 import pytest
 from clickhouse import free_ports
-from harness import AGENT, CPUS, WORKLOADS, eventually, least_memory, memory_of, run
+from harness import AGENT, CPUS, WORKLOADS, cpu_seconds, eventually, least_memory, memory_of, run
 from peers import NGINX
 from troubles import NAME, figures, start, weight
 
@@ -54,9 +54,10 @@ def test_a_thread_without_a_cpu_is_runnable(lab):
 
 
 def test_a_sync_waits_for_the_disk(lab):
+    """With its priority it never waits for a CPU, which on a busy machine would take far longer than the disk."""
     agent = lab.agent("--waits", NAME)
     with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
-        figures(start(lab, "disk", 3, cwd=folder))
+        figures(start(lab, "disk", 3, ("chrt", "--fifo", "1"), cwd=folder))
     agent.stop()
     if weight(waits(agent), "sync_file") < 0.5e9:
         pytest.skip("a sync in /var/tmp waits for nothing here")
@@ -88,12 +89,16 @@ def test_nginx_blocked_on_its_log(lab):
 
 def test_a_flood_of_switches_costs_no_more_samples_or_memory(lab):
     agent = lab.agent("--waits", NAME, "--memory", "4M")
-    start(lab, "chatter", 2, ("taskset", "-c", CPUS[-1]))
-    time.sleep(2)
-    assert memory_of(agent.pids()) <= 4 << 20
+    pids = agent.pids()
+    began = time.monotonic()
+    chatter = start(lab, "chatter", 60, ("taskset", "-c", CPUS[-1]))
+    time.sleep(3)
+    assert memory_of(pids) <= 4 << 20
+    off_cpu = 2 * (time.monotonic() - began) - cpu_seconds(chatter.pid)
+    chatter.kill()
     agent.stop()
-    assert agent.health()["streams"]["wait"]["samples_seen"] < 250 and agent.health()["memory_peak_bytes"] <= 4 << 20
-    assert 1.4e9 < weight(waits(agent)) < 2.8e9, "one of the two is off the CPU"
+    assert agent.health()["streams"]["wait"]["samples_seen"] < 350 and agent.health()["memory_peak_bytes"] <= 4 << 20
+    assert weight(waits(agent)) / 1e9 == pytest.approx(off_cpu, rel=0.25)
 
 
 def test_a_budget_without_room_leaves_it_out_and_says_so():
@@ -105,5 +110,6 @@ def test_threads_past_the_rings_take_turns_and_their_time_stays_true(lab):
     agent = lab.agent("--waits", NAME, "--memory", "4M")
     (napped,) = figures(start(lab, "throng", 5))
     agent.stop()
-    assert weight(waits(agent), "nap_in_throng") / 1e9 == pytest.approx(napped, rel=0.1) and napped > 900
+    assert weight(waits(agent), "clock_nanosleep") / 1e9 == pytest.approx(napped, rel=0.1) and napped > 900
+    assert weight(waits(agent), "nap_in_throng") / 1e9 > 0.8 * napped, "until its next switch, a thread that gets a ring has only its leaf"
     assert "threads" not in agent.rows("devices")[0]["limitations"] and agent.health()["memory_peak_bytes"] <= 4 << 20

@@ -22,13 +22,13 @@ stop_agent
 
 @pytest.fixture(scope="module", params=[OLD_KERNEL, "aarch64-6.12", ARMV7_KERNEL])
 def box(request, rack):
-    return rack.boot(SCRIPT, kernel=request.param, cpus=1)
+    """Its time follows its instructions, so the load on this machine does not hold the agent up."""
+    return rack.boot(SCRIPT, kernel=request.param, cpus=1, icount=True, instruction_ns=8)
 
 
 def test_the_lock_has_its_time(box):
-    """The target is 5%, which test_waits.py holds. The boards miss it: they read from 7% under to 14% over."""
     rows = box["looked"].profile("--event", "wait")
-    assert weight(rows, "take_lock") / 1e9 == pytest.approx(float(box.steps()["lock"].split()[0]), rel=0.2)
+    assert weight(rows, "take_lock") / 1e9 == pytest.approx(float(box.steps()["lock"].split()[0]), rel=0.05)
 
 
 def test_the_leak_has_its_bytes(box):

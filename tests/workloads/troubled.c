@@ -75,6 +75,7 @@ static void wait_for_lock(void)
     pthread_t holder;
     double locked = 0;
     double napped = 0;
+    usleep(500000); /* a slow board's agent takes a moment to notice a new process */
     pthread_create(&holder, NULL, hold_lock, NULL);
     while (now() < end) {
         TIMED(napped, nap_often());

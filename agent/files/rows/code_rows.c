@@ -8,6 +8,7 @@ enum {
     PROLOGUES_MAX = 3,
     ODD_PROLOGUES_MAX = 2,
     LONG_SEARCH_INSTRUCTIONS = 1000,
+    SECOND_OPINION_INSTRUCTIONS = 8000, /* to find a prologue that outranks a return */
     SPAN_INSTRUCTIONS_MAX = 64,
 };
 
@@ -162,6 +163,8 @@ static bool find(struct code_search *search, struct code_reader *code, struct co
     look.found = look.has_exit = find_by_return(search, code, place, place, ANY_COST, row);
     if (look.found && !search->is_unaligned)
         return true;
+    if (look.has_exit)
+        code->allowance = LESSER(code->allowance, SECOND_OPINION_INSTRUCTIONS);
     bool lost_link = code->reader->machine->has_link_register && search->passed_calls;
     look.needs_own_run = !look.found && search->met_indirect_jump;
     look.may_be_frameless = !look.found && !search->has_frame && !lost_link;

@@ -26,6 +26,7 @@ enum {
 
 struct waiting_thread {
     struct followed_thread followed;
+    int64_t since_ns; /* it has been followed */
     struct ring ring;
     uint32_t head; /* of the ring, at a poll that found the thread's last switch */
     uint32_t polled_head;
@@ -49,7 +50,7 @@ struct poll {
 static bool open_ring(struct waits *waits, struct waiting_thread *thread)
 {
     int fd = perf_open_thread(&waits->attr, (int)thread->followed.entry.key, -1, -1);
-    *thread = (struct waiting_thread){thread->followed, .disk_pc = thread->disk_pc};
+    *thread = (struct waiting_thread){thread->followed, thread->since_ns, .disk_pc = thread->disk_pc};
     if (fd < 0 || ring_map_overwritten(&thread->ring, fd, waits->ring_bytes) < 0)
         return false;
     waits->rings++;
@@ -59,7 +60,9 @@ static bool open_ring(struct waits *waits, struct waiting_thread *thread)
 static bool attach(struct follower *follower, struct followed_thread *followed)
 {
     struct waits *waits = (struct waits *)follower;
-    return waits->rings == waits->rings_max || open_ring(waits, (struct waiting_thread *)followed);
+    struct waiting_thread *thread = (struct waiting_thread *)followed;
+    thread->since_ns = monotonic_ns();
+    return waits->rings == waits->rings_max || open_ring(waits, thread);
 }
 
 static void detach(struct follower *follower, struct followed_thread *followed)
@@ -276,13 +279,15 @@ static int64_t tick(void *state, int64_t now_ns)
     struct follower *follower = &waits->follower;
     if (!waits->next_ns || now_ns < waits->next_ns)
         return waits->next_ns ? waits->next_ns : INT64_MAX;
-    uint64_t span_ns = (uint64_t)(waits->next_ns - waits->polled_ns);
-    const struct poll poll = {waits, waits->next_ns,
-                              span_ns * follower->threads.count / GREATER(waits->rings, 1)};
+    struct poll poll = {waits, .time_ns = waits->next_ns};
     uint32_t position = waits->turn += REREADS;
-    FOR_EACH_FOLLOWED (struct waiting_thread, thread, follower)
-        if (poll.weight && thread->ring.control)
-            look_or_rest(poll, thread, position++ % waits->rings < REREADS);
+    FOR_EACH_FOLLOWED (struct waiting_thread, thread, follower) {
+        int64_t span_ns = poll.time_ns - GREATER(waits->polled_ns, thread->since_ns);
+        if (span_ns <= 0 || !thread->ring.control)
+            continue;
+        poll.weight = (uint64_t)span_ns * follower->threads.count / waits->rings;
+        look_or_rest(poll, thread, position++ % waits->rings < REREADS);
+    }
     pass_ring_on(waits);
     follower_catch_up(follower, now_ns);
     waits->polled_ns = poll.time_ns;

@@ -72,8 +72,11 @@ static void close_reader(struct ring_reader *reader)
     while (reader->member_count)
         close(reader->member_fds[--reader->member_count]);
     ring_close(&reader->ring);
-    *reader = (struct ring_reader){
-        .cpu = reader->cpu, .stream = reader->stream, .sideband = reader->sideband, .audit = reader->audit};
+    *reader = (struct ring_reader){.cpu = reader->cpu,
+                                   .stream = reader->stream,
+                                   .sideband = reader->sideband,
+                                   .audit = reader->audit,
+                                   .first_steal_ticks = reader->first_steal_ticks};
 }
 
 /* NULL for a core that lacks the event to sample on. */

@@ -22,7 +22,8 @@ struct ring_reader {
     uint64_t reads[SAMPLE_READS_MAX]; /* as the last sample gave them */
     int member_fds[SAMPLE_READS_MAX + BRANCH_SLOTS_MAX];
     size_t member_count;
-    uint64_t counted; /* what its event read when it was last asked */
+    uint32_t first_steal_ticks; /* of its CPU */
+    uint64_t counted;           /* what its event read when it was last asked */
     uint64_t head;
     uint64_t previous_head;
     uint64_t skipped; /* the records past `head` that the ration leaves out, and where they end */

@@ -174,6 +174,7 @@ static void survey(void *state)
 static void start(void *state)
 {
     struct samples *samples = state;
+    unsampled_start(&samples->unsampled, &samples->rings);
     samples->counted_ns = samples->scene->pipeline->profile_start_ns = monotonic_ns();
     cpu_rings_enable(&samples->rings, false, true);
 }
@@ -222,11 +223,8 @@ static void take_record(void *context, const struct record *record)
     pipeline_take(samples->scene->pipeline, record);
     if (++samples->records % RECORDS_BETWEEN_LOOKS == 0)
         breather_pause();
-    if (!record->sideband && !record->stream)
-        samples->sampled_weight += record->kind == RECORD_SAMPLE
-                                       ? samples->last_period = record->sample.period
-                                   : record->kind == RECORD_LOST ? record->lost * samples->last_period
-                                                                 : 0;
+    if (!record->stream)
+        unsampled_note(&samples->unsampled, record);
     if (!record->sideband)
         work->samples++;
     else if (samples->rings.merge.current->audit)
@@ -327,25 +325,15 @@ static void report_counts(struct samples *samples)
     samples->counted_ns = now_ns;
 }
 
-/* Each of a command's processes starts a period of its own, so one that ends sooner has no sample. The
- * event's count has them all. */
-static void report_unsampled(struct samples *samples, int64_t now_ns)
-{
-    uint64_t counted = samples->rings.counts[0];
-    uint64_t rest = counted - LESSER(samples->sampled_weight, counted);
-    if (rest <= 2 * samples->last_period || rest < counted / 100)
-        return;
-    pipeline_take_unsampled(samples->scene->pipeline, rest, now_ns);
-    samples->sampled_weight = counted;
-}
-
 static void seal(void *state, int64_t *now_ns)
 {
     struct samples *samples = state;
     if (!samples->scene->ending)
         await_losses(samples, now_ns);
     report_counts(samples);
-    report_unsampled(samples, *now_ns);
+    uint64_t rest = unsampled_take(&samples->unsampled, &samples->rings);
+    if (rest)
+        pipeline_take_unsampled(samples->scene->pipeline, rest, *now_ns);
 }
 
 static uint64_t kernel_bytes(const void *state)

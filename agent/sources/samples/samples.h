@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "agent/sources/samples/cpu_rings.h"
+#include "agent/sources/samples/unsampled.h"
 #include "agent/sources/source.h"
 
 struct samples {
@@ -17,8 +17,7 @@ struct samples {
     int64_t read_ns;
     int64_t counted_ns;
     uint32_t records;
-    uint64_t sampled_weight; /* of the main event, with that of lost samples */
-    uint64_t last_period;
+    struct unsampled unsampled;
 };
 
 extern const struct source sample_source;

@@ -1,21 +1,8 @@
 #include "agent/sources/vitals/cpu_load.h"
 
-#include <stdlib.h>
-
-#include "agent/linux/small_file.h"
-#include "common/text.h"
-
-enum column {
-    IDLE = 3,
-    IOWAIT,
-    IRQ,
-    SOFTIRQ,
-    STEAL,
-    COLUMNS,
-};
+#include "agent/linux/cpu_times.h"
 
 enum {
-    TICK_MS = 10,
     SECOND_MS_LEAST = 750, /* a reading that is further off is not of one second */
     SECOND_MS_MOST = 1500,
 };
@@ -32,18 +19,20 @@ static void allocate(void *state, struct scene *scene, struct arena *arena, stru
 
 /* Busy is what is left of the time. The kernel's other columns are sampled at its tick, which misses much of
  * what interrupts an idle CPU. */
-static void take_cpu(struct cpu_load *load, struct cpu_account *cpu, char *line, uint32_t now_ms)
+static void take_cpu(void *state, unsigned number, const uint32_t ticks[CPU_COLUMNS])
 {
-    uint32_t columns[COLUMNS];
-    for (size_t i = 0; i < COLUMNS; i++)
-        columns[i] = (uint32_t)strtoull(line, &line, 10);
+    struct cpu_load *load = state;
+    if (number >= load->cpu_count || !cpus_has(&load->scene->settings->sampled, number))
+        return;
+    struct cpu_account *cpu = &load->cpus[number];
+    uint32_t now_ms = figure_sheet_ms(monotonic_ns());
     struct cpu_account now = {now_ms, load->readings,
-                              (columns[IDLE] + columns[IOWAIT] + columns[STEAL]) * TICK_MS,
-                              .ticks = {columns[IRQ], columns[SOFTIRQ], columns[STEAL]}};
-    load->has_steal |= columns[STEAL] > 0;
+                              (ticks[CPU_IDLE] + ticks[CPU_IOWAIT] + ticks[CPU_STEAL]) * CPU_TICK_MS,
+                              .ticks = {ticks[CPU_IRQ], ticks[CPU_SOFTIRQ], ticks[CPU_STEAL]}};
+    load->has_steal |= ticks[CPU_STEAL] > 0;
     if (cpu->reading + 1 == load->readings) {
         int32_t busy_ms = (int32_t)(now_ms - cpu->read_ms - (now.rest_ms - cpu->rest_ms)) - cpu->excess_ms;
-        now.excess_ms = LESSER(GREATER(-busy_ms, 0), 3 * TICK_MS);
+        now.excess_ms = LESSER(GREATER(-busy_ms, 0), 3 * CPU_TICK_MS);
         now.second_ms = cpu->second_ms + (now_ms - cpu->read_ms);
         now.second_busy_ms = cpu->second_busy_ms + (uint32_t)GREATER(busy_ms, 0);
         load->busy_ms += GREATER(busy_ms, 0);
@@ -57,17 +46,8 @@ static void take_cpu(struct cpu_load *load, struct cpu_account *cpu, char *line,
 static void read_accounts(void *state)
 {
     struct cpu_load *load = state;
-    struct lines lines;
-    lines_open(&lines, "/proc/stat");
-    lines_next(&lines); /* the sum */
-    uint32_t now_ms = figure_sheet_ms(monotonic_ns());
     load->readings++;
-    for (char *line; (line = lines_next(&lines)) && text_after(line, "cpu");) {
-        unsigned long number = strtoul(line + strlen("cpu"), &line, 10);
-        if (number < load->cpu_count && cpus_has(&load->scene->settings->sampled, (unsigned)number))
-            take_cpu(load, &load->cpus[number], line, now_ms);
-    }
-    lines_close(&lines);
+    cpu_times_visit(take_cpu, load);
 }
 
 static void add_second(struct cpu_load *load)

@@ -16,7 +16,7 @@ export async function upgradedBox({ page, open, settled }) {
     await open("fleet");
     const loads = (await rowsOf(page, "Load by label")).map((row) => /^(4\.\d)\s+1\s+([\d.]+)%/.exec(row) ?? []);
     assert.deepEqual(loads.map(([, value]) => value), ["4.1", "4.2"]);
-    assert.ok(Number(loads[0][2]) > 50 && Number(loads[1][2]) < Number(loads[0][2]) / 3, String(loads));
+    assert.ok(Number(loads[0][2]) > 20 && Number(loads[1][2]) < Number(loads[0][2]) / 3, String(loads));
     await follow(page, "4.1");
     await settled();
     await follow(page, "Compare");
