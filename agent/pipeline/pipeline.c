@@ -223,7 +223,7 @@ void pipeline_take(struct pipeline *pipeline, const struct record *record)
         books->sideband_lost += record->kind == RECORD_LOST ? record->lost : record->kind == RECORD_MALFORMED;
         pipeline->attributor.tasks.time_ns = (int64_t)record->time_ns;
         pipeline->attributor.box->follow(pipeline->attributor.box, record);
-        profile_forget_memo(&pipeline->profile);
+        profile_next_generation(&pipeline->profile);
     } else if (record->kind == RECORD_SAMPLE) {
         take_sample(pipeline, record);
     } else if (record->kind == RECORD_LOST) {

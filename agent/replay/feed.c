@@ -197,7 +197,7 @@ static void take_sideband(struct feed *feed, struct record *record)
     if (record->kind != RECORD_MAPPING || captured_mapping_complete(&record->mapping, feed->file, &id))
         pipeline_take(pipeline, record);
     else if (captured_mapping_place(&record->mapping, feed->file, &pipeline->attributor.kernel))
-        profile_forget_memo(&pipeline->profile);
+        profile_next_generation(&pipeline->profile);
 }
 
 void feed_take(struct feed *feed, const struct captured_event *event, struct perf_event_header header,

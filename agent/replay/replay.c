@@ -33,8 +33,6 @@ void replay_init(struct replay *replay, struct arena *arena, const struct replay
                       .branches = events->sample_types & PERF_SAMPLE_BRANCH_STACK ? BRANCHES : 0,
                       .branch_slots = events->branch_slots},
                   &replay->encoder.sink);
-    pipeline->profile.memo =
-        ARENA_ARRAY(arena, struct profile_memo, 1); /* only a record can change what it holds */
     attributor_init(
         attributor, arena,
         (struct attributor_capacity){recorded_box_tasks(128 * scale), .modules = 256 + 128 * scale,

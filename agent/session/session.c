@@ -183,7 +183,7 @@ static void read_round(struct session *session, int64_t now_ns, bool sealing)
         SOURCE_CALL(&session->sources, row, tend, now_ns, thorough);
     }
     if (thorough || session->box.cgroups.polled)
-        profile_forget_memo(&session->pipeline.profile);
+        profile_next_generation(&session->pipeline.profile);
     if (thorough) {
         SINK_CALL(session->pipeline.sink, tend, now_ns);
         live_box_tend(&session->box, now_ns);

@@ -38,19 +38,12 @@ void profile_clear(struct profile *profile)
     intern_clear(&profile->stacks);
     intern_clear(&profile->rows);
     branch_table_clear(&profile->branches);
-    profile_forget_memo(profile);
+    profile_next_generation(profile);
     profile->total = 0;
     profile->kept_module_count = 0;
     memset(profile->young, 0, sizeof(profile->young));
     for (uint32_t i = 0; i < profile->stream_count; i++)
         profile->streams[i].lost_ns = 0;
-}
-
-void profile_forget_memo(struct profile *profile)
-{
-    profile->generation++;
-    if (profile->memo)
-        *profile->memo = (struct profile_memo){0};
 }
 
 static uint32_t intern_module(struct profile *profile, const struct code *code)
@@ -64,18 +57,23 @@ static uint32_t intern_module(struct profile *profile, const struct code *code)
     return intern_add(&profile->modules, &key, offsetof(struct profile_module, name) + strlen(key.name) + 1);
 }
 
+/* memcmp for equality alone is inlined, where musl's goes byte by byte. */
+static bool is_module_of(const struct profile_module *key, const struct code *code)
+{
+    return key->kind == code->kind && key->offer == code->offer &&
+           memcmp(&key->id, &code->id, sizeof(key->id)) == 0 &&
+           memcmp(key->code_offsets, code->code_offsets, sizeof(key->code_offsets)) == 0 &&
+           strcmp(key->name, code->name) == 0;
+}
+
 static inline uint32_t add_module(struct profile *profile, const struct code *code)
 {
-    /* A JIT's function may give its place to another at any sample. */
-    struct profile_memo *memo = code->kind == WIRE_MODULE(JIT_FUNCTION) ? NULL : profile->memo;
-    size_t slot = hash_word(0, (uintptr_t)code) % PROFILE_CODES;
-    if (memo && memo->codes[slot] == code)
-        return memo->modules[slot];
+    uint16_t *guess =
+        &profile->guesses.modules[hash_word(0, (uintptr_t)code) % COUNT_OF(profile->guesses.modules)];
+    if (*guess < profile->modules.count && is_module_of(intern_key(&profile->modules, *guess), code))
+        return *guess;
     uint32_t module = intern_module(profile, code);
-    if (memo && module != INTERN_FULL) {
-        memo->codes[slot] = code;
-        memo->modules[slot] = (uint16_t)module;
-    }
+    *guess = (uint16_t)module;
     return module;
 }
 
@@ -108,16 +106,22 @@ static bool admits_young(struct profile *profile, const struct profile_task *key
     return has_room;
 }
 
+static bool is_task_of(const struct profile_task *key, const struct attributed_sample *sample,
+                       uint16_t stream)
+{
+    const char *process = profile_task_process(key);
+    return key->pid == sample->pid && key->stream == stream && key->wait == sample->wait &&
+           strcmp(key->comm, sample->comm) == 0 && strcmp(key->cgroup, sample->cgroup) == 0 &&
+           (sample->process ? strcmp(*process ? process : key->comm, sample->process) == 0 : !*process);
+}
+
 bool profile_add_task(struct profile *profile, const struct attributed_sample *sample, uint16_t stream,
                       uint32_t *task)
 {
-    struct profile_memo *memo = profile->memo;
-    if (memo && memo->cgroup == sample->cgroup) {
-        const struct profile_task *last = intern_key(&profile->tasks, *task = memo->task);
-        if (last->stream == stream && last->wait == sample->wait && last->pid == sample->pid &&
-            strcmp(last->comm, sample->comm) == 0)
-            return true;
-    }
+    uint16_t *guess = &profile->guesses.tasks[sample->pid % COUNT_OF(profile->guesses.tasks)];
+    if (*guess < profile->tasks.count &&
+        is_task_of(intern_key(&profile->tasks, *task = *guess), sample, stream))
+        return true;
     struct profile_task key;
     memset(key.comm, 0, sizeof(key.comm));
     text_copy(key.comm, sizeof(key.comm), sample->comm);
@@ -132,10 +136,7 @@ bool profile_add_task(struct profile *profile, const struct attributed_sample *s
     if (sample->is_young && !admits_young(profile, &key, size))
         key.pid = 0;
     *task = intern_add(&profile->tasks, &key, size);
-    if (memo && *task != INTERN_FULL) {
-        memo->cgroup = sample->cgroup;
-        memo->task = *task;
-    }
+    *guess = (uint16_t)*task;
     return *task != INTERN_FULL;
 }
 

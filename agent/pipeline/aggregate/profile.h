@@ -39,16 +39,14 @@ enum {
     PROFILE_OFFSET_BITS = 48,
     PROFILE_ROWS_MAX = 60000,
     PROFILE_SAMPLES_MAX = 1 << 30,
-    PROFILE_CODES = 64,
     PROFILE_KEPT_MODULES = 8,
 };
 
-/* Spares looking up the same names again, while what they point at cannot have changed. */
-struct profile_memo {
-    const struct code *codes[PROFILE_CODES];
-    uint16_t modules[PROFILE_CODES];
-    const char *cgroup; /* of `task`, or NULL */
-    uint32_t task;
+/* Where a module or a task was found last, by a hash of its address or its pid. A guess is checked before it
+ * is used, so none is ever out of date. */
+struct profile_guesses {
+    uint16_t modules[64];
+    uint16_t tasks[16];
 };
 
 struct profile {
@@ -62,7 +60,7 @@ struct profile {
     uint32_t read_count;
     uint32_t total;
     uint32_t last_row;             /* that a sample was added to */
-    uint64_t generation;           /* of the memo */
+    uint64_t generation;           /* see profile_next_generation */
     uint64_t period;               /* that all samples had, or 0 */
     struct sample_stream *streams; /* the owner describes them */
     uint32_t stream_count;
@@ -73,7 +71,7 @@ struct profile {
     uint16_t kept_modules[PROFILE_KEPT_MODULES];
     size_t kept_module_count;
     struct branch_table branches; /* it has no room until it is given some */
-    struct profile_memo *memo;    /* NULL unless the owner can tell when attribution changes */
+    struct profile_guesses guesses;
 };
 
 void profile_init(struct profile *profile, struct arena *arena, uint32_t rows, uint32_t read_count,
@@ -95,8 +93,11 @@ bool profile_copy_row(struct profile *target, const struct profile *source, uint
 /* Has the batch list a module, if there is room. */
 void profile_keep_module(struct profile *profile, const struct code *code);
 
-/* Call it when a code or a cgroup's path may have changed in place. */
-void profile_forget_memo(struct profile *profile);
+/* Call it when a sample like an earlier one may belong in another row. */
+static inline void profile_next_generation(struct profile *profile)
+{
+    profile->generation++;
+}
 
 /* For a sample that reads no counters, and is known to belong in a row of this generation. */
 static inline bool profile_add_again(struct profile *profile, uint32_t row, uint64_t period)

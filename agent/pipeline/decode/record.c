@@ -92,7 +92,8 @@ static void decode_machine_state(struct user_state *state, const struct record_l
     uint64_t type = layout->sample_type;
     uint64_t abi = type & PERF_SAMPLE_REGS_USER ? cursor_u64(cursor) : 0;
     const uint8_t *registers =
-        abi ? cursor_take(cursor, words_for(layout->user_registers, UINT64_MAX)) : NULL;
+        abi ? cursor_take(cursor, (size_t)__builtin_popcountll(layout->user_registers) * sizeof(uint64_t))
+            : NULL;
     uint64_t stack_bytes = type & PERF_SAMPLE_STACK_USER ? cursor_u64(cursor) : 0;
     const uint8_t *stack = stack_bytes ? take_array(cursor, stack_bytes, 1) : NULL;
     uint64_t used_bytes = stack ? cursor_u64(cursor) : 0;

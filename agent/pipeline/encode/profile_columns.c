@@ -162,27 +162,29 @@ static void write_frames(const struct column_writer *writer, bool offsets)
 
 static void write_rows(const struct column_writer *writer)
 {
-    static const char *const fields[] = {"row_user_stack_delta", "row_kernel_stack", "row_task", "row_cpu",
-                                         "row_samples",          "row_weight"};
     const struct profile *profile = writer->profile;
-    struct profile_columns *columns = writer->columns;
-    for (size_t field = 0; field < COUNT_OF(fields) - (profile->period != 0); field++) {
-        uint64_t previous = 0;
-        for (uint32_t i = 0; i < columns->row_count; i++) {
-            const struct profile_row *row = row_at(writer, columns->rows[i]);
-            const uint64_t values[COUNT_OF(fields)] = {
-                columns->stack_numbers[row->user_stack] - previous,
-                columns->stack_numbers[row->kernel_stack],
-                columns->task_numbers[row->task] - 1,
-                row->cpu,
-                profile->samples[columns->rows[i]],
-                profile->weights[columns->rows[i]],
-            };
-            columns->column[i] = values[field];
-            previous += values[0];
-        }
-        column_writer_column(writer, fields[field], columns->row_count);
-    }
+    const struct profile_columns *columns = writer->columns;
+    const uint16_t *rows = columns->rows;
+    uint64_t *column = columns->column;
+    uint32_t count = columns->row_count;
+    for (uint32_t i = 0, previous = 0; i < count; previous += (uint32_t)column[i++])
+        column[i] = columns->stack_numbers[row_at(writer, rows[i])->user_stack] - previous;
+    column_writer_column(writer, "row_user_stack_delta", count);
+    for (uint32_t i = 0; i < count; i++)
+        column[i] = columns->stack_numbers[row_at(writer, rows[i])->kernel_stack];
+    column_writer_column(writer, "row_kernel_stack", count);
+    for (uint32_t i = 0; i < count; i++)
+        column[i] = columns->task_numbers[row_at(writer, rows[i])->task] - 1;
+    column_writer_column(writer, "row_task", count);
+    for (uint32_t i = 0; i < count; i++)
+        column[i] = row_at(writer, rows[i])->cpu;
+    column_writer_column(writer, "row_cpu", count);
+    for (uint32_t i = 0; i < count; i++)
+        column[i] = profile->samples[rows[i]];
+    column_writer_column(writer, "row_samples", count);
+    for (uint32_t i = 0; i < count && !profile->period; i++)
+        column[i] = profile->weights[rows[i]];
+    column_writer_column(writer, "row_weight", profile->period ? 0 : count);
 }
 
 static void write_reads(const struct column_writer *writer, const struct sample_reads *reads)
@@ -237,6 +239,8 @@ uint32_t profile_columns_samples(const struct profile *profile, struct profile_s
 /* A slice has the share of the time that it has of its stream's weight. */
 static uint64_t uncovered_ns(const struct profile *profile, struct profile_slice slice, int64_t span_ns)
 {
+    if (!slice.first && slice.end >= profile->rows.count)
+        return 0;
     double all = 0;
     double others = 0;
     for (uint32_t row = 0; row < profile->rows.count; row++) {
