@@ -18,6 +18,11 @@ def profile(lab, *words, **options):
     return run(AGENT, "run", *words, cwd=lab.folder, **options)
 
 
+def box_stolen_ns():
+    with open("/proc/stat") as stat:
+        return int(stat.readline().split()[8]) * 10**7
+
+
 def recorded(lab, name):
     return Source("--file", lab.folder / name)
 
@@ -84,9 +89,9 @@ def test_a_plain_user_gets_all_but_the_kernels_frames(lab):
             pytest.skip("kernel.perf_event_paranoid is not 2 here")
     lab.folder.chmod(0o777)
     programs = [shutil.copy(program, lab.folder) for program in (AGENT, SPLIT)]
-    run("setpriv", "--reuid=54321", "--regid=54321", "--clear-groups", programs[0], "run", "--", programs[1], 0.5, cwd=lab.folder)
+    run("setpriv", "--reuid=54321", "--regid=54321", "--clear-groups", programs[0], "run", "--", programs[1], 1.5, cwd=lab.folder)
     source = recorded(lab, "split.pfm")
-    assert weight(source.profile(), "main") / 1e9 == pytest.approx(0.5, rel=0.1) and not any(row["kernel_frames"] for row in source.profile())
+    assert weight(source.profile(), "main") / 1e9 == pytest.approx(1.5, rel=0.1) and not any(row["kernel_frames"] for row in source.profile())
     assert "kernel_frames" in source.rows("devices")[0]["limitations"]
 
 
@@ -102,11 +107,15 @@ def test_a_run_that_cannot_begin_says_why_and_leaves_nothing(lab, words, status,
 
 
 def test_processes_that_are_too_short_for_a_sample_still_cost_their_time(lab):
+    """The counter also has the time that a hypervisor has withheld."""
+    stolen_ns = -box_stolen_ns()
     profile(lab, "--event", "task-clock", "--", "sh", "-c", "for i in $(seq 400); do /bin/true; done")
+    stolen_ns += box_stolen_ns()
     recording = recorded(lab, "sh.pfm")
     rows = recording.profile()
-    assert weight(rows) == pytest.approx(totals(recording.rows("counters"))["task-clock"], rel=0.1)
-    assert weight(rows, "[not sampled]") > 0.2 * weight(rows)
+    counted = totals(recording.rows("counters"))["task-clock"]
+    assert 0.9 * counted - stolen_ns < weight(rows) < 1.1 * counted
+    assert weight(rows, "[not sampled]") > 0.2 * counted - stolen_ns
 
 
 def test_an_answer_does_not_replace_a_recording(lab):

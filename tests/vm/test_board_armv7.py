@@ -60,7 +60,7 @@ def test_a_file_goes_on_past_4g_and_has_the_boxs_time_past_2038(wide, lab):
 def test_in_64_mb_the_least_budget_works_over_tls_with_the_filters_on(routers):
     boot = routers.boot("""
         start_agent --memory 2M --unwind fp --frequency 499
-        split 2
+        split 3
         echo @step memory; agent_memory
         echo @step filters; for pid in $(pidof perfmote); do grep -c '^Seccomp:.2' /proc/$pid/status || true; done
         stop_agent""", kernel=ARMV7_KERNEL, timeout_s=400)

@@ -111,7 +111,7 @@ def test_the_agent_unwinds_over_tls_within_4m(router):
 
 def test_nothing_is_lost(router):
     health = router.health()
-    assert f"stopped: {health['samples_stored']} samples seen, {health['samples_stored']} delivered" in router.log
+    assert f"stopped: {health['samples_stored']} samples seen, {health['samples_stored']} delivered" in router.log, router.console[-6000:]
     assert (health["samples_dropped"], health["sideband_lost"], health["batches_missing"], health["runs_unclean"]) == (0, 0, 0, 0)
     assert router.steps()["kills"] == "0\n"
 

@@ -17,10 +17,16 @@ static const int8_t by_condition[] = {-1, 1, -4, -3, -9, -7, -11, -9, -3, -3, -3
 static const int8_t by_group[] = {4, 10, 10, 12, 2, 8, -8, 1, 1, 0, 4, 3, -2, -1, -6, 2};
 static const int8_t by_destination[] = {5, 2, 0, 4, -2, 1, -2, 2, 4, -2, 2, -2, 6, -2, -3, -1};
 
+/* A run of these is the same in Thumb, two bytes on. So only one that borders on the pc tells anything. */
+static bool is_floating(uint32_t word)
+{
+    return word >> 24 >= 0xec && word >> 24 <= 0xee && (word & 0xe00) == 0xa00;
+}
+
 static int weigh(uint32_t word)
 {
     bool is_vector = word >> 25 == 0x79 || word >> 24 == 0xf4 || word >> 24 == 0xf5; /* or a preload */
-    if (is_vector)
+    if (is_vector || is_floating(word))
         return 0;
     return (word >> 28 == 14 ? by_group[word >> 24 & 15] : by_condition[word >> 28]) +
            by_destination[word >> 12 & 15];
@@ -64,8 +70,12 @@ bool instruction_set_is_thumb(struct code_reader *code, uint64_t address, bool l
     if (address % 4)
         return true;
     int odds = weigh_ahead(code, address) + (leans_to_thumb ? -LEANING : LEANING);
-    /* What lies behind may be data, or another function. */
     uint64_t word;
+    if (code_read_number(code, address, 4, false, &word) && is_floating((uint32_t)word))
+        odds += STRONG / 2;
+    if (code_read_number(code, address - 4, 4, false, &word) && is_floating((uint32_t)word))
+        odds += STRONG;
+    /* What lies behind may be data, or another function. */
     for (uint64_t i = 1; i <= WORDS_BEHIND && odds > -STRONG && odds < 2 * STRONG &&
                          code_read_number(code, address - 4 * i, 4, false, &word) && word >> 21;
          i++)
