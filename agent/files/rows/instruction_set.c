@@ -9,6 +9,7 @@ enum {
     LEANING = 3,
     CERTAIN = 40,
     REACH_BYTES = 3072, /* from a load to its constant */
+    REACH_COST = 96,    /* a look so far back takes as long as reading this many instructions */
 };
 
 /* In bits, as counted in Debian 12's glibc for armel and armhf: by the condition; where that is "always", by
@@ -83,6 +84,12 @@ bool instruction_set_is_thumb(struct code_reader *code, uint64_t address, bool l
     return odds <= 0;
 }
 
+/* Rules out nearly every instruction by one of its bytes. */
+static bool may_load(const uint8_t *bytes, bool is_thumb)
+{
+    return is_thumb ? (bytes[1] & 0xf8) == 0x48 || (bytes[0] & 0xbf) == 0x9f : (bytes[2] & 0xbf) == 0x9f;
+}
+
 /* Whether an instruction loads the word at that distance from the pc, by ldr or vldr. */
 static bool loads(uint32_t bytes, uint32_t distance, bool is_thumb)
 {
@@ -108,11 +115,14 @@ bool instruction_set_is_pool(struct code_reader *code, uint64_t address, bool fo
     if (!segment || address % 4 || !code_read_number(code, address, 4, false, &word) ||
         (!follows_constant && (uint8_t)((word >> 24) + 1) > 1))
         return false;
+    code->allowance -= LESSER(code->allowance, REACH_COST);
     size_t reach = LESSER(address - segment->address, REACH_BYTES);
     struct cursor before =
         table_reader_view(code->reader, segment_offset(segment, address) - reach, reach + 4);
     for (size_t back = step; back <= reach && before.left == reach + 4; back += step) {
         uint32_t bytes;
+        if (!may_load(before.at + reach - back, step == 2))
+            continue;
         memcpy(&bytes, before.at + reach - back, sizeof(bytes));
         if (loads(bytes, (uint32_t)(round_up(back, 4) - 2 * step), step == 2))
             return true;
