@@ -7,9 +7,9 @@ set -uo pipefail
 cd "$(dirname "$0")/.." || exit 1
 only=${1:-}
 passed=0 failed=0 skipped=0
-log=$(mktemp)
-boards_log=$(mktemp)
-trap 'rm -f "$log" "$boards_log"' EXIT
+logs=$(mktemp -d)
+log=$logs/latest
+trap 'rm -rf "$logs"' EXIT
 python=/usr/bin/python3
 "$python" -c 'import pytest' 2>/dev/null || python=python3
 
@@ -30,9 +30,13 @@ add_pytest() {
     passed=$((passed + $(count "$1" passed))) failed=$((failed + bad)) skipped=$((skipped + $(count "$1" skipped)))
 }
 
-# A board keeps to its own guest, so the boards run beside the rest.
-run_pytest tests/vm >"$boards_log" &
-boards=$!
+# A board keeps to its own guest and the oracle to its own stores, so they run beside the rest.
+(
+    run_pytest tests/vm >"$logs/vm"
+    echo $? >"$logs/vm.status"
+    run_pytest tests/oracle >"$logs/oracle"
+    echo $? >"$logs/oracle.status"
+) &
 
 # run_unit PROGRAM [EMULATOR]
 run_unit() {
@@ -67,13 +71,13 @@ done
 tests/fuzz/run.sh short "$fuzzer" | tee "$log"
 passed=$((passed + $(grep -c '^ok fuzz/' "$log"))) failed=$((failed + $(grep -c '^not ok fuzz/' "$log")))
 
-for folder in tests/oracle tests/e2e; do
-    run_pytest $folder | tee "$log"
-    add_pytest "$log" "${PIPESTATUS[0]}"
+run_pytest tests/e2e | tee "$log"
+add_pytest "$log" "${PIPESTATUS[0]}"
+wait
+for name in vm oracle; do
+    add_pytest "$logs/$name" "$(cat "$logs/$name.status")"
+    cat "$logs/$name"
 done
-wait "$boards"
-add_pytest "$boards_log" $?
-cat "$boards_log"
 
 echo "$passed passed, $failed failed, $skipped skipped"
 [ "$failed" = 0 ] && [ "$passed" != 0 ]

@@ -76,7 +76,8 @@ struct unwind_row files_find_row(struct files *files, const struct module *modul
     uint64_t key = module_content_key(module) + question.machine->word_bytes;
     if (!form || !(form->unwound = find_tables(files, key, form->head.file->subject)))
         return pending;
-    if (!may_spend(form->unwound, question.walks))
+    const struct worker_hooks *hooks = &files->workers.hooks;
+    if (!may_spend(form->unwound, question.walks) || (hooks->is_behind && hooks->is_behind(hooks->context)))
         return (struct unwind_row){.kind = ROW_TOO_COSTLY};
     form->question = question;
     return workers_run(&files->workers, row_job, NULL) ? form->row : pending;

@@ -26,6 +26,7 @@ typedef void file_job(void *form);
 struct worker_hooks {
     void (*confine)(const void *context); /* in each thread */
     bool (*can_wait)(const void *context);
+    bool (*is_behind)(const void *context); /* so that another job might cost samples */
     const void *context;
 };
 

@@ -11,6 +11,7 @@
 #include "common/log.h"
 
 #define SETTLING_NS (10 * NS_PER_S)
+#define LONG_ROUND_NS (200 * NS_PER_MS)
 #define TEND_NS (10 * NS_PER_S)
 #define DETAIL_NS (60 * NS_PER_S) /* or that many intervals, whichever is the shorter */
 #define DETAIL_INTERVALS 6
@@ -25,6 +26,12 @@ static void confine_worker(const void *session)
 static bool can_wait(const void *session)
 {
     return cpu_rings_have_room(&((const struct session *)session)->sources.samples.rings);
+}
+
+static bool is_behind(const void *session)
+{
+    return !can_wait(session) &&
+           monotonic_ns() - ((const struct session *)session)->sources.samples.read_ns > LONG_ROUND_NS;
 }
 
 /* At first every program is new, and the rings need all the agent's time. A late look at a waiting thread may
@@ -66,7 +73,7 @@ int session_open(struct session *session, const struct settings *settings, const
         return error_set(error, errno, "cannot allocate the tables: %m. Lower --memory");
     files_init(&session->files, &session->shared, budget->files, live_box_opener);
     int result = workers_start(&session->files.workers,
-                               (struct worker_hooks){confine_worker, can_wait, session}, error);
+                               (struct worker_hooks){confine_worker, can_wait, is_behind, session}, error);
     if (result < 0)
         return result;
     if (arena_map(&session->arena, budget->arena_bytes) < 0)

@@ -24,7 +24,7 @@ enum row_kind {
     ROW_BAD_TABLE,
     ROW_NO_FILE,
     ROW_PENDING,    /* the file system has not answered */
-    ROW_TOO_COSTLY, /* the file has had its share of the agent's time for now */
+    ROW_TOO_COSTLY, /* the file has had its share of the agent's time for now, or the agent has none */
     /* For a return address that follows no call. */
     ROW_PLANTED, /* it starts a function, as the one does that makecontext puts below a new fiber */
     ROW_UNCALLED,
