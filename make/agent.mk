@@ -71,8 +71,7 @@ $(foreach flavour,$(ARCHS) sanitize,build/$(flavour)/obj/agent/sources/counters/
 HOT_SOURCES := $(addprefix agent/,pipeline/pipeline.c pipeline/decode/% pipeline/attribute/% pipeline/unwind/% pipeline/aggregate/% \
 	pipeline/encode/%_columns.c pipeline/encode/column_writer.c pipeline/encode/sealer.c linux/ring.c sources/samples/ring_merge.c \
 	replay/sorter.c replay/event_list.c replay/feed.c replay/input.c replay/recorded_box.c box/live_box.c arch/aarch64.c \
-	files/rows/table_reader.c files/rows/code_reader.c files/rows/code_search.c files/rows/frame_state.c \
-	files/rows/instruction_set.c) common/intern.c common/lru.c
+	files/rows/table_reader.c files/rows/code_reader.c files/rows/code_search.c files/rows/frame_state.c) common/intern.c common/lru.c
 AGENT_FLAGS := -fstack-protector-strong -ffunction-sections -fdata-sections -fno-omit-frame-pointer \
 	-fno-asynchronous-unwind-tables -fno-unwind-tables
 # The build id covers the debug information, so that must not say where the sysroot was. gcc takes the last map that fits.

@@ -50,3 +50,11 @@ const uint8_t *ring_view(const struct ring *ring, uint64_t position, size_t size
     memcpy(mempcpy(scratch, ring->data + offset, first), ring->data, size - first);
     return scratch;
 }
+
+uint64_t ring_word(const struct ring *ring, uint64_t position)
+{
+    static uint8_t scratch[sizeof(uint64_t)]; /* on the stack it would cost each call a canary */
+    uint64_t word;
+    memcpy(&word, ring_view(ring, position, sizeof(word), scratch), sizeof(word));
+    return word;
+}

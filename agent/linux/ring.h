@@ -35,13 +35,8 @@ static inline void ring_release(struct ring *ring)
     __atomic_store_n(&ring->control->data_tail, ring->tail, __ATOMIC_RELEASE);
 }
 
-/* Records are 8-byte aligned, so an aligned word never wraps. */
-static inline uint64_t ring_word(const struct ring *ring, uint64_t position)
-{
-    uint64_t word;
-    __builtin_memcpy(&word, ring->data + (position & (ring->size - 8)), sizeof(word));
-    return word;
-}
+/* Even a word may wrap: the kernel cuts the copy of a stack at the top of a task's memory, to any length. */
+uint64_t ring_word(const struct ring *ring, uint64_t position);
 
 static inline struct perf_event_header ring_header(const struct ring *ring, uint64_t position)
 {

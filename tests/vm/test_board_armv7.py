@@ -10,7 +10,9 @@ from datetime import datetime
 import narrow
 import pytest
 from board import ARMV7_KERNEL
+from forwarders import assert_whole_and_named
 from harness import ROOT, Source, samples, through
+from router import SLOW_CPU
 
 AFTER_2038 = 2**31 + 10**8
 WIDE = f"""
@@ -69,6 +71,17 @@ def test_in_64_mb_the_least_budget_works_over_tls_with_the_filters_on(routers):
     assert heavy + light > 700 and abs(100 * heavy / (heavy + light) - 75) <= 3
     assert int(boot.steps()["memory"]) <= 2 << 20 and boot.steps()["filters"].count("1") == 3
     assert boot.health()["samples_dropped"] == 0
+
+
+def test_records_of_odd_sizes_are_read_where_stacks_end_at_the_top_of_memory(routers):
+    """There the kernel cuts its copy of a stack to what is left, which need not be a multiple of 8 bytes."""
+    boot = routers.boot("""
+        echo 0 >/proc/sys/kernel/randomize_va_space
+        start_agent
+        bare-static 3 top
+        stop_agent""", kernel=ARMV7_KERNEL, timeout_s=400, **SLOW_CPU)
+    assert "malformed_record" not in boot.health()["dropped"]
+    assert_whole_and_named(boot.profile("--lines", "--comm", "top"), 120)
 
 
 @pytest.mark.skipif(not narrow.EVERYTHING, reason="`make test` runs them under qemu-arm, and `make test-narrow` here")
