@@ -55,6 +55,9 @@ typedef Perfmote__V1__Task WireTask;
 #define WIRE_WAIT "wait"
 #define WIRE_RETAINED "retained"
 
+/* The frame of a weight that was counted, and not sampled. */
+#define WIRE_NOT_SAMPLED "[not sampled]"
+
 enum {
     WIRE_BOOT_ID_BYTES = 16,
     WIRE_BRANCH_EVENTS_MAX = 8,

@@ -7,9 +7,11 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "common/clock.h"
 #include "common/log.h"
 
 /* As shells and `env` have them. */
@@ -18,6 +20,12 @@ enum {
     EXIT_NOT_RUNNABLE = 126,
     EXIT_NOT_FOUND = 127,
     EXIT_SIGNALLED = 128,
+};
+
+/* In memory that the launcher shares with the command and the agent. */
+struct progress {
+    bool has_begun;
+    uint64_t cpu_ns;
 };
 
 /* The first free name of NAME.pfm, NAME-2.pfm and so on. */
@@ -75,6 +83,14 @@ static int await_command(pid_t pid, const sigset_t *signals)
     return status;
 }
 
+static uint64_t children_cpu_ns(void)
+{
+    struct rusage usage = {0};
+    getrusage(RUSAGE_CHILDREN, &usage);
+    return (uint64_t)((usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * NS_PER_S) +
+           (uint64_t)(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * 1000;
+}
+
 static int exit_status(int status)
 {
     return WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_SIGNALLED + WTERMSIG(status);
@@ -94,11 +110,12 @@ int launcher_run(struct settings *settings, int (*sample)(struct settings *setti
         choose_output(settings);
     signal(SIGCHLD, SIG_DFL);
     sigprocmask(SIG_BLOCK, &signals, &before);
-    bool *has_begun =
-        mmap(NULL, sizeof(*has_begun), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    pid_t command = has_begun != MAP_FAILED && pipe2(start, O_CLOEXEC) == 0 ? fork() : -1;
+    uint64_t earlier_ns = children_cpu_ns(); /* of a shell that has exec'd this program */
+    struct progress *progress =
+        mmap(NULL, sizeof(*progress), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    pid_t command = progress != MAP_FAILED && pipe2(start, O_CLOEXEC) == 0 ? fork() : -1;
     if (command == 0)
-        _exit(be_command(settings->command.words, start, &before, has_begun));
+        _exit(be_command(settings->command.words, start, &before, &progress->has_begun));
     pid_t agent = command > 0 ? fork() : -1;
     if (agent < 0) {
         log_error("cannot start the command and its agent: %m");
@@ -108,16 +125,18 @@ int launcher_run(struct settings *settings, int (*sample)(struct settings *setti
     if (agent == 0) {
         settings->command.pid = command;
         settings->command.start_fd = start[1];
+        settings->command.cpu_ns = &progress->cpu_ns;
         leave_terminal();
         _exit(sample(settings, context));
     }
     close(start[1]);
     int status = await_command(command, &signals);
-    bool agent_failed = !*has_begun && exit_status(status) == EXIT_NOT_STARTED;
+    progress->cpu_ns = children_cpu_ns() - earlier_ns;
+    bool agent_failed = !progress->has_begun && exit_status(status) == EXIT_NOT_STARTED;
     if (!agent_failed)
-        kill(agent, *has_begun ? SIGTERM : SIGKILL);
+        kill(agent, progress->has_begun ? SIGTERM : SIGKILL);
     int agent_status = exit_status(await_command(agent, &signals));
-    if (!*has_begun && settings->command.is_summarised)
+    if (!progress->has_begun && settings->command.is_summarised)
         unlink(settings->output);
     if (agent_status && (!status || agent_failed))
         return agent_status;

@@ -61,6 +61,7 @@ struct sampled_command {
     int pid;
     int start_fd; /* it waits for a byte from here */
     bool is_summarised;
+    const volatile uint64_t *cpu_ns; /* as `time` would give it, once it has ended; until then 0 */
 };
 
 struct settings {

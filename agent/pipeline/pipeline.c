@@ -154,7 +154,7 @@ static void add_sample(struct pipeline *pipeline, uint16_t stream, int64_t time_
 
 void pipeline_take_unsampled(struct pipeline *pipeline, uint64_t weight, int64_t time_ns)
 {
-    static const struct code unsampled = {.name = "[not sampled]", .kind = WIRE_MODULE(PLACEHOLDER)};
+    static const struct code unsampled = {.name = WIRE_NOT_SAMPLED, .kind = WIRE_MODULE(PLACEHOLDER)};
     *pipeline->sample =
         (struct attributed_sample){unsampled.name, "", WIRE_CPU_UNKNOWN, weight, .user.count = 1};
     pipeline->sample->user.at[0].code = &unsampled;

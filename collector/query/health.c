@@ -1,4 +1,5 @@
 /* `query health`: each device's books. */
+#include "collector/base/json_fields.h"
 #include "collector/query/query.h"
 
 json_t *query_reason_fields(const struct reasons *reasons)
@@ -24,16 +25,27 @@ json_t *query_stream_fields(const struct health *health)
     return fields;
 }
 
-/* In a table, each event of a device that samples several has a row of its own below the device's. */
-static void add_stream_rows(json_t *rows, json_t *streams)
+/* In a table, each event of a device that samples several has a row of its own below the device's. A run that
+ * samples one does not name it in its totals. */
+static void add_stream_rows(json_t *rows, const json_t *device)
 {
+    static const char *const keys[] = {"samples_seen", "samples_stored", "samples_dropped"};
+    json_t *streams = json_object_get(device, "streams");
+    json_t *rest = json_pack("{ss}", "device", "  in runs of one event");
     const char *event;
     json_t *fields;
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        field_add(rest, keys[i], field_number(device, keys[i]));
     json_object_foreach (streams, event, fields) {
         json_t *row = json_copy(fields);
         json_object_set_new(row, "device", json_sprintf("  %s", event));
         json_array_append_new(rows, row);
+        for (size_t i = 0; i < COUNT_OF(keys); i++)
+            field_add(rest, keys[i], -field_number(fields, keys[i]));
     }
+    if (json_object_size(streams) && field_number(rest, "samples_stored") > 0)
+        json_array_append(rows, rest);
+    json_decref(rest);
 }
 
 /* A replay measures no costs. */
@@ -127,7 +139,7 @@ void query_health(struct query *query)
         extent_add(&extent, device->extent);
         json_array_append_new(rows, row);
         if (query->request->format == FORMAT_TOP)
-            add_stream_rows(rows, json_object_get(row, "streams"));
+            add_stream_rows(rows, row);
     }
     query_write_rows(query, rows, columns, "No device matches.");
     query_note_covered(query, "The answer", extent);

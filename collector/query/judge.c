@@ -11,10 +11,19 @@ struct evidence {
     struct moments (*frames)[SIDES];
 };
 
+/* A weight that was counted would pass for one huge sample, and make all of them seem that coarse. This gives
+ * the number of samples that the whole is worth. */
+static double samples_worth(const struct moments *whole, const struct moments *counted)
+{
+    double sampled = whole->weight - counted->weight;
+    return sampled > 0 ? (whole->samples - counted->samples) * (whole->weight / sampled) : whole->weight;
+}
+
 /* A unit that has none of what the tree is `per` still has its weight. */
 static void add_units(struct evidence *evidence, struct call_tree *tree, enum side side,
                       const struct units *units)
 {
+    struct moments counted = {0};
     for (const struct unit *unit = units->at; unit < units->at + units->count; unit++) {
         struct moments sum = {0};
         for (size_t i = 0; i < BUFFER_COUNT(&unit->functions, struct unit_function); i++) {
@@ -23,6 +32,8 @@ static void add_units(struct evidence *evidence, struct call_tree *tree, enum si
             size_t size = dictionary_key_size(&units->functions, own->function);
             double weight = (double)(tree->by_samples ? own->samples : own->weight);
             moments_add(&sum, weight, (double)own->samples, 0);
+            if (unit->sampled_ns && strcmp(strchr(key, 0) + 1, WIRE_NOT_SAMPLED) == 0)
+                moments_add(&counted, weight, (double)own->samples, 0);
             if (dictionary_has(&tree->frames, key, size))
                 moments_add(&evidence->frames[intern_find(&tree->frames.keys, key, size)][side], weight,
                             (double)own->samples, unit->exposure);
@@ -32,6 +43,7 @@ static void add_units(struct evidence *evidence, struct call_tree *tree, enum si
         moments_add(&evidence->whole[side], sum.weight, sum.samples, unit->exposure);
         exposures_add(&evidence->exposures[side], unit->exposure);
     }
+    evidence->whole[side].samples = samples_worth(&evidence->whole[side], &counted);
     tree->sides[side].units = evidence->exposures[side].sum;
     tree->sides[side].measured = evidence->exposures[side].units;
     tree->sides[side].by_runs = units->are_runs;

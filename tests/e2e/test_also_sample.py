@@ -7,7 +7,7 @@ import signal
 
 import pytest
 import wire
-from harness import AGENT, CACHE, CPUS, WORKLOADS, eventually, run, samples
+from harness import AGENT, CACHE, CPUS, WORKLOADS, Source, eventually, run, samples
 
 RELEASED_COLLECTOR = CACHE / "release-a376283/perfmote-collector"
 FAULTS = 60000
@@ -133,3 +133,12 @@ def test_other_events_cost_the_main_one_none_of_its_stack_and_a_burst_is_weighed
     run("taskset", "-c", CPUS[0], WORKLOADS / "kernel_faults", 4000)
     agent.stop()
     assert weight(agent.profile("--event", "page-faults", "--comm", "kernel_faults")) == pytest.approx(4000, rel=0.06)
+
+
+def test_the_rows_of_health_add_up_where_one_run_sampled_a_single_event(lab, two_events):
+    plain = lab.agent()
+    run(WORKLOADS / "split", 0.2)
+    plain.stop()
+    table = Source("--file", plain.output, "--file", two_events.output).text("health")
+    (device, *parts) = [int(seen) for seen in re.findall(r"(?m)^ *\S+(?: \S+)*  +(\d+) ", table)]
+    assert len(parts) == 3 and sum(parts) == device and parts[-1] == plain.health()["samples_seen"]

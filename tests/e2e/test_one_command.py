@@ -1,5 +1,6 @@
 """`perfmote run -- COMMAND`, against the kernel's own account of the command."""
 
+import json
 import os
 import pty
 import re
@@ -106,16 +107,25 @@ def test_a_run_that_cannot_begin_says_why_and_leaves_nothing(lab, words, status,
     assert cause in profile(lab, *words, status=status).stderr and list(lab.folder.iterdir()) == []
 
 
-def test_processes_that_are_too_short_for_a_sample_still_cost_their_time(lab):
-    """The counter also has the time that a hypervisor has withheld."""
+@pytest.mark.parametrize("work, least_unsampled", [("for i in $(seq 600); do /bin/true; done", 0.2),
+                                                   ("for i in 1 2 3 4; do dd if=/dev/zero of=/dev/null bs=200M count=1; done", 0)])
+def test_processes_that_are_too_short_for_a_sample_or_slow_to_exit_still_cost_their_time(lab, work, least_unsampled):
+    """The kernel charges some of the time that a hypervisor withholds to whoever was running."""
     stolen_ns = -box_stolen_ns()
-    profile(lab, "--event", "task-clock", "--", "sh", "-c", "for i in $(seq 400); do /bin/true; done")
+    said = profile(lab, "--", "bash", "-c", f"{work}; times").stdout
     stolen_ns += box_stolen_ns()
-    recording = recorded(lab, "sh.pfm")
-    rows = recording.profile()
-    counted = totals(recording.rows("counters"))["task-clock"]
-    assert 0.9 * counted - stolen_ns < weight(rows) < 1.1 * counted
-    assert weight(rows, "[not sampled]") > 0.2 * counted - stolen_ns
+    charged_ns = sum(float(seconds) for seconds in re.findall(r"0m([\d.]+)s", said)) * 1e9
+    rows = recorded(lab, "bash.pfm").profile()
+    assert weight(rows) == pytest.approx(charged_ns, abs=0.06 * charged_ns + stolen_ns)
+    assert weight(rows, "[not sampled]") >= least_unsampled * charged_ns - stolen_ns
+
+
+def test_time_that_was_counted_and_not_sampled_leaves_a_verdict_sure(lab):
+    for _ in range(6):
+        for side, count in ("old", 200), ("new", 600):
+            profile(lab, "-o", f"{side}.pfm", "--frequency", "49", "--", "sh", "-c", f"for i in $(seq {count}); do /bin/true; done")
+    said = run(COLLECTOR, "query", "verdict", "--file", "new.pfm", "--base-file", "old.pfm", "--per", "run", "--json", cwd=lab.folder, status=3).stdout
+    assert json.loads(said.split("\n")[0])["low"] > 0.5
 
 
 def test_an_answer_does_not_replace_a_recording(lab):

@@ -32,7 +32,7 @@ static void run(struct command *command, uint64_t exits)
 
 static uint64_t take_seconds(struct command *command)
 {
-    return unsampled_take(&command->unsampled, &command->rings) / NS_PER_S;
+    return unsampled_take(&command->unsampled, &command->rings, 0) / NS_PER_S;
 }
 
 TEST(many_short_processes_have_the_rest_once)
@@ -55,8 +55,16 @@ TEST(a_stall_that_is_not_reported_is_not_the_cost_of_one_process)
 {
     struct command command = {0};
     run(&command, 1);
-    assert_int_equal(unsampled_take(&command.unsampled, &command.rings), 0);
+    assert_int_equal(unsampled_take(&command.unsampled, &command.rings, 999 * NS_PER_S), 0);
+}
+
+TEST(what_the_kernel_charges_beyond_the_count_was_spent_in_exiting)
+{
+    struct command command = {0};
+    run(&command, 1);
+    assert_int_equal(unsampled_take(&command.unsampled, &command.rings, 1050 * NS_PER_S) / NS_PER_S, 50);
 }
 
 RUN_TESTS(CASE(many_short_processes_have_the_rest_once), CASE(stolen_time_is_not_the_commands),
-          CASE(a_stall_that_is_not_reported_is_not_the_cost_of_one_process))
+          CASE(a_stall_that_is_not_reported_is_not_the_cost_of_one_process),
+          CASE(what_the_kernel_charges_beyond_the_count_was_spent_in_exiting))

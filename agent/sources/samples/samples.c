@@ -325,13 +325,21 @@ static void report_counts(struct samples *samples)
     samples->counted_ns = now_ns;
 }
 
+/* 0 unless a command has ended that was sampled on every CPU. */
+static uint64_t command_cpu_ns(const struct scene *scene)
+{
+    const struct settings *settings = scene->settings;
+    bool is_whole = cpus_count(&settings->sampled) == cpus_count(&settings->present);
+    return scene->ending && settings->command.cpu_ns && is_whole ? *settings->command.cpu_ns : 0;
+}
+
 static void seal(void *state, int64_t *now_ns)
 {
     struct samples *samples = state;
     if (!samples->scene->ending)
         await_losses(samples, now_ns);
     report_counts(samples);
-    uint64_t rest = unsampled_take(&samples->unsampled, &samples->rings);
+    uint64_t rest = unsampled_take(&samples->unsampled, &samples->rings, command_cpu_ns(samples->scene));
     if (rest)
         pipeline_take_unsampled(samples->scene->pipeline, rest, *now_ns);
 }

@@ -50,13 +50,16 @@ static uint64_t possible_weight(const struct unsampled *unsampled, const struct 
     return unsampled->exits * cpus_count(&sampled) * unsampled->last_period;
 }
 
-uint64_t unsampled_take(struct unsampled *unsampled, struct cpu_rings *rings)
+uint64_t unsampled_take(struct unsampled *unsampled, struct cpu_rings *rings, uint64_t total_ns)
 {
     uint64_t span_ms = (uint64_t)(monotonic_ns() - unsampled->started_ns) / NS_PER_MS + 1;
     uint64_t counted = rings->counts[0];
     uint64_t explained = unsampled->sampled_weight + stolen_ns(rings, span_ms);
     uint64_t rest = counted - LESSER(explained, counted);
-    rest = LESSER(rest, possible_weight(unsampled, rings));
+    uint64_t possible = possible_weight(unsampled, rings);
+    rest = LESSER(rest, possible);
+    if (total_ns > counted && perf_is_clock(rings->groups->codes))
+        rest += total_ns - counted;
     if (rest <= 2 * unsampled->last_period || rest < counted / 100)
         return 0;
     unsampled->sampled_weight += rest;

@@ -25,5 +25,6 @@ static inline void unsampled_note(struct unsampled *unsampled, const struct reco
 }
 
 /* The weight that is missing since the last that was taken, or 0 if it is slight. Call it right after
- * cpu_rings_count. */
-uint64_t unsampled_take(struct unsampled *unsampled, struct cpu_rings *rings);
+ * cpu_rings_count. `total_ns` is 0, or for the last call all the command's CPU time. That also has the
+ * freeing of each process's memory, which comes after its events have ended. */
+uint64_t unsampled_take(struct unsampled *unsampled, struct cpu_rings *rings, uint64_t total_ns);
