@@ -1,7 +1,8 @@
 /* Usage: fail_nth PROCESS N PROGRAM ARGUMENT...
  * Runs a program, and fails the Nth system call or marked allocation of one of its processes, which are
- * numbered from 0 as they start, but for a grandchild, which is number 4. N = 0 fails none. It prints JSON
- * lines: the call that it failed, and for each process what it held at its end, and how it ended. */
+ * numbered from 0 as they start, but for a grandchild, which is number 4. N = 0 fails none. A system call
+ * counts only the first few times that it is made from one place. It prints JSON lines: the call that it
+ * failed, and for each process what it held at its end, and how it ended. */
 #include <dirent.h>
 #include <elf.h>
 #include <errno.h>
@@ -18,7 +19,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "common/base.h"
+#include "common/hash.h"
 #include "tests/faults/marks.h"
 
 #ifdef __x86_64__
@@ -30,7 +31,8 @@
 #endif
 
 enum {
-    GRANDCHILD = 4
+    GRANDCHILD = 4,
+    TIMES_AT_ONE_PLACE = 3,
 };
 
 struct process {
@@ -38,7 +40,8 @@ struct process {
     long number;
     bool ended;
     long calls;
-    long mappings; /* made, less those removed */
+    long mappings;          /* made, less those removed */
+    uint8_t times[1 << 16]; /* by a hash of a call's place */
 };
 
 struct thread {
@@ -133,9 +136,21 @@ static void set_register(pid_t tid, size_t offset, long value)
     ptrace(PTRACE_SETREGSET, tid, NT_PRSTATUS, &place);
 }
 
-static void enter_call(struct tracer *tracer, struct thread *thread, long call, const uint64_t *arguments)
+/* The depth of the stack stands for the chain of callers. */
+static bool is_at_fresh_place(struct process *process, const struct __ptrace_syscall_info *info)
+{
+    uint8_t *times =
+        &process
+             ->times[hash_word(hash_word(0, info->entry.nr), info->stack_pointer) % sizeof(process->times)];
+    *times += *times <= TIMES_AT_ONE_PLACE;
+    return *times <= TIMES_AT_ONE_PLACE;
+}
+
+static void enter_call(struct tracer *tracer, struct thread *thread, const struct __ptrace_syscall_info *info)
 {
     struct process *process = thread->process;
+    long call = (long)info->entry.nr;
+    const uint64_t *arguments = info->entry.args;
     bool allocates = call == SYS_getpid && arguments[0] == MARK_ALLOCATION;
     tracer->live_address = allocates ? arguments[1] : tracer->live_address;
     int failure = allocates ? ENOMEM : failure_of(call);
@@ -143,7 +158,8 @@ static void enter_call(struct tracer *tracer, struct thread *thread, long call, 
     /* The parent ends the courier with SIGKILL. Left to end by itself, it shows what it has leaked. */
     if (call == SYS_kill && arguments[1] == SIGKILL)
         set_register(thread->tid, SECOND_ARGUMENT, 0);
-    if (failure && ++process->calls == tracer->nth && process->number == tracer->victim) {
+    if (failure && (allocates || is_at_fresh_place(process, info)) && ++process->calls == tracer->nth &&
+        process->number == tracer->victim) {
         thread->failure = failure;
         disarm_call(thread->tid);
         printf("{\"failed\": %ld, \"allocation\": %s}\n", call, allocates ? "true" : "false");
@@ -155,7 +171,7 @@ static void follow_call(struct tracer *tracer, struct thread *thread)
     struct __ptrace_syscall_info info = {0};
     ptrace(PTRACE_GET_SYSCALL_INFO, thread->tid, sizeof(info), &info);
     if (info.op == PTRACE_SYSCALL_INFO_ENTRY) {
-        enter_call(tracer, thread, (long)info.entry.nr, info.entry.args);
+        enter_call(tracer, thread, &info);
     } else if (thread->failure) {
         set_register(thread->tid, RESULT, -thread->failure);
         thread->failure = 0;

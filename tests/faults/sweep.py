@@ -2,7 +2,8 @@
 
 Fails the Nth system call or allocation of each of the agent's processes, for every N, in a run of start-up, one batch
 cycle and the end. Each run has a PID namespace of its own, with a little process churn to sample.
-An allocation counts only the first two times that it is made from one place, unless EVERY_ALLOCATION is set.
+An allocation counts only the first two times that it is made from one place, unless EVERY_ALLOCATION is set, and a system
+call the first three.
 """
 
 import itertools
@@ -18,7 +19,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from certificates import Authority
-from harness import AGENT, ROOT, Lab, Source, assert_balanced, end_group
+from harness import AGENT, CPUS, ROOT, Lab, Source, assert_balanced, end_group
 
 MARKED = ROOT / "build/faults/perfmote"
 SET_UPS = "tls", "outage", "file"
@@ -70,10 +71,11 @@ class Sweep:
         return "--collector", self.collector.url, "--config", folder / "config"
 
     def trace(self, process, nth, churn, flags):
+        """On one CPU, since waking another for each traced call takes most of the time."""
         script = 'cp "$0" "$0.copy"; "$0.copy" 20 & exec "$@"'  # another thread's fork may still hold the original open
         if self.set_up == "outage":  # with no collector to have them, the kernel's symbols would be spooled in every run
             script = "mount --bind /dev/null /proc/kallsyms; " + script
-        command = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc", "sh", "-c", script, churn,
+        command = ["taskset", "-c", CPUS[nth % len(CPUS)], "unshare", "--pid", "--fork", "--kill-child", "--mount-proc", "sh", "-c", script, churn,
                    ROOT / "build/faults/fail_nth", process, nth, self.program, "run", *flags]
         tracer = subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, errors="replace", process_group=0)
         try:
@@ -172,7 +174,9 @@ def sweep_all(set_up):
         lab = Lab(folder)
         try:
             sweep = Sweep(lab, set_up)
-            faults, counts = sweep.check([(process, nth + 1) for process in range(len(sweep.processes)) for nth in range(sweep.calls(process))])
+            points = [(process, nth + 1) for process in range(len(sweep.processes)) for nth in range(sweep.calls(process))]
+            print(f"{set_up}: {len(points)} runs", flush=True)
+            faults, counts = sweep.check(points)
         finally:
             lab.close()
     print(*faults, f"{set_up}: {dict(counts)}, {len(faults)} faults", sep="\n", flush=True)
