@@ -1,6 +1,6 @@
 # The long proofs. The tests run a short form of each.
 
-faults: ## Fail each of the agent's system calls and allocations in turn (about 15 minutes); ONLY=WORD picks a set-up
+faults: ## Fail each of the agent's system calls and allocations in turn (about 30 minutes); ONLY=WORD picks a set-up
 	scripts/deps.sh build test
 	$(MAKE) fault-programs
 	scripts/as-root.sh env PYTHONPATH=tests/e2e $(if $(EVERY_ALLOCATION),EVERY_ALLOCATION=1) /usr/bin/python3 -B tests/faults/sweep.py $(ONLY)

@@ -88,14 +88,14 @@ static void add_device(void *context, const struct run *run, const struct figure
     dictionary_free(&known);
 }
 
-static struct search read_lines(struct query *query, const struct figure_scan *rider)
+static struct search read_lines(struct query *query)
 {
     const struct request *request = query->request;
     struct search search = {query, .lines = json_array()};
     namer_init(&search.namer, query->querier->store, &query->querier->symbols);
     struct scanned scanned = query_read_figures(
         query, (struct figure_scan){FIGURE_BIT(DROPS) | FIGURE_BIT(DROPPED), request->step_ns,
-                                    request->pooled, add_device, &search, rider});
+                                    request->pooled, add_device, &search});
     namer_free(&search.namer);
     if (!request->step_ns)
         rows_rank(search.lines, 0, "count");
@@ -103,9 +103,9 @@ static struct search read_lines(struct query *query, const struct figure_scan *r
     return search;
 }
 
-json_t *query_drop_rows(struct query *query, const struct figure_scan *rider)
+json_t *query_drop_rows(struct query *query)
 {
-    return read_lines(query, rider).lines;
+    return read_lines(query).lines;
 }
 
 void query_drops(struct query *query)
@@ -119,7 +119,7 @@ void query_drops(struct query *query)
         {"FUNCTION", "function"},
         {0},
     };
-    struct search search = read_lines(query, NULL);
+    struct search search = read_lines(query);
     const char *if_empty = search.were_counted
                                ? "No packet was dropped."
                                : "Drops were not counted. That takes an agent from version 0.2, without "

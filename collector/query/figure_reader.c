@@ -8,8 +8,8 @@ struct reader {
 
 static void finish(struct reader *reader)
 {
-    for (const struct figure_scan *scan = &reader->scan; reader->run && scan; scan = scan->rider)
-        scan->visit(scan->context, reader->scan.pooled ? NULL : reader->run, &reader->sums);
+    if (reader->run)
+        reader->scan.visit(reader->scan.context, reader->scan.pooled ? NULL : reader->run, &reader->sums);
     figure_sums_free(&reader->sums);
 }
 
@@ -27,7 +27,7 @@ static void add_batch(void *context, const struct scanned_batch *batch)
 
 struct scanned query_read_figures(struct query *query, struct figure_scan scan)
 {
-    struct reader reader = {scan, .sums.wanted = scan.wanted | (scan.rider ? scan.rider->wanted : 0)};
+    struct reader reader = {scan, .sums.wanted = scan.wanted};
     struct scanned scanned = scan_roster(query->roster, &(struct scan){.step_ns = GREATER(scan.step_ns, 0),
                                                                        .finest = scan.step_ns == EACH_BATCH,
                                                                        .no_profiles = true,

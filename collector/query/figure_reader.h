@@ -13,8 +13,6 @@ struct figure_scan {
     /* For each device that has a batch, with one of its runs. */
     void (*visit)(void *context, const struct run *run, const struct figure_sums *sums);
     void *context;
-    /* NULL, or another whose figures are read in the same pass. Each visitor then sees those of both. */
-    const struct figure_scan *rider;
 };
 
 struct scanned query_read_figures(struct query *query, struct figure_scan scan);
@@ -25,6 +23,6 @@ json_t *query_device_row(const struct run *run);
 /* The fields of a line of `vitals`, from the box's own figures. */
 json_t *query_vital_fields(const struct figure_row *row);
 
-/* These give the lines of their kinds, as an array that the caller releases. `rider` is as above. */
-json_t *query_packet_rows(struct query *query, const struct figure_scan *rider);
-json_t *query_drop_rows(struct query *query, const struct figure_scan *rider);
+/* These give the lines of their kinds, as an array that the caller releases. */
+json_t *query_packet_rows(struct query *query);
+json_t *query_drop_rows(struct query *query);

@@ -180,7 +180,7 @@ static void add_notes(const struct search *search)
                                   "offload. Those that reach it then cost more than is shown.");
 }
 
-json_t *query_packet_rows(struct query *query, const struct figure_scan *rider)
+json_t *query_packet_rows(struct query *query)
 {
     const uint64_t wanted = FIGURE_BIT(PACKETS) | FIGURE_BIT(PACKET_BYTES) | FIGURE_BIT(PACKETS_OFFLOADABLE) |
                             FIGURE_BIT(PACKETS_ELSEWHERE) | FIGURE_BIT(CPU_BUSY) | FIGURES_OF_INTERFACES;
@@ -189,7 +189,7 @@ json_t *query_packet_rows(struct query *query, const struct figure_scan *rider)
     struct search search = {query, .times.by_device = !pooled, .all.by_device = !pooled,
                             .costs.value_size = sizeof(struct cost), .lines = json_array()};
     struct scanned scanned =
-        query_read_figures(query, (struct figure_scan){wanted, 0, pooled, keep_device, &counted, rider});
+        query_read_figures(query, (struct figure_scan){wanted, 0, pooled, keep_device, &counted});
     if (counted.size)
         query_visit_rows(query, &search.times, (struct scan){.no_user_stacks = true, .context = &search},
                          add_row);
@@ -242,7 +242,7 @@ void query_packets(struct query *query)
         {"NS BY STAGE", "stages"},
         {0},
     };
-    json_t *lines = query_packet_rows(query, NULL);
+    json_t *lines = query_packet_rows(query);
     for (size_t i = 0; query->request->format == FORMAT_TOP && i < json_array_size(lines); i++)
         add_table_fields(json_array_get(lines, i));
     query_write_rows(query, lines, columns,

@@ -169,7 +169,7 @@ void query_processes(struct query *query)
     uint64_t wanted = of_cgroups
                           ? FIGURE_BIT(CGROUP_RSS) | FIGURE_BIT(CGROUP_GROWTH)
                           : FIGURE_BIT(PROCESS_RSS) | FIGURE_BIT(PROCESS_GROWTH) | FIGURE_BIT(PROCESS_ENDED);
-    query_read_figures(query, (struct figure_scan){wanted, .visit = add_sizes, .context = &search});
+    query_read_figures(query, (struct figure_scan){wanted, 0, false, add_sizes, &search});
     struct scanned scanned = query_visit_rows(
         query, &search.times, (struct scan){.no_user_stacks = true, .context = &search}, add_row);
     search.events = series_main_events(&search.times, devices, query->request->event);

@@ -23,8 +23,7 @@ struct scrape {
     struct exposition exposition;
     struct roster recent;  /* the end of the latest run of each device that is shown */
     struct totals *totals; /* for each of those; without a rate divisor if there are none */
-    bool has_readings;
-    json_t *counters; /* NULL without those */
+    json_t *counters;
     size_t next_counter;
     struct point_sums points; /* by the position in `recent` */
     uint32_t next_point;
@@ -222,7 +221,6 @@ static void keep_totals(void *context, const struct scanned_batch *batch)
 {
     struct scrape *scrape = context;
     struct totals *totals = &scrape->totals[batch->run - scrape->recent.runs];
-    scrape->has_readings |= batch->body->n_readings > 0;
     struct totals met = totals_read(batch->body->health);
     if (met.seen[BATCH_MEASUREMENTS] >= totals->seen[BATCH_MEASUREMENTS]) { /* roll-ups come in any order */
         totals_free(totals);
@@ -242,11 +240,11 @@ static void read_recent(struct scrape *scrape)
     struct query part = *scrape->query;
     part.request = &request;
     part.roster = &scrape->recent;
+    scrape->counters = query_counter_rows(&part);
     scrape->series_omitted += scrape_figures(&part, &scrape->exposition);
     scrape->totals = must_allocate(scrape->recent.run_count, sizeof(*scrape->totals));
     scan_roster(&scrape->recent,
                 &(struct scan){.finest = true, .no_profiles = true, .batch = keep_totals, .context = scrape});
-    scrape->counters = scrape->has_readings ? query_counter_rows(&part) : NULL;
 }
 
 void query_scrape(struct query *query)

@@ -165,11 +165,8 @@ static void add_sampled_loads(struct scrape *scrape, struct query *query, struct
 size_t scrape_figures(struct query *query, struct exposition *exposition)
 {
     struct scrape scrape = {.exposition = exposition};
-    const struct figure_scan vitals = {FIGURES_OF_BOX, .visit = add_vitals, .context = &scrape};
-    const struct figure_scan details = {FIGURES_OF_INTERFACES | FIGURE_BIT(PROCESS_RSS) |
-                                            FIGURE_BIT(PROCESS_ENDED) | FIGURE_BIT(CGROUP_RSS),
-                                        .visit = add_details, .context = &scrape};
-    add_drops(&scrape, query_drop_rows(query, &vitals));
+    query_read_figures(query, (struct figure_scan){FIGURES_OF_BOX, 0, false, add_vitals, &scrape});
+    add_drops(&scrape, query_drop_rows(query));
 
     struct roster longer = *query->roster;
     struct query part = *query;
@@ -181,7 +178,10 @@ size_t scrape_figures(struct query *query, struct exposition *exposition)
             longer.runs[i].from_ns -=
                 LESSER(DETAIL_NS, 6 * LESSER(longer.runs[i].longest_span_ns, DETAIL_NS));
     }
-    add_costs(&scrape, query_packet_rows(&part, &details));
+    query_read_figures(&part, (struct figure_scan){FIGURES_OF_INTERFACES | FIGURE_BIT(PROCESS_RSS) |
+                                                       FIGURE_BIT(PROCESS_ENDED) | FIGURE_BIT(CGROUP_RSS),
+                                                   0, false, add_details, &scrape});
+    add_costs(&scrape, query_packet_rows(&part));
     add_sampled_loads(&scrape, &part, &longer);
     free(longer.runs);
     dictionary_free(&scrape.measured);

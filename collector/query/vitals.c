@@ -99,7 +99,7 @@ void query_vitals(struct query *query)
                                         : EACH_BATCH;
     json_t *lines = json_array();
     struct scanned scanned = query_read_figures(
-        query, (struct figure_scan){FIGURES_OF_BOX, step_ns, request->pooled, add_device, .context = lines});
+        query, (struct figure_scan){FIGURES_OF_BOX, step_ns, request->pooled, add_device, lines});
     query_write_rows(query, lines, columns, "No vitals match. Agents send them from version 0.2.");
     query_note_covered(query, "The answer", scanned.extent);
 }

@@ -136,6 +136,14 @@ static void set_register(pid_t tid, size_t offset, long value)
     ptrace(PTRACE_SETREGSET, tid, NT_PRSTATUS, &place);
 }
 
+/* No kernel fails that either. */
+static bool signals_event(pid_t tid, long call, const uint64_t *arguments)
+{
+    char path[64], target[32] = "";
+    snprintf(path, sizeof(path), "/proc/%d/fd/%d", tid, (int)arguments[0]);
+    return call == SYS_write && readlink(path, target, sizeof(target) - 1) > 0 && strstr(target, "[eventfd]");
+}
+
 /* The depth of the stack stands for the chain of callers. */
 static bool is_at_fresh_place(struct process *process, const struct __ptrace_syscall_info *info)
 {
@@ -153,7 +161,7 @@ static void enter_call(struct tracer *tracer, struct thread *thread, const struc
     const uint64_t *arguments = info->entry.args;
     bool allocates = call == SYS_getpid && arguments[0] == MARK_ALLOCATION;
     tracer->live_address = allocates ? arguments[1] : tracer->live_address;
-    int failure = allocates ? ENOMEM : failure_of(call);
+    int failure = allocates ? ENOMEM : signals_event(thread->tid, call, arguments) ? 0 : failure_of(call);
     thread->call = call;
     /* The parent ends the courier with SIGKILL. Left to end by itself, it shows what it has leaked. */
     if (call == SYS_kill && arguments[1] == SIGKILL)
