@@ -80,6 +80,11 @@ def least_memory(*flags):
     return json.loads(run(AGENT, "plan", "--json", *flags).stdout)["memory_least_bytes"]
 
 
+def box_stolen_ns():
+    with open("/proc/stat") as stat:
+        return int(stat.readline().split()[8]) * 10**7
+
+
 def cpu_seconds(pid):
     fields = Path(f"/proc/{pid}/stat").read_bytes().rsplit(b")", 1)[1].split()
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")

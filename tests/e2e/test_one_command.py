@@ -9,7 +9,7 @@ import signal
 import subprocess
 
 import pytest
-from harness import AGENT, COLLECTOR, WORKLOADS, Source, run, samples, through, totals
+from harness import AGENT, COLLECTOR, WORKLOADS, Source, box_stolen_ns, run, samples, through, totals
 from troubles import weight
 
 SPLIT = WORKLOADS / "split"
@@ -17,11 +17,6 @@ SPLIT = WORKLOADS / "split"
 
 def profile(lab, *words, **options):
     return run(AGENT, "run", *words, cwd=lab.folder, **options)
-
-
-def box_stolen_ns():
-    with open("/proc/stat") as stat:
-        return int(stat.readline().split()[8]) * 10**7
 
 
 def recorded(lab, name):

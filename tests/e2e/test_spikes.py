@@ -4,7 +4,7 @@ import time
 
 import pytest
 import wire
-from harness import CPUS, WORKLOADS, eventually
+from harness import CPUS, WORKLOADS, box_stolen_ns, eventually
 from made_batches import NOON
 from namespaces import Router
 from stored import SECOND, Store, clock
@@ -17,14 +17,17 @@ def incidents(source, cause):
 
 def test_a_box_that_is_always_busy_has_its_seconds_and_raises_none(lab, store):
     lab.start("taskset", "-c", CPUS[-1], WORKLOADS / "troubled", "spike", 9)
+    stolen_ns = -box_stolen_ns()
     agent = lab.agent("--cpus", CPUS[-1], "--interval", "3s")
     time.sleep(7)
     agent.stop()
+    stolen_ns += box_stolen_ns()
     store.put(agent.output.read_bytes())
     steps = store.rows("timeline", "--step", "1s")
     times = [seconds_of(step["time"]) for step in steps]
     assert len(steps) >= 6 and times == [times[0] + number for number in range(len(steps))]
-    assert all(step["load"] == step["busiest"] == step["cpus"][CPUS[-1]] > 0.95 and step["user"] is None for step in steps)
+    assert all(step["load"] == step["busiest"] == step["cpus"][CPUS[-1]] and step["user"] is None for step in steps)
+    assert sum(max(0.95 - step["load"], 0) for step in steps) <= stolen_ns / 1e9, "only what a hypervisor withholds is not load"
     assert incidents(store, "cpu") == []
     assert all(step["user"] > 0 for step in store.rows("timeline", "--step", "1s", "--process", "troubled")[:-1])
 

@@ -35,7 +35,9 @@ echo @step kills; dmesg | grep -ci 'out of memory' || true
 
 @pytest.fixture(scope="module", params=ROUTER_KERNELS)
 def router(routers, request):
-    boot = routers.boot(SCRIPT, kernel=request.param, files={"/etc/forking": FORKING}, timeout_s=600, **SLOW_CPU)
+    """Thumb's rows cost the most to find, and at the slowest speed a new program's would outlast a ring."""
+    cpu = SLOW_CPU | ({"instruction_ns": 8} if request.param == ARMV7_KERNEL else {})
+    boot = routers.boot(SCRIPT, kernel=request.param, files={"/etc/forking": FORKING}, timeout_s=600, **cpu)
     boot.kernel = request.param
     boot.stacks = boot.profile("--lines")
     boot.of = lambda *comms: [row for row in boot.stacks if row["comm"] in comms]
