@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "agent/linux/cpu_times.h"
 #include "agent/linux/small_file.h"
 #include "common/text.h"
 
@@ -66,18 +67,19 @@ struct cpus cpus_read(const char *name)
     return cpus_parse(&cpus, text, &ignored) < 0 ? (struct cpus){0} : cpus;
 }
 
+static void add_listed(void *cpus, unsigned cpu, const uint32_t ticks[CPU_COLUMNS])
+{
+    (void)ticks;
+    cpus_add(cpus, cpu % CPUS_MAX);
+}
+
 struct cpus cpus_present(void)
 {
     struct cpus cpus = cpus_read("present");
     if (cpus_count(&cpus))
         return cpus;
     /* Without sysfs, /proc/stat still lists those that are online. */
-    struct lines lines;
-    lines_open(&lines, "/proc/stat");
-    for (const char *line; (line = lines_next(&lines)) && (line = text_after(line, "cpu"));)
-        if (isdigit((unsigned char)*line))
-            cpus_add(&cpus, (unsigned)(strtoul(line, NULL, 10) % CPUS_MAX));
-    lines_close(&lines);
+    cpu_times_visit(add_listed, &cpus);
     cpus_add(&cpus, 0);
     return cpus;
 }

@@ -139,9 +139,11 @@ static void set_register(pid_t tid, size_t offset, long value)
 /* No kernel fails that either. */
 static bool signals_event(pid_t tid, long call, const uint64_t *arguments)
 {
+    if (call != SYS_write)
+        return false;
     char path[64], target[32] = "";
     snprintf(path, sizeof(path), "/proc/%d/fd/%d", tid, (int)arguments[0]);
-    return call == SYS_write && readlink(path, target, sizeof(target) - 1) > 0 && strstr(target, "[eventfd]");
+    return readlink(path, target, sizeof(target) - 1) > 0 && strstr(target, "[eventfd]");
 }
 
 /* The depth of the stack stands for the chain of callers. */

@@ -5,7 +5,6 @@
 
 #include "agent/linux/bpf/loader.h"
 #include "agent/sources/counters/also_sampled.h"
-#include "agent/sources/counters/branch_plan.h"
 #include "agent/sources/counters/counter_batches.h"
 #include "agent/sources/counters/grouping.h"
 #include "common/clock.h"
