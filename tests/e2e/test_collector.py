@@ -13,7 +13,7 @@ from datetime import datetime
 
 import pytest
 import wire
-from harness import COLLECTOR, ROOT, SANITIZED, Source, run, samples
+from harness import COLLECTOR, ROOT, SANITIZED, Source, assert_balanced, run, samples
 from made_batches import CLOCK, NOON, chunk, measurements
 
 
@@ -149,7 +149,11 @@ def test_mangled_real_batches_harm_neither_ingest_nor_queries(collector, batches
     assert statuses == {200, 400}
     for form in "top", "folded", "pprof":
         assert collector.text("profile", "--format", form, text=False)
-    assert samples(collector.profile("--idle")) == collector.health()["samples_stored"]
+    # A mangled serial number can make another box of the same name.
+    books = collector.rows("health")
+    for health in books:
+        assert_balanced(health)
+    assert samples(collector.profile("--idle")) == sum(health["samples_stored"] for health in books)
 
 
 def test_a_small_batch_that_names_too_much_fails_its_query_and_not_the_collector(lab):

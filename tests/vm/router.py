@@ -18,6 +18,8 @@ APPLETS = "syslogd", "ash", "awk", "sed", "gzip"  # of BusyBox, that router.sh k
 BUDGET_BYTES = 4 << 20
 # 62 million instructions a second. The config's 49 Hz then gives many samples for the time that emulation takes.
 SLOW_CPU = {"icount": True, "instruction_ns": 16}
+# Thumb's rows cost the most to find. At the speed above, a new program's first stacks are cut to save the ring.
+SLOW_ARMV7_CPU = SLOW_CPU | {"instruction_ns": 8}
 # With icount the CPUs take turns, and QEMU 7.2 can let a busy one starve the other. The agent's priority makes up for
 # the idle CPU that it would have had.
 ON_ONE_CPU = "taskset -p 1 $$ >/dev/null; AGENT_PREFIX='nice -n -20'"

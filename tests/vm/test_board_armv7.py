@@ -12,7 +12,7 @@ import pytest
 from board import ARMV7_KERNEL
 from forwarders import assert_whole_and_named
 from harness import ROOT, Source, samples, through
-from router import SLOW_CPU
+from router import SLOW_ARMV7_CPU
 
 AFTER_2038 = 2**31 + 10**8
 WIDE = f"""
@@ -79,7 +79,7 @@ def test_records_of_odd_sizes_are_read_where_stacks_end_at_the_top_of_memory(rou
         echo 0 >/proc/sys/kernel/randomize_va_space
         start_agent
         bare-static 3 top
-        stop_agent""", kernel=ARMV7_KERNEL, timeout_s=400, **SLOW_CPU)
+        stop_agent""", kernel=ARMV7_KERNEL, timeout_s=400, **SLOW_ARMV7_CPU)
     assert "malformed_record" not in boot.health()["dropped"]
     assert_whole_and_named(boot.profile("--lines", "--comm", "top"), 120)
 

@@ -32,10 +32,10 @@ def hotplug(rack):
 
 
 def assert_sampled_on(device, comm, cpu):
-    """The workload ran for half a second."""
+    """The workload ran for half a second of the guest's clock, which goes on while its four CPUs wait for the host's."""
     rows = [row for row in device.profile("--comm", comm) if through("first_act")(row)]
     assert {row["cpu"] for row in rows} == {cpu}
-    assert samples(rows) > FREQUENCY / 4
+    assert samples(rows) > FREQUENCY / 20
 
 
 def test_sparse_online_cpus_are_each_sampled_under_their_own_number(hotplug):

@@ -9,7 +9,7 @@ from call_graph import CallGraph
 from debug_files import functions
 from forwarders import FORWARDERS, assert_each_handler_is_seen, assert_whole_and_named, forwarder_folder
 from harness import run, samples, through
-from router import APPLETS, BUDGET_BYTES, FIRMWARE, FIRMWARES, KINDS, ROUTER_KERNELS, SLOW_CPU
+from router import APPLETS, BUDGET_BYTES, FIRMWARE, FIRMWARES, KINDS, ROUTER_KERNELS, SLOW_ARMV7_CPU, SLOW_CPU
 
 SHIPPED = "lib/libc.so", "bin/busybox", "usr/sbin/dnsmasq"
 # A subshell spins, a few pages of stack below main.
@@ -35,8 +35,7 @@ echo @step kills; dmesg | grep -ci 'out of memory' || true
 
 @pytest.fixture(scope="module", params=ROUTER_KERNELS)
 def router(routers, request):
-    """Thumb's rows cost the most to find, and at the slowest speed a new program's would outlast a ring."""
-    cpu = SLOW_CPU | ({"instruction_ns": 8} if request.param == ARMV7_KERNEL else {})
+    cpu = SLOW_ARMV7_CPU if request.param == ARMV7_KERNEL else SLOW_CPU
     boot = routers.boot(SCRIPT, kernel=request.param, files={"/etc/forking": FORKING}, timeout_s=600, **cpu)
     boot.kernel = request.param
     boot.stacks = boot.profile("--lines")
