@@ -4,40 +4,57 @@
 #include "common/clock.h"
 
 struct theft {
-    struct cpu_rings *rings;
-    uint64_t span_ms; /* 0 at the start */
+    const struct cpu_rings *rings;
+    uint64_t span_ms;
     uint64_t stolen_ns;
 };
 
-/* The command is taken to have lost the same share of its time on a CPU as that CPU has of all time. */
-static void add_theft(void *context, unsigned cpu, const uint32_t ticks[CPU_COLUMNS])
+static struct ring_reader *main_reader(const struct cpu_rings *rings, unsigned cpu)
 {
-    struct theft *theft = context;
-    const struct ring_merge *merge = &theft->rings->merge;
-    for (struct ring_reader *reader = merge->readers; reader < merge->readers + merge->count; reader++) {
-        if (reader->cpu != cpu || reader->sideband || reader->stream)
-            continue;
-        uint64_t stolen_ms = (uint64_t)(ticks[CPU_STEAL] - reader->first_steal_ticks) * CPU_TICK_MS;
-        if (theft->span_ms)
-            theft->stolen_ns += reader->counted / theft->span_ms * LESSER(stolen_ms, theft->span_ms);
-        else
-            reader->first_steal_ticks = ticks[CPU_STEAL];
-    }
+    const struct ring_merge *merge = &rings->merge;
+    for (struct ring_reader *reader = merge->readers; reader < merge->readers + merge->count; reader++)
+        if (reader->cpu == cpu && !reader->sideband && !reader->stream)
+            return reader;
+    return NULL;
 }
 
-/* A clock counts on while a hypervisor withholds the CPU, though it takes no samples then. */
-static uint64_t stolen_ns(struct cpu_rings *rings, uint64_t span_ms)
+static bool counts_time(const struct cpu_rings *rings)
 {
-    struct theft theft = {rings, .span_ms = span_ms};
-    if (rings->counts_main && perf_is_clock(rings->groups->codes))
-        cpu_times_visit(add_theft, &theft);
-    return theft.stolen_ns;
+    return rings->counts_main && perf_is_clock(rings->groups->codes);
+}
+
+static void note_first_steal(void *rings, unsigned cpu, const uint32_t ticks[CPU_COLUMNS])
+{
+    struct ring_reader *reader = main_reader(rings, cpu);
+    if (reader)
+        reader->first_steal_ticks = ticks[CPU_STEAL];
 }
 
 void unsampled_start(struct unsampled *unsampled, struct cpu_rings *rings)
 {
     unsampled->started_ns = monotonic_ns();
-    stolen_ns(rings, 0);
+    if (counts_time(rings))
+        cpu_times_visit(note_first_steal, rings);
+}
+
+/* The command is taken to have lost the same share of its time on a CPU as that CPU has of all time. */
+static void add_theft(void *context, unsigned cpu, const uint32_t ticks[CPU_COLUMNS])
+{
+    struct theft *theft = context;
+    const struct ring_reader *reader = main_reader(theft->rings, cpu);
+    if (!reader)
+        return;
+    uint64_t stolen_ms = (uint64_t)(ticks[CPU_STEAL] - reader->first_steal_ticks) * CPU_TICK_MS;
+    theft->stolen_ns += reader->counted / theft->span_ms * LESSER(stolen_ms, theft->span_ms);
+}
+
+/* A clock counts on while a hypervisor withholds the CPU, though it takes no samples then. */
+static uint64_t stolen_ns(const struct cpu_rings *rings, uint64_t span_ms)
+{
+    struct theft theft = {rings, .span_ms = span_ms};
+    if (counts_time(rings))
+        cpu_times_visit(add_theft, &theft);
+    return theft.stolen_ns;
 }
 
 /* Not every stall of a virtual machine is reported. But where the kernel is sampled too, a task can only have
