@@ -27,7 +27,9 @@ MEMORY_FLOOR_BYTES = 8 * MIB
 PATIENCE_S = 30
 TRIES = 3
 
-FLAGS = {"diff": ("--base-device", "base"), "annotate": ("--function", "function_1")}
+BASE = "--base-device", "base"
+FLAGS = {"diff": BASE, "verdict": BASE, "annotate": ("--function", "function_1")}
+ANSWERED = 0, 3, 4  # the last two are verdicts
 SHARED_FORMATS = "top", "json", "folded", "flame", "pprof", "html", "svg"
 # Their answers come from no sample.
 WITHOUT_SAMPLES = {"devices", "labels", "events"}
@@ -122,7 +124,7 @@ def cost_of(*command: str) -> Cost:
     with process.stderr:
         *said, peak_kib = process.stderr.read().splitlines()
     _, process.returncode, usage = os.wait4(process.pid, 0)
-    fault = (said[-1] if said else f"stopped after {PATIENCE_S} s") if process.returncode else ""
+    fault = (said[-1] if said else f"stopped after {PATIENCE_S} s") if process.returncode not in ANSWERED else ""
     return Cost(usage.ru_utime + usage.ru_stime, int(peak_kib) << 10, fault)
 
 
