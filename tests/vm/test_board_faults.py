@@ -85,7 +85,8 @@ def test_without_bpf_btf_tracefs_modules_or_cgroups_the_rest_works(box):
 
 
 def test_steps_of_the_clock_and_a_suspend_lose_nothing_and_misplace_nothing(rack):
-    """Each cgroup that is made marks a moment."""
+    """Each cgroup that is made marks a moment. A suspend takes every CPU but the first offline, and the agent takes
+    a while to notice their return."""
     began = time.time()
     boot = rack.boot("""
         mount_cgroup2
@@ -95,6 +96,7 @@ def test_steps_of_the_clock_and_a_suspend_lose_nothing_and_misplace_nothing(rack
         }
         date -s @1000 >/dev/null
         start_agent --frequency 499 --interval 300ms
+        taskset -p 1 $$ >/dev/null
         mark unset
         date -s @4000000000 >/dev/null
         mark ahead

@@ -12,8 +12,12 @@ echo "@step leak"; sleep 30 | troubled brk 6 >/tmp/grown &
 until [ -s /tmp/grown ]; do sleep 0.2; done; cat /tmp/grown
 stop_agent
 name_run spiked
+# The spike starts in the middle of a second. A sliver of one would be lost in the load of the agent's own start.
+date -s @$(date +%s) >/dev/null
+sleep 7.5 &
+calm=$!
 start_agent --interval 60s
-sleep 5
+wait $calm
 troubled spike 2 </dev/null >/dev/null
 sleep 2.5
 stop_agent

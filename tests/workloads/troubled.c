@@ -187,7 +187,7 @@ static void leak(const char *way)
         keep_session(way);
         if (*way != 'h')
             use_scratch();
-        usleep(*way == 'h' ? 50000 : 10000);
+        usleep(10000);
     }
     printf("%ld\n", resident_bytes() - before);
 }
