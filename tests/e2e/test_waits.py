@@ -88,6 +88,7 @@ def test_nginx_blocked_on_its_log(lab):
 
 
 def test_a_flood_of_switches_costs_no_more_samples_or_memory(lab):
+    """About 20 looks at each thread make up the total, whose standard error is then up to a sixth."""
     agent = lab.agent("--waits", NAME, "--memory", "4M")
     pids = agent.pids()
     began = time.monotonic()
@@ -98,7 +99,7 @@ def test_a_flood_of_switches_costs_no_more_samples_or_memory(lab):
     chatter.kill()
     agent.stop()
     assert agent.health()["streams"]["wait"]["samples_seen"] < 350 and agent.health()["memory_peak_bytes"] <= 4 << 20
-    assert weight(waits(agent)) / 1e9 == pytest.approx(off_cpu, rel=0.25)
+    assert weight(waits(agent)) / 1e9 == pytest.approx(off_cpu, rel=0.5)
 
 
 def test_a_budget_without_room_leaves_it_out_and_says_so():

@@ -13,7 +13,7 @@ until [ -s /tmp/grown ]; do sleep 0.2; done; cat /tmp/grown
 stop_agent
 name_run spiked
 # The spike starts in the middle of a second. A sliver of one would be lost in the load of the agent's own start.
-date -s @$(date +%s) >/dev/null
+date -s @1700000000 >/dev/null
 sleep 7.5 &
 calm=$!
 start_agent --interval 60s
