@@ -26,6 +26,11 @@ function watchHash() {
     });
 }
 
+/** In the page: a chart learns its width in one frame, and is drawn in the next. */
+async function chartsDrawn() {
+    for (let frames = 0; frames < 3; frames++) await new Promise(requestAnimationFrame);
+}
+
 /** @param {import("playwright-core").Page} page @param {string} url @param {string} name */
 function visitor(page, url, name) {
     let pictures = 0;
@@ -40,6 +45,7 @@ function visitor(page, url, name) {
     async function settled() {
         await page.evaluate(() => Reflect.get(window, "hashChanged"));
         await page.locator("main[aria-busy=false]").waitFor();
+        await page.evaluate(chartsDrawn);
         await picture(String(pictures++));
     }
     /** @param {string} view @param {Record<string, string>} params */
