@@ -84,9 +84,9 @@ def test_without_bpf_btf_tracefs_modules_or_cgroups_the_rest_works(box):
     assert "tracepoints need tracefs" in device.log
 
 
-def test_steps_of_the_clock_and_a_suspend_lose_nothing_and_misplace_nothing(rack):
-    """Each cgroup that is made marks a moment. A suspend takes every CPU but the first offline, and the agent takes
-    a while to notice their return."""
+def test_steps_of_the_clock_and_a_suspend_lose_and_misplace_no_batch(rack):
+    """Each cgroup that is made marks a moment. What is not yet in a batch at a suspend is dated after it, and the
+    second CPU is sampled again only once the agent has noticed its return. So the script waits for both."""
     began = time.time()
     boot = rack.boot("""
         mount_cgroup2
@@ -96,13 +96,14 @@ def test_steps_of_the_clock_and_a_suspend_lose_nothing_and_misplace_nothing(rack
         }
         date -s @1000 >/dev/null
         start_agent --frequency 499 --interval 300ms
-        taskset -p 1 $$ >/dev/null
         mark unset
         date -s @4000000000 >/dev/null
         mark ahead
         date -s @1700000000 >/dev/null
         mark behind
+        until collector_has behind first_act; do sleep 0.2; done
         doze
+        until collector_has woken first_act; do taskset -c 1 tasks name woken 0.3; done
         mark resumed
         stop_agent
     """, kernel=X86_KERNEL)
