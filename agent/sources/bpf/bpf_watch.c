@@ -140,12 +140,15 @@ static void tend(void *state, int64_t now_ns, bool thorough)
     audit_let_go(&watch->audit);
     if (thorough && !watch->audit.has_records)
         audit_reconcile(&watch->audit);
+    attachments_report_owed(&watch->interfaces.attachments);
     if (watch->must_listen || thorough)
         interfaces_listen(&watch->interfaces);
     watch->must_listen = false;
     if (watch->scene->ending)
         watch->interfaces.rested_ns = 0;
     interfaces_tend(&watch->interfaces, thorough);
+    if (watch->scene->ending)
+        attachments_report_owed(&watch->interfaces.attachments);
     struct sealer *sealer = admit_table(watch, true);
     if (sealer)
         program_tables_send_sampled(&watch->tables, sealer);
