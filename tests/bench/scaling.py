@@ -123,7 +123,8 @@ def cost_of(*command: str) -> Cost:
                                stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
     with process.stderr:
         *said, peak_kib = process.stderr.read().splitlines()
-    _, process.returncode, usage = os.wait4(process.pid, 0)
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
     fault = (said[-1] if said else f"stopped after {PATIENCE_S} s") if process.returncode not in ANSWERED else ""
     return Cost(usage.ru_utime + usage.ru_stime, int(peak_kib) << 10, fault)
 
