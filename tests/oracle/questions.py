@@ -143,9 +143,9 @@ class Questions:
             self.require_possible(row["load"], row["unit"])
 
     def ask_fleet(self):
-        """Loads are of the last seven hours at least."""
+        """Loads are of the last 80,000 seconds of device time, which for seven boxes is over three hours."""
         since, filters = self.moment(), self.filters()
-        selection = replace(self.selection(), since=since, until=since + self.dice.choice((SECOND, 5 * MINUTE, 6 * HOUR)))
+        selection = replace(self.selection(), since=since, until=since + self.dice.choice((SECOND, 5 * MINUTE, 3 * HOUR)))
         health = books.health(self.archive, selection)
         loads = samples.fleet_loads(self.archive, self.archive.select(selection), filters)
         rows = by(self.rows("fleet", selection, filters), "device")
